@@ -1,0 +1,148 @@
+// Package backend is the contract between a session store and its database.
+//
+// A backend keeps opaque, versioned records. It loads and commits them and
+// decides nothing: sessions, state, leases and limits are rules of
+// sessionstore.Store. Package storetest checks an implementation.
+package backend
+
+import (
+	"context"
+	"errors"
+)
+
+// A Backend is a database of records. It is safe for concurrent use, and shares
+// no memory with its callers.
+type Backend interface {
+	// Load reads everything that the query asks for, as it stood at one instant
+	// during the call.
+	Load(ctx context.Context, query Query) (Result, error)
+	// Commit applies all of the writes or none, and returns each record's new
+	// version. No two writes have the same key. It makes one attempt: it fails
+	// with ErrConflict if a condition does not hold, and with ErrUnavailable if
+	// the outcome is unknown.
+	Commit(ctx context.Context, writes []Write) ([]Version, error)
+	// Close releases the backend's connections.
+	Close() error
+}
+
+var (
+	// ErrConflict means that a write's condition did not hold and nothing was written.
+	ErrConflict = errors.New("record changed")
+	// ErrUnavailable means that the database did not answer, and may do so later.
+	// A commit that fails this way may have been applied, or may yet be.
+	ErrUnavailable = errors.New("store unavailable")
+)
+
+// Sizes that every backend accepts and that callers stay within.
+const (
+	// MaxRecordBytes leaves room for a name and index fields in Firestore's 1 MiB document.
+	MaxRecordBytes = 1000 << 10
+	// MaxCommitBytes is the most data in one commit. Firestore takes 10 MiB, but
+	// its emulator hangs on a request above gRPC's 4 MiB.
+	MaxCommitBytes = 3800 << 10
+	// MaxIDBytes bounds Key.ID, Record.Rank and Record.Due.
+	MaxIDBytes = 1000
+)
+
+// A Partition holds the records of one user of an app or, with no User, of the
+// app itself. Both names are any text of up to 256 bytes.
+type Partition struct {
+	App, User string
+}
+
+// A Key names a record. An ID starts with a letter and holds only ASCII letters,
+// digits and the marks "-_.%".
+type Key struct {
+	Partition
+	ID string
+}
+
+// A Version identifies what a record held at some time. It changes when the
+// record does, and is not used again for that key, even after a delete.
+type Version int64
+
+const (
+	// Absent is the version of a record that does not exist.
+	Absent Version = 0
+	// Any, as a write's condition, always holds.
+	Any Version = -1
+)
+
+// A Record is a stored value.
+type Record struct {
+	Key     Key
+	Version Version
+	Data    []byte
+	// Rank and Due, if not empty, place the record in the ByRank and ByDue
+	// orders. They are ASCII, and unique among the records that a scan can meet.
+	Rank, Due string
+	// Counters are changed only by Count writes.
+	Counters map[string]int64
+}
+
+// An Order is an index that a Scan can walk. All orders are ascending, by bytes.
+type Order int
+
+const (
+	// ByID walks one partition by Key.ID.
+	ByID Order = iota
+	// ByRank walks the records of one partition that have a Rank.
+	ByRank
+	// ByDue walks the records of all partitions that have a Due.
+	ByDue
+)
+
+// A Scan asks for the records whose position p in an order has From <= p < To.
+type Scan struct {
+	Order     Order
+	Partition Partition
+	From, To  string
+	// Limit is the most records to return. It is positive.
+	Limit int
+	// KeysOnly lets the backend leave out everything but Key and Version.
+	KeysOnly bool
+	// MayLead lets this scan see a later instant than the rest of the query,
+	// which spares a second read when its records change often.
+	MayLead bool
+}
+
+// A Query is a set of reads. A backend makes them in as few round trips as it can.
+type Query struct {
+	Keys  []Key
+	Scans []Scan
+}
+
+// A Result answers a Query, item for item. A missing record has its Key and the
+// version Absent.
+type Result struct {
+	Records []Record
+	Scans   [][]Record
+}
+
+// An Op is a kind of write.
+type Op int
+
+const (
+	// Put replaces the record's Data, Rank and Due.
+	Put Op = iota
+	// Delete removes the record, if it exists.
+	Delete
+	// Check only tests the condition.
+	Check
+	// Count removes the counters in Reset and then adds to those in Add, creating
+	// the record if need be. Its condition is Any, and its key is never Put.
+	Count
+)
+
+// A Write is one change in a commit.
+type Write struct {
+	Op  Op
+	Key Key
+	// If is the version that the record must have.
+	If        Version
+	Data      []byte
+	Rank, Due string
+	// Counter names follow the rules of a Key.ID, and are at most 64 bytes.
+	Add   map[string]int64
+	Reset []string
+}
