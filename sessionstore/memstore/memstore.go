@@ -1,0 +1,161 @@
+// Package memstore is a session store backend that lives in one process's memory.
+//
+// It refuses whatever the backend contract forbids, so that code which works on
+// it also works on a real database.
+package memstore
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"sync"
+
+	"github.com/hearth/hearth/sessionstore/backend"
+)
+
+// Backend implements [backend.Backend].
+type Backend struct {
+	mu      sync.RWMutex
+	records map[backend.Key]backend.Record
+	index   index
+	version backend.Version
+}
+
+// New returns an empty backend.
+func New() *Backend {
+	return &Backend{records: map[backend.Key]backend.Record{}, index: newIndex()}
+}
+
+// Load implements [backend.Backend].
+func (b *Backend) Load(ctx context.Context, query backend.Query) (backend.Result, error) {
+	if err := ctx.Err(); err != nil {
+		return backend.Result{}, err
+	}
+	if err := validateQuery(query); err != nil {
+		return backend.Result{}, fmt.Errorf("memstore: %w", err)
+	}
+	result := backend.Result{
+		Records: make([]backend.Record, len(query.Keys)),
+		Scans:   make([][]backend.Record, len(query.Scans)),
+	}
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	for i, key := range query.Keys {
+		result.Records[i] = b.copyOf(key)
+	}
+	for i, scan := range query.Scans {
+		for _, key := range b.index.scan(scan) {
+			record := backend.Record{Key: key, Version: b.records[key].Version}
+			if !scan.KeysOnly {
+				record = b.copyOf(key)
+			}
+			result.Scans[i] = append(result.Scans[i], record)
+		}
+	}
+	return result, nil
+}
+
+func (b *Backend) copyOf(key backend.Key) backend.Record {
+	record := b.records[key]
+	record.Key = key
+	record.Data = bytes.Clone(record.Data)
+	record.Counters = maps.Clone(record.Counters)
+	return record
+}
+
+// Commit implements [backend.Backend].
+func (b *Backend) Commit(ctx context.Context, writes []backend.Write) ([]backend.Version, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if err := validateCommit(writes); err != nil {
+		return nil, fmt.Errorf("memstore: %w", err)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	next := make([]backend.Record, len(writes))
+	for i, write := range writes {
+		old := b.records[write.Key]
+		if write.If != backend.Any && write.If != old.Version {
+			return nil, backend.ErrConflict
+		}
+		next[i] = apply(old, write, b.version+1)
+		if err := validateRecord(next[i]); err != nil {
+			return nil, fmt.Errorf("memstore: record %q: %w", write.Key.ID, err)
+		}
+	}
+	b.version++
+	versions := make([]backend.Version, len(writes))
+	for i, write := range writes {
+		b.replace(write.Key, next[i])
+		versions[i] = next[i].Version
+	}
+	return versions, nil
+}
+
+func (b *Backend) replace(key backend.Key, record backend.Record) {
+	old := b.records[key]
+	if old.Version == record.Version {
+		return
+	}
+	if old.Version != backend.Absent {
+		b.index.remove(old)
+		delete(b.records, key)
+	}
+	if record.Version != backend.Absent {
+		b.index.add(record)
+		b.records[key] = record
+	}
+}
+
+// Close does nothing, so several stores may share one Backend.
+func (b *Backend) Close() error { return nil }
+
+// apply returns what write makes of old. As in Firestore, a write that changes
+// nothing keeps the old version.
+func apply(old backend.Record, write backend.Write, version backend.Version) backend.Record {
+	next := old
+	switch write.Op {
+	case backend.Check:
+		return old
+	case backend.Delete:
+		return backend.Record{}
+	case backend.Put:
+		next.Data, next.Rank, next.Due = append([]byte(nil), write.Data...), write.Rank, write.Due
+	case backend.Count:
+		next.Counters = count(old.Counters, write)
+	}
+	if old.Version == backend.Absent || !sameContent(old, next) {
+		next.Key, next.Version = write.Key, version
+	}
+	return next
+}
+
+func sameContent(a, b backend.Record) bool {
+	return bytes.Equal(a.Data, b.Data) && a.Rank == b.Rank && a.Due == b.Due && maps.Equal(a.Counters, b.Counters)
+}
+
+func count(old map[string]int64, write backend.Write) map[string]int64 {
+	counters := make(map[string]int64, len(old))
+	maps.Copy(counters, old)
+	for _, name := range write.Reset {
+		delete(counters, name)
+	}
+	for name, n := range write.Add {
+		counters[name] = saturatingAdd(counters[name], n)
+	}
+	return counters
+}
+
+// saturatingAdd stops at the ends of the range, as Firestore's increment does.
+func saturatingAdd(a, b int64) int64 {
+	switch {
+	case b > 0 && a > math.MaxInt64-b:
+		return math.MaxInt64
+	case b < 0 && a < math.MinInt64-b:
+		return math.MinInt64
+	}
+	return a + b
+}
