@@ -1,0 +1,82 @@
+// Package scripted is a stand-in for Gemini. A [Server] speaks the generateContent
+// and streamGenerateContent calls of the Developer API and of Vertex AI, refuses
+// the histories that Gemini refuses, and answers from rules. It understands
+// nothing, and says so: its model version is always "scripted".
+//
+// # Rule files
+//
+// A script.yaml beside an agent holds its rules. The first rule that matches
+// gives the reply. If none does, the reply says that the model is scripted.
+//
+//	agent: researcher
+//	suggestions:
+//	  - What is the average of 4 and 10?
+//	rules:
+//	  - user: (?i)average of (?P<a>\d+) and (?P<b>\d+)
+//	    steps:
+//	      - call: calculator
+//	        args: {expression: "({{.a}} + {{.b}}) / 2"}
+//	      - call: save_note
+//	        args: {title: Average, content: "{{.Result.result}}"}
+//	      - say: It is {{.Results.calculator.result}}, and I saved that.
+//	  - user: (?i)who am I
+//	    say: You are {{find `Help (\w+)` .Instruction}}.
+//	  - after: get_notes
+//	    say: "Your notes: {{json .Result}}"
+//
+// Suggestions are messages for a console to offer. A rule matches when all of its
+// conditions hold:
+//
+//	agent        the instruction has the line: You are the agent "NAME".
+//	instruction  a regexp is found in the system instruction
+//	user         a regexp is found in the latest user text
+//	tools        all the listed tools are declared
+//	after        this tool's result has just come back
+//	result       a regexp is found in that result's JSON (needs after)
+//
+// At the top of a file, agent is the default for its rules, and instruction is a
+// condition on all of them. With no agent, a rule applies to any.
+//
+// A rule replies with one or more of:
+//
+//	say         text
+//	call, args  one function call
+//	calls       parallel calls: a list of call and args
+//
+// A rule without after answers only the user's message. To carry on from a tool's
+// result, write another rule with after, or give the rule steps: a list of replies,
+// one for each model call of the turn. A rule with steps goes on matching while the
+// turn's calls are the ones that it made, so put an after rule above it to branch off.
+//
+// # Templates
+//
+// say, and every string in args, is a [text/template] with these values:
+//
+//	.NAME         the group (?P<NAME>...) of any of the rule's regexps
+//	.Groups       the groups of user, by number: {{index .Groups 1}}
+//	.User         the latest user text
+//	.Instruction  the system instruction
+//	.History      all before that text, as lines of "user: ", "model: " or "TOOL: JSON"
+//	.Result       the result that has just come back (the last, or that of after)
+//	.Results      the latest result of each tool in this turn, by name
+//
+// and these functions:
+//
+//	find REGEXP TEXT      the first match, or its first group; "" if there is none
+//	findLast REGEXP TEXT  the same for the last match
+//	findAll REGEXP TEXT   the same for every match
+//	join SEPARATOR LIST   the items as one text
+//	json VALUE            the value as JSON
+//
+// A missing key is an error; test for one with {{if index .Result "error"}}.
+//
+// Numbers, booleans, lists and maps in args keep their YAML types. A template's
+// output is read as JSON where the tool's schema asks for something other than a
+// string, so count: "{{.n}}" gives a number. args may also be a single template
+// that gives a JSON object.
+//
+// # Tests
+//
+// [Server.Respond] supplies replies from Go, [Server.Requests] shows what reached
+// the model, and [Server.Inject] adds faults. [CheckHistory] needs no server.
+package scripted

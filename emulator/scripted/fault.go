@@ -1,0 +1,73 @@
+package scripted
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+// A Fault is something that goes wrong with valid calls.
+type Fault struct {
+	// Times is how many calls it strikes. Zero means all, until ClearFaults.
+	Times int
+	// Probability is its chance of striking a call, drawn from Seed. Zero means always.
+	Probability float64
+	Seed        uint64
+
+	// Delay comes before the reply, and ChunkDelay between the chunks of a stream.
+	Delay      time.Duration
+	ChunkDelay time.Duration
+
+	// Status fails the call with an API error, such as 429 or 503.
+	Status int
+	// Cut drops the connection partway through the reply.
+	Cut bool
+	// EndEarly ends the reply partway, but in good order, with no finish reason.
+	EndEarly bool
+	// AfterChunks is how many chunks of a stream arrive before Status, Cut or
+	// EndEarly takes effect. The last chunk never does.
+	AfterChunks int
+
+	// Block reports the prompt as blocked for safety.
+	Block bool
+	// Empty gives a reply that stops normally and has no parts.
+	Empty bool
+}
+
+func (f Fault) breaksReply() bool { return f.Status != 0 || f.Cut || f.EndEarly }
+
+type activeFault struct {
+	Fault
+	dice   *rand.Rand
+	struck int
+}
+
+// Inject adds a fault. A call suffers at most one: the earliest added that strikes.
+func (s *Server) Inject(fault Fault) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.faults = append(s.faults, &activeFault{Fault: fault, dice: rand.New(rand.NewPCG(fault.Seed, 0))})
+}
+
+// ClearFaults removes every fault.
+func (s *Server) ClearFaults() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.faults = nil
+}
+
+// nextFault returns what goes wrong with this call: usually nothing, the zero Fault.
+func (s *Server) nextFault() Fault {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, fault := range s.faults {
+		if fault.Probability > 0 && fault.dice.Float64() >= fault.Probability {
+			continue
+		}
+		if fault.struck++; fault.struck == fault.Times {
+			s.faults = slices.Delete(s.faults, i, i+1)
+		}
+		return fault.Fault
+	}
+	return Fault{}
+}

@@ -1,0 +1,167 @@
+package scripted
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/genai"
+)
+
+// ModelVersion labels every reply.
+const ModelVersion = "scripted"
+
+// textChunks is how many pieces a streamed text comes in, if it has that many characters.
+const textChunks = 3
+
+// A Reply is what the model says. The server adds call ids, signatures and usage.
+type Reply struct {
+	// Thought comes first, in a part marked as a thought.
+	Thought string
+	Text    string
+	Calls   []Call
+	// NoCallIDs leaves the calls without ids, as older models do.
+	NoCallIDs bool
+	// FinishReason is STOP if it is empty.
+	FinishReason genai.FinishReason
+	Grounding    *genai.GroundingMetadata
+}
+
+// A Call is a function call in a Reply.
+type Call struct {
+	Name string
+	Args map[string]any
+}
+
+func defaultReply(request *Request) *Reply {
+	var text strings.Builder
+	fmt.Fprintf(&text, "I am a scripted model, and I have no rule for “%s”.", request.User)
+	for _, result := range request.Results {
+		fmt.Fprintf(&text, " The tool %s returned %s.", result.Name, toJSON(result.Response))
+	}
+	text.WriteString(" Set GOOGLE_API_KEY to talk to Gemini.")
+	return &Reply{Text: text.String()}
+}
+
+// A chunk is a whole response, or one event of a stream. The SDK's own types
+// cannot write the empty text that Gemini sends.
+type chunk struct {
+	Candidates     []candidate                                  `json:"candidates,omitempty"`
+	PromptFeedback *genai.GenerateContentResponsePromptFeedback `json:"promptFeedback,omitempty"`
+	Usage          *genai.GenerateContentResponseUsageMetadata  `json:"usageMetadata,omitempty"`
+	ModelVersion   string                                       `json:"modelVersion"`
+}
+
+type candidate struct {
+	Content struct {
+		Role  string     `json:"role"`
+		Parts []wirePart `json:"parts,omitempty"`
+	} `json:"content"`
+	FinishReason genai.FinishReason       `json:"finishReason,omitempty"`
+	Grounding    *genai.GroundingMetadata `json:"groundingMetadata,omitempty"`
+}
+
+type wirePart struct {
+	Text      *string             `json:"text,omitempty"`
+	Thought   bool                `json:"thought,omitempty"`
+	Call      *genai.FunctionCall `json:"functionCall,omitempty"`
+	Signature []byte              `json:"thoughtSignature,omitempty"`
+}
+
+func newChunk(parts ...wirePart) chunk {
+	var only candidate
+	only.Content.Role, only.Content.Parts = genai.RoleModel, parts
+	return chunk{Candidates: []candidate{only}, ModelVersion: ModelVersion}
+}
+
+func blockedChunk(request *Request) chunk {
+	return chunk{
+		PromptFeedback: &genai.GenerateContentResponsePromptFeedback{BlockReason: genai.BlockedReasonSafety},
+		Usage:          usage(request, 0),
+		ModelVersion:   ModelVersion,
+	}
+}
+
+// chunks lays the reply out for the wire: one chunk, or several if the request streams.
+func (r *Reply) chunks(request *Request) []chunk {
+	parts := r.parts(request.Stream)
+	chunks := []chunk{newChunk(parts...)}
+	if request.Stream && len(parts) > 0 {
+		chunks = nil
+		for _, part := range parts {
+			chunks = append(chunks, newChunk(part))
+		}
+	}
+	size := len(r.Thought) + len(r.Text)
+	for _, call := range r.Calls {
+		size += len(call.Name) + len(toJSON(call.Args))
+	}
+	last := &chunks[len(chunks)-1]
+	last.Candidates[0].FinishReason = cmp.Or(r.FinishReason, genai.FinishReasonStop)
+	last.Candidates[0].Grounding = r.Grounding
+	last.Usage = usage(request, countTokens(size))
+	return chunks
+}
+
+// parts signs as Gemini does: the first call, or else the end of the text, which
+// in a stream is a part of its own.
+func (r *Reply) parts(stream bool) []wirePart {
+	var parts []wirePart
+	if r.Thought != "" {
+		parts = append(parts, wirePart{Text: &r.Thought, Thought: true})
+	}
+	if r.Text != "" {
+		pieces := []string{r.Text}
+		if stream {
+			pieces = append(split(r.Text), "")
+		}
+		for _, piece := range pieces {
+			parts = append(parts, wirePart{Text: &piece})
+		}
+		if len(r.Calls) == 0 {
+			parts[len(parts)-1].Signature = []byte(textSignature)
+		}
+	}
+	for i, call := range r.Calls {
+		part := wirePart{Call: &genai.FunctionCall{Name: call.Name, Args: call.Args}}
+		if !r.NoCallIDs {
+			part.Call.ID = "scripted-" + rand.Text()[:12]
+		}
+		if i == 0 {
+			part.Signature = []byte(callSignature)
+		}
+		parts = append(parts, part)
+	}
+	return parts
+}
+
+func split(text string) []string {
+	runes := []rune(text)
+	pieces := make([]string, textChunks)
+	for i := range pieces {
+		pieces[i] = string(runes[i*len(runes)/textChunks : (i+1)*len(runes)/textChunks])
+	}
+	return slices.DeleteFunc(pieces, func(piece string) bool { return piece == "" })
+}
+
+func usage(request *Request, replyTokens int32) *genai.GenerateContentResponseUsageMetadata {
+	return &genai.GenerateContentResponseUsageMetadata{
+		PromptTokenCount:     request.tokens,
+		CandidatesTokenCount: replyTokens,
+		TotalTokenCount:      request.tokens + replyTokens,
+	}
+}
+
+func encodeChunks(chunks []chunk) ([][]byte, error) {
+	encoded := make([][]byte, len(chunks))
+	for i, chunk := range chunks {
+		var err error
+		if encoded[i], err = json.Marshal(chunk); err != nil {
+			return nil, fmt.Errorf("the reply is not JSON: %w", err)
+		}
+	}
+	return encoded, nil
+}

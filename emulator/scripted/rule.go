@@ -1,0 +1,76 @@
+package scripted
+
+import (
+	"regexp"
+	"slices"
+
+	"google.golang.org/genai"
+)
+
+type rule struct {
+	agent, after string
+	tools        []string
+	// scope is the whole file's condition on the instruction.
+	scope, instruction, user, result *regexp.Regexp
+	steps                            []*step
+}
+
+// match returns the step that answers the request, with its template values, or nil.
+func (r *rule) match(request *Request) (*step, map[string]any) {
+	undeclared := func(tool string) bool { return request.Function(tool) == nil }
+	if r.agent != "" && r.agent != request.Agent || slices.ContainsFunc(r.tools, undeclared) {
+		return nil, nil
+	}
+	step := r.nextStep(request)
+	if step == nil {
+		return nil, nil
+	}
+	result, _ := request.result(r.after)
+	values := map[string]any{}
+	if !capture(values, r.scope, request.Instruction) || !capture(values, r.instruction, request.Instruction) ||
+		!capture(values, r.user, request.User) || !capture(values, r.result, toJSON(result)) {
+		return nil, nil
+	}
+	results := map[string]any{}
+	for _, response := range slices.Concat(request.steps()...) {
+		results[response.Name] = response.Response
+	}
+	values["Groups"] = r.user.FindStringSubmatch(request.User)
+	values["User"], values["Instruction"], values["History"] = request.User, request.Instruction, request.history()
+	values["Result"], values["Results"] = result, results
+	return step, values
+}
+
+// nextStep finds the rule's place in the turn from the history alone, so that a
+// retried or resumed turn gets the same reply.
+func (r *rule) nextStep(request *Request) *step {
+	if r.after != "" {
+		if _, ok := request.result(r.after); !ok {
+			return nil
+		}
+		return r.steps[0]
+	}
+	taken := request.steps()
+	if len(taken) >= len(r.steps) {
+		return nil
+	}
+	answers := func(call callTemplate, response *genai.FunctionResponse) bool { return call.name == response.Name }
+	for i, responses := range taken {
+		if !slices.EqualFunc(r.steps[i].calls, responses, answers) {
+			return nil
+		}
+	}
+	return r.steps[len(taken)]
+}
+
+// capture reports whether the pattern is in the text, and adds its named groups to values.
+func capture(values map[string]any, pattern *regexp.Regexp, text string) bool {
+	groups := pattern.FindStringSubmatch(text)
+	for i, group := range groups {
+		// Alternatives may share a name; the one that matched wins.
+		if name := pattern.SubexpNames()[i]; name != "" && (group != "" || values[name] == nil) {
+			values[name] = group
+		}
+	}
+	return groups != nil
+}
