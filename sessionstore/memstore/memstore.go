@@ -91,6 +91,9 @@ func (b *Backend) Commit(ctx context.Context, writes []backend.Write) ([]backend
 	for i, write := range writes {
 		b.replace(write.Key, next[i])
 		versions[i] = next[i].Version
+		if write.Op == backend.Check {
+			versions[i] = write.If // Firestore cannot say more of a Check on Any
+		}
 	}
 	return versions, nil
 }

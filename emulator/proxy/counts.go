@@ -1,0 +1,147 @@
+package proxy
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	pb "cloud.google.com/go/firestore/apiv1/firestorepb"
+	"google.golang.org/protobuf/proto"
+)
+
+// Counts is the traffic that a proxy has seen.
+type Counts struct {
+	// Calls includes the calls that failed.
+	Calls int
+	// RoundTrips is the longest chain of calls in which each began after the one
+	// before had ended, so overlapping calls count as one. See [Proxy.Measure].
+	RoundTrips int
+	// Reads counts documents as Firestore bills them: a missing document and an
+	// empty query are one read each.
+	Reads int
+	// CounterReads is how many of the Reads returned a counter shard, which is a
+	// document with a "counters" field.
+	CounterReads int
+	// Writes counts the writes and deletes in commits that succeeded.
+	Writes int
+	// RequestBytes and ResponseBytes are the sizes of the encoded messages.
+	RequestBytes, ResponseBytes int
+}
+
+// Counts returns the traffic since the start or the last Reset.
+func (p *Proxy) Counts() Counts {
+	p.meter.mu.Lock()
+	defer p.meter.mu.Unlock()
+	if p.meter.current == nil {
+		return Counts{}
+	}
+	return p.meter.current.Counts
+}
+
+// Reset zeroes the counts. Calls in progress are left out of the new ones.
+func (p *Proxy) Reset() {
+	p.meter.mu.Lock()
+	defer p.meter.mu.Unlock()
+	p.meter.current = nil
+}
+
+// measureDelay is far longer than a busy machine takes to start a goroutine.
+const measureDelay = 250 * time.Millisecond
+
+// Measure resets the counts, runs f and returns its traffic. Meanwhile each call
+// is held for a quarter of a second, so that calls made together always overlap
+// and RoundTrips is steady on a loaded machine.
+func (p *Proxy) Measure(f func()) Counts {
+	defer p.Inject(Fault{Delay: measureDelay})()
+	p.Reset()
+	f()
+	return p.Counts()
+}
+
+type meter struct {
+	mu      sync.Mutex
+	current *tally
+}
+
+// A tally holds the counts between two resets.
+type tally struct {
+	Counts
+	endedChain int // the longest chain among the calls that have ended
+}
+
+// A meteredCall is a call in progress.
+type meteredCall struct {
+	mu    *sync.Mutex
+	tally *tally
+	chain int
+}
+
+func (m *meter) begin(request proto.Message) meteredCall {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.current == nil {
+		m.current = &tally{}
+	}
+	t := m.current
+	t.Calls++
+	t.RequestBytes += proto.Size(request)
+	t.RoundTrips = max(t.RoundTrips, t.endedChain+1)
+	return meteredCall{&m.mu, t, t.endedChain + 1}
+}
+
+// end may be called more than once.
+func (c meteredCall) end() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.tally.endedChain = max(c.tally.endedChain, c.chain)
+}
+
+func (c meteredCall) answered(request proto.Message, responses []proto.Message) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	t := c.tally
+	var documents []*pb.Document
+	for _, response := range responses {
+		t.ResponseBytes += proto.Size(response)
+		documents = append(documents, documentsIn(response)...)
+	}
+	for _, document := range documents {
+		if document.GetFields()["counters"] != nil {
+			t.CounterReads++
+		}
+	}
+	switch request := request.(type) {
+	case *pb.BatchGetDocumentsRequest:
+		t.Reads += len(slices.Compact(slices.Sorted(slices.Values(request.GetDocuments()))))
+	case *pb.RunQueryRequest, *pb.ListDocumentsRequest, *pb.GetDocumentRequest, *pb.RunAggregationQueryRequest:
+		t.Reads += max(1, len(documents))
+	default:
+		t.Writes += len(writesIn(request))
+	}
+}
+
+func documentsIn(response proto.Message) []*pb.Document {
+	var document *pb.Document
+	switch response := response.(type) {
+	case *pb.ListDocumentsResponse:
+		return response.GetDocuments()
+	case *pb.BatchGetDocumentsResponse:
+		document = response.GetFound()
+	case *pb.RunQueryResponse:
+		document = response.GetDocument()
+	}
+	if document == nil {
+		return nil
+	}
+	return []*pb.Document{document}
+}
+
+func writesIn(request proto.Message) []*pb.Write {
+	switch request := request.(type) {
+	case *pb.CommitRequest:
+		return request.GetWrites()
+	case *pb.BatchWriteRequest:
+		return request.GetWrites()
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package firestore
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	pb "cloud.google.com/go/firestore/apiv1/firestorepb"
+
+	"github.com/hearth/hearth/sessionstore/backend"
+)
+
+// Commit implements [backend.Backend] with one Commit call.
+func (b *Backend) Commit(ctx context.Context, writes []backend.Write) ([]backend.Version, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	versions := make([]backend.Version, len(writes))
+	request := &pb.CommitRequest{Database: b.database}
+	var sent []int // the index in writes of each write in the request
+	for i, write := range writes {
+		if write.Op == backend.Check {
+			versions[i] = write.If
+			if write.If == backend.Any {
+				continue
+			}
+		}
+		encoded, err := b.encode(write)
+		if err != nil {
+			return nil, err
+		}
+		request.Writes, sent = append(request.Writes, encoded), append(sent, i)
+	}
+	if len(sent) == 0 {
+		return versions, nil
+	}
+
+	callCtx, cancel := b.callContext(ctx)
+	defer cancel()
+	response, err := b.client.Commit(callCtx, request)
+	if err != nil {
+		return nil, b.explainCommit(ctx, writes, err)
+	}
+	results := response.GetWriteResults()
+	if len(results) != len(sent) {
+		return nil, fmt.Errorf("firestore: %w: got %d results for %d writes", backend.ErrUnavailable, len(results), len(sent))
+	}
+	for n, i := range sent {
+		if op := writes[i].Op; op == backend.Put || op == backend.Count {
+			versions[i] = versionAt(results[n].GetUpdateTime())
+		}
+	}
+	return versions, nil
+}
+
+func (b *Backend) encode(write backend.Write) (*pb.Write, error) {
+	for _, id := range slices.Concat([]string{write.Key.ID}, write.Reset, slices.Collect(maps.Keys(write.Add))) {
+		if err := checkID(id); err != nil {
+			return nil, err
+		}
+	}
+	document := &pb.Document{Name: b.name(write.Key)}
+	encoded := &pb.Write{Operation: &pb.Write_Update{Update: document}, CurrentDocument: precondition(write.If)}
+	switch {
+	case write.Op == backend.Put:
+		document.Fields = fieldsOf(write)
+	case write.Op == backend.Delete, write.Op == backend.Check && write.If == backend.Absent:
+		// Deleting what must be absent changes nothing, where an update would create it.
+		encoded.Operation = &pb.Write_Delete{Delete: document.Name}
+	case write.Op == backend.Check:
+		encoded.UpdateMask = &pb.DocumentMask{}
+	case write.Op == backend.Count:
+		// A field in the mask but not in the document is removed. Transforms come after.
+		encoded.UpdateMask = &pb.DocumentMask{}
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(write.Reset))) {
+			encoded.UpdateMask.FieldPaths = append(encoded.UpdateMask.FieldPaths, counterPath(name))
+		}
+		for name, n := range write.Add {
+			encoded.UpdateTransforms = append(encoded.UpdateTransforms, increment(counterPath(name), n))
+		}
+	default:
+		return nil, fmt.Errorf("firestore: unknown operation %d", write.Op)
+	}
+	return encoded, nil
+}
+
+func precondition(version backend.Version) *pb.Precondition {
+	switch version {
+	case backend.Any:
+		return nil
+	case backend.Absent:
+		return &pb.Precondition{ConditionType: &pb.Precondition_Exists{Exists: false}}
+	}
+	return &pb.Precondition{ConditionType: &pb.Precondition_UpdateTime{UpdateTime: timeOf(version)}}
+}
+
+func counterPath(name string) string { return countersField + ".`" + name + "`" }
+
+func increment(path string, n int64) *pb.DocumentTransform_FieldTransform {
+	return &pb.DocumentTransform_FieldTransform{
+		FieldPath: path,
+		TransformType: &pb.DocumentTransform_FieldTransform_Increment{
+			Increment: &pb.Value{ValueType: &pb.Value_IntegerValue{IntegerValue: n}},
+		},
+	}
+}

@@ -1,0 +1,106 @@
+package firestore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+
+	pb "cloud.google.com/go/firestore/apiv1/firestorepb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/hearth/hearth/sessionstore/backend"
+)
+
+func (b *Backend) scan(ctx context.Context, scan backend.Scan, at *timestamppb.Timestamp) (reading, error) {
+	if scan.Order == backend.ByID {
+		scan.From, scan.To = idBound(scan.From), idBound(scan.To)
+	}
+	if scan.From >= scan.To {
+		return reading{}, nil
+	}
+	request, err := b.scanRequest(scan)
+	if err != nil {
+		return reading{}, err
+	}
+	if at != nil {
+		request.ConsistencySelector = &pb.RunQueryRequest_ReadTime{ReadTime: at}
+	}
+	stream, err := b.client.RunQuery(ctx, request)
+	if err != nil {
+		return reading{}, err
+	}
+	var seen reading
+	for {
+		response, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return seen, nil
+		}
+		if err != nil {
+			return reading{}, err
+		}
+		seen.asOf = max(seen.asOf, versionAt(response.GetReadTime()))
+		if document := response.GetDocument(); document != nil {
+			key, err := keyOf(document.GetName())
+			if err != nil {
+				return reading{}, err
+			}
+			seen.records = append(seen.records, recordOf(key, document))
+		}
+	}
+}
+
+func (b *Backend) scanRequest(scan backend.Scan) (*pb.RunQueryRequest, error) {
+	parent, position := b.parent(scan.Partition), stringValue
+	var field string
+	switch scan.Order {
+	case backend.ByID:
+		field = nameField
+		position = func(id string) *pb.Value {
+			name := b.name(backend.Key{Partition: scan.Partition, ID: id})
+			return &pb.Value{ValueType: &pb.Value_ReferenceValue{ReferenceValue: name}}
+		}
+	case backend.ByRank:
+		field = rankField
+	case backend.ByDue:
+		field, parent = dueField, b.root()
+	default:
+		return nil, fmt.Errorf("unknown order %d", scan.Order)
+	}
+	query := &pb.StructuredQuery{
+		From: []*pb.StructuredQuery_CollectionSelector{{CollectionId: recordsCollection, AllDescendants: scan.Order == backend.ByDue}},
+		OrderBy: []*pb.StructuredQuery_Order{{
+			Field:     &pb.StructuredQuery_FieldReference{FieldPath: field},
+			Direction: pb.StructuredQuery_ASCENDING,
+		}},
+		StartAt: &pb.Cursor{Values: []*pb.Value{position(scan.From)}, Before: true},
+		EndAt:   &pb.Cursor{Values: []*pb.Value{position(scan.To)}, Before: true},
+		Limit:   wrapperspb.Int32(int32(min(scan.Limit, math.MaxInt32))),
+	}
+	if scan.KeysOnly {
+		query.Select = &pb.StructuredQuery_Projection{Fields: []*pb.StructuredQuery_FieldReference{{FieldPath: nameField}}}
+	}
+	return &pb.RunQueryRequest{Parent: parent, QueryType: &pb.RunQueryRequest_StructuredQuery{StructuredQuery: query}}, nil
+}
+
+// idBound returns a legal document id that divides record ids where bound does.
+// It moves the bound up only across strings that cannot be ids.
+func idBound(bound string) string {
+	switch {
+	case bound < "A":
+		return "A"
+	case bound[0] == '_':
+		return "a"
+	}
+	i := strings.IndexFunc(bound, func(r rune) bool { return r == '/' || r < '%' })
+	switch {
+	case i < 0:
+		return bound
+	case bound[i] == '/':
+		return bound[:i] + "0"
+	}
+	return bound[:i] + "%"
+}
