@@ -357,7 +357,8 @@ func TestContextEndsACallOrAPause(t *testing.T) {
 		server.Inject(fault)
 		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 		var got error
-		for _, got = range patientModel(t, server).Generate(ctx, &agent.ModelRequest{Contents: genai.Text("hi")}) {
+		for _, err := range patientModel(t, server).Generate(ctx, &agent.ModelRequest{Contents: genai.Text("hi")}) {
+			got = err
 		}
 		cancel()
 		if _, wrapped := errors.AsType[*agent.ModelError](got); wrapped || !errors.Is(got, context.DeadlineExceeded) {

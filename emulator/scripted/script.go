@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"reflect"
 	"regexp"
 	"text/template"
 
@@ -71,10 +72,7 @@ type ruleYAML struct {
 	After       string     `yaml:"after"`
 	Result      string     `yaml:"result"`
 	Steps       []stepYAML `yaml:"steps"`
-	Say         string     `yaml:"say"`
-	Call        string     `yaml:"call"`
-	Args        any        `yaml:"args"`
-	Calls       []callYAML `yaml:"calls"`
+	Reply       stepYAML   `yaml:",inline"`
 }
 
 type stepYAML struct {
@@ -165,10 +163,10 @@ func (c *compiler) rule(at string, source ruleYAML) *rule {
 		c.fail(at+".result", "result needs after, to say whose result")
 	}
 	if len(source.Steps) == 0 {
-		r.steps = []*step{c.step(at, stepYAML{source.Say, source.Call, source.Args, source.Calls})}
+		r.steps = []*step{c.step(at, source.Reply)}
 		return r
 	}
-	if source.After != "" || source.Say != "" || source.Call != "" || source.Args != nil || source.Calls != nil {
+	if source.After != "" || !reflect.ValueOf(source.Reply).IsZero() {
 		c.fail(at, "a rule with steps cannot also have after, say, call, args or calls")
 	}
 	for i, stepSource := range source.Steps {
