@@ -1,0 +1,112 @@
+package record
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hearth/hearth/internal/retry"
+	"github.com/hearth/hearth/sessionstore/backend"
+)
+
+const (
+	// callTimeout turns a call that hangs into one that can be tried again.
+	callTimeout = 10 * time.Second
+	// outageLimit rides out a failover, and still answers well inside a lease.
+	outageLimit = 5 * time.Second
+	// contentionLimit is long because every conflict means that a rival got through.
+	contentionLimit = 45 * time.Second
+)
+
+// A DB is a backend with deadlines on its calls and retries on its reads.
+type DB struct {
+	Backend backend.Backend
+}
+
+// Load reads, trying again while the backend is unavailable.
+func (db DB) Load(ctx context.Context, query backend.Query) (backend.Result, error) {
+	for attempts := NewAttempts(); ; {
+		result, err := call(ctx, func(ctx context.Context) (backend.Result, error) { return db.Backend.Load(ctx, query) })
+		if err == nil {
+			return result, nil
+		}
+		if err := attempts.Again(ctx, err); err != nil {
+			return backend.Result{}, err
+		}
+	}
+}
+
+// Get loads one record.
+func (db DB) Get(ctx context.Context, key backend.Key) (backend.Record, error) {
+	result, err := db.Load(ctx, backend.Query{Keys: []backend.Key{key}})
+	if err != nil {
+		return backend.Record{}, err
+	}
+	return result.Records[0], nil
+}
+
+// Scan loads one scan.
+func (db DB) Scan(ctx context.Context, scan backend.Scan) ([]backend.Record, error) {
+	result, err := db.Load(ctx, backend.Query{Scans: []backend.Scan{scan}})
+	if err != nil {
+		return nil, err
+	}
+	return result.Scans[0], nil
+}
+
+// Commit makes one attempt, since only the caller can tell whether an earlier one was applied.
+func (db DB) Commit(ctx context.Context, writes ...backend.Write) ([]backend.Version, error) {
+	return call(ctx, func(ctx context.Context) ([]backend.Version, error) { return db.Backend.Commit(ctx, writes) })
+}
+
+func call[T any](ctx context.Context, do func(context.Context) (T, error)) (T, error) {
+	limited, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	result, err := do(limited)
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		err = context.Cause(ctx)
+	case limited.Err() != nil:
+		err = fmt.Errorf("%w: no answer in %v", backend.ErrUnavailable, callTimeout)
+	}
+	return result, err
+}
+
+// Attempts decides whether a failed load or commit is worth another try.
+type Attempts struct {
+	pacer                   *retry.Pacer
+	firstError, firstOutage time.Time
+}
+
+// NewAttempts starts counting the tries of one operation.
+func NewAttempts() *Attempts {
+	return &Attempts{pacer: retry.NewPacer(4*time.Millisecond, 500*time.Millisecond)}
+}
+
+// Again returns nil, after a pause, if the operation that failed with err should
+// be tried again. Otherwise it returns the error to report.
+func (a *Attempts) Again(ctx context.Context, err error) error {
+	first := a.firstError.IsZero()
+	if first {
+		a.firstError = time.Now()
+	}
+	switch {
+	case errors.Is(err, backend.ErrUnavailable):
+		if a.firstOutage.IsZero() {
+			a.firstOutage = time.Now()
+		} else if time.Since(a.firstOutage) > outageLimit {
+			return err
+		}
+	case !errors.Is(err, backend.ErrConflict):
+		return err
+	case first:
+		return nil // Most likely a stale read and not a race, so there is nobody to yield to.
+	case time.Since(a.firstError) > contentionLimit:
+		return fmt.Errorf("%w: too many writers at once", backend.ErrUnavailable)
+	default:
+		a.firstOutage = time.Time{}
+	}
+	return a.pacer.Pause(ctx)
+}

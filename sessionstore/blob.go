@@ -1,0 +1,93 @@
+package sessionstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/sessionstore/backend"
+)
+
+const (
+	pieceBytes = 900 << 10
+	// A read of blobs is split so that it holds no more than this at once, one large blob aside.
+	blobReadBytes = 8 << 20
+)
+
+// A blob points to bytes kept in immutable pieces. Pieces are named by content,
+// so writing them again is harmless, and mean nothing until a commit points to them.
+type blob struct {
+	Digest string `json:"digest"`
+	Size   int    `json:"size"`
+}
+
+func (b blob) pieces(key Key) []backend.Key {
+	var keys []backend.Key
+	for i := 0; i*pieceBytes < b.Size; i++ {
+		keys = append(keys, key.record(fmt.Sprintf("piece.%s.%d", b.Digest, i)))
+	}
+	return keys
+}
+
+// addBlob makes the data part of the change.
+func (c *change) addBlob(data []byte) *blob {
+	b := &blob{Digest: record.Digest(data), Size: len(data)}
+	for i, key := range b.pieces(c.key) {
+		if !slices.ContainsFunc(c.pieces, func(w backend.Write) bool { return w.Key == key }) {
+			piece := data[i*pieceBytes : min(len(data), (i+1)*pieceBytes)]
+			c.pieces = append(c.pieces, backend.Write{
+				Op: backend.Put, Key: key, If: backend.Any, Data: append([]byte(record.Header), piece...),
+			})
+		}
+	}
+	return b
+}
+
+// A blobRead is a blob and what to do with its bytes.
+type blobRead struct {
+	blob *blob
+	use  func([]byte) error
+}
+
+func (s *Store) readBlobs(ctx context.Context, snap *snapshot, reads []blobRead) error {
+	for len(reads) > 0 {
+		var keys []backend.Key
+		count := 0
+		for size := 0; count < len(reads) && size < blobReadBytes; count++ {
+			if reads[count].blob.Size > MaxEventBytes {
+				return record.Damaged(snap.key.headRecord(), errors.New("a blob is larger than any that is written"))
+			}
+			size += reads[count].blob.Size
+			for _, key := range reads[count].blob.pieces(snap.key) {
+				if !slices.Contains(keys, key) {
+					keys = append(keys, key)
+				}
+			}
+		}
+		result, err := s.db.Load(ctx, backend.Query{Keys: keys})
+		if err != nil {
+			return err
+		}
+		for _, read := range reads[:count] {
+			data := make([]byte, 0, max(read.blob.Size, 0))
+			for _, key := range read.blob.pieces(snap.key) {
+				piece := result.Records[slices.Index(keys, key)]
+				if piece.Version == backend.Absent {
+					return s.explainGap(ctx, snap, key)
+				}
+				body, err := record.Body(piece)
+				if err != nil {
+					return err
+				}
+				data = append(data, body...)
+			}
+			if err := read.use(data); err != nil {
+				return record.Damaged(snap.key.record("piece."+read.blob.Digest), err)
+			}
+		}
+		reads = reads[count:]
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+package sessionstore
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/sessionstore/backend"
+)
+
+// A head is a session's root record. Every write to a session is conditional on
+// its head, which is what orders the log and fences a turn that was replaced.
+type head struct {
+	// Incarnation is random at creation. It tells a session from an earlier one with its id.
+	Incarnation string    `json:"incarnation"`
+	Phase       phase     `json:"phase,omitempty"`
+	Updated     time.Time `json:"updated"`
+	// Seq is that of the last event.
+	Seq int64 `json:"seq"`
+	// Turn is the latest turn, running or not.
+	Turn turnRecord `json:"turn,omitzero"`
+	// Cancelled is the last invocation that was, so that its holder learns why even after the next has begun.
+	Cancelled string `json:"cancelled,omitempty"`
+	// Queue holds a claim for each process that waits to run a turn, longest wait first.
+	Queue []claim    `json:"queue,omitempty"`
+	Open  []openCall `json:"open,omitempty"`
+	State State      `json:"state,omitempty"`
+
+	version backend.Version
+}
+
+// A phase hides a session while it takes several commits to build or remove.
+type phase string
+
+const (
+	creating phase = "creating"
+	deleting phase = "deleting"
+)
+
+type turnRecord struct {
+	Invocation string `json:"invocation"`
+	// First is the seq of the user's message.
+	First int64 `json:"first"`
+	// Outcome is empty until the turn ends, and Lease is empty afterwards.
+	Outcome    Outcome         `json:"outcome,omitempty"`
+	Lease      claim           `json:"lease,omitzero"`
+	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
+}
+
+func (t turnRecord) running() bool { return t.Lease.Owner != "" }
+
+func (t turnRecord) resumable() bool {
+	return t.running() || t.Outcome == Failed || t.Outcome == Suspended
+}
+
+func (h head) visible() bool { return h.version != backend.Absent && h.Phase == "" }
+
+// clone returns a head that can be changed. State is replaced whole, never edited.
+func (h head) clone() head {
+	h.Queue, h.Open = slices.Clone(h.Queue), slices.Clone(h.Open)
+	return h
+}
+
+func decodeHead(r backend.Record) (head, error) {
+	h := head{version: r.Version}
+	err := record.Decode(r, &h)
+	return h, err
+}
+
+func (s *Store) loadHead(ctx context.Context, key Key) (head, error) {
+	r, err := s.db.Get(ctx, key.headRecord())
+	if err != nil {
+		return head{}, err
+	}
+	return decodeHead(r)
+}
+
+// write returns the write that replaces the version that h was read at.
+func (h head) write(key Key) (backend.Write, error) {
+	w, err := put(key.headRecord(), h.version, h)
+	if h.Phase == "" {
+		w.Rank = fmt.Sprintf("%016x.%s", math.MaxInt64-h.Updated.UnixMicro(), record.Escape(key.ID))
+	}
+	return w, err
+}
+
+func put(key backend.Key, version backend.Version, value any) (backend.Write, error) {
+	data, err := record.Encode(value)
+	if err == nil && len(data) > backend.MaxRecordBytes {
+		err = fmt.Errorf("%w: the state and its bookkeeping would have %d bytes and the limit is %d",
+			ErrTooLarge, len(data), backend.MaxRecordBytes)
+	}
+	return backend.Write{Op: backend.Put, Key: key, If: version, Data: data}, err
+}

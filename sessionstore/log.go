@@ -1,0 +1,149 @@
+package sessionstore
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+
+	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/sessionstore/backend"
+)
+
+// scanEvents is how much of the log one round trip reads.
+const scanEvents = 10 * pageEvents
+
+// entries yields the log from one seq to another, both included. It reads only
+// the pages that the snapshot lacks.
+func (s *Store) entries(ctx context.Context, snap *snapshot, from, to int64) iter.Seq2[*entry, error] {
+	return func(yield func(*entry, error) bool) {
+		pages := snap.pages
+		for seq := max(from, 1); seq <= to; seq++ {
+			p, ok := pageOf(pages, snap, seq)
+			if !ok {
+				var err error
+				scan := pageScan(snap.key, min(to, seq+scanEvents-1), max(seq-pageEvents+1, 1), scanEvents+pageEvents)
+				if pages, err = s.scanPages(ctx, scan); err != nil {
+					yield(nil, err)
+					return
+				}
+				if p, ok = pageOf(pages, snap, seq); !ok {
+					yield(nil, s.explainGap(ctx, snap, pageRecord(snap.key, seq)))
+					return
+				}
+			}
+			if e, err := p.entry(seq); !yield(e, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+func pageOf(pages []page, snap *snapshot, seq int64) (page, bool) {
+	for _, p := range pages {
+		if p.first <= seq && seq <= p.last() && p.incarnation == snap.head.Incarnation {
+			return p, true
+		}
+	}
+	return page{}, false
+}
+
+func (s *Store) scanPages(ctx context.Context, scan backend.Scan) ([]page, error) {
+	records, err := s.db.Scan(ctx, scan)
+	if err != nil {
+		return nil, err
+	}
+	return decodePages(records)
+}
+
+// explainGap says why a record that the snapshot points to is missing.
+func (s *Store) explainGap(ctx context.Context, snap *snapshot, missing backend.Key) error {
+	now, err := s.loadHead(ctx, snap.key)
+	switch {
+	case err != nil:
+		return err
+	case now.Incarnation != snap.head.Incarnation || now.Phase == deleting:
+		return notFound(snap.key)
+	}
+	return record.Damaged(missing, errors.New("it is missing"))
+}
+
+// events reads the events that keep accepts, from one seq to another. A nil keep accepts all.
+func (s *Store) events(ctx context.Context, snap *snapshot, from, to int64, keep func(*entry) bool) ([]*Event, error) {
+	var kept []*entry
+	for e, err := range s.entries(ctx, snap, from, to) {
+		if err != nil {
+			return nil, err
+		}
+		if keep == nil || keep(e) {
+			kept = append(kept, e)
+		}
+	}
+	return s.resolve(ctx, snap, kept)
+}
+
+// resolve turns entries into events, reading the blobs that they point to.
+func (s *Store) resolve(ctx context.Context, snap *snapshot, entries []*entry) ([]*Event, error) {
+	var reads []blobRead
+	for _, e := range entries {
+		if e.BodyBlob != nil {
+			reads = append(reads, blobRead{e.BodyBlob, func(data []byte) error {
+				e.Body = new(eventBody)
+				return jsonx.Unmarshal(data, e.Body)
+			}})
+		}
+		if e.MirrorBlob != nil {
+			reads = append(reads, blobRead{e.MirrorBlob, func(data []byte) error { return jsonx.Unmarshal(data, &e.Mirror) }})
+		}
+	}
+	if err := s.readBlobs(ctx, snap, reads); err != nil {
+		return nil, err
+	}
+	events := make([]*Event, len(entries))
+	for i, e := range entries {
+		events[i] = e.event()
+	}
+	return events, nil
+}
+
+// windowBlobBytes keeps a model request under Gemini's 20 MB, with room for the largest new message.
+const windowBlobBytes = 4 << 20
+
+// windowPages is how many pages hold a window of the given size, if its events are small.
+func windowPages(size int) int { return (size+pageEvents-1)/pageEvents + 1 }
+
+// window returns the whole turns that lie among the size events before a seq.
+// It takes fewer if they are large, so that what a turn reads has a bound.
+func (s *Store) window(ctx context.Context, snap *snapshot, before int64, size int) ([]*Event, error) {
+	pages := slices.DeleteFunc(slices.Clone(snap.pages), func(p page) bool { return p.first >= before })
+	if before > 1 && len(pages) < windowPages(size) && (len(pages) == 0 || pages[len(pages)-1].first > 1) {
+		var err error
+		if pages, err = s.scanPages(ctx, pageScan(snap.key, before-1, 1, windowPages(size))); err != nil {
+			return nil, err
+		}
+	}
+	var newestFirst []*entry
+	whole, blobBytes := 0, 0
+	for seq := before - 1; seq >= 1 && len(newestFirst) < size; seq-- {
+		p, ok := pageOf(pages, snap, seq)
+		if !ok {
+			break
+		}
+		e, err := p.entry(seq)
+		if err != nil {
+			return nil, err
+		}
+		if e.BodyBlob != nil {
+			if blobBytes += e.BodyBlob.Size; blobBytes > windowBlobBytes {
+				break
+			}
+		}
+		e.MirrorBlob = nil
+		if newestFirst = append(newestFirst, e); e.OpensTurn || seq == 1 {
+			whole = len(newestFirst)
+		}
+	}
+	slices.Reverse(newestFirst[:whole])
+	return s.resolve(ctx, snap, newestFirst[:whole])
+}

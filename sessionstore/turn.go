@@ -1,0 +1,236 @@
+package sessionstore
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/hearth/hearth/internal/line"
+)
+
+// An Outcome is how a turn ended.
+type Outcome string
+
+// The outcomes. A repeat of its request resumes a turn that failed or was suspended.
+const (
+	Completed Outcome = "completed"
+	Cancelled Outcome = "cancelled"
+	Failed    Outcome = "failed"
+	// Suspended is for a turn whose process is stopping.
+	Suspended Outcome = "suspended"
+)
+
+// A Turn holds a session, by a lease that it renews until End. Each of its
+// commits is conditional on still holding it. It is safe for concurrent use.
+type Turn struct {
+	store       *Store
+	owner       string
+	invocation  string
+	incarnation string
+	resumed     bool
+	window      []*Event
+	place       *line.Place
+
+	ctx  context.Context
+	stop context.CancelCauseFunc
+	// writer admits one commit at a time.
+	writer chan struct{}
+	// alert asks the keeper to look at the lease; dismiss and keeperDone end it.
+	alert      chan struct{}
+	dismiss    context.CancelFunc
+	keeperDone chan struct{}
+
+	mu     sync.Mutex
+	snap   *snapshot
+	events []*Event
+	// over is why the turn can commit no more.
+	over error
+}
+
+// A Step is what a turn commits at once.
+type Step struct {
+	// Events are given the turn's invocation id.
+	Events []*Event
+	// Checkpoint, if not nil, replaces what a resume of the turn is given.
+	Checkpoint json.RawMessage
+}
+
+var errEnded = errors.New("the turn has ended")
+
+func (a *admission) newTurn(ctx context.Context, snap *snapshot, own []*Event, resumed bool) (*Turn, error) {
+	slim := *snap
+	slim.reach, slim.pages = reach{pages: 1}, slices.Clone(snap.pages[:min(len(snap.pages), 1)])
+	t := &Turn{
+		store: a.store, owner: a.owner, invocation: own[0].InvocationID, incarnation: snap.head.Incarnation,
+		resumed: resumed, place: a.place, snap: &slim, events: own,
+		writer: make(chan struct{}, 1), alert: make(chan struct{}, 1), keeperDone: make(chan struct{}),
+	}
+	t.ctx, t.stop = context.WithCancelCause(ctx)
+	keeping, dismiss := context.WithCancel(context.WithoutCancel(ctx))
+	t.dismiss = dismiss
+	a.store.running.Store(a.Session, t)
+	go t.keepLease(keeping)
+
+	window, err := a.store.window(ctx, snap, own[0].Seq, a.Window)
+	if err != nil {
+		_, _ = t.End(Suspended, Step{}) // If this fails too, the lease lapses.
+		return nil, err
+	}
+	t.window = window
+	return t, nil
+}
+
+// Context ends when the turn does. Its cause is ErrCancelled, ErrLeaseLost or
+// ErrNotFound if the session was taken from the turn.
+func (t *Turn) Context() context.Context { return t.ctx }
+
+// InvocationID is shared by the turn's events.
+func (t *Turn) InvocationID() string { return t.invocation }
+
+// Resumed reports whether an earlier request began this turn.
+func (t *Turn) Resumed() bool { return t.resumed }
+
+// Window returns the whole turns that came just before this one. The caller must not change them.
+func (t *Turn) Window() []*Event { return t.window }
+
+// Events returns the turn's stored events, from the user's message on. The caller must not change them.
+func (t *Turn) Events() []*Event {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clip(t.events)
+}
+
+// State returns the state as of the turn's last commit. The caller must not change its values.
+func (t *Turn) State() State { return t.latest().state() }
+
+// Checkpoint returns the one that the turn last committed, or nil.
+func (t *Turn) Checkpoint() json.RawMessage { return t.latest().head.Turn.Checkpoint }
+
+func (t *Turn) latest() *snapshot {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.snap
+}
+
+// Commit stores a step and returns its events as stored. It takes no context,
+// because giving up midway would leave the outcome unknown; an outage ends it in seconds.
+// If the session was lost just after the commit, it returns the events and an error.
+func (t *Turn) Commit(step Step) ([]*Event, error) { return t.commit(step, "") }
+
+// End commits a last step and frees the session. Unless the turn can be resumed,
+// calls that have no result are closed. If the step is refused, with ErrInvalid or
+// ErrTooLarge, the turn goes on. Any other result is final.
+func (t *Turn) End(outcome Outcome, step Step) ([]*Event, error) {
+	events, err := t.commit(step, cmp.Or(outcome, Completed))
+	if !errors.Is(err, ErrInvalid) && !errors.Is(err, ErrTooLarge) {
+		t.finish(errEnded)
+		<-t.keeperDone
+	}
+	return events, err
+}
+
+func (t *Turn) commit(step Step, outcome Outcome) ([]*Event, error) {
+	drafts, err := newDrafts(step.Events)
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range drafts {
+		d.event.InvocationID = t.invocation
+	}
+	t.writer <- struct{}{}
+	defer func() { <-t.writer }()
+	u, err := t.update(context.WithoutCancel(t.ctx), func(c *change) error {
+		if step.Checkpoint != nil {
+			c.head.Turn.Checkpoint = step.Checkpoint
+		}
+		if err := c.append(drafts...); err != nil || outcome == "" {
+			return err
+		}
+		return c.endTurn(outcome)
+	})
+	if outcome != "" && len(drafts) == 0 && errors.Is(err, ErrLeaseLost) {
+		return nil, nil // There was nothing to store, and the session is free: perhaps by this very commit.
+	}
+	if err != nil {
+		return nil, err
+	}
+	own, err := eventsOf(u.placed)
+	if err != nil {
+		return nil, err
+	}
+	t.mu.Lock()
+	t.events = append(t.events, own...)
+	t.mu.Unlock()
+	stored, err := eventsOf(u.placed)
+	if outcome == "" && err == nil {
+		err = t.verify(u.snap.head)
+	}
+	return stored, err
+}
+
+// update runs a step under the lease, and renews it. The caller holds t.writer.
+func (t *Turn) update(ctx context.Context, step func(*change) error) (*update, error) {
+	t.mu.Lock()
+	u, over := &update{store: t.store, snap: t.snap, cached: true}, t.over
+	t.mu.Unlock()
+	if over != nil {
+		return nil, over
+	}
+	err := u.run(ctx, func(c *change) error {
+		if err := t.verify(c.head); err != nil {
+			return err
+		}
+		c.head.Turn.Lease.Renewed = c.now
+		return step(c)
+	})
+	t.mu.Lock()
+	t.snap = u.snap
+	t.mu.Unlock()
+	return u, err
+}
+
+// verify is the fence: it stops the turn unless the head still names it as the holder.
+func (t *Turn) verify(h head) error {
+	var err error
+	switch {
+	case !h.visible() || h.Incarnation != t.incarnation:
+		err = notFound(t.latest().key)
+	case h.Turn.Lease.Owner == t.owner:
+		return nil
+	case h.Cancelled == t.invocation:
+		err = ErrCancelled
+	default:
+		err = ErrLeaseLost
+	}
+	t.finish(err)
+	return err
+}
+
+// finish lets the process's next turn go ahead, even if a tool of this one is slow to stop.
+func (t *Turn) finish(cause error) {
+	t.mu.Lock()
+	t.over = cmp.Or(t.over, cause)
+	key := t.snap.key
+	t.mu.Unlock()
+	t.stop(cause)
+	t.dismiss()
+	t.store.running.CompareAndDelete(key, t)
+	t.place.Leave()
+}
+
+func (c *change) endTurn(outcome Outcome) error {
+	turn := &c.head.Turn
+	turn.Outcome, turn.Lease = outcome, claim{}
+	if turn.resumable() {
+		return nil
+	}
+	turn.Checkpoint = nil
+	if err := c.closeCalls(abandoned); err != nil || outcome != Cancelled {
+		return err
+	}
+	c.head.Cancelled = turn.Invocation
+	return c.appendEvents(notice(turn.Invocation, CodeCancelled, "The turn was cancelled."))
+}
