@@ -1,0 +1,95 @@
+// Package agent runs agents, one turn at a time, against a session store.
+//
+// An [LLM] is a model with an instruction and tools. A [Runner] gives it a
+// user's message and yields the events that follow, each after it is committed.
+// Nothing is kept between turns but what is in the store, so any process can run
+// any turn, or finish one that another began.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+
+	"google.golang.org/genai"
+
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// An Agent does the work of a turn, or a part of it. One value serves many turns at once.
+type Agent interface {
+	// Describe says who the agent is. The answer never changes.
+	Describe() Info
+	// Run does the agent's work, through Invocation.Emit and Invocation.Run.
+	//
+	// When a turn is resumed, Run starts again from the top, and those two methods
+	// skip what they already did. It must therefore make the same calls in the same order.
+	Run(ctx context.Context, inv *Invocation) error
+}
+
+// Info describes an agent.
+type Info struct {
+	// Name is an identifier that no other agent in the app has. It is the author of the agent's events.
+	Name        string
+	Description string
+	SubAgents   []Agent
+}
+
+// A Turn is what an agent, a callback or a tool knows of the turn that it runs in.
+type Turn struct {
+	Session      sessionstore.Key
+	InvocationID string
+	// Agent is the name of the agent that is running.
+	Agent string
+	// Message is what the user sent. It must not be changed.
+	Message *genai.Content
+	// State holds all four scopes. Changes are committed with the agent's next event.
+	State *State
+
+	run *run
+}
+
+var (
+	// ErrLimit means that a turn used up its model calls or its time.
+	ErrLimit = errors.New("the turn reached a limit")
+	// ErrSuspended means that a turn stopped because Request.Suspend was closed.
+	// Repeating the request with its idempotency key finishes it.
+	ErrSuspended = errors.New("the turn was suspended because its server is stopping")
+	// ErrMissingKey means that a step needs a state key that is not set.
+	ErrMissingKey = errors.New("missing state key")
+)
+
+var namePattern = regexp.MustCompile(`^[\pL_][\pL\pN_]{0,127}$`)
+
+// Validate checks an agent and those below it, so that a mistake stops a
+// program's start and not a user's turn. It calls an agent's own Validate
+// method, if it has one.
+func Validate(root Agent) error { return validate(root, map[string]bool{}) }
+
+func validate(a Agent, seen map[string]bool) error {
+	if a == nil {
+		return errors.New("an agent is nil")
+	}
+	info := a.Describe()
+	switch {
+	case !namePattern.MatchString(info.Name):
+		return fmt.Errorf("the agent name %q is not an identifier: use letters, digits and _", info.Name)
+	case info.Name == sessionstore.UserAuthor || info.Name == sessionstore.SystemAuthor:
+		return fmt.Errorf("the agent name %q is reserved", info.Name)
+	case seen[info.Name]:
+		return fmt.Errorf("two agents have the name %q", info.Name)
+	}
+	seen[info.Name] = true
+	if checked, ok := a.(interface{ Validate() error }); ok {
+		if err := checked.Validate(); err != nil {
+			return fmt.Errorf("agent %s: %w", info.Name, err)
+		}
+	}
+	for _, sub := range info.SubAgents {
+		if err := validate(sub, seen); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,161 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// Values of ErrorCode on the event that ends a failed turn.
+const (
+	// CodeLimit is for a turn that used up its model calls or its time, or outgrew a size limit.
+	CodeLimit = "LIMIT_EXCEEDED"
+	// CodeModelError is for a model failure that outlasted the retries.
+	CodeModelError = "MODEL_ERROR"
+	// CodeModelRejected is for a request that the model refused as malformed. If nothing
+	// else came of the turn, its message is left out of later requests.
+	CodeModelRejected = "MODEL_REJECTED"
+	// CodeAgentError is for any other failure.
+	CodeAgentError = "AGENT_ERROR"
+)
+
+// stopGrace is how long a stopped turn waits for code that is slow to heed its context.
+const stopGrace = time.Second
+
+// A delivery is an event on its way to the caller's loop.
+type delivery struct {
+	event *sessionstore.Event
+	taken chan struct{}
+}
+
+// deliver returns once the caller's loop has dealt with the event.
+func (r *run) deliver(event *sessionstore.Event) {
+	d := delivery{event, make(chan struct{})}
+	select {
+	case r.outbox <- d:
+		select {
+		case <-d.taken:
+		case <-r.closed:
+		}
+	case <-r.closed:
+	}
+}
+
+// An ending is what the root agent left: an error, or a last batch to commit as the session is freed.
+type ending struct {
+	last batch
+	err  error
+}
+
+// drive runs the agent on a goroutine of its own, yields its events on this one, and ends the turn.
+func (r *run) drive(yield func(*sessionstore.Event) bool) error {
+	limited, release := r.runner.withTimeout(r.turn.Context())
+	defer release()
+	ctx, stop := context.WithCancelCause(limited)
+	defer stop(nil)
+	// This frees the session if the caller's loop panics. After an ordinary end it does nothing.
+	defer func() { _, _ = r.turn.End(sessionstore.Suspended, sessionstore.Step{}) }()
+
+	var end ending
+	earlier := r.turn.Events()
+	lastSeq := earlier[len(earlier)-1].Seq
+	func() {
+		defer close(r.closed)
+		done := make(chan ending, 1)
+		go func() { done <- r.runRoot(ctx) }()
+		var giveUp <-chan time.Time
+		for stopped := ctx.Done(); ; {
+			select {
+			case d := <-r.outbox:
+				if lastSeq = max(lastSeq, d.event.Seq); !yield(d.event) {
+					stop(sessionstore.ErrCancelled)
+				}
+				close(d.taken)
+			case <-stopped:
+				stopped, giveUp = nil, time.After(stopGrace)
+			case <-giveUp:
+				end.err = ctx.Err()
+				return
+			case end = <-done:
+				return
+			}
+		}
+	}()
+	if end.err != nil && ctx.Err() != nil {
+		end.err = context.Cause(ctx)
+	}
+	events, err := r.end(ctx, end, lastSeq)
+	for _, event := range events {
+		yield(event)
+	}
+	return err
+}
+
+func (r *run) runRoot(ctx context.Context) (end ending) {
+	end.err = r.guard(ctx, "the agent", func() (err error) {
+		if err = r.restore(); err == nil {
+			end.last, err = r.runStep(ctx, r.runner.Agent, "", "")
+		}
+		return err
+	})
+	return end
+}
+
+// end frees the session, and returns the events and the error that are left to yield.
+func (r *run) end(ctx context.Context, end ending, lastSeq int64) ([]*sessionstore.Event, error) {
+	err := end.err
+	if err == nil {
+		var stored []*sessionstore.Event
+		if stored, err = r.turn.End(sessionstore.Completed, sessionstore.Step{Events: end.last.events}); err == nil {
+			return withTemp(stored, end.last.events), nil
+		}
+	}
+	// From here on the turn has failed, and err is what the caller must hear. If
+	// the end cannot be committed either, the lease lapses and the effect is the same.
+	switch {
+	case errors.Is(err, sessionstore.ErrCancelled):
+		_, _ = r.turn.End(sessionstore.Cancelled, sessionstore.Step{})
+		return r.cancellation(ctx, lastSeq), err
+	case errors.Is(err, ErrSuspended), errors.Is(err, sessionstore.ErrUnavailable),
+		errors.Is(err, context.Cause(r.turn.Context())):
+		_, _ = r.turn.End(sessionstore.Suspended, sessionstore.Step{})
+		return nil, err
+	}
+	notice := &sessionstore.Event{Author: sessionstore.SystemAuthor, ErrorCode: errorCode(err), ErrorMessage: err.Error()}
+	stored, _ := r.turn.End(sessionstore.Failed, sessionstore.Step{Events: []*sessionstore.Event{notice}})
+	if notice.ErrorCode != CodeLimit {
+		stored = nil // The error says it all, and a server can still choose its status.
+	}
+	return stored, err
+}
+
+// cancellation reads the events that a cancel, from wherever it came, added to the turn.
+func (r *run) cancellation(ctx context.Context, lastSeq int64) []*sessionstore.Event {
+	session, err := r.runner.Store.Get(context.WithoutCancel(ctx), r.request.Session, sessionstore.After(lastSeq))
+	if err != nil {
+		return nil // The caller still learns of the cancel, from the error.
+	}
+	var events []*sessionstore.Event
+	for _, event := range session.Events {
+		if event.InvocationID == r.turn.InvocationID() {
+			events = append(events, event)
+		}
+	}
+	return events
+}
+
+func errorCode(err error) string {
+	var failure *ModelError
+	switch {
+	case errors.Is(err, ErrLimit), errors.Is(err, sessionstore.ErrTooLarge):
+		return CodeLimit
+	case !errors.As(err, &failure):
+		return CodeAgentError
+	case failure.Status == http.StatusBadRequest || failure.Status == http.StatusRequestEntityTooLarge:
+		return CodeModelRejected
+	}
+	return CodeModelError
+}

@@ -1,0 +1,168 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// An Invocation is one run of one agent within a turn. It belongs to the goroutine that it was given to.
+type Invocation struct {
+	Turn
+
+	path   string
+	branch string
+	step   step
+	held   batch
+	// emits and runs count calls in this attempt, to match them with those of an earlier one.
+	emits int
+	runs  map[string]int
+}
+
+// runStep runs an agent at a path, unless an earlier attempt finished it, and returns what is left to commit.
+func (r *run) runStep(ctx context.Context, a Agent, path, branch string) (batch, error) {
+	r.mu.Lock()
+	known := r.progress.Steps[path]
+	r.mu.Unlock()
+	if known.Stage == finished {
+		return batch{}, nil
+	}
+	inv := &Invocation{
+		Turn: Turn{
+			Session: r.request.Session, InvocationID: r.turn.InvocationID(), Agent: a.Describe().Name,
+			Message: r.turn.Events()[0].Content, State: r.newState(), run: r,
+		},
+		path: path, branch: branch, step: known, runs: map[string]int{},
+	}
+	if err := a.Run(ctx, inv); err != nil {
+		return batch{}, err
+	}
+	inv.step.Stage = finished
+	err := inv.hold(nil)
+	return inv.held, err
+}
+
+// Emit commits an event, with any changes made to State since the last, and
+// passes it to the client. It fills in the author and the ids. A partial event
+// is passed on only if the client asked for a stream, and is not stored.
+func (inv *Invocation) Emit(ctx context.Context, event *sessionstore.Event) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	if event.Partial {
+		inv.show(event)
+		return nil
+	}
+	if inv.emits++; inv.emits <= inv.step.Emitted {
+		inv.State.take()
+		return nil
+	}
+	inv.step.Emitted++
+	return inv.commit(event)
+}
+
+// Run runs another agent to its end, as a part of this one.
+func (inv *Invocation) Run(ctx context.Context, a Agent) error {
+	if err := inv.delegate(ctx, a); err != nil {
+		return err
+	}
+	return inv.flush()
+}
+
+// delegate is Run for a caller that has no effect of its own to follow, so the other's last events can stay held.
+func (inv *Invocation) delegate(ctx context.Context, a Agent) error {
+	if err := inv.settle(ctx); err != nil {
+		return err
+	}
+	last, err := inv.run.runStep(ctx, a, inv.pathOf(a), inv.branch)
+	inv.held.add(last)
+	inv.State.refresh()
+	return err
+}
+
+// settle commits what is pending, changes to State included, before another agent runs.
+func (inv *Invocation) settle(ctx context.Context) error {
+	if inv.State.changed() {
+		return inv.Emit(ctx, &sessionstore.Event{})
+	}
+	if err := inv.flush(); err != nil {
+		return err
+	}
+	return context.Cause(ctx)
+}
+
+func (inv *Invocation) pathOf(a Agent) string {
+	name := a.Describe().Name
+	inv.runs[name]++
+	return fmt.Sprintf("%s/%s#%d", inv.path, name, inv.runs[name]-1)
+}
+
+// History returns the window of earlier turns and this turn's stored events, oldest first. They must not be changed.
+func (inv *Invocation) History() []*sessionstore.Event {
+	return slices.Concat(inv.run.turn.Window(), inv.run.turn.Events())
+}
+
+func (inv *Invocation) stamp(event *sessionstore.Event) *sessionstore.Event {
+	stamped := *event
+	stamped.InvocationID, stamped.Author, stamped.Branch = inv.InvocationID, inv.Agent, inv.branch
+	if stamped.ID == "" {
+		stamped.ID = uuid.NewString()
+	}
+	return &stamped
+}
+
+func (inv *Invocation) show(partial *sessionstore.Event) {
+	if inv.run.request.Stream {
+		event := inv.stamp(partial)
+		event.Time = time.Now()
+		inv.run.deliver(event)
+	}
+}
+
+// hold adds the event and the step's progress to the next commit. Changes to
+// State go in the event; if that is nil, they get one of their own.
+func (inv *Invocation) hold(event *sessionstore.Event) error {
+	if event != nil {
+		if err := inv.State.merge(changesOf(event.Delta)); err != nil {
+			return err
+		}
+	}
+	taken := inv.State.take()
+	if err := inv.run.keepTemp(taken); err != nil {
+		return err
+	}
+	if event == nil && len(taken.delta) > 0 {
+		event = &sessionstore.Event{}
+	}
+	next := batch{steps: map[string]step{inv.path: inv.step}}
+	if event != nil {
+		event = inv.stamp(event)
+		event.Delta = taken.visible()
+		next.events = []*sessionstore.Event{event}
+	}
+	inv.held.add(next)
+	return nil
+}
+
+// flush commits the held events. Progress with no event waits for the next that has one.
+func (inv *Invocation) flush() error {
+	if len(inv.held.events) == 0 {
+		return nil
+	}
+	held := inv.held
+	inv.held = batch{}
+	defer inv.State.refresh()
+	return inv.run.commit(held)
+}
+
+func (inv *Invocation) commit(event *sessionstore.Event) error {
+	if err := inv.hold(event); err != nil {
+		return err
+	}
+	return inv.flush()
+}

@@ -1,0 +1,162 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"runtime/debug"
+	"slices"
+	"sync"
+
+	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// A run is one attempt at a turn. It is what the turn's agents share.
+type run struct {
+	runner  *Runner
+	request Request
+	turn    *sessionstore.Turn
+
+	// outbox carries events to the caller's loop, and closed says that nobody reads it any more.
+	outbox chan delivery
+	closed chan struct{}
+	// writer admits one commit at a time, so that events are yielded in the order of the log.
+	writer chan struct{}
+
+	mu       sync.Mutex
+	progress progress
+	temp     view
+	// lostTemp holds the digests of temp: keys that an earlier attempt set and this one has not.
+	lostTemp map[string]bool
+}
+
+func newRun(runner *Runner, request Request, turn *sessionstore.Turn, temp sessionstore.State) *run {
+	return &run{
+		runner: runner, request: request, turn: turn, temp: view{values: temp},
+		outbox: make(chan delivery), closed: make(chan struct{}), writer: make(chan struct{}, 1),
+	}
+}
+
+// restore reads how far earlier attempts came.
+func (r *run) restore() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if checkpoint := r.turn.Checkpoint(); checkpoint != nil {
+		if err := json.Unmarshal(checkpoint, &r.progress); err != nil {
+			return fmt.Errorf("%w: the turn's checkpoint: %w", sessionstore.ErrFormat, err)
+		}
+	}
+	r.lostTemp = map[string]bool{}
+	for _, digest := range r.progress.Temp {
+		r.lostTemp[digest] = true
+	}
+	return nil
+}
+
+func (r *run) newState() *State {
+	return &State{
+		source: func() view {
+			values := r.turn.State()
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			maps.Copy(values, r.temp.values)
+			return view{values, r.temp.natives}
+		},
+		lost: func(key string) bool {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			return len(r.lostTemp) > 0 && r.lostTemp[tempDigest(key)]
+		},
+	}
+}
+
+// tempDigest stands in for the name of a temp: key, which is no more to be stored than its value.
+func tempDigest(key string) string { return record.Digest([]byte(key))[:12] }
+
+// keepTemp makes changes to temp: keys visible to the rest of the turn.
+func (r *run) keepTemp(c changes) (err error) {
+	c.delta = c.delta.In(sessionstore.TempScope)
+	if c.empty() {
+		return nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	temp, err := r.temp.with(c)
+	if err != nil {
+		return err
+	}
+	r.temp = temp
+	for _, op := range c.delta {
+		digest := tempDigest(op.Key)
+		delete(r.lostTemp, digest)
+		r.progress.Temp = slices.DeleteFunc(r.progress.Temp, func(known string) bool { return known == digest })
+		if temp.values[op.Key] != nil || temp.natives[op.Key] != nil {
+			r.progress.Temp = append(r.progress.Temp, digest)
+		}
+	}
+	return nil
+}
+
+// commit stores a batch with the progress that it stands for, and then yields its events.
+func (r *run) commit(b batch) error {
+	r.writer <- struct{}{}
+	defer func() { <-r.writer }()
+	r.mu.Lock()
+	next := r.progress.with(b.steps)
+	checkpoint, err := json.Marshal(next)
+	r.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	stored, err := r.turn.Commit(sessionstore.Step{Events: b.events, Checkpoint: checkpoint})
+	if err == nil {
+		r.mu.Lock()
+		r.progress.Steps = next.Steps
+		r.mu.Unlock()
+	}
+	for _, event := range withTemp(stored, b.events) {
+		r.deliver(event)
+	}
+	return err
+}
+
+// withTemp puts back, for the live stream only, the temp: changes that the store left out.
+func withTemp(stored, given []*sessionstore.Event) []*sessionstore.Event {
+	for i, event := range stored[:min(len(stored), len(given))] {
+		event.Delta = append(event.Delta, given[i].Delta.In(sessionstore.TempScope)...)
+	}
+	return stored
+}
+
+// proceed returns why the turn should not go on to its next model call or tool, if there is a reason.
+func (r *run) proceed(ctx context.Context) error {
+	select {
+	case <-r.request.Suspend:
+		return ErrSuspended
+	default:
+		return context.Cause(ctx)
+	}
+}
+
+func (r *run) countModelCall() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if limit := r.runner.maxModelCalls(); r.progress.ModelCalls >= limit {
+		return fmt.Errorf("%w: it made %d model calls", ErrLimit, limit)
+	}
+	r.progress.ModelCalls++
+	return nil
+}
+
+// guard runs a user's code and turns its panic into an error.
+func (r *run) guard(ctx context.Context, what string, code func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			r.runner.logger().ErrorContext(ctx, "recovered from a panic", "in", what, "stack", string(debug.Stack()))
+			err = fmt.Errorf("%s panicked: %v", what, value)
+		}
+	}()
+	return code()
+}

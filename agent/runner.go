@@ -1,0 +1,112 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+	"time"
+
+	"google.golang.org/genai"
+
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// A Runner runs the turns of one app. It keeps nothing between turns and is safe for concurrent use.
+type Runner struct {
+	Agent Agent
+	Store *sessionstore.Store
+	Limits
+	// Logger is told of panics in tools and callbacks. The default is slog.Default.
+	Logger *slog.Logger
+}
+
+// Limits bound a turn. A zero field takes its default.
+type Limits struct {
+	// MaxModelCalls is the most model calls in one turn. The default is 100.
+	MaxModelCalls int
+	// Timeout is the longest that one attempt at a turn may hold its session. The default is 5 minutes.
+	Timeout time.Duration
+	// Window is the most events of earlier turns that the model sees. The default is 200.
+	Window int
+}
+
+// A Request is one message from a user.
+type Request struct {
+	Session sessionstore.Key
+	Message *genai.Content
+	// Delta is committed with the message. Its temp: keys go to the turn alone, and are not echoed.
+	Delta sessionstore.Delta
+	// IdempotencyKey makes the request safe to repeat. A repeat replays a finished
+	// turn, follows a running one, and resumes one that crashed or failed.
+	IdempotencyKey string
+	// OnBusy says whether to wait for another turn on the session. The default is to wait.
+	OnBusy sessionstore.OnBusy
+	// CreateSession makes the session, with InitialState, if it is missing.
+	CreateSession bool
+	InitialState  sessionstore.State
+	// Stream asks for partial events while the model writes.
+	Stream bool
+	// Suspend, once closed, stops the turn before its next model call or tool, with ErrSuspended.
+	Suspend <-chan struct{}
+}
+
+// Text returns a message that holds only text.
+func Text(text string) *genai.Content { return genai.NewContentFromText(text, genai.RoleUser) }
+
+// Run runs one turn and yields its events. Each is committed before it is
+// yielded, partial ones aside, and the user's own message is not among them. An
+// error comes last; the session stays usable after it.
+//
+// The turn waits for the loop's body. Breaking out of the loop cancels the turn
+// for good, while the end of ctx leaves it for a repeat to resume.
+func (r *Runner) Run(ctx context.Context, request Request) iter.Seq2[*sessionstore.Event, error] {
+	return func(yield func(*sessionstore.Event, error) bool) {
+		listening := true
+		err := r.run(ctx, request, func(event *sessionstore.Event) bool {
+			listening = listening && yield(event, nil)
+			return listening
+		})
+		if err != nil && listening {
+			yield(nil, err)
+		}
+	}
+}
+
+func (r *Runner) run(ctx context.Context, request Request, yield func(*sessionstore.Event) bool) error {
+	if r.Agent == nil || r.Store == nil {
+		return errors.New("a Runner needs an Agent and a Store")
+	}
+	temp, err := sessionstore.State{}.With(request.Delta.In(sessionstore.TempScope))
+	if err != nil {
+		return err
+	}
+	turn, err := r.Store.Begin(ctx, sessionstore.TurnRequest{
+		Session: request.Session, Message: request.Message, Delta: request.Delta,
+		IdempotencyKey: request.IdempotencyKey, OnBusy: request.OnBusy,
+		Create: request.CreateSession, InitialState: request.InitialState, Window: r.Window,
+		Replay: func(event *sessionstore.Event) error {
+			if !yield(event) {
+				return sessionstore.ErrCancelled
+			}
+			return nil
+		},
+	})
+	if errors.Is(err, sessionstore.ErrReplayed) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return newRun(r, request, turn, temp).drive(yield)
+}
+
+func (r *Runner) maxModelCalls() int { return cmp.Or(r.MaxModelCalls, 100) }
+
+func (r *Runner) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	timeout := cmp.Or(r.Timeout, 5*time.Minute)
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w: it ran for %v", ErrLimit, timeout))
+}
+
+func (r *Runner) logger() *slog.Logger { return cmp.Or(r.Logger, slog.Default()) }

@@ -1,0 +1,225 @@
+package agent
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// State is a turn's view of the session, user:, app: and temp: keys. A change can
+// be read at once, and one that fails changes nothing. It is safe for concurrent use.
+//
+// For a key that other sessions also change, use Add and Append: they are applied
+// to the stored value at commit, where a Get and a Set would overwrite it.
+type State struct {
+	// source supplies the view at the first touch, and may wait to do so.
+	source func() view
+	// lost reports whether a temp: key was set by an attempt at this turn that has since died.
+	lost func(key string) bool
+
+	mu      sync.Mutex
+	view    view
+	changes changes
+}
+
+// A view is never edited, only replaced.
+type view struct {
+	values sessionstore.State
+	// natives holds temp: values as they were given, since they need not be JSON.
+	natives map[string]any
+}
+
+// changes are what has been done to a State and not yet put in an event.
+type changes struct {
+	delta sessionstore.Delta
+	// natives has an entry for each temp: key that was touched. It is nil unless the last touch was a Set.
+	natives map[string]any
+}
+
+func (c changes) empty() bool { return len(c.delta) == 0 && len(c.natives) == 0 }
+
+func changesOf(delta sessionstore.Delta) changes {
+	c := changes{delta: delta, natives: map[string]any{}}
+	for _, op := range delta.In(sessionstore.TempScope) {
+		c.natives[op.Key] = nil
+	}
+	return c
+}
+
+// visible returns the delta without the deletes that only make way for a value that is not JSON.
+func (c changes) visible() sessionstore.Delta {
+	return slices.DeleteFunc(slices.Clone(c.delta), func(op sessionstore.Op) bool {
+		return op.Kind == sessionstore.OpDelete && c.natives[op.Key] != nil
+	})
+}
+
+func (v view) with(c changes) (view, error) {
+	values, err := v.values.With(c.delta)
+	if err != nil || len(c.natives) == 0 {
+		return view{values, v.natives}, err
+	}
+	natives := map[string]any{}
+	maps.Copy(natives, v.natives)
+	maps.Copy(natives, c.natives)
+	return view{values, natives}, nil
+}
+
+// Get decodes the value of key into v, as json.Unmarshal does, and reports whether
+// the key exists. A temp: value is copied as it is if v points to its type.
+func (s *State) Get(key string, v any) (bool, error) {
+	current := s.current()
+	if native := current.natives[key]; native != nil {
+		if target := reflect.ValueOf(v); target.Kind() == reflect.Pointer && !target.IsNil() &&
+			reflect.TypeOf(native).AssignableTo(target.Type().Elem()) {
+			target.Elem().Set(reflect.ValueOf(native))
+			return true, nil
+		}
+	}
+	if value, err := s.lookup(key); value == nil {
+		return false, err
+	}
+	return current.values.Get(key, v)
+}
+
+// lookup returns the JSON under key, or nil.
+func (s *State) lookup(key string) (json.RawMessage, error) {
+	current := s.current()
+	switch value := current.values[key]; {
+	case value != nil:
+		return value, nil
+	case current.natives[key] != nil:
+		return nil, fmt.Errorf("state key %q holds a %T, which is not JSON", key, current.natives[key])
+	case s.lost(key):
+		return nil, fmt.Errorf("%w %q: it was set before this turn was interrupted, and temp: keys do not survive a resume",
+			ErrMissingKey, key)
+	}
+	return nil, nil
+}
+
+// Stored returns a copy of every key but the temp: ones, which may hold credentials.
+func (s *State) Stored() sessionstore.State {
+	stored := s.current().values.In(sessionstore.SessionScope, sessionstore.UserScope, sessionstore.AppScope)
+	for key, value := range stored {
+		stored[key] = slices.Clone(value)
+	}
+	return stored
+}
+
+// Set replaces the whole value of key. The value must encode as JSON, unless the key is a temp: one.
+func (s *State) Set(key string, value any) error {
+	var delta sessionstore.Delta
+	if err := delta.Set(key, value); err != nil {
+		if sessionstore.ScopeOf(key) != sessionstore.TempScope {
+			return err
+		}
+		delta.Delete(key)
+	}
+	return s.change(delta[0], value)
+}
+
+// Delete removes key.
+func (s *State) Delete(key string) error {
+	return s.change(sessionstore.Op{Kind: sessionstore.OpDelete, Key: key}, nil)
+}
+
+// Add adds n to the integer under key. A missing key counts as 0.
+func (s *State) Add(key string, n int64) error {
+	var delta sessionstore.Delta
+	delta.Add(key, n)
+	return s.change(delta[0], nil)
+}
+
+// Append adds item to the list under key. A missing key counts as the empty list.
+func (s *State) Append(key string, item any) error {
+	var delta sessionstore.Delta
+	if err := delta.Append(key, item); err != nil {
+		return err
+	}
+	return s.change(delta[0], nil)
+}
+
+func (s *State) change(op sessionstore.Op, native any) error {
+	c := changesOf(sessionstore.Delta{op})
+	if sessionstore.ScopeOf(op.Key) == sessionstore.TempScope {
+		c.natives[op.Key] = native
+	}
+	return s.merge(c)
+}
+
+func (s *State) merge(c changes) error {
+	if c.empty() {
+		return nil
+	}
+	s.current()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.view.values == nil {
+		s.view = s.source()
+	}
+	next, err := s.view.with(c)
+	if err != nil {
+		return err
+	}
+	s.view, s.changes.delta = next, append(s.changes.delta, c.delta...)
+	if s.changes.natives == nil && len(c.natives) > 0 {
+		s.changes.natives = map[string]any{}
+	}
+	maps.Copy(s.changes.natives, c.natives)
+	return nil
+}
+
+// current waits for the source without the lock, which others may need meanwhile.
+func (s *State) current() view {
+	s.mu.Lock()
+	loaded := s.view
+	s.mu.Unlock()
+	if loaded.values != nil {
+		return loaded
+	}
+	loaded = s.source()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.view.values == nil {
+		s.view = loaded
+	}
+	return s.view
+}
+
+// take hands over the changes. The next touch starts from the source again.
+func (s *State) take() changes {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	taken := s.changes
+	s.view, s.changes = view{}, changes{}
+	return taken
+}
+
+func (s *State) changed() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.changes.empty()
+}
+
+// refresh lets the next touch see what others have committed, unless changes rest on the present view.
+func (s *State) refresh() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.changes.empty() {
+		s.view = view{}
+	}
+}
+
+// layer returns a State whose changes reach s only if they are merged. Its first touch waits for ready, if that is not nil.
+func (s *State) layer(ready <-chan struct{}) *State {
+	return &State{lost: s.lost, source: func() view {
+		if ready != nil {
+			<-ready
+		}
+		return s.current()
+	}}
+}

@@ -1,0 +1,214 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"sync"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// A Tool offers functions to a model. Most tools are a single *Function.
+type Tool interface {
+	// Functions is asked before each model call. An error fails the turn.
+	Functions(ctx context.Context, turn *Turn) ([]*Function, error)
+}
+
+// A RequestPreparer is a Tool that also has a say in each request to the model.
+type RequestPreparer interface {
+	PrepareRequest(ctx context.Context, turn *Turn, request *ModelRequest) error
+}
+
+// A Function is something that a model can call. NewTool makes one from a typed Go function.
+type Function struct {
+	ToolSpec
+	// Run is given arguments that fit Parameters. Its error or panic goes to the
+	// model as the call's result, and its changes to State are then dropped.
+	Run func(ctx context.Context, call *Call) (map[string]any, error)
+	// Idempotent says that a second run with the same Call.Key does no harm. A
+	// resumed turn then runs the call again, and otherwise reports it as interrupted.
+	Idempotent bool
+
+	once   sync.Once
+	schema *jsonschema.Resolved
+	err    error
+}
+
+// A Call is one call of a function.
+//
+// The calls of one reply run concurrently, yet State ends as if they had run in
+// order: a call's first touch of State waits for the earlier calls to return. Do
+// the slow work first.
+type Call struct {
+	Turn
+	// ID is the model's id for the call.
+	ID   string
+	Name string
+	Args map[string]any
+	// Key is the same when a turn is resumed, and is never the key of another call
+	// in any session. Pass it to the systems that the call changes.
+	Key string
+	// Actions go in the event that carries the result.
+	Actions sessionstore.Actions
+}
+
+// A ToolOption sets a field of a Function.
+type ToolOption func(*Function)
+
+// Idempotent sets Function.Idempotent.
+func Idempotent() ToolOption { return func(f *Function) { f.Idempotent = true } }
+
+// NewTool makes a tool of a Go function. The schema of its arguments comes from
+// the struct Args: a field is required unless its json tag has omitempty or
+// omitzero, and its jsonschema tag describes it. A Result that is not a JSON
+// object is sent as {"result": value}.
+func NewTool[Args, Result any](name, description string,
+	run func(ctx context.Context, call *Call, args Args) (Result, error), options ...ToolOption,
+) *Function {
+	f := &Function{ToolSpec: ToolSpec{Name: name, Description: description}}
+	f.Parameters, f.err = schemaOf[Args]()
+	f.Run = func(ctx context.Context, call *Call) (map[string]any, error) {
+		var args Args
+		if err := jsonx.Convert(call.Args, &args); err != nil {
+			return nil, fmt.Errorf("bad arguments: %w", err)
+		}
+		result, err := run(ctx, call, args)
+		if err != nil {
+			return nil, err
+		}
+		return asObject(result)
+	}
+	for _, option := range options {
+		option(f)
+	}
+	return f
+}
+
+func schemaOf[T any]() (json.RawMessage, error) {
+	anyValue := &jsonschema.Schema{Types: []string{"string", "number", "boolean", "object", "array", "null"}}
+	schema, err := jsonschema.For[T](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
+		reflect.TypeFor[json.RawMessage](): anyValue,
+		reflect.TypeFor[[]byte]():          {Type: "string", ContentEncoding: "base64"},
+	}})
+	if err != nil {
+		return nil, err
+	}
+	if slices.Equal(schema.Types, []string{"null", "object"}) {
+		schema.Type, schema.Types = "object", nil
+	}
+	if schema.Type != "object" {
+		return nil, fmt.Errorf("%v is not a struct or a map", reflect.TypeFor[T]())
+	}
+	return json.Marshal(schema)
+}
+
+// asObject returns a copy of a result, as the JSON object that models want.
+func asObject(result any) (map[string]any, error) {
+	data, err := jsonx.Marshal(result)
+	if err != nil {
+		return nil, fmt.Errorf("the result is not JSON: %w", err)
+	}
+	var value any
+	if err := jsonx.Unmarshal(data, &value); err != nil {
+		return nil, err
+	}
+	if object, ok := value.(map[string]any); ok && len(object) > 0 {
+		return object, nil
+	}
+	// An empty object is wrapped too: the SDK would leave it out, and Gemini wants a response.
+	return map[string]any{"result": value}, nil
+}
+
+// Functions implements Tool.
+func (f *Function) Functions(context.Context, *Turn) ([]*Function, error) { return []*Function{f}, nil }
+
+var functionName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.:-]{0,127}$`)
+
+// Validate checks the function's name and schema.
+func (f *Function) Validate() error {
+	f.once.Do(func() {
+		switch {
+		case !functionName.MatchString(f.Name):
+			f.err = errors.New("its name must be up to 128 letters, digits and _.:- and start with a letter or _")
+		case f.Run == nil:
+			f.err = errors.New("it has no Run function")
+		case f.err == nil && len(f.Parameters) > 0:
+			f.schema, f.err = resolveSchema(f.Parameters)
+		}
+	})
+	if f.err != nil {
+		return fmt.Errorf("tool %q: %w", f.Name, f.err)
+	}
+	return nil
+}
+
+func resolveSchema(raw json.RawMessage) (*jsonschema.Resolved, error) {
+	var schema jsonschema.Schema
+	if err := json.Unmarshal(raw, &schema); err != nil {
+		return nil, fmt.Errorf("not a JSON Schema: %w", err)
+	}
+	return schema.Resolve(nil)
+}
+
+// checkValue validates with float64 numbers, because the validator takes a json.Number for a string.
+func checkValue(schema *jsonschema.Resolved, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	var plain any
+	if err := json.Unmarshal(data, &plain); err != nil {
+		return err
+	}
+	return schema.Validate(plain)
+}
+
+// A toolbox is the functions on offer for one model call.
+type toolbox []*Function
+
+func openToolbox(ctx context.Context, turn *Turn, tools []Tool) (toolbox, error) {
+	var box toolbox
+	for _, tool := range tools {
+		functions, err := tool.Functions(ctx, turn)
+		if err != nil {
+			return nil, fmt.Errorf("listing the tools of %s: %w", turn.Agent, err)
+		}
+		for _, function := range functions {
+			if err := box.add(function); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return box, nil
+}
+
+func (t *toolbox) add(f *Function) error {
+	if t.find(f.Name) != nil {
+		return fmt.Errorf("two tools have the name %q", f.Name)
+	}
+	*t = append(*t, f)
+	return f.Validate()
+}
+
+func (t toolbox) find(name string) *Function {
+	if i := slices.IndexFunc(t, func(f *Function) bool { return f.Name == name }); i >= 0 {
+		return t[i]
+	}
+	return nil
+}
+
+func (t toolbox) specs() []ToolSpec {
+	var specs []ToolSpec
+	for _, f := range t {
+		specs = append(specs, f.ToolSpec)
+	}
+	return specs
+}
