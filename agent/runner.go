@@ -83,6 +83,9 @@ func (r *Runner) run(ctx context.Context, request Request, yield func(*sessionst
 	if err != nil {
 		return err
 	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	admitted := stopOnSuspend(request.Suspend, stop)
 	turn, err := r.Store.Begin(ctx, sessionstore.TurnRequest{
 		Session: request.Session, Message: request.Message, Delta: request.Delta,
 		IdempotencyKey: request.IdempotencyKey, OnBusy: request.OnBusy,
@@ -94,13 +97,44 @@ func (r *Runner) run(ctx context.Context, request Request, yield func(*sessionst
 			return nil
 		},
 	})
+	admitted()
 	if errors.Is(err, sessionstore.ErrReplayed) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	return newRun(r, request, turn, temp).drive(yield)
+	if err := newRun(r, request, turn, temp).drive(yield); err != nil {
+		return &TurnError{InvocationID: turn.InvocationID(), Err: err}
+	}
+	return nil
 }
+
+// stopOnSuspend ends a wait for the session, during which there is no work to finish first.
+func stopOnSuspend(suspend <-chan struct{}, stop context.CancelCauseFunc) (release func()) {
+	released, done := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(done)
+		select {
+		case <-suspend:
+			stop(ErrSuspended)
+		case <-released:
+		}
+	}()
+	return func() {
+		close(released)
+		<-done
+	}
+}
+
+// A TurnError is the failure of a turn that had begun: its message is stored, and so are the events that were yielded.
+type TurnError struct {
+	InvocationID string
+	Err          error
+}
+
+func (e *TurnError) Error() string { return e.Err.Error() }
+
+func (e *TurnError) Unwrap() error { return e.Err }
 
 func (r *Runner) maxModelCalls() int { return cmp.Or(r.MaxModelCalls, 100) }
 
