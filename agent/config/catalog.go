@@ -1,0 +1,108 @@
+package config
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A catalog is the tools, or the callbacks of one kind, that YAML can name.
+type catalog[T any] struct {
+	noun string
+	// field is the Loader's field that registered comes from.
+	field      string
+	registered map[string]T
+	builtin    map[string]builder[T]
+}
+
+// A builder makes a tool or a callback from its args, which are null if there are none.
+type builder[T any] func(args node) (T, error)
+
+func callbacks[T any](field string, registered map[string]T) catalog[T] {
+	return catalog[T]{noun: "callback", field: field, registered: registered}
+}
+
+// add appends what each reference names. A reference is {name, args}, or a name alone.
+func (c catalog[T]) add(to *[]T, references ...node) error {
+	for _, reference := range references {
+		name, args, err := split(reference)
+		if err != nil {
+			return err
+		}
+		build, err := c.find(name)
+		if err != nil {
+			return err
+		}
+		built, err := build(args)
+		if err != nil {
+			return err
+		}
+		*to = append(*to, built)
+	}
+	return nil
+}
+
+func (c catalog[T]) find(name node) (builder[T], error) {
+	if value, ok := c.registered[name.text]; ok {
+		return func(args node) (T, error) { return value, noArgs(args) }, nil
+	}
+	if build, ok := c.builtin[strings.TrimPrefix(name.text, "google.adk.tools.")]; ok {
+		return build, nil
+	}
+	if strings.Contains(name.text, ".") {
+		return nil, name.failf("%q names Python code, which Hearth cannot load; write the %s in Go and put it in config.Loader.%s under that name",
+			name.text, c.noun, c.field)
+	}
+	valid := slices.AppendSeq(slices.Collect(maps.Keys(c.builtin)), maps.Keys(c.registered))
+	return nil, name.failf("unknown %s %q; %s (Go ones go in config.Loader.%s)", c.noun, name.text, choices(name.text, valid), c.field)
+}
+
+func split(reference node) (name, args node, err error) {
+	if reference.kind == scalar {
+		return reference, reference.at("args"), nil
+	}
+	var source struct {
+		Name string `json:"name"`
+		Args node   `json:"args"`
+	}
+	if err := reference.decode(&source); err != nil {
+		return name, args, err
+	}
+	if err := reference.require("name"); err != nil {
+		return name, args, err
+	}
+	args, err = asMapping(reference.at("args"))
+	return reference.at("name"), args, err
+}
+
+// asMapping reads the older form of args too: a list of {name, value}.
+func asMapping(args node) (node, error) {
+	if args.kind != list {
+		return args, nil
+	}
+	var pairs []struct {
+		Name  string `json:"name"`
+		Value node   `json:"value"`
+	}
+	if err := args.decode(&pairs); err != nil {
+		return args, err
+	}
+	items := args.children
+	args.kind, args.children = mapping, nil
+	for i, pair := range pairs {
+		if err := items[i].require("name"); err != nil {
+			return args, err
+		}
+		value := items[i].at("value")
+		value.key = pair.Name
+		args.children = append(args.children, value)
+	}
+	return args, nil
+}
+
+func noArgs(args node) error {
+	if len(args.children) > 0 || args.kind == scalar {
+		return args.failf("this takes no args")
+	}
+	return nil
+}

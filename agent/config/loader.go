@@ -1,0 +1,115 @@
+// Package config builds agents from YAML files in ADK's format.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+const rootFile = "root_agent.yaml"
+
+// ErrNoAgents means that a directory holds no app.
+var ErrNoAgents = errors.New("no agents")
+
+// A Loader builds agents. Only Models is required.
+//
+// The maps hold Go code under the names that YAML uses for it. Any name will do,
+// a dotted one too, and it takes the place of a built-in with the same name.
+type Loader struct {
+	Models agent.Models
+	// Dir is where the files came from. It is used only to name them in errors.
+	Dir string
+
+	Tools map[string]agent.Tool
+	// AgentCallbacks serve both before_agent_callbacks and after_agent_callbacks.
+	AgentCallbacks       map[string]agent.AgentCallback
+	BeforeModelCallbacks map[string]agent.BeforeModelCallback
+	AfterModelCallbacks  map[string]agent.AfterModelCallback
+	BeforeToolCallbacks  map[string]agent.BeforeToolCallback
+	AfterToolCallbacks   map[string]agent.AfterToolCallback
+}
+
+// Load returns the root agent of each <app>/root_agent.yaml, by app. It skips other
+// directories and hidden ones. The error joins the first *Error of each faulty app.
+func (l Loader) Load(fsys fs.FS) (map[string]agent.Agent, error) {
+	if l.Models == nil {
+		return nil, errors.New("a config.Loader needs Models")
+	}
+	entries, err := fs.ReadDir(fsys, ".")
+	if err != nil {
+		return nil, l.fileError(".", err)
+	}
+	apps := map[string]agent.Agent{}
+	var faults []error
+	for _, entry := range entries {
+		app := entry.Name()
+		// Stat follows a symbolic link, where the entry does not.
+		if info, err := fs.Stat(fsys, app); err != nil || !info.IsDir() || strings.HasPrefix(app, ".") {
+			continue
+		}
+		if root, err := l.loadApp(fsys, app); err != nil {
+			faults = append(faults, err)
+		} else if root != nil {
+			apps[app] = root
+		}
+	}
+	if len(faults) > 0 {
+		return nil, errors.Join(faults...)
+	}
+	if len(apps) == 0 {
+		hint := "each app is a directory that holds a " + rootFile
+		if _, err := fs.Stat(fsys, rootFile); err == nil {
+			hint = "this is the directory of one app, so give its parent"
+		}
+		return nil, l.fileError(".", fmt.Errorf("%w: %s", ErrNoAgents, hint))
+	}
+	return apps, nil
+}
+
+// loadApp returns nil for a directory that is not an app.
+func (l Loader) loadApp(fsys fs.FS, app string) (agent.Agent, error) {
+	name := path.Join(app, rootFile)
+	data, err := fs.ReadFile(fsys, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, l.checkMisnamed(fsys, app)
+	} else if err != nil {
+		return nil, l.fileError(name, err)
+	}
+	if err := (sessionstore.User{App: app, ID: "any"}).Validate(); err != nil {
+		return nil, l.fileError(app, err)
+	}
+	document, err := parse(l.shown(name), data)
+	if err != nil {
+		return nil, err
+	}
+	return l.agent(document)
+}
+
+// checkMisnamed keeps an app from being skipped in silence for a slip such as root_agent.yml.
+func (l Loader) checkMisnamed(fsys fs.FS, app string) error {
+	entries, _ := fs.ReadDir(fsys, app)
+	for _, entry := range entries {
+		switch strings.ReplaceAll(strings.ToLower(entry.Name()), "-", "_") {
+		case rootFile, "root_agent.yml", rootFile + ".txt":
+			return l.fileError(path.Join(app, entry.Name()), errors.New("the file must be named "+rootFile))
+		}
+	}
+	return nil
+}
+
+func (l Loader) shown(name string) string { return filepath.Join(l.Dir, filepath.FromSlash(name)) }
+
+func (l Loader) fileError(name string, err error) error {
+	var relative *fs.PathError
+	if errors.As(err, &relative) {
+		err = relative.Err
+	}
+	return &Error{File: l.shown(name), Err: err}
+}

@@ -1,0 +1,184 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/parser"
+
+	"github.com/hearth/hearth/internal/textfile"
+)
+
+type kind int
+
+const (
+	null kind = iota
+	scalar
+	list
+	mapping
+)
+
+// A node is a YAML value that knows its place, so that any fault can name it.
+type node struct {
+	file string
+	line int
+	// path leads from the top of the file to the node, and key is its last step in a mapping.
+	path, key string
+
+	kind kind
+	// value is a scalar as YAML types it, and text is the same as it was written.
+	value    any
+	text     string
+	children []node
+}
+
+func (n node) fail(err error) error { return &Error{File: n.file, Line: n.line, Key: n.path, Err: err} }
+
+func (n node) failf(format string, args ...any) error { return n.fail(fmt.Errorf(format, args...)) }
+
+func (n node) index(key string) int {
+	return slices.IndexFunc(n.children, func(child node) bool { return child.key == key })
+}
+
+// at returns the value of a key. If there is none, that is a null on the mapping's line.
+func (n node) at(key string) node {
+	for _, child := range n.children {
+		if snakeCase(child.key) == key {
+			return child
+		}
+	}
+	return n.child(key, n.line)
+}
+
+func (n node) child(key string, line int) node {
+	return node{file: n.file, line: line, key: key, path: strings.TrimPrefix(n.path+"."+key, ".")}
+}
+
+// parse reads a file that holds one YAML document.
+func parse(file string, data []byte) (node, error) {
+	top := node{file: file, line: 1}
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return top, top.fail(err)
+	}
+	// YAML takes all three line ends, and the parser counts lines well with only one.
+	source := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))
+	for i, line := range strings.Split(source, "\n") {
+		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
+			return top, &Error{File: file, Line: i + 1, Err: errors.New("this is not UTF-8 text: save the file as UTF-8")}
+		}
+	}
+	parsed, err := parser.ParseBytes([]byte(source), 0)
+	if err != nil {
+		var located yaml.Error
+		if errors.As(err, &located) && located.GetToken() != nil {
+			top.line, err = located.GetToken().Position.Line, errors.New(located.GetMessage())
+		}
+		return top, top.failf("not valid YAML: %w", err)
+	}
+	documents := slices.DeleteFunc(parsed.Docs, func(document *ast.DocumentNode) bool {
+		return document.Body == nil || document.Body.Type() == ast.DirectiveType
+	})
+	if len(documents) == 0 {
+		return top, top.failf("the file is empty")
+	}
+	if len(documents) > 1 {
+		top.line = documents[1].Body.GetToken().Position.Line
+		return top, top.failf("this is a second YAML document, and a file holds one agent")
+	}
+	return (&reader{anchors: map[string]ast.Node{}}).read(top, documents[0].Body, 0)
+}
+
+// Aliases can make a short file stand for a huge or an endless value.
+const (
+	maxNodes = 100_000
+	maxDepth = 100
+)
+
+// A reader turns a syntax tree into nodes, and resolves its aliases and merges.
+type reader struct {
+	anchors map[string]ast.Node
+	count   int
+}
+
+// read fills n, which has only its place, from source.
+func (r *reader) read(n node, source ast.Node, depth int) (node, error) {
+	if r.count++; r.count > maxNodes || depth > maxDepth {
+		return n, n.failf("the file has more than %d values or %d levels", maxNodes, maxDepth)
+	}
+	switch source := source.(type) {
+	case nil, *ast.NullNode:
+	case *ast.AnchorNode:
+		r.anchors[source.Name.GetToken().Value] = source.Value
+		return r.read(n, source.Value, depth+1)
+	case *ast.AliasNode:
+		name := source.Value.GetToken().Value
+		target, ok := r.anchors[name]
+		if !ok {
+			return n, n.failf("there is no anchor &%s; if *%s is text, put it in quotes", name, name)
+		}
+		return r.read(n, target, depth+1)
+	case *ast.TagNode:
+		if source.Start.Value != "!!str" {
+			return n, n.failf("the YAML tag %s is not supported", source.Start.Value)
+		}
+		n, err := r.read(n, source.Value, depth+1)
+		n.value = n.text
+		return n, err
+	case *ast.MappingNode:
+		return r.readMapping(n, source, depth)
+	case *ast.SequenceNode:
+		n.kind = list
+		for i, value := range source.Values {
+			place := node{file: n.file, line: value.GetToken().Position.Line, path: fmt.Sprintf("%s[%d]", n.path, i)}
+			item, err := r.read(place, value, depth+1)
+			if err != nil {
+				return n, err
+			}
+			n.children = append(n.children, item)
+		}
+	case *ast.LiteralNode:
+		n.kind, n.value, n.text = scalar, source.Value.Value, source.Value.Value
+	case ast.ScalarNode:
+		n.kind, n.value, n.text = scalar, source.GetValue(), source.GetToken().Value
+	default:
+		return n, n.failf("a YAML %s is not supported here", source.Type())
+	}
+	return n, nil
+}
+
+func (r *reader) readMapping(n node, source *ast.MappingNode, depth int) (node, error) {
+	place := n
+	n.kind = mapping
+	var merged []node
+	for _, pair := range source.Values {
+		key := pair.Key.GetToken()
+		if !pair.Key.IsMergeKey() {
+			child, err := r.read(n.child(key.Value, key.Position.Line), pair.Value, depth+1)
+			if err != nil {
+				return n, err
+			}
+			n.children = append(n.children, child)
+			continue
+		}
+		base, err := r.read(place, pair.Value, depth+1)
+		if err != nil {
+			return n, err
+		}
+		if base.kind != mapping {
+			return n, n.child(key.Value, key.Position.Line).failf("must be one mapping")
+		}
+		merged = append(merged, base.children...)
+	}
+	for _, child := range merged {
+		if n.index(child.key) < 0 {
+			n.children = append(n.children, child)
+		}
+	}
+	return n, nil
+}

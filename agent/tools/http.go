@@ -1,0 +1,191 @@
+package tools
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/internal/jsonx"
+)
+
+// HTTPConfig describes a tool that sends the model's arguments to one URL.
+type HTTPConfig struct {
+	Name        string
+	Description string
+	// URL is never shown to the model, so it may hold a secret. Redirects are not followed.
+	URL string
+	// Method is POST (the default), PUT or PATCH, which send the arguments as a
+	// JSON body, or GET or DELETE, which add them to the query.
+	Method string
+	// Parameters is the JSON Schema of the arguments. If it is empty, there are none.
+	Parameters json.RawMessage
+	// Idempotent says that the endpoint does no harm when a request comes twice
+	// with one Idempotency-Key. Otherwise no request is ever sent twice.
+	Idempotent bool
+	// Timeout covers the request and its reply. The default is 30 seconds.
+	Timeout time.Duration
+	// MaxResultBytes is where a reply is cut. The default is 64 KiB.
+	MaxResultBytes int
+}
+
+// maxResultBytes leaves room in one event for the results of several calls.
+const maxResultBytes = 1 << 20
+
+// A SettingError is a fault in one field of a tool's configuration.
+type SettingError struct {
+	// Setting is the field's name in YAML.
+	Setting string
+	Err     error
+}
+
+func (e *SettingError) Error() string { return e.Setting + ": " + e.Err.Error() }
+
+func (e *SettingError) Unwrap() error { return e.Err }
+
+func badSetting(setting, format string, args ...any) error {
+	return &SettingError{setting, fmt.Errorf(format, args...)}
+}
+
+var httpMethods = []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
+
+// HTTP returns the tool that YAML calls HttpTool. Its result is {"status", "body"},
+// and any status but 2xx is an error for the model. A fault in config is a *SettingError.
+func HTTP(config HTTPConfig) (*agent.Function, error) {
+	config.Method = cmp.Or(strings.ToUpper(config.Method), http.MethodPost)
+	config.Timeout = cmp.Or(config.Timeout, 30*time.Second)
+	config.MaxResultBytes = cmp.Or(config.MaxResultBytes, 64<<10)
+	if len(config.Parameters) == 0 {
+		config.Parameters = json.RawMessage(`{"type":"object","additionalProperties":false}`)
+	}
+	var schema struct{ Type string }
+	target, err := url.Parse(config.URL)
+	switch {
+	case err != nil || target.Scheme != "http" && target.Scheme != "https" || target.Hostname() == "":
+		return nil, badSetting("url", "must be a whole http:// or https:// URL")
+	case strings.ContainsAny(config.URL, "{} "):
+		return nil, badSetting("url", "is sent as written, so it cannot hold a {placeholder} or a space")
+	case !slices.Contains(httpMethods, config.Method):
+		return nil, badSetting("method", "%q is not one of %s", config.Method, strings.Join(httpMethods, ", "))
+	case config.Timeout < 0:
+		return nil, badSetting("timeout", "must not be negative")
+	case config.MaxResultBytes < 0 || config.MaxResultBytes > maxResultBytes:
+		return nil, badSetting("max_result_bytes", "must be from 1 to %d", maxResultBytes)
+	case json.Unmarshal(config.Parameters, &schema) != nil || schema.Type != "object":
+		return nil, badSetting("parameters", `must be a JSON Schema with "type: object"`)
+	}
+
+	e := &endpoint{config, target, newClient(config.Idempotent)}
+	spec := agent.ToolSpec{Name: config.Name, Description: config.Description}
+	if err := (&agent.Function{ToolSpec: spec, Run: e.call}).Validate(); err != nil {
+		return nil, &SettingError{"name", err}
+	}
+	spec.Parameters = config.Parameters
+	function := &agent.Function{ToolSpec: spec, Run: e.call, Idempotent: config.Idempotent}
+	if err := function.Validate(); err != nil {
+		return nil, &SettingError{"parameters", err}
+	}
+	return function, nil
+}
+
+func newClient(idempotent bool) *http.Client {
+	return &http.Client{
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 90 * time.Second, MaxIdleConnsPerHost: 16,
+			// When a reused connection breaks, net/http sends a GET, or any request
+			// with an Idempotency-Key, again. On a new connection it never does.
+			DisableKeepAlives: !idempotent,
+			// HTTP/2 has retries of its own.
+			Protocols: protocols(idempotent),
+		},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+}
+
+func protocols(http2 bool) *http.Protocols {
+	var allowed http.Protocols
+	allowed.SetHTTP1(true)
+	allowed.SetHTTP2(http2)
+	return &allowed
+}
+
+type endpoint struct {
+	HTTPConfig
+	target *url.URL
+	client *http.Client
+}
+
+func (e *endpoint) call(ctx context.Context, call *agent.Call) (map[string]any, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, e.Timeout, fmt.Errorf("it timed out after %v", e.Timeout))
+	defer cancel()
+	request, err := e.request(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	response, err := e.client.Do(request)
+	if err != nil {
+		return nil, e.failure(ctx, err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, int64(e.MaxResultBytes)+1))
+	if err != nil {
+		return nil, fmt.Errorf("the endpoint answered %d, but its reply broke off: %w",
+			response.StatusCode, cmp.Or(context.Cause(ctx), err))
+	}
+	return e.result(response.StatusCode, body)
+}
+
+func (e *endpoint) request(ctx context.Context, call *agent.Call) (request *http.Request, err error) {
+	target, header := *e.target, http.Header{"Idempotency-Key": {call.Key}}
+	var body []byte
+	if e.Method == http.MethodGet || e.Method == http.MethodDelete {
+		target.RawQuery, err = e.query(call.Args)
+	} else {
+		header.Set("Content-Type", "application/json")
+		body, err = jsonx.Marshal(call.Args)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if request, err = http.NewRequestWithContext(ctx, e.Method, target.String(), bytes.NewReader(body)); err != nil {
+		return nil, withoutURL(err)
+	}
+	request.Header = header
+	return request, nil
+}
+
+// query adds the arguments to the URL's own query. A list repeats its name, and null is left out.
+func (e *endpoint) query(args map[string]any) (string, error) {
+	fixed, added := e.target.Query(), url.Values{}
+	for name, value := range args {
+		if fixed.Has(name) {
+			return "", fmt.Errorf("the argument %q is fixed by the tool and cannot be given", name)
+		}
+		items, isList := value.([]any)
+		if !isList {
+			items = []any{value}
+		}
+		for _, item := range items {
+			switch item := item.(type) {
+			case nil:
+			case string:
+				added.Add(name, item)
+			default:
+				text, err := jsonx.Marshal(item)
+				if err != nil {
+					return "", err
+				}
+				added.Add(name, string(text))
+			}
+		}
+	}
+	return strings.Trim(e.target.RawQuery+"&"+added.Encode(), "&"), nil
+}

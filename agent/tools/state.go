@@ -1,0 +1,104 @@
+// Package tools holds the ready-made tools and callbacks that a YAML agent can
+// name. Agents written in Go use the same constructors.
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/genai"
+
+	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// A change to state commits with the call's result or not at all, so a tool that
+// touches nothing else can always run again.
+
+// GetSessionState returns the tool get_session_state(key?), which shows the model
+// one key or all. It never shows a temp: key, since those may hold credentials.
+func GetSessionState() *agent.Function {
+	type args struct {
+		Key string `json:"key,omitempty" jsonschema:"The key to read, with its user: or app: prefix if it has one. Leave it out to read every key."`
+	}
+	return agent.NewTool("get_session_state", "Read what is stored about this session, its user and the app.",
+		func(_ context.Context, call *agent.Call, in args) (map[string]any, error) {
+			state := call.State.Stored()
+			if in.Key == "" {
+				return map[string]any{"state": state}, nil
+			}
+			if value, ok := state[in.Key]; ok {
+				return map[string]any{"key": in.Key, "value": value}, nil
+			}
+			return map[string]any{
+				"error":      fmt.Sprintf("there is no key %q", in.Key),
+				"known_keys": append([]string{}, slices.Sorted(maps.Keys(state))...),
+			}, nil
+		}, agent.Idempotent())
+}
+
+// Remember returns the tool remember(key, value), which sets user:<key>.
+func Remember() *agent.Function {
+	type fact struct {
+		Key   string          `json:"key" jsonschema:"A short snake_case name, such as preferred_language."`
+		Value json.RawMessage `json:"value" jsonschema:"What to keep. It replaces the key's earlier value."`
+	}
+	return agent.NewTool("remember", "Keep a fact about the user for all of their conversations.",
+		func(_ context.Context, call *agent.Call, in fact) (fact, error) {
+			// Models copy the prefix from what get_session_state showed them.
+			name := strings.TrimPrefix(strings.TrimSpace(in.Key), "user:")
+			if name == "" {
+				return fact{}, errors.New("the key is empty")
+			}
+			in.Key = "user:" + name
+			return in, call.State.Set(in.Key, in.Value)
+		}, agent.Idempotent())
+}
+
+// NotesKey is the session key that holds the list of notes.
+const NotesKey = "research_notes"
+
+// A Note is an item of the list under NotesKey.
+type Note struct {
+	Title   string `json:"title" jsonschema:"A few words that name the note."`
+	Content string `json:"content" jsonschema:"The finding itself."`
+	Source  string `json:"source,omitempty" jsonschema:"Where it came from."`
+}
+
+// SaveNote returns the tool save_note(title, content, source?), which appends a Note to NotesKey.
+func SaveNote() *agent.Function {
+	return agent.NewTool("save_note", "Save a note in this session.",
+		func(_ context.Context, call *agent.Call, note Note) (map[string]any, error) {
+			return map[string]any{"saved": note.Title}, call.State.Append(NotesKey, note)
+		}, agent.Idempotent())
+}
+
+// GetNotes returns the tool get_notes(), which lists the items under NotesKey.
+func GetNotes() *agent.Function {
+	return agent.NewTool("get_notes", "List the notes saved in this session, oldest first.",
+		func(_ context.Context, call *agent.Call, _ struct{}) (map[string]any, error) {
+			// A client may have put items of another shape there.
+			var notes []json.RawMessage
+			if _, err := call.State.Get(NotesKey, &notes); err != nil {
+				return nil, fmt.Errorf("%s is not a list: %w", NotesKey, err)
+			}
+			return map[string]any{"count": len(notes), "notes": append([]json.RawMessage{}, notes...)}, nil
+		}, agent.Idempotent())
+}
+
+// CountTurns returns the agent callback count_turns, which adds 1 to key.
+func CountTurns(key string) (agent.AgentCallback, error) {
+	var probe sessionstore.Delta
+	probe.Add(key, 1)
+	if _, err := (sessionstore.State{}).With(probe); err != nil {
+		return nil, err
+	}
+	return func(_ context.Context, turn *agent.Turn) (*genai.Content, error) {
+		return nil, turn.State.Add(key, 1)
+	}, nil
+}

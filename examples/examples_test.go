@@ -1,0 +1,168 @@
+package examples_test
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/agent/config"
+	"github.com/hearth/hearth/agent/gemini"
+	"github.com/hearth/hearth/emulator"
+	"github.com/hearth/hearth/emulator/scripted"
+	"github.com/hearth/hearth/examples"
+	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// An instance shares nothing with another but the cloud.
+type instance struct {
+	t     *testing.T
+	store *sessionstore.Store
+	apps  map[string]agent.Agent
+}
+
+func start(t *testing.T, cloud *emulator.Cloud, files fs.FS) instance {
+	t.Helper()
+	scripts, err := scripted.LoadFS(files)
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := httptest.NewServer(scripted.New(scripts...))
+	t.Cleanup(server.Close)
+	client, err := gemini.NewClient(t.Context(), gemini.Config{APIKey: "test", BaseURL: server.URL})
+	if err != nil {
+		t.Fatal(err)
+	}
+	apps, err := config.Loader{Models: client.Models()}.Load(files)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return instance{t, sessionstore.New(cloud.Backend(), sessionstore.Options{}), apps}
+}
+
+// say runs a turn and returns the answer. A new session starts with the state in initial.
+func (in instance) say(key sessionstore.Key, initial, text string) (answer string) {
+	in.t.Helper()
+	request := agent.Request{Session: key, Message: agent.Text(text), CreateSession: true}
+	if err := jsonx.Unmarshal([]byte(initial), &request.InitialState); err != nil {
+		in.t.Error(err)
+	}
+	runner := &agent.Runner{Agent: in.apps[key.App], Store: in.store}
+	for event, err := range runner.Run(in.t.Context(), request) {
+		if err != nil {
+			in.t.Errorf("%q: %v", text, err)
+			break
+		}
+		answer += event.Text()
+	}
+	return answer
+}
+
+// converse takes messages and the answers that they must get, in turn.
+func (in instance) converse(key sessionstore.Key, initial string, lines ...string) {
+	in.t.Helper()
+	for pair := range slices.Chunk(lines, 2) {
+		if got := in.say(key, initial, pair[0]); got != pair[1] {
+			in.t.Errorf("%s said %q\n got %q\nwant %q", key.User, pair[0], got, pair[1])
+		}
+	}
+}
+
+func TestAssistantKeepsTwoUsersApart(t *testing.T) {
+	in := start(t, emulator.New(t), examples.FS)
+	var users sync.WaitGroup
+	for _, p := range []struct{ name, city, search, first, second string }{
+		{"Ada", "Turin", "night trains", "Hiking", "Baroque music"},
+		{"Bo", "Malmö", "rye bread", "Chess", "Sailing"},
+	} {
+		users.Go(func() {
+			profile := fmt.Sprintf(`{"name": %q, "city": %q, "recent_searches": [%q], "tastes": %q}`,
+				p.name, p.city, p.search, p.first+"\n"+p.second)
+			in.converse(sessionstore.Key{App: "assistant", User: p.name, ID: "same"}, profile,
+				"What do I enjoy?", "You enjoy: "+p.first+"; "+p.second,
+				"what are my hobbies", "You enjoy: "+p.first+"; "+p.second,
+				"Who am I?", "You are "+p.name+".",
+				"Where do I live?", "You live in "+p.city+".",
+				"What did I search for lately?", `Your profile has recent_searches: ["`+p.search+`"]`,
+				"What's my shoe size?", `I looked, and there is no key "shoe_size". I do know: city, name, recent_searches, tastes.`,
+				"I moved to New "+p.city, "I will remember that: user:city is New "+p.city+".",
+				"Which city am I in?", "You live in New "+p.city+".",
+			)
+		})
+	}
+	users.Wait()
+}
+
+func TestAssistantWithNoProfile(t *testing.T) {
+	in := start(t, emulator.New(t), examples.FS)
+	in.converse(sessionstore.Key{App: "assistant", User: "u", ID: "first"}, "{}",
+		"What do you know about me?", "I know nothing about you yet. Tell me your name, your city or what you enjoy.",
+		"What do I like?", `I do not know what you enjoy yet. Tell me, starting with "I enjoy".`,
+		"What is my shoe size?", `I looked, and there is no key "shoe_size". Your profile is empty.`,
+		"Hi, I love jazz!", "I will remember that: user:tastes is jazz.",
+		"Remember that my shoe size is 38.", "I will remember that: user:shoe_size is 38.",
+	)
+	in.converse(sessionstore.Key{App: "assistant", User: "u", ID: "second"}, "{}",
+		"What do I enjoy?", "You enjoy: jazz",
+		"What is my shoe size?", `Your profile has user:shoe_size: "38"`,
+		"Tell me about me", "This is what I know:\n- user:shoe_size: \"38\"\n- user:tastes: \"jazz\"",
+	)
+}
+
+func TestResearch(t *testing.T) {
+	cloud := emulator.New(t)
+	key := sessionstore.Key{App: "research", User: "ada", ID: "first"}
+	start(t, cloud, examples.FS).converse(key, "{}",
+		"Show my notes", "You have no notes in this session yet.",
+		"Save a note titled Tides: the range is 16 m", `I saved the note "Tides".`,
+		"What is the average of 12, 15 and 19.5?", "The average of 12, 15, 19.5 is 15.5.",
+		"Save that as a note", `I saved the note "Last answer".`,
+		"Please answer in Finnish", "I will remember that you prefer Finnish, in your other sessions too.",
+	)
+	restarted := start(t, cloud, os.DirFS("."))
+	restarted.converse(key, "{}",
+		"List my notes", "Your notes:\n- Tides: the range is 16 m\n- Last answer: The average of 12, 15, 19.5 is 15.5.")
+	restarted.converse(sessionstore.Key{App: "research", User: "ada", ID: "second"}, "{}",
+		"Which language do I prefer?", "You prefer Finnish.",
+		"What have I saved?", "You have no notes in this session yet.",
+	)
+	restarted.converse(sessionstore.Key{App: "research", User: "bo", ID: "first"}, "{}",
+		"Which language do I prefer?", "You have not told me which language you prefer.",
+		"what's 2^64?", "2^64 is 18446744073709551616.",
+		"1000 * 2500", "1000 * 2500 is 2500000.",
+		"Calculate 1/0", "I could not work that out: division by zero.",
+		"Note that the mean depth is 75 m", `I saved the note "the mean depth is 75".`,
+		"How many queries have you had?", "Queries from all users, with this one: 14.",
+	)
+}
+
+func TestEverySuggestionHasARule(t *testing.T) {
+	in := start(t, emulator.New(t), examples.FS)
+	scripts, err := scripted.LoadFS(examples.FS)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var apps []string
+	for _, script := range scripts {
+		apps = append(apps, script.App)
+		key := sessionstore.Key{App: script.App, User: "u", ID: "s"}
+		if answer := in.say(key, "{}", "zzz"); !strings.Contains(answer, "scripted") || len(script.Suggestions) == 0 {
+			t.Errorf("%s has %d suggestions, and with no rule answers %q", script.App, len(script.Suggestions), answer)
+		}
+		for _, text := range append(script.Suggestions, "Hello") {
+			if answer := in.say(key, "{}", text); answer == "" || strings.Contains(answer, "scripted") {
+				t.Errorf("%s answers %q with %q", script.App, text, answer)
+			}
+		}
+	}
+	if want := slices.Sorted(maps.Keys(in.apps)); !slices.Equal(apps, want) {
+		t.Errorf("there are scripts for %v, want %v", apps, want)
+	}
+}
