@@ -1,0 +1,86 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+
+	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// A transcript writes events for a person at a terminal.
+type transcript struct {
+	out io.Writer
+	// streamed is the text of the reply that is on screen so far.
+	streamed string
+}
+
+func (t *transcript) show(event *sessionstore.Event) {
+	text := event.Text()
+	if !event.Partial {
+		// The whole reply repeats the pieces, unless some were dropped or a callback replaced it.
+		if rest, ok := strings.CutPrefix(text, t.streamed); ok {
+			text = rest
+		} else {
+			t.endLine()
+		}
+	}
+	if text != "" && t.streamed == "" {
+		fmt.Fprintf(t.out, "%s: ", printable(speaker(event)))
+	}
+	fmt.Fprint(t.out, printable(text))
+	if t.streamed += text; event.Partial {
+		return
+	}
+	t.endLine()
+	for _, call := range event.Calls() {
+		t.note("→ %s %.200s", call.Name, compact(call.Args))
+	}
+	for _, result := range event.Results() {
+		t.note("← %s %.200s", result.Name, compact(result.Response))
+	}
+	for _, op := range event.Delta {
+		t.note("· %s %s %.200s", op.Kind, op.Key, string(op.Value))
+	}
+	if event.ErrorCode != "" {
+		t.note("! %s: %s", event.ErrorCode, event.ErrorMessage)
+	}
+}
+
+func speaker(event *sessionstore.Event) string {
+	if event.ModelVersion == "scripted" {
+		return event.Author + " (scripted)"
+	}
+	return event.Author
+}
+
+func (t *transcript) note(format string, args ...any) {
+	fmt.Fprintf(t.out, "  %s\n", printable(fmt.Sprintf(format, args...)))
+}
+
+func (t *transcript) endLine() {
+	if t.streamed != "" {
+		fmt.Fprintln(t.out)
+	}
+	t.streamed = ""
+}
+
+func compact(value map[string]any) string {
+	data, err := jsonx.Marshal(value)
+	if err != nil || value == nil {
+		return "{}"
+	}
+	return string(data)
+}
+
+// printable keeps text from a model or a tool from driving the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}

@@ -1,0 +1,11 @@
+// Package hearth is the Cloud Functions entry point for agents written in YAML.
+// The buildpack wants it in the module's root. A program of your own imports the
+// packages below this one: start with agent, sessionstore and server.
+package hearth
+
+import (
+	"github.com/hearth/hearth/internal/bundle"
+	"github.com/hearth/hearth/server/function"
+)
+
+func init() { function.Register(bundle.Program()) }

@@ -1,0 +1,107 @@
+package functions
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// An apiError is a failure as a client is told of it.
+type apiError struct {
+	status     int
+	code       string
+	text       string
+	retryAfter time.Duration
+}
+
+func (e *apiError) Error() string { return e.text }
+
+// errorBody has the text twice, because ADK Python's clients read detail and its JavaScript client reads error.
+type errorBody struct {
+	Detail string `json:"detail"`
+	Error  string `json:"error"`
+	Code   string `json:"code"`
+}
+
+func (e *apiError) body() errorBody { return errorBody{e.text, e.text, e.code} }
+
+func badInput(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", sessionstore.ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+// statusClientLeft is the customary status for a log line about a client that has gone.
+const statusClientLeft = 499
+
+// kinds maps errors to responses. A refusal promises that nothing was written,
+// so it does not apply to a turn that had begun. Where text is set, it stands in
+// for particulars that are the operator's to read.
+var kinds = []struct {
+	err     error
+	refusal bool
+	apiError
+}{
+	{sessionstore.ErrInvalid, true, apiError{status: http.StatusBadRequest, code: "invalid_input"}},
+	{sessionstore.ErrTooLarge, true, apiError{status: http.StatusRequestEntityTooLarge, code: "too_large"}},
+	{sessionstore.ErrExists, true, apiError{status: http.StatusConflict, code: "session_exists"}},
+	{sessionstore.ErrKeyReused, true, apiError{status: http.StatusUnprocessableEntity, code: "idempotency_key_reused"}},
+	{sessionstore.ErrBusy, true, apiError{status: http.StatusConflict, code: "session_busy", retryAfter: time.Second}},
+	{context.Canceled, true, apiError{status: statusClientLeft, code: "client_left"}},
+	{sessionstore.ErrNotFound, false, apiError{status: http.StatusNotFound, code: "session_not_found"}},
+	{sessionstore.ErrLeaseLost, false, apiError{status: http.StatusConflict, code: "lease_lost", retryAfter: time.Second}},
+	{sessionstore.ErrCancelled, false, apiError{status: http.StatusConflict, code: "cancelled"}},
+	{agent.ErrMissingKey, false, apiError{status: http.StatusInternalServerError, code: "missing_state_key"}},
+	{sessionstore.ErrFormat, false, apiError{status: http.StatusInternalServerError, code: "unreadable_data"}},
+	{agent.ErrSuspended, false, apiError{
+		status: http.StatusServiceUnavailable, code: "shutting_down", retryAfter: time.Second,
+		text: "This instance is stopping. Send the request again, with the same Idempotency-Key.",
+	}},
+	{sessionstore.ErrUnavailable, false, apiError{
+		status: http.StatusServiceUnavailable, code: "unavailable", retryAfter: 2 * time.Second,
+		text: "The store is unavailable. Send the request again, with the same Idempotency-Key.",
+	}},
+}
+
+func explain(err error) *apiError {
+	if known, ok := errors.AsType[*apiError](err); ok {
+		return known
+	}
+	text := sentence(err.Error())
+	if failure, ok := errors.AsType[*agent.ModelError](err); ok {
+		if failure.Status == http.StatusTooManyRequests {
+			return &apiError{http.StatusTooManyRequests, "model_rate_limited", text, 5 * time.Second}
+		}
+		return &apiError{status: http.StatusBadGateway, code: "model_failed", text: text}
+	}
+	_, begun := errors.AsType[*agent.TurnError](err)
+	for _, kind := range kinds {
+		if errors.Is(err, kind.err) && (!begun || !kind.refusal) {
+			if kind.text == "" {
+				kind.text = text
+			}
+			if busy, ok := errors.AsType[*sessionstore.BusyError](err); ok {
+				kind.retryAfter = busy.RetryAfter
+			}
+			return &kind.apiError
+		}
+	}
+	if begun {
+		return &apiError{status: http.StatusInternalServerError, code: "agent_failed", text: text}
+	}
+	return &apiError{status: http.StatusInternalServerError, code: "internal", text: "Internal error. The server's log has the cause."}
+}
+
+// sentence gives Go's "session not found" the capital that ADK's clients see.
+func sentence(text string) string {
+	first, size := utf8.DecodeRuneInString(text)
+	if size == 0 {
+		return text
+	}
+	return string(unicode.ToUpper(first)) + text[size:]
+}

@@ -1,0 +1,79 @@
+// Package functions serves agents over HTTP, with the REST API of Google's Agent
+// Development Kit. The handler keeps nothing between requests, so it suits Cloud
+// Run and Cloud Functions: any instance can take any request.
+package functions
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// Config says what a Handler serves.
+type Config struct {
+	// Apps maps the name of each app to its root agent.
+	Apps   map[string]agent.Agent
+	Store  *sessionstore.Store
+	Limits agent.Limits
+	// InitialState seeds every new session. The request's own state goes on top.
+	InitialState sessionstore.State
+	// KeepAlive is how long a stream may be silent before a comment is sent. The default is 5 seconds.
+	KeepAlive time.Duration
+	// Logger is never given conversation text. The default is slog.Default.
+	Logger *slog.Logger
+}
+
+// A Handler is the HTTP API.
+type Handler struct {
+	config  Config
+	store   *sessionstore.Store
+	log     *slog.Logger
+	runners map[string]*agent.Runner
+	mux     *http.ServeMux
+	drain   *drain
+}
+
+// New checks the configuration and returns its handler.
+func New(config Config) (*Handler, error) {
+	if config.Store == nil {
+		return nil, errors.New("the handler needs a Store")
+	}
+	if _, err := (sessionstore.State{}).With(config.InitialState.Delta()); err != nil {
+		return nil, fmt.Errorf("the initial state: %w", err)
+	}
+	config.KeepAlive = cmp.Or(config.KeepAlive, 5*time.Second)
+	h := &Handler{
+		config: config, store: config.Store, log: cmp.Or(config.Logger, slog.Default()),
+		runners: map[string]*agent.Runner{}, drain: newDrain(),
+	}
+	for app, root := range config.Apps {
+		if err := cmp.Or((sessionstore.User{App: app, ID: "-"}).Validate(), agent.Validate(root)); err != nil {
+			return nil, fmt.Errorf("app %q: %w", app, err)
+		}
+		h.runners[app] = &agent.Runner{Agent: root, Store: config.Store, Limits: config.Limits, Logger: h.log}
+	}
+	h.mux = h.newMux()
+	return h, nil
+}
+
+// ServeHTTP implements http.Handler. When it returns, nothing that the request started is still running.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// The mux is given the path still escaped, since it would take an id of "/" for the end of the path.
+	routed, url := *r, *r.URL
+	url.Path, url.RawPath = r.URL.EscapedPath(), ""
+	routed.URL = &url
+	h.mux.ServeHTTP(w, &routed)
+}
+
+// Shutdown stops the handler within the 10 seconds that Cloud Run allows after
+// SIGTERM. New requests get 503. Running turns have a few seconds to finish, then
+// stop at a point that a retry can resume from, and release their sessions. It
+// returns once every request has ended, or when ctx does.
+func (h *Handler) Shutdown(ctx context.Context) error { return h.drain.run(ctx) }

@@ -1,0 +1,158 @@
+package functions
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+func (h *Handler) listSessions(x *exchange) error {
+	size, given, err := x.number("pageSize")
+	if err != nil {
+		return err
+	} else if given && size == 0 {
+		return badInput("pageSize must be 1 or more; leave it out to list all")
+	}
+	sessions, next, err := h.store.List(x.ctx, x.user(), sessionstore.Page{Size: size, Token: x.r.URL.Query().Get("pageToken")})
+	if err != nil {
+		return err
+	}
+	if next != "" {
+		x.w.Header().Set("X-Next-Page-Token", next)
+	}
+	return x.reply(append([]*sessionstore.Session{}, sessions...))
+}
+
+type createBody struct {
+	SessionID string                `json:"sessionId"`
+	State     sessionstore.State    `json:"state"`
+	Events    []*sessionstore.Event `json:"events"`
+}
+
+func (h *Handler) createSession(x *exchange) error {
+	var body createBody
+	if err := x.decode(&body); err != nil {
+		return err
+	}
+	return h.create(x, body)
+}
+
+// createSessionWithID takes both of ADK's bodies: Python's is the state itself, and the others wrap it.
+func (h *Handler) createSessionWithID(x *exchange) error {
+	data, err := x.body()
+	if err != nil {
+		return err
+	}
+	var body createBody
+	if err := decode(data, &body.State); err != nil {
+		return err
+	}
+	if isEnvelope(body.State) {
+		body = createBody{}
+		if err := decode(data, &body); err != nil {
+			return err
+		}
+	}
+	body.SessionID = x.session().ID
+	return h.create(x, body)
+}
+
+func isEnvelope(body map[string]json.RawMessage) bool {
+	opening := map[string]string{"state": "{", "events": "["}
+	for key, value := range body {
+		if opening[key] == "" || !bytes.HasPrefix(value, []byte(opening[key])) && string(value) != "null" {
+			return false
+		}
+	}
+	return true
+}
+
+func (h *Handler) create(x *exchange, body createBody) error {
+	state := sessionstore.State{}
+	maps.Copy(state, h.config.InitialState)
+	maps.Copy(state, body.State)
+	key := x.session()
+	key.ID = body.SessionID
+	session, err := h.store.Create(x.ctx, key, sessionstore.Seed{State: state, Events: body.Events})
+	if err != nil {
+		return err
+	}
+	return x.reply(session)
+}
+
+func (x *exchange) filters() ([]sessionstore.Filter, error) {
+	var filters []sessionstore.Filter
+	if recent, given, err := x.number("recent"); err != nil {
+		return nil, err
+	} else if given {
+		filters = append(filters, sessionstore.Recent(recent))
+	}
+	after, _, err := x.number("after")
+	return append(filters, sessionstore.After(int64(after))), err
+}
+
+func (h *Handler) getSession(x *exchange) error {
+	filters, err := x.filters()
+	if err != nil {
+		return err
+	}
+	session, err := h.store.Get(x.ctx, x.session(), filters...)
+	if err != nil {
+		return err
+	}
+	return x.reply(session)
+}
+
+// stateChange is the part of a body that changes state.
+type stateChange struct {
+	StateDelta sessionstore.State `json:"stateDelta"`
+	StateOps   sessionstore.Delta `json:"stateOps"`
+}
+
+func (c stateChange) delta() sessionstore.Delta { return slices.Concat(c.StateDelta.Delta(), c.StateOps) }
+
+const idempotencyHeader = "Idempotency-Key"
+
+func (h *Handler) patchSession(x *exchange) error {
+	var body stateChange
+	if err := x.decode(&body); err != nil {
+		return err
+	}
+	if body.StateDelta == nil && body.StateOps == nil {
+		return badInput("stateDelta or stateOps is required")
+	}
+	if _, err := x.filters(); err != nil {
+		return err
+	}
+	event := &sessionstore.Event{Author: sessionstore.UserAuthor, Delta: body.delta()}
+	if key := x.r.Header.Get(idempotencyHeader); key != "" {
+		// The key names the event, and the change names its invocation, so the log shows a reused key.
+		change, err := jsonx.Marshal(event.Delta.In(sessionstore.SessionScope, sessionstore.UserScope, sessionstore.AppScope))
+		if err != nil {
+			return err
+		}
+		id := uuid.NewSHA1(uuid.Nil, []byte(key))
+		event.ID, event.InvocationID = id.String(), "p-"+uuid.NewSHA1(id, change).String()
+	}
+	stored, err := h.store.Append(x.ctx, x.session(), event)
+	if err != nil {
+		return err
+	}
+	if event.InvocationID != "" && stored.InvocationID != event.InvocationID {
+		return sessionstore.ErrKeyReused
+	}
+	return h.getSession(x)
+}
+
+func (h *Handler) deleteSession(x *exchange) error {
+	if err := h.store.Delete(x.ctx, x.session()); err != nil {
+		return err
+	}
+	return x.reply(nil)
+}

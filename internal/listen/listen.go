@@ -1,0 +1,68 @@
+// Package listen runs an HTTP server from its start to its orderly stop.
+package listen
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// StopTimeout is just inside the 10 seconds between Cloud Run's SIGTERM and its SIGKILL.
+const StopTimeout = 9500 * time.Millisecond
+
+// UntilSignal returns a context that ends at SIGTERM or an interrupt. A second signal ends the process.
+func UntilSignal() (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
+
+// Resolve checks where a server is to listen. Beyond loopback, somebody must have chosen who may call.
+func Resolve(addr string, authChosen bool) (*net.TCPAddr, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", cmp.Or(addr, "127.0.0.1:8080"))
+	if err != nil {
+		return nil, fmt.Errorf("--addr (HEARTH_ADDR, or PORT): %w", err)
+	}
+	if !resolved.IP.IsLoopback() && !authChosen {
+		return nil, fmt.Errorf("--auth (HEARTH_AUTH) is required to listen on %q, which other machines can reach", addr)
+	}
+	return resolved, nil
+}
+
+// Serve listens until ctx ends, and then calls stop to wind down the handler.
+func Serve(ctx context.Context, addr *net.TCPAddr, handler http.Handler, stop func(context.Context) error, ready func(url string)) error {
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, Protocols: new(http.Protocols),
+		// Google's front end keeps an idle connection for 10 minutes, and must be the one to close it.
+		IdleTimeout: 620 * time.Second,
+	}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
+	listener, err := net.ListenTCP("tcp", addr)
+	if err != nil {
+		err = fmt.Errorf("%w; choose another --addr", err)
+	} else {
+		failed := make(chan error, 1)
+		go func() { failed <- server.Serve(listener) }()
+		ready("http://" + listener.Addr().String())
+		select {
+		case err = <-failed:
+		case <-ctx.Done():
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), StopTimeout)
+	defer cancel()
+	err = errors.Join(err, stop(ctx))
+	// Every request has ended. This only lets the last responses out, and must not wait on idle clients.
+	ctx, cancel = context.WithTimeout(ctx, 500*time.Millisecond)
+	defer cancel()
+	_ = server.Shutdown(ctx)
+	return errors.Join(err, server.Close())
+}

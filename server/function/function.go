@@ -1,0 +1,66 @@
+// Package function runs a server.Program on Cloud Functions, through the
+// Functions Framework. Its settings come from the environment alone.
+package function
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	framework "github.com/GoogleCloudPlatform/functions-framework-go/functions"
+
+	"github.com/hearth/hearth/internal/listen"
+	"github.com/hearth/hearth/server"
+)
+
+// HTTPTarget is the entry point that serves the API.
+const HTTPTarget = "Hearth"
+
+// Register makes the program's entry points known to the framework. Call it from
+// init, in the package at the root of the module. If FUNCTION_TARGET names one of
+// them, the service is opened at once, and a bad setting stops the start.
+func Register(program server.Program) {
+	service := sync.OnceValue(func() *server.Service { return start(program) })
+	framework.HTTP(HTTPTarget, func(w http.ResponseWriter, r *http.Request) { service().ServeHTTP(w, r) })
+	if os.Getenv("FUNCTION_TARGET") == HTTPTarget {
+		service()
+	}
+}
+
+func start(program server.Program) *server.Service {
+	service, err := open(program)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+	// The framework has no orderly stop of its own.
+	signalled, _ := listen.UntilSignal()
+	context.AfterFunc(signalled, func() {
+		ctx, cancel := context.WithTimeout(context.Background(), listen.StopTimeout)
+		defer cancel()
+		if err := service.Close(ctx); err != nil {
+			service.Logger.Error("stopping", "error", err)
+		}
+		time.Sleep(lastResponses)
+		os.Exit(0)
+	})
+	return service
+}
+
+// lastResponses is time for the framework's server, which is out of reach, to send what the handlers wrote.
+const lastResponses = 200 * time.Millisecond
+
+func open(program server.Program) (*server.Service, error) {
+	settings, err := server.ParseSettings(nil)
+	if err != nil {
+		return nil, err
+	}
+	if settings.Auth == "" {
+		return nil, errors.New("HEARTH_AUTH is required in a function, which other machines can reach")
+	}
+	return program.Open(context.Background(), settings)
+}
