@@ -1,0 +1,154 @@
+// Package memorybank is long-term memory: what a user said in one session, found again in another.
+//
+// A [Bank] stores and searches memories. A [Keeper] moves conversations into one,
+// once each, however often it is asked to and wherever it is interrupted.
+package memorybank
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"google.golang.org/genai"
+
+	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// A Bank holds the memories of users, each apart from all others. It is safe for
+// concurrent use, from any number of processes. Package banktest checks an implementation.
+//
+// A failure that may pass, such as an outage or a spent quota, wraps sessionstore.ErrUnavailable.
+type Bank interface {
+	// Save returns once the batch can be found. Saving a batch again adds nothing.
+	Save(ctx context.Context, batch Batch) error
+	// Search returns up to limit memories that bear on the query, best first. limit is from 1 to MaxLimit.
+	Search(ctx context.Context, user sessionstore.User, query string, limit int) ([]Memory, error)
+	// List returns a page of the user's memories, and the token of the next if
+	// there may be one. page.Size is from 1 to MaxLimit. A bad token is sessionstore.ErrInvalid.
+	List(ctx context.Context, user sessionstore.User, page sessionstore.Page) (memories []Memory, next string, err error)
+	// Forget removes one memory. An id that the user does not have is ErrNotFound.
+	Forget(ctx context.Context, user sessionstore.User, id string) error
+	// ForgetUser removes everything that the bank holds on the user. If it fails, it can be called again.
+	ForgetUser(ctx context.Context, user sessionstore.User) error
+}
+
+// MaxLimit is the most memories that one search or page returns.
+const MaxLimit = 100
+
+// Bounds on a Batch.
+const (
+	MaxBatchEntries = 100
+	MaxBatchBytes   = 256 << 10
+	// MaxEntryBytes is where a long message is split into several entries.
+	MaxEntryBytes = 8 << 10
+)
+
+var (
+	// ErrNotFound means that the user has no memory with that id.
+	ErrNotFound = errors.New("memory not found")
+	// ErrRejected means that a bank will never take a batch, because of what it holds.
+	// A Keeper logs that and goes on to the next, so a fault in the set-up must not be reported this way.
+	ErrRejected = errors.New("the bank refuses this text")
+)
+
+// A Batch is a stretch of one session's messages. The batches of a session come
+// in order and do not overlap, and a batch that is repeated has the same entries.
+type Batch struct {
+	Session sessionstore.Key
+	// Incarnation tells the session from others that had, or will have, its id. It is letters and digits.
+	Incarnation string
+	// Entries are oldest first.
+	Entries []Entry
+
+	// Operation is what an earlier attempt at this batch passed to Started, if it
+	// did. The bank then waits for that work and does not begin it again. If
+	// Entries is empty, the wait is all that is asked.
+	Operation string
+	// Started, if not nil, durably records the name of work that goes on inside
+	// the bank's service. A bank records "" when that work has failed, so that the next attempt begins anew.
+	Started func(ctx context.Context, operation string) error
+}
+
+// An Entry is the text of one message, or a part of a long one.
+type Entry struct {
+	// Seq is the event's, and Part counts its entries from 0. With the
+	// incarnation they name the entry, and they rise through a session.
+	Seq     int64
+	Part    int
+	EventID string
+	// Author is sessionstore.UserAuthor, or the name of whoever else spoke.
+	Author string
+	Time   time.Time
+	Text   string
+}
+
+// A Memory is something that a bank has kept. As JSON it has the shape of ADK's
+// memory entry, with the text in content.
+type Memory struct {
+	ID     string
+	Text   string
+	Author string
+	Time   time.Time
+	// SessionID and EventID are empty for a fact that a bank has distilled.
+	SessionID string
+	EventID   string
+	// Score is higher for a better match. It compares only within one search.
+	Score float64
+}
+
+type adkMemory struct {
+	ID        string         `json:"id"`
+	Content   *genai.Content `json:"content"`
+	Author    string         `json:"author"`
+	Time      time.Time      `json:"timestamp"`
+	SessionID string         `json:"sessionId,omitempty"`
+	EventID   string         `json:"eventId,omitempty"`
+	Score     float64        `json:"score"`
+}
+
+// MarshalJSON writes ADK's shape.
+func (m Memory) MarshalJSON() ([]byte, error) {
+	content := genai.NewContentFromText(m.Text, genai.RoleModel)
+	if m.Author == sessionstore.UserAuthor {
+		content.Role = genai.RoleUser
+	}
+	return jsonx.Marshal(adkMemory{m.ID, content, m.Author, m.Time.UTC(), m.SessionID, m.EventID, m.Score})
+}
+
+// UnmarshalJSON reads what MarshalJSON writes.
+func (m *Memory) UnmarshalJSON(data []byte) error {
+	var in adkMemory
+	if err := json.Unmarshal(data, &in); err != nil {
+		return err
+	}
+	*m = Memory{in.ID, (&sessionstore.Event{Content: in.Content}).Text(), in.Author, in.Time, in.SessionID, in.EventID, in.Score}
+	return nil
+}
+
+// An Embedder turns texts into vectors that lie close when their meanings do.
+type Embedder interface {
+	// Name identifies the model. Vectors from embedders with different names are never compared.
+	Name() string
+	// Embed returns one vector for each text, all of one length, which is at most 2,048.
+	// query says that the texts are searches, and not things to be found.
+	Embed(ctx context.Context, texts []string, query bool) ([][]float32, error)
+}
+
+// A Notice says that a session has something to save. It holds no conversation
+// text, and as JSON it is the Pub/Sub message.
+type Notice struct {
+	// Version is 1.
+	Version     int    `json:"v"`
+	App         string `json:"app"`
+	User        string `json:"user"`
+	Session     string `json:"session"`
+	Incarnation string `json:"incarnation"`
+}
+
+// A Publisher carries notices to a worker that calls Keeper.Receive, at least once each.
+type Publisher interface {
+	// Publish returns once the notice is safe with the carrier.
+	Publish(ctx context.Context, notice Notice) error
+}
