@@ -14,6 +14,8 @@ const (
 	pieceBytes = 900 << 10
 	// A read of blobs is split so that it holds no more than this at once, one large blob aside.
 	blobReadBytes = 8 << 20
+	// It is also split so that the names of many small pieces fit one request.
+	blobReadCount = 500
 )
 
 // A blob points to bytes kept in immutable pieces. Pieces are named by content,
@@ -55,7 +57,7 @@ func (s *Store) readBlobs(ctx context.Context, snap *snapshot, reads []blobRead)
 	for len(reads) > 0 {
 		var keys []backend.Key
 		count := 0
-		for size := 0; count < len(reads) && size < blobReadBytes; count++ {
+		for size := 0; count < min(len(reads), blobReadCount) && size < blobReadBytes; count++ {
 			if reads[count].blob.Size > MaxEventBytes {
 				return record.Damaged(snap.key.headRecord(), errors.New("a blob is larger than any that is written"))
 			}

@@ -19,7 +19,9 @@ type change struct {
 
 	placed []placement
 	// dirtyPages is how many of the newest pages have changed.
-	dirtyPages  int
+	dirtyPages int
+	// lineBytes is how much has been added to them.
+	lineBytes   int
 	userChanged bool
 	// userChecked makes the commit depend on the user's record without changing it.
 	userChecked bool
@@ -101,6 +103,7 @@ func (c *change) place(d *draft) error {
 		c.dirtyPages++
 	}
 	c.dirtyPages = max(c.dirtyPages, 1)
+	c.lineBytes += len(line)
 	c.pages[0].lines = append(slices.Clip(c.pages[0].lines), line)
 	return nil
 }
@@ -122,14 +125,15 @@ func mirror(delta Delta, after State) State {
 }
 
 func (c *change) encodeEntry(e entry, body []byte) ([]byte, error) {
-	if e.Mirror.size(SessionScope) > inlineMirrorBytes {
+	full := c.lineBytes >= inlineCommitBytes
+	if e.Mirror.size(SessionScope) > inlineMirrorBytes || full && e.Mirror != nil {
 		data, err := jsonx.Marshal(e.Mirror)
 		if err != nil {
 			return nil, err
 		}
 		e.Mirror, e.MirrorBlob = nil, c.addBlob(data)
 	}
-	if len(body) > inlineBodyBytes {
+	if len(body) > inlineBodyBytes || full {
 		e.BodyBlob = c.addBlob(body)
 		return jsonx.Marshal(e)
 	}

@@ -89,11 +89,17 @@ func (s *Store) vacate(ctx context.Context, key Key, h head) error {
 	if h.Phase == creating && s.now().Sub(h.Updated) < abandonedAfter {
 		return nil
 	}
-	return s.remove(ctx, key, h.Incarnation, func(h head) bool { return h.Phase != "" })
+	return s.remove(ctx, key, h.Incarnation, hidden)
 }
 
-// importBytes bounds what one commit of an import adds to pages and pieces.
-const importBytes = 1 << 20
+// discard frees the id of a session that could not be finished. If it fails, vacate does so later.
+func (s *Store) discard(ctx context.Context, key Key, incarnation string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	_ = s.remove(ctx, key, incarnation, hidden)
+}
+
+func hidden(h head) bool { return h.Phase != "" }
 
 // importSession builds the session out of sight, in as many commits as it takes, and then shows it.
 func (s *Store) importSession(ctx context.Context, key Key, b birth, events []*Event) (*Session, error) {
@@ -112,9 +118,8 @@ func (s *Store) importSession(ctx context.Context, key Key, b birth, events []*E
 	for !snap.head.visible() || snap.head.Incarnation != b.incarnation {
 		u := &update{store: s, snap: snap}
 		if err := u.run(ctx, func(c *change) error { return b.importNext(c, drafts) }); err != nil {
-			cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-			defer cancel()
-			return nil, errors.Join(err, s.remove(cleanup, key, b.incarnation, func(h head) bool { return h.Phase != "" }))
+			s.discard(ctx, key, b.incarnation)
+			return nil, err
 		}
 		if snap = u.snap; len(u.placed) > 0 {
 			placed = append(placed[:u.placed[0].entry.seq-1], u.placed...)
@@ -138,7 +143,7 @@ func (b birth) importNext(c *change, drafts []*draft) error {
 		c.head.Phase, c.userChecked = "", true
 		return errors.Join(c.closeCalls(anyCall), c.apply(b.initial.In(UserScope, AppScope)))
 	}
-	for size := 0; c.head.Seq < int64(len(drafts)) && size+dataBytes(c.pieces) < importBytes; {
+	for c.head.Seq < int64(len(drafts)) && c.lineBytes+dataBytes(c.pieces) < inlineCommitBytes {
 		d := drafts[c.head.Seq]
 		if d.event.opensTurn() {
 			// Too late to close in the log. The model is shown these as interrupted.
@@ -150,7 +155,6 @@ func (b birth) importNext(c *change, drafts []*draft) error {
 		if err := c.place(d); err != nil {
 			return err
 		}
-		size += len(c.pages[0].lines[len(c.pages[0].lines)-1])
 	}
 	return nil
 }

@@ -24,6 +24,7 @@ const purgeBatch = 300
 func (s *Store) remove(ctx context.Context, key Key, incarnation string, doomed func(head) bool) error {
 	children := record.Prefix(key.Owner().partition(), key.prefix(), purgeBatch)
 	children.KeysOnly = true
+	defer s.alertTurn(key)
 	for attempts := record.NewAttempts(); ; {
 		result, err := s.db.Load(ctx, backend.Query{Keys: []backend.Key{key.headRecord()}, Scans: []backend.Scan{children}})
 		if err != nil {
@@ -51,7 +52,6 @@ func (s *Store) remove(ctx context.Context, key Key, incarnation string, doomed 
 			writes = append(writes, backend.Write{Op: backend.Delete, Key: child.Key, If: backend.Any})
 		}
 		if _, err = s.db.Commit(ctx, writes...); err == nil {
-			s.alertTurn(key)
 			if last {
 				return nil
 			}

@@ -140,7 +140,8 @@ func (op Op) checked() (Op, error) {
 	return op, nil
 }
 
-// applyTo returns what a set, add or append makes of a value, which is nil if the key is missing.
+// applyTo returns what a set, add or append makes of a value, which is nil if
+// the key is missing. An append extends the value in place, so the caller must own it.
 func (op Op) applyTo(value json.RawMessage) (json.RawMessage, error) {
 	switch op.Kind {
 	case OpAdd:
@@ -160,7 +161,8 @@ func (op Op) applyTo(value json.RawMessage) (json.RawMessage, error) {
 		if value[0] != '[' {
 			return nil, invalid("state key %q: cannot append, because it does not hold a list", op.Key)
 		}
-		return slices.Concat(value[:len(value)-1], []byte(","), op.Value, []byte("]")), nil
+		value[len(value)-1] = ','
+		return append(append(value, op.Value...), ']'), nil
 	}
 	return op.Value, nil
 }

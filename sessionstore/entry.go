@@ -101,8 +101,8 @@ func (e *Event) check() error {
 		return invalid("a partial event cannot be stored")
 	case len(e.InvocationID) > MaxIDBytes:
 		return checkID("invocation id", e.InvocationID)
-	case e.Time.Year() > 9999:
-		return invalid("the event's time is after the year 9999")
+	case !e.Time.IsZero() && (e.Time.Unix() < 0 || e.Time.Unix() >= millisecondsFrom):
+		return invalid("the event's time is outside the years 1970 to 5138, which ADK's timestamps can carry")
 	case e.Metadata[seqKey] != nil || e.Metadata[stateOpsKey] != nil:
 		return invalid("the metadata keys %q and %q are reserved", seqKey, stateOpsKey)
 	}

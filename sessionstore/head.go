@@ -29,6 +29,8 @@ type head struct {
 	Queue []claim    `json:"queue,omitempty"`
 	Open  []openCall `json:"open,omitempty"`
 	State State      `json:"state,omitempty"`
+	// Uploads changes with each batch of pieces that is written ahead of its commit.
+	Uploads int `json:"uploads,omitempty"`
 
 	version backend.Version
 }

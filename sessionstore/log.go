@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"math"
 	"slices"
 
 	"github.com/hearth/hearth/internal/jsonx"
@@ -111,7 +112,7 @@ func (s *Store) resolve(ctx context.Context, snap *snapshot, entries []*entry) (
 const windowBlobBytes = 4 << 20
 
 // windowPages is how many pages hold a window of the given size, if its events are small.
-func windowPages(size int) int { return (size+pageEvents-1)/pageEvents + 1 }
+func windowPages(size int) int { return (min(size, math.MaxInt32)-1)/pageEvents + 2 }
 
 // window returns the whole turns that lie among the size events before a seq.
 // It takes fewer if they are large, so that what a turn reads has a bound.

@@ -22,6 +22,8 @@ const (
 	// Larger bodies and mirrors are kept out of the page, as blobs.
 	inlineBodyBytes   = 64 << 10
 	inlineMirrorBytes = 2 << 10
+	// So are all that follow this much in one commit, since pages cannot be written ahead of it.
+	inlineCommitBytes = 1 << 20
 
 	lastSeq = math.MaxInt64
 )

@@ -35,7 +35,10 @@ type appRecord struct {
 
 const (
 	counterShards = 8
-	deletedMarks  = 200
+	// maxMarks keeps the shards, and a commit that clears them, small. Further counters use the base alone.
+	maxMarks = 1000
+	// maxAddsPerCommit is Firestore's limit on increments to one document.
+	maxAddsPerCommit = 500
 	// Unconditional adds cannot be refused, so they are kept far from overflow.
 	maxShardedAdd   = 1 << 32
 	maxShardedValue = 1 << 61
@@ -95,7 +98,7 @@ type appChange struct {
 
 func (c *change) applyToApp(delta Delta) error {
 	values := c.app.values()
-	c.app.State, c.app.shares, c.app.Sharded = c.app.State.In(AppScope), maps.Clone(c.app.shares), slices.Clone(c.app.Sharded)
+	c.app.State, c.app.shares, c.app.Sharded = c.app.State.editable(delta), maps.Clone(c.app.shares), slices.Clone(c.app.Sharded)
 	if _, err := values.with(delta); err != nil {
 		return err
 	}
@@ -104,21 +107,20 @@ func (c *change) applyToApp(delta Delta) error {
 		sharded := slices.Contains(c.app.Sharded, op.Key)
 		if n, _ := integer(op.Value); op.Kind == OpAdd {
 			base, _ := integer(c.app.State[op.Key])
-			if sharded && within(n, maxShardedAdd) && within(base+c.app.shares[name], maxShardedValue) {
+			small := within(n, maxShardedAdd) && within(base+c.app.shares[name], maxShardedValue)
+			if sharded && small && len(c.appChange.adds) < maxAddsPerCommit {
 				c.app.shares[name] += n
 				c.appChange.adds[name] += n
 				continue
 			}
 			// The base may wrap around. Its sum with the shards, checked above, does not.
 			c.app.State[op.Key] = integerValue(base + n)
-			if !sharded {
-				c.app.shard(op.Key)
+			if !sharded && c.app.mark(op.Key) && c.app.shares[name] != 0 {
+				c.clearShare(name) // It was left by an add that outlived an earlier mark.
 			}
 		} else {
 			if sharded {
-				delete(c.app.shares, name)
-				delete(c.appChange.adds, name)
-				c.appChange.resets = append(c.appChange.resets, name)
+				c.clearShare(name)
 			}
 			if op.Kind == OpDelete {
 				delete(c.app.State, op.Key)
@@ -133,21 +135,32 @@ func (c *change) applyToApp(delta Delta) error {
 	return nil
 }
 
-// shard marks a key as a counter. A deleted counter keeps its mark for a while,
-// so that an add from a turn that read it before the delete still counts.
-func (a *appRecord) shard(key string) {
-	values := a.values()
-	if len(a.Sharded) > len(values)+deletedMarks {
-		excess := deletedMarks / 2
-		a.Sharded = slices.DeleteFunc(a.Sharded, func(marked string) bool {
-			drop := excess > 0 && values[marked] == nil
-			if drop {
-				excess--
-			}
-			return drop
-		})
+func (c *change) clearShare(name string) {
+	delete(c.app.shares, name)
+	delete(c.appChange.adds, name)
+	c.appChange.resets = append(c.appChange.resets, name)
+}
+
+// mark makes a key a sharded counter, if there is room. A deleted counter keeps its mark
+// until the room is needed, so that an add from a turn that read it before the delete still counts.
+func (a *appRecord) mark(key string) bool {
+	if len(a.Sharded) >= maxMarks {
+		oldest := slices.IndexFunc(a.Sharded, a.deleted)
+		if oldest < 0 {
+			return false
+		}
+		a.Sharded = slices.Delete(a.Sharded, oldest, oldest+1)
 	}
 	a.Sharded = append(a.Sharded, key)
+	return true
+}
+
+func (a *appRecord) deleted(key string) bool {
+	if a.State[key] != nil {
+		return false
+	}
+	_, shared := a.shares[counterName(key)]
+	return !shared
 }
 
 func within(n, bound int64) bool { return -bound < n && n < bound }

@@ -87,8 +87,7 @@ func (s State) With(delta Delta) (State, error) {
 
 // with is With for a delta that is already normalized.
 func (s State) with(delta Delta) (State, error) {
-	next := make(State, len(s)+len(delta))
-	maps.Copy(next, s)
+	next := s.editable(delta)
 	for _, op := range delta {
 		if op.Kind == OpDelete {
 			delete(next, op.Key)
@@ -110,6 +109,19 @@ func (s State) with(delta Delta) (State, error) {
 		}
 	}
 	return next, nil
+}
+
+// editable returns a copy of s that owns the lists which the delta appends to.
+func (s State) editable(delta Delta) State {
+	copied := make(State, len(s))
+	maps.Copy(copied, s)
+	owned := map[string]bool{}
+	for _, op := range delta {
+		if op.Kind == OpAppend && s[op.Key] != nil && !owned[op.Key] {
+			copied[op.Key], owned[op.Key] = slices.Clone(s[op.Key]), true
+		}
+	}
+	return copied
 }
 
 // size is the length of a scope as a JSON object, if no key needs an escape.

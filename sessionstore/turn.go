@@ -125,17 +125,22 @@ func (t *Turn) Commit(step Step) ([]*Event, error) { return t.commit(step, "") }
 // ErrTooLarge, the turn goes on. Any other result is final.
 func (t *Turn) End(outcome Outcome, step Step) ([]*Event, error) {
 	events, err := t.commit(step, cmp.Or(outcome, Completed))
-	if !errors.Is(err, ErrInvalid) && !errors.Is(err, ErrTooLarge) {
-		t.finish(errEnded)
+	if !refused(err) {
 		<-t.keeperDone
 	}
 	return events, err
 }
 
+// refused reports whether a write broke a rule, and so was not made.
+func refused(err error) bool { return errors.Is(err, ErrInvalid) || errors.Is(err, ErrTooLarge) }
+
 func (t *Turn) commit(step Step, outcome Outcome) ([]*Event, error) {
 	drafts, err := newDrafts(step.Events)
 	if err != nil {
 		return nil, err
+	}
+	if step.Checkpoint != nil && !json.Valid(step.Checkpoint) {
+		return nil, invalid("the checkpoint is not JSON")
 	}
 	for _, d := range drafts {
 		d.event.InvocationID = t.invocation
@@ -144,13 +149,16 @@ func (t *Turn) commit(step Step, outcome Outcome) ([]*Event, error) {
 	defer func() { <-t.writer }()
 	u, err := t.update(context.WithoutCancel(t.ctx), func(c *change) error {
 		if step.Checkpoint != nil {
-			c.head.Turn.Checkpoint = step.Checkpoint
+			c.head.Turn.Checkpoint = slices.Clone(step.Checkpoint)
 		}
 		if err := c.append(drafts...); err != nil || outcome == "" {
 			return err
 		}
 		return c.endTurn(outcome)
 	})
+	if outcome != "" && !refused(err) {
+		t.finish(errEnded) // Before the keeper can look, and take the freed lease for a lost one.
+	}
 	if outcome != "" && len(drafts) == 0 && errors.Is(err, ErrLeaseLost) {
 		return nil, nil // There was nothing to store, and the session is free: perhaps by this very commit.
 	}

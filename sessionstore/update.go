@@ -3,6 +3,7 @@ package sessionstore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/hearth/hearth/internal/line"
@@ -27,6 +28,8 @@ type update struct {
 	tried [][]placement
 	// uploaded holds the pieces that were written ahead of the commit, by incarnation.
 	uploaded map[uploadedPiece]bool
+	// reserved is the incarnation of the hidden head that was made to hold them, if one was.
+	reserved string
 }
 
 type uploadedPiece struct {
@@ -41,7 +44,10 @@ func (s *Store) update(ctx context.Context, key Key, r reach, step func(*change)
 		return nil, err
 	}
 	u := &update{store: s, snap: snap}
-	return u, u.run(ctx, step)
+	if err = u.run(ctx, step); err != nil && u.reserved != "" {
+		s.discard(ctx, key, u.reserved)
+	}
+	return u, err
 }
 
 // run commits what step makes of the session. step runs again on a new snapshot
@@ -59,7 +65,7 @@ func (u *update) run(ctx context.Context, step func(*change) error) error {
 			if err = u.store.vacate(ctx, u.snap.key, u.snap.head); err == nil {
 				err = backend.ErrConflict
 			}
-		case u.cached && (errors.Is(err, ErrInvalid) || errors.Is(err, ErrTooLarge)):
+		case u.cached && refused(err):
 			err = backend.ErrConflict
 		case err != nil:
 			return err
@@ -105,7 +111,7 @@ func (u *update) reload(ctx context.Context) (done bool, err error) {
 			if err != nil {
 				return false, err
 			}
-			if found.ID == own.ID && found.Time.Equal(own.Time) {
+			if found.ID == own.ID && found.Time.Equal(own.Time) && found.Invocation == own.Invocation {
 				u.placed = attempt
 				return true, nil
 			}
@@ -119,10 +125,16 @@ func (u *update) commit(ctx context.Context, c *change) error {
 	if err != nil {
 		return err
 	}
+	if size := dataBytes(writes); size > backend.MaxCommitBytes {
+		return fmt.Errorf("%w: the commit would have %d bytes and the limit is %d", ErrTooLarge, size, backend.MaxCommitBytes)
+	}
+	if c.head.version == backend.Absent {
+		clear(u.uploaded) // They went with the head that held them.
+	}
 	pieces := slices.DeleteFunc(c.pieces, func(w backend.Write) bool {
 		return u.uploaded[uploadedPiece{c.head.Incarnation, w.Key}]
 	})
-	if dataBytes(writes)+dataBytes(pieces) > backend.MaxCommitBytes {
+	if fitting(pieces, writes) < len(pieces) {
 		if writes[0].If, err = u.upload(ctx, c, pieces); err != nil {
 			return err
 		}
@@ -140,30 +152,48 @@ func (u *update) commit(ctx context.Context, c *change) error {
 }
 
 // upload writes pieces ahead of a commit that cannot hold them, and returns the
-// head's version. They too depend on the head, so that none outlives a delete.
+// head's version. Each batch changes the head, so that a delete which has already
+// listed the session's records must list them again, and no piece outlives it.
 func (u *update) upload(ctx context.Context, c *change, pieces []backend.Write) (backend.Version, error) {
-	version := c.head.version
-	if version == backend.Absent {
-		reserved := newChange(u.snap, c.now)
-		reserved.head, reserved.userChecked = head{Incarnation: c.head.Incarnation, Phase: creating, Updated: c.now}, true
-		if err := u.commit(ctx, reserved); err != nil {
-			return 0, err
-		}
-		version = reserved.head.version
-	}
 	if u.uploaded == nil {
 		u.uploaded = map[uploadedPiece]bool{}
 	}
-	guard := backend.Write{Op: backend.Check, Key: c.key.headRecord(), If: version}
-	for batch := range slices.Chunk(pieces, backend.MaxCommitBytes/backend.MaxRecordBytes) {
-		if _, err := u.store.db.Commit(ctx, append([]backend.Write{guard}, batch...)...); err != nil {
+	staged := newChange(u.snap, c.now)
+	if staged.head.version == backend.Absent {
+		staged.head, staged.userChecked = head{Incarnation: c.head.Incarnation, Phase: creating, Updated: c.now}, true
+		u.reserved = c.head.Incarnation
+	}
+	for len(pieces) > 0 {
+		staged.head.Uploads++
+		writes, err := staged.writes()
+		if err != nil {
+			return 0, err
+		}
+		batch := pieces[:fitting(pieces, writes)]
+		versions, err := u.store.db.Commit(ctx, append(writes, batch...)...)
+		if err != nil {
 			return 0, err
 		}
 		for _, w := range batch {
 			u.uploaded[uploadedPiece{c.head.Incarnation, w.Key}] = true
 		}
+		staged.head.version, pieces = versions[0], pieces[len(batch):]
 	}
-	return version, nil
+	return staged.head.version, nil
+}
+
+// nameBytes allows for the longest name that a piece can have in a request.
+const nameBytes = 3 << 10
+
+// fitting returns how many of the pieces can share a commit with the writes.
+func fitting(pieces, writes []backend.Write) int {
+	room := backend.MaxCommitBytes - dataBytes(writes)
+	for i, piece := range pieces {
+		if room -= nameBytes + len(piece.Data); room < 0 {
+			return i
+		}
+	}
+	return len(pieces)
 }
 
 func dataBytes(writes []backend.Write) int {
