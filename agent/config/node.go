@@ -79,6 +79,9 @@ func parse(file string, data []byte) (node, error) {
 		if errors.As(err, &located) && located.GetToken() != nil {
 			top.line, err = located.GetToken().Position.Line, errors.New(located.GetMessage())
 		}
+		if before, _, found := strings.Cut(source, "\u00a0"); found {
+			err = fmt.Errorf("%w; line %d has a no-break space, which YAML does not take for a space", err, strings.Count(before, "\n")+1)
+		}
 		return top, top.failf("not valid YAML: %w", err)
 	}
 	documents := slices.DeleteFunc(parsed.Docs, func(document *ast.DocumentNode) bool {

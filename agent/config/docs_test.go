@@ -1,0 +1,36 @@
+package config_test
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/hearth/hearth/agent/config"
+)
+
+// Each YAML block in the manual must load, and each Go block must be part of example_test.go.
+func TestTheManualsExamples(t *testing.T) {
+	read := func(name string) string {
+		data, err := os.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(data)
+	}
+	unindent := func(code string) string { return strings.Join(strings.Fields(code), " ") }
+	compiled := unindent(read("example_test.go"))
+	blocks := regexp.MustCompile("(?s)```(yaml|go)\r?\n(.*?)```").FindAllStringSubmatch(read("../../docs/agents.md"), -1)
+	if len(blocks) == 0 {
+		t.Fatal("the manual has no examples")
+	}
+	for _, block := range blocks {
+		if language, code := block[1], block[2]; language == "go" {
+			if !strings.Contains(compiled, unindent(code)) {
+				t.Errorf("example_test.go lacks:\n%s", code)
+			}
+		} else if _, err := load(config.Loader{}, code); err != nil {
+			t.Errorf("%v in:\n%s", err, code)
+		}
+	}
+}

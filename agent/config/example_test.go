@@ -1,0 +1,71 @@
+package config_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+
+	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/agent/config"
+	"github.com/hearth/hearth/agent/gemini"
+	"github.com/hearth/hearth/agent/tools"
+	"github.com/hearth/hearth/sessionstore"
+	"github.com/hearth/hearth/sessionstore/memstore"
+)
+
+// docs/agents.md quotes this example.
+func Example() {
+	ctx := context.Background()
+
+	type Item struct {
+		Name  string `json:"name" jsonschema:"What to buy."`
+		Count int    `json:"count,omitempty"`
+	}
+	addItem := agent.NewTool("add_item", "Put an item in the cart.",
+		func(_ context.Context, call *agent.Call, item Item) (string, error) {
+			return "added", call.State.Append("cart", item)
+		}, agent.Idempotent())
+
+	checkOpen := func(_ context.Context, call *agent.Call) (map[string]any, error) {
+		var closed bool
+		if _, err := call.State.Get("app:closed", &closed); err != nil || !closed {
+			return nil, err
+		}
+		return nil, errors.New("the shop is closed")
+	}
+
+	client, err := gemini.NewClient(ctx, gemini.Config{}) // reads GOOGLE_API_KEY
+	if err != nil {
+		log.Fatal(err)
+	}
+	model, err := client.Model("gemini-3.8-flash")
+	if err != nil {
+		log.Fatal(err)
+	}
+	runner := &agent.Runner{
+		Store: sessionstore.New(memstore.New(), sessionstore.Options{}),
+		Agent: &agent.LLM{
+			Name: "shopper", Model: model, Instruction: "Help {user:name?} shop. The cart: {cart?}",
+			Tools: []agent.Tool{addItem, tools.Calculator()},
+		},
+	}
+	request := agent.Request{
+		Session: sessionstore.Key{App: "shop", User: "u1", ID: "s1"}, CreateSession: true,
+		Message: agent.Text("Two lamps, please."),
+	}
+	for event, err := range runner.Run(ctx, request) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Print(event.Text())
+	}
+
+	apps, err := config.Loader{
+		Models: client.Models(), Dir: "agents",
+		Tools:               map[string]agent.Tool{"add_item": addItem},
+		BeforeToolCallbacks: map[string]agent.BeforeToolCallback{"check_open": checkOpen},
+	}.Load(os.DirFS("agents"))
+	fmt.Println(len(apps), err)
+}
