@@ -2,7 +2,6 @@ package agent
 
 import (
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -13,8 +12,8 @@ import (
 )
 
 // contentsOf tells a log to one agent's model. Whatever the log holds, the result
-// is a history that Gemini takes: it starts and ends with the user, roles take
-// turns, and each reply's calls are followed at once by their results, in order.
+// is a history that Gemini takes: it starts and ends with the user, no reply
+// follows another, and each reply's calls are followed at once by their results, in order.
 func contentsOf(events []*sessionstore.Event, agent, branch string) []*genai.Content {
 	var t transcript
 	for i, event := range events {
@@ -66,7 +65,7 @@ func (t *transcript) addOwn(event *sessionstore.Event) {
 			if !t.fill(part.FunctionResponse) {
 				late = append(late, part)
 			}
-		case part.FunctionCall != nil && event.Author == sessionstore.UserAuthor:
+		case part.FunctionCall != nil && (event.Author == sessionstore.UserAuthor || part.FunctionCall.Name == ""):
 			late = append(late, part)
 		case worthSending(part):
 			parts = append(parts, part)
@@ -126,10 +125,9 @@ func (t *transcript) add(role string, parts []*genai.Part) {
 
 // worthSending leaves out parts with no data, which Gemini refuses, and thoughts that it has not signed.
 func worthSending(part *genai.Part) bool {
-	if len(part.ThoughtSignature) > 0 || part.Text != "" && !part.Thought {
-		return true
-	}
-	return !part.Thought && !reflect.ValueOf(*part).IsZero()
+	hasData := part.Text != "" || part.FunctionCall != nil || part.InlineData != nil || part.FileData != nil ||
+		part.ExecutableCode != nil || part.CodeExecutionResult != nil || part.ToolCall != nil || part.ToolResponse != nil
+	return hasData && (!part.Thought || len(part.ThoughtSignature) > 0)
 }
 
 // retell puts what another author said and did into the user's voice.

@@ -19,9 +19,9 @@ type Invocation struct {
 	branch string
 	step   step
 	held   batch
-	// emits and runs count calls in this attempt, to match them with those of an earlier one.
-	emits int
-	runs  map[string]int
+	// points and runs count calls in this attempt, to match them with those of an earlier one.
+	points int
+	runs   map[string]int
 }
 
 // runStep runs an agent at a path, unless an earlier attempt finished it, and returns what is left to commit.
@@ -58,11 +58,16 @@ func (inv *Invocation) Emit(ctx context.Context, event *sessionstore.Event) erro
 		inv.show(event)
 		return nil
 	}
-	if inv.emits++; inv.emits <= inv.step.Emitted {
+	return inv.commitOnce(event)
+}
+
+// commitOnce is commit, unless an earlier attempt came past this point.
+func (inv *Invocation) commitOnce(event *sessionstore.Event) error {
+	if inv.points++; inv.points <= inv.step.Passed {
 		inv.State.take()
-		return nil
+		return inv.flush()
 	}
-	inv.step.Emitted++
+	inv.step.Passed = inv.points
 	return inv.commit(event)
 }
 
@@ -86,11 +91,12 @@ func (inv *Invocation) delegate(ctx context.Context, a Agent) error {
 }
 
 // settle commits what is pending, changes to State included, before another agent runs.
+// It counts as a point even with nothing pending, since another attempt may have had something.
 func (inv *Invocation) settle(ctx context.Context) error {
-	if inv.State.changed() {
-		return inv.Emit(ctx, &sessionstore.Event{})
+	if err := context.Cause(ctx); err != nil {
+		return err
 	}
-	if err := inv.flush(); err != nil {
+	if err := inv.commitOnce(nil); err != nil {
 		return err
 	}
 	return context.Cause(ctx)
@@ -149,11 +155,8 @@ func (inv *Invocation) hold(event *sessionstore.Event) error {
 	return nil
 }
 
-// flush commits the held events. Progress with no event waits for the next that has one.
+// flush commits what is held.
 func (inv *Invocation) flush() error {
-	if len(inv.held.events) == 0 {
-		return nil
-	}
 	held := inv.held
 	inv.held = batch{}
 	defer inv.State.refresh()

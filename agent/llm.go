@@ -179,6 +179,10 @@ func (a *LLM) generate(ctx context.Context, inv *Invocation, request *ModelReque
 			event.Partial = true
 			inv.show(event)
 		}
+		// The rest of the reply may have arrived already, and the model would not look at ctx again.
+		if err := context.Cause(ctx); err != nil {
+			return nil, err
+		}
 	}
 	return nil, &ModelError{Model: a.Model.Name(), Err: errors.New("it ended without a whole response")}
 }

@@ -21,8 +21,8 @@ type progress struct {
 // A step records how far one run of an agent has come.
 type step struct {
 	Stage stage `json:"stage,omitempty"`
-	// Emitted counts the calls to Emit.
-	Emitted int `json:"emitted,omitempty"`
+	// Passed counts the calls to Emit and Run.
+	Passed int `json:"passed,omitempty"`
 	// Calls is the id of the model's reply whose tool calls are being run.
 	Calls string `json:"calls,omitempty"`
 }

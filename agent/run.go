@@ -100,11 +100,17 @@ func (r *run) keepTemp(c changes) (err error) {
 }
 
 // commit stores a batch with the progress that it stands for, and then yields its events.
+// Progress with no event is not worth a write: it goes with the turn's next commit, whichever agent makes it.
 func (r *run) commit(b batch) error {
 	r.writer <- struct{}{}
 	defer func() { <-r.writer }()
 	r.mu.Lock()
 	next := r.progress.with(b.steps)
+	if len(b.events) == 0 {
+		r.progress = next
+		r.mu.Unlock()
+		return nil
+	}
 	checkpoint, err := json.Marshal(next)
 	r.mu.Unlock()
 	if err != nil {

@@ -89,12 +89,13 @@ func (s *State) Get(key string, v any) (bool, error) {
 // lookup returns the JSON under key, or nil.
 func (s *State) lookup(key string) (json.RawMessage, error) {
 	current := s.current()
+	_, touched := current.natives[key]
 	switch value := current.values[key]; {
 	case value != nil:
 		return value, nil
 	case current.natives[key] != nil:
 		return nil, fmt.Errorf("state key %q holds a %T, which is not JSON", key, current.natives[key])
-	case s.lost(key):
+	case !touched && s.lost(key):
 		return nil, fmt.Errorf("%w %q: it was set before this turn was interrupted, and temp: keys do not survive a resume",
 			ErrMissingKey, key)
 	}
@@ -131,7 +132,7 @@ func (s *State) Delete(key string) error {
 func (s *State) Add(key string, n int64) error {
 	var delta sessionstore.Delta
 	delta.Add(key, n)
-	return s.change(delta[0], nil)
+	return s.extend(delta[0])
 }
 
 // Append adds item to the list under key. A missing key counts as the empty list.
@@ -140,7 +141,15 @@ func (s *State) Append(key string, item any) error {
 	if err := delta.Append(key, item); err != nil {
 		return err
 	}
-	return s.change(delta[0], nil)
+	return s.extend(delta[0])
+}
+
+// extend makes a change that builds on the present value, so that must not be lost or opaque.
+func (s *State) extend(op sessionstore.Op) error {
+	if _, err := s.lookup(op.Key); err != nil {
+		return err
+	}
+	return s.change(op, nil)
 }
 
 func (s *State) change(op sessionstore.Op, native any) error {
@@ -197,12 +206,6 @@ func (s *State) take() changes {
 	taken := s.changes
 	s.view, s.changes = view{}, changes{}
 	return taken
-}
-
-func (s *State) changed() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return !s.changes.empty()
 }
 
 // refresh lets the next touch see what others have committed, unless changes rest on the present view.
