@@ -1,0 +1,57 @@
+package agent
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"google.golang.org/genai"
+
+	"github.com/hearth/hearth/emulator/scripted"
+	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+func oneOf[T any](dice *rand.Rand, choices ...T) T { return choices[dice.IntN(len(choices))] }
+
+// randomLog makes a log with no regard for sense, as imports and outside appends may.
+func randomLog(dice *rand.Rand) []*sessionstore.Event {
+	signature := []byte("signed")
+	events := make([]*sessionstore.Event, dice.IntN(12))
+	for i := range events {
+		events[i] = &sessionstore.Event{
+			Author: oneOf(dice, "bot", "bot", "bot", "user", "user", "other", "system"), InvocationID: oneOf(dice, "1", "2"),
+			Branch: oneOf(dice, "", "", "", "a", "b"), ErrorCode: oneOf(dice, "", "", CodeModelRejected),
+		}
+		if dice.IntN(6) == 0 {
+			continue
+		}
+		events[i].Content = &genai.Content{Role: oneOf(dice, "", genai.RoleUser, genai.RoleModel)}
+		for range dice.IntN(4) {
+			id, name := oneOf(dice, "", "x", "y"), oneOf(dice, "pay", "pay", "look", "")
+			call := &genai.Part{FunctionCall: &genai.FunctionCall{ID: id, Name: name}, ThoughtSignature: signature}
+			result := &genai.Part{FunctionResponse: &genai.FunctionResponse{ID: id, Name: name}}
+			events[i].Content.Parts = append(events[i].Content.Parts, oneOf(dice, call, call, result, result,
+				&genai.Part{Text: "hello"}, &genai.Part{Text: "hmm", Thought: true}, &genai.Part{},
+				&genai.Part{ThoughtSignature: signature}, &genai.Part{VideoMetadata: &genai.VideoMetadata{}},
+				genai.NewPartFromBytes([]byte{1}, "image/png")))
+		}
+	}
+	return events
+}
+
+func TestAnyLogGivesAHistoryThatGeminiTakes(t *testing.T) {
+	for seed := range uint64(2000) {
+		dice := rand.New(rand.NewPCG(seed, 0))
+		events := randomLog(dice)
+		before, err := jsonx.Marshal(events)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := scripted.CheckHistory(contentsOf(events, "bot", oneOf(dice, "", "a", "a.c"))); err != nil {
+			t.Fatalf("seed %d: %v\n%s", seed, err, before)
+		}
+		if after, _ := jsonx.Marshal(events); string(after) != string(before) {
+			t.Fatalf("seed %d: the log changed from\n%s\nto\n%s", seed, before, after)
+		}
+	}
+}
