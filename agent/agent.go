@@ -72,12 +72,10 @@ func validate(a Agent, seen map[string]bool) error {
 		return errors.New("an agent is nil")
 	}
 	info := a.Describe()
-	switch {
-	case !namePattern.MatchString(info.Name):
-		return fmt.Errorf("the agent name %q is not an identifier: use letters, digits and _", info.Name)
-	case info.Name == sessionstore.UserAuthor || info.Name == sessionstore.SystemAuthor:
-		return fmt.Errorf("the agent name %q is reserved", info.Name)
-	case seen[info.Name]:
+	if err := checkName(info.Name); err != nil {
+		return err
+	}
+	if seen[info.Name] {
 		return fmt.Errorf("two agents have the name %q", info.Name)
 	}
 	seen[info.Name] = true
@@ -90,6 +88,16 @@ func validate(a Agent, seen map[string]bool) error {
 		if err := validate(sub, seen); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func checkName(name string) error {
+	switch {
+	case !namePattern.MatchString(name):
+		return fmt.Errorf("the agent name %q is not an identifier: use letters, digits and _", name)
+	case name == sessionstore.UserAuthor || name == sessionstore.SystemAuthor:
+		return fmt.Errorf("the agent name %q is reserved", name)
 	}
 	return nil
 }

@@ -39,6 +39,10 @@ func (r *run) runStep(ctx context.Context, a Agent, path, branch string) (batch,
 		},
 		path: path, branch: branch, step: known, runs: map[string]int{},
 	}
+	// Validate may never have seen this agent, and one named "user" would mislead every later turn.
+	if err := checkName(inv.Agent); err != nil {
+		return batch{}, err
+	}
 	if err := a.Run(ctx, inv); err != nil {
 		return batch{}, err
 	}

@@ -79,10 +79,6 @@ func (r *Runner) run(ctx context.Context, request Request, yield func(*sessionst
 	if r.Agent == nil || r.Store == nil {
 		return errors.New("a Runner needs an Agent and a Store")
 	}
-	// An agent named "user", say, would leave a log that misleads every later turn.
-	if err := Validate(r.Agent); err != nil {
-		return err
-	}
 	temp, err := sessionstore.State{}.With(request.Delta.In(sessionstore.TempScope))
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package agent_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -125,7 +126,7 @@ func TestResultPastTheEventLimitEndsTheTurnAndNotTheSession(t *testing.T) {
 	})
 }
 
-func TestMistakeInAnAgentIsNamedAndNothingIsStored(t *testing.T) {
+func TestMistakeInAnAgentIsNamed(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		model, good := r.bot.Model, agent.NewTool("order", "", placeOrder)
 		with := func(tools ...agent.Tool) agent.Agent { return &agent.LLM{Name: "bot", Model: model, Tools: tools} }
@@ -142,11 +143,10 @@ func TestMistakeInAnAgentIsNamedAndNothingIsStored(t *testing.T) {
 			"not a struct or a map": with(agent.NewTool("count", "", scalar)),
 			"no Run function":       with(&agent.Function{ToolSpec: good.ToolSpec}),
 		} {
-			r.runner.Agent = bad
-			r.fail(ask("go"), nil, want)
+			r.wantIn(fmt.Sprint(agent.Validate(bad)), want)
 		}
-		if _, err := r.runner.Store.Get(r.Context(), session); !errors.Is(err, sessionstore.ErrNotFound) {
-			r.Errorf("Get gave %v, want ErrNotFound", err)
-		}
+		r.bot.Name = "user"
+		r.fail(ask("go"), nil, "reserved")
+		r.wantLog("user: go", "system: AGENT_ERROR")
 	})
 }
