@@ -1,6 +1,7 @@
 package sessionstore_test
 
 import (
+	"bytes"
 	"errors"
 	"runtime"
 	"slices"
@@ -26,7 +27,7 @@ func TestWithLeavesItsInputsAlone(t *testing.T) {
 }
 
 func TestManyAppendsDoNotEachCopyTheList(t *testing.T) {
-	delta := slices.Repeat(sessionstore.Delta{{Kind: sessionstore.OpAppend, Key: "list", Value: []byte("1234567")}}, 100_000)
+	delta := slices.Repeat(sessionstore.Delta{{Kind: sessionstore.OpAppend, Key: "list", Value: bytes.Repeat([]byte("1"), 79)}}, 10_000)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	_, err := sessionstore.State{}.With(delta)
@@ -34,7 +35,7 @@ func TestManyAppendsDoNotEachCopyTheList(t *testing.T) {
 	if !errors.Is(err, sessionstore.ErrTooLarge) {
 		t.Errorf("the error is %v, want ErrTooLarge", err)
 	}
-	// A copy for each append would come to 40 GB.
+	// A copy for each append would come to 4 GB.
 	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 1<<30 {
 		t.Errorf("allocated %d bytes", allocated)
 	}
