@@ -24,6 +24,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hearth/hearth/agent/gemini"
+	"github.com/hearth/hearth/emulator/scripted"
+	"github.com/hearth/hearth/sessionstore"
+
 	"github.com/hearth/hearth/emulator/proxy"
 	"github.com/hearth/hearth/sessionstore/backend"
 	"github.com/hearth/hearth/sessionstore/firestore"
@@ -46,6 +50,8 @@ type Options struct {
 	Indexes string
 	// InMemory asks for the in-memory store, without looking for an emulator.
 	InMemory bool
+	// Scripts are the rules by which the Gemini stand-in answers.
+	Scripts []*scripted.Script
 	// Logger announces a fallback. The default is slog's, or the test's log.
 	Logger *slog.Logger
 }
@@ -57,8 +63,12 @@ type Cloud struct {
 	Source Source
 	// Proxy is in front of Firestore. It is nil if Source is InMemory.
 	Proxy *proxy.Proxy
+	// Gemini is the stand-in for the model.
+	Gemini *scripted.Server
 
-	memory *memstore.Backend // only if Source is InMemory
+	modelURL string
+	models   *gemini.Client
+	memory   *memstore.Backend // only if Source is InMemory
 
 	mu      sync.Mutex
 	closers []func() error
@@ -72,7 +82,7 @@ func Start(ctx context.Context, options Options) (*Cloud, error) {
 func start(ctx context.Context, options Options, store *service) (*Cloud, error) {
 	// Google's tools take a project whose name starts with "demo-" as not real.
 	c := &Cloud{Project: cmp.Or(options.Project, "demo-"+strings.ToLower(rand.Text()[:16]))}
-	if err := c.startStore(ctx, options, store); err != nil {
+	if err := errors.Join(c.startStore(ctx, options, store), c.startModel(ctx, options.Scripts)); err != nil {
 		return nil, errors.Join(fmt.Errorf("emulator: %w", err), c.Close())
 	}
 	return c, nil
@@ -138,6 +148,11 @@ func (c *Cloud) Backend() backend.Backend {
 	return b
 }
 
+// Store returns a new Store on a new Backend.
+func (c *Cloud) Store() *sessionstore.Store {
+	return sessionstore.New(c.Backend(), sessionstore.Options{})
+}
+
 func (c *Cloud) dial() (*firestore.Backend, error) {
 	b, err := firestore.New(context.Background(), firestore.Config{Project: c.Project, EmulatorHost: c.Proxy.Addr()})
 	if err != nil {
@@ -162,7 +177,7 @@ func (c *Cloud) StoreURL() string {
 // Env returns the NAME=value pairs that put a child process on this Cloud.
 // Append them to the rest of its environment.
 func (c *Cloud) Env() []string {
-	env := []string{"HEARTH_STORE=" + c.StoreURL()}
+	env := []string{"HEARTH_STORE=" + c.StoreURL(), "GOOGLE_API_KEY=" + modelKey, "GOOGLE_GEMINI_BASE_URL=" + c.modelURL}
 	if c.Proxy != nil {
 		env = append(env, "FIRESTORE_EMULATOR_HOST="+c.Proxy.Addr())
 	}
