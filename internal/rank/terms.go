@@ -1,0 +1,75 @@
+package rank
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/clipperhouse/uax29/v2/words"
+	"github.com/kljensen/snowball/english"
+	"golang.org/x/text/cases"
+	"golang.org/x/text/runes"
+	"golang.org/x/text/transform"
+	"golang.org/x/text/unicode/norm"
+)
+
+// accents are the marks that European scripts share. Those of other scripts carry meaning, and stay.
+var accents = runes.Predicate(func(r rune) bool { return 0x300 <= r && r <= 0x36f })
+
+// fold evens out case, width and accents.
+func fold(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		return strings.ToLower(text)
+	}
+	// None of these transformers fails.
+	folded, _, _ := transform.String(transform.Chain(norm.NFKD, runes.Remove(accents), cases.Fold(), norm.NFC), text)
+	return strings.ReplaceAll(folded, "’", "'")
+}
+
+var unspaced = []*unicode.RangeTable{unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar}
+
+// wordsOf splits folded text. Scripts with no spaces between words, or with
+// endings run into them, give overlapping pairs of characters.
+func wordsOf(folded string) []string {
+	var found []string
+	var previous rune
+	for tokens := words.FromString(folded); tokens.Next(); {
+		token := tokens.Value()
+		first, _ := utf8.DecodeRuneInString(token)
+		if first < utf8.RuneSelf || !unicode.In(first, unspaced...) {
+			if previous = 0; unicode.IsLetter(first) || unicode.IsNumber(first) {
+				found = append(found, token)
+			}
+			continue
+		}
+		for _, r := range token {
+			if unicode.In(r, unicode.Han, unicode.Hangul) {
+				found = append(found, string(r))
+			}
+			if previous != 0 {
+				found = append(found, string([]rune{previous, r}))
+			}
+			previous = r
+		}
+	}
+	return found
+}
+
+// maxWordBytes keeps a pasted hash or a line of base64 out of the stemmer.
+const maxWordBytes = 64
+
+// termOf returns the form under which a word is indexed, or "" for one that says nothing.
+func termOf(word string) string {
+	if before, _, contracted := strings.Cut(word, "'"); contracted && (english.IsStopWord(before) || strings.HasSuffix(word, "n't")) {
+		return ""
+	}
+	switch {
+	case english.IsStopWord(word):
+		return ""
+	case len(word) > maxWordBytes || word[0] >= utf8.RuneSelf:
+		return word
+	case len(word) > 5:
+		word = word[:3] + strings.Replace(word[3:], "our", "or", 1) // favourite, favorite
+	}
+	return english.Stem(word, true)
+}
