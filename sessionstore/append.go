@@ -58,7 +58,7 @@ func (s *Store) Append(ctx context.Context, key Key, event *Event) (*Event, erro
 		return c.put(r.receipt, receipt{Seq: c.head.Seq})
 	})
 	if errors.Is(err, errDuplicate) {
-		events, err := s.events(ctx, u.snap, stored, stored, nil)
+		events, err := collect(s.stream(ctx, u.snap, stored, stored, nil))
 		if err != nil {
 			return nil, err
 		}

@@ -23,6 +23,7 @@ func (s *Store) Begin(ctx context.Context, request TurnRequest) (*Turn, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer a.admitted()
 	turn, err := a.run(ctx)
 	if err != nil {
 		a.place.Leave()
@@ -43,6 +44,7 @@ type admission struct {
 	// owner names this request in the queue and in the lease.
 	owner    string
 	place    *line.Place
+	twin     *line.Place
 	deadline time.Time
 	observer observer
 	queued   bool
@@ -68,24 +70,40 @@ func (s *Store) newAdmission(request TurnRequest) (a *admission, err error) {
 			return nil, err
 		}
 	}
+	// Both lines are joined at once, or two twins could each be ahead in one of them.
+	s.joining.Lock()
+	defer s.joining.Unlock()
+	if request.IdempotencyKey != "" {
+		a.twin = s.twins.Join(a.reach.receipt)
+	}
 	a.place = s.turns.Join(request.Session)
 	return a, nil
+}
+
+// admitted lets the next request with the same key go on, now that it can find this one's receipt.
+func (a *admission) admitted() {
+	if a.twin != nil {
+		a.twin.Leave()
+	}
 }
 
 var errRepeat = errors.New("the request repeats an earlier one")
 
 func (a *admission) run(ctx context.Context) (*Turn, error) {
 	// A request with a key looks before it waits, since it may repeat the very turn that is ahead of it.
-	if a.IdempotencyKey == "" {
-		if err := a.awaitPlace(ctx); err != nil {
-			return nil, err
-		}
+	wait := a.awaitPlace
+	if a.twin != nil {
+		wait = a.twin.Wait
+	}
+	if err := wait(ctx); err != nil {
+		return nil, err
 	}
 	for {
 		atFront := a.place.AtFront()
 		u, err := a.store.update(ctx, a.Session, a.reach, func(c *change) error { return a.step(c, atFront) })
 		switch {
 		case errors.Is(err, errRepeat):
+			a.admitted()
 			a.place.Leave()
 			a.leaveQueue(ctx)
 			return a.repeat(ctx, u.snap)

@@ -153,6 +153,9 @@ func (c *change) put(key backend.Key, value any) error {
 
 // writes returns everything that must commit at once. The head comes first.
 func (c *change) writes() ([]backend.Write, error) {
+	if c.user.Erasure != "" && (c.userChanged || c.userChecked) {
+		return nil, ErrErasing
+	}
 	w, err := c.head.write(c.key)
 	if err != nil {
 		return nil, err

@@ -28,6 +28,15 @@ type entry struct {
 	seq int64
 }
 
+func (e *entry) blobBytes() (size int) {
+	for _, b := range []*blob{e.BodyBlob, e.MirrorBlob} {
+		if b != nil {
+			size += b.Size
+		}
+	}
+	return size
+}
+
 // eventFields is an Event that encodes by its field tags, which are the stored format.
 type eventFields Event
 

@@ -29,6 +29,8 @@ var (
 	ErrKeyReused = errors.New("the idempotency key was used for a different request")
 	// ErrReplayed is how Begin says that the request repeats a turn that has nothing left to run.
 	ErrReplayed = errors.New("the turn has already run")
+	// ErrErasing means that the user is being erased, and that is not done yet.
+	ErrErasing = errors.New("the user is being erased")
 	// ErrUnavailable means that the database stayed out of reach. A write that
 	// fails this way may have been applied, so repeat it with the same key or event id.
 	ErrUnavailable = backend.ErrUnavailable

@@ -31,18 +31,11 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 	}
 	start, watch := snap.head, observer{}
 	for snap.head.visible() && snap.head.Incarnation == start.Incarnation {
-		for after < snap.head.Seq {
-			to := min(snap.head.Seq, after+scanEvents)
-			events, err := s.events(ctx, snap, after+1, to, nil)
-			if err != nil {
+		for event, err := range s.stream(ctx, snap, min(after, snap.head.Seq)+1, snap.head.Seq, nil) {
+			if err != nil || event.Seq > start.Seq && event.opensTurn() || !yield(event) {
 				return err
 			}
-			for _, event := range events {
-				if event.Seq > start.Seq && event.opensTurn() || !yield(event) {
-					return nil
-				}
-			}
-			after = to
+			after = event.Seq
 		}
 		if snap.head.Turn.Invocation != start.Turn.Invocation || !watch.live(snap.head.Turn.Lease, s.now()) {
 			return nil

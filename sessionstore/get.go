@@ -2,6 +2,7 @@ package sessionstore
 
 import (
 	"context"
+	"iter"
 	"time"
 )
 
@@ -25,8 +26,20 @@ func Since(t time.Time) Filter { return func(s *selection) { s.since = instant(t
 
 // Get returns a session as it stood at one instant.
 func (s *Store) Get(ctx context.Context, key Key, filters ...Filter) (*Session, error) {
-	if err := key.Validate(); err != nil {
+	session, events, err := s.Read(ctx, key, filters...)
+	if err != nil {
 		return nil, err
+	}
+	if session.Events, err = collect(events); err != nil {
+		return nil, err
+	}
+	return session, nil
+}
+
+// Read is Get for a log that may be too large to hold: the events are read as they are iterated.
+func (s *Store) Read(ctx context.Context, key Key, filters ...Filter) (*Session, iter.Seq2[*Event, error], error) {
+	if err := key.Validate(); err != nil {
+		return nil, nil, err
 	}
 	var want selection
 	for _, filter := range filters {
@@ -34,27 +47,47 @@ func (s *Store) Get(ctx context.Context, key Key, filters ...Filter) (*Session, 
 	}
 	r := reach{pages: 2, exactApp: true}
 	if want.after < 0 || want.recent != nil && *want.recent < 0 {
-		return nil, invalid("recent and after cannot be negative")
+		return nil, nil, invalid("recent and after cannot be negative")
 	} else if want.recent != nil && *want.recent == 0 {
 		r.pages = 0
 	}
 	snap, err := s.load(ctx, key, r)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if !snap.head.visible() {
-		return nil, notFound(key)
+		return nil, nil, notFound(key)
 	}
+	keep := func(e *entry) bool { return !e.Time.Before(want.since) }
 	from := min(want.after, snap.head.Seq) + 1
 	if want.recent != nil && want.since.IsZero() {
 		from = max(from, snap.head.Seq-int64(*want.recent)+1)
+	} else if want.recent != nil {
+		if from, err = s.startOfRecent(ctx, snap, from, *want.recent, keep); err != nil {
+			return nil, nil, err
+		}
 	}
-	events, err := s.events(ctx, snap, from, snap.head.Seq, func(e *entry) bool { return !e.Time.Before(want.since) })
-	if err != nil {
-		return nil, err
+	return snap.session(nil), s.stream(ctx, snap, from, snap.head.Seq, keep), nil
+}
+
+// startOfRecent returns the seq, from oldest on, at which the last n entries that keep accepts begin.
+func (s *Store) startOfRecent(ctx context.Context, snap *snapshot, oldest int64, n int, keep func(*entry) bool) (int64, error) {
+	start := snap.head.Seq + 1
+	for step := int64(n); n > 0 && start > oldest; step = max(int64(n), scanEvents) {
+		from := max(oldest, start-step)
+		var kept []int64
+		for e, err := range s.entries(ctx, snap, from, start-1) {
+			if err != nil {
+				return 0, err
+			}
+			if keep(e) {
+				kept = append(kept, e.seq)
+			}
+		}
+		if len(kept) >= n {
+			return kept[len(kept)-n], nil
+		}
+		n, start = n-len(kept), from
 	}
-	if want.recent != nil {
-		events = events[max(len(events)-*want.recent, 0):]
-	}
-	return snap.session(events), nil
+	return start, nil
 }

@@ -21,6 +21,9 @@ type head struct {
 	Updated     time.Time `json:"updated"`
 	// Seq is that of the last event.
 	Seq int64 `json:"seq"`
+	// Saved is the last seq that has reached memory, and Finished the last that is wanted there at once.
+	Saved    int64 `json:"saved,omitempty"`
+	Finished int64 `json:"finished,omitempty"`
 	// Turn is the latest turn, running or not.
 	Turn turnRecord `json:"turn,omitzero"`
 	// Cancelled is the last invocation that was, so that its holder learns why even after the next has begun.
@@ -84,6 +87,7 @@ func (s *Store) loadHead(ctx context.Context, key Key) (head, error) {
 // write returns the write that replaces the version that h was read at.
 func (h head) write(key Key) (backend.Write, error) {
 	w, err := put(key.headRecord(), h.version, h)
+	w.Due = h.dueClass().mark(w.Key, h.Updated)
 	if h.Phase == "" {
 		w.Rank = fmt.Sprintf("%016x.%s", math.MaxInt64-h.Updated.UnixMicro(), record.Escape(key.ID))
 	}

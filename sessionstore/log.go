@@ -70,18 +70,46 @@ func (s *Store) explainGap(ctx context.Context, snap *snapshot, missing backend.
 	return record.Damaged(missing, errors.New("it is missing"))
 }
 
-// events reads the events that keep accepts, from one seq to another. A nil keep accepts all.
-func (s *Store) events(ctx context.Context, snap *snapshot, from, to int64, keep func(*entry) bool) ([]*Event, error) {
-	var kept []*entry
-	for e, err := range s.entries(ctx, snap, from, to) {
+// stream yields the events that keep accepts, from one seq to another, holding only a few at a time. A nil keep accepts all.
+func (s *Store) stream(ctx context.Context, snap *snapshot, from, to int64, keep func(*entry) bool) iter.Seq2[*Event, error] {
+	return func(yield func(*Event, error) bool) {
+		var batch []*entry
+		blobBytes := 0
+		for e, err := range s.entries(ctx, snap, from, to) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if keep == nil || keep(e) {
+				batch, blobBytes = append(batch, e), blobBytes+e.blobBytes()
+			}
+			if e.seq < to && len(batch) < scanEvents && blobBytes < blobReadBytes {
+				continue
+			}
+			events, err := s.resolve(ctx, snap, batch)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, event := range events {
+				if !yield(event, nil) {
+					return
+				}
+			}
+			batch, blobBytes = nil, 0
+		}
+	}
+}
+
+func collect(stream iter.Seq2[*Event, error]) ([]*Event, error) {
+	events := []*Event{}
+	for event, err := range stream {
 		if err != nil {
 			return nil, err
 		}
-		if keep == nil || keep(e) {
-			kept = append(kept, e)
-		}
+		events = append(events, event)
 	}
-	return s.resolve(ctx, snap, kept)
+	return events, nil
 }
 
 // resolve turns entries into events, reading the blobs that they point to.

@@ -13,6 +13,8 @@ import (
 // userRecord holds a user's user: keys.
 type userRecord struct {
 	State State `json:"state,omitempty"`
+	// Erasure names the erase that is under way, if one is.
+	Erasure string `json:"erasure,omitempty"`
 
 	version backend.Version
 }

@@ -42,6 +42,9 @@ type Store struct {
 
 	// turns orders this process's turns on each session.
 	turns line.Lines[Key]
+	// twins holds back a request while another with its idempotency key is being admitted.
+	twins   line.Lines[backend.Key]
+	joining sync.Mutex
 	// rivals makes this process's losers of a race retry one at a time.
 	rivals line.Lines[backend.Key]
 	// running maps a Key to the *Turn that holds it in this process.

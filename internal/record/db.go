@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"time"
 
+	"github.com/hearth/hearth/internal/observe"
 	"github.com/hearth/hearth/internal/retry"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -27,7 +29,7 @@ type DB struct {
 // Load reads, trying again while the backend is unavailable.
 func (db DB) Load(ctx context.Context, query backend.Query) (backend.Result, error) {
 	for attempts := NewAttempts(); ; {
-		result, err := call(ctx, func(ctx context.Context) (backend.Result, error) { return db.Backend.Load(ctx, query) })
+		result, err := call(ctx, "load", func(ctx context.Context) (backend.Result, error) { return db.Backend.Load(ctx, query) })
 		if err == nil {
 			return result, nil
 		}
@@ -57,10 +59,11 @@ func (db DB) Scan(ctx context.Context, scan backend.Scan) ([]backend.Record, err
 
 // Commit makes one attempt, since only the caller can tell whether an earlier one was applied.
 func (db DB) Commit(ctx context.Context, writes ...backend.Write) ([]backend.Version, error) {
-	return call(ctx, func(ctx context.Context) ([]backend.Version, error) { return db.Backend.Commit(ctx, writes) })
+	return call(ctx, "commit", func(ctx context.Context) ([]backend.Version, error) { return db.Backend.Commit(ctx, writes) })
 }
 
-func call[T any](ctx context.Context, do func(context.Context) (T, error)) (T, error) {
+func call[T any](ctx context.Context, name string, do func(context.Context) (T, error)) (T, error) {
+	ctx, work := observe.Store.Start(ctx, name)
 	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	result, err := do(limited)
@@ -70,6 +73,12 @@ func call[T any](ctx context.Context, do func(context.Context) (T, error)) (T, e
 		err = context.Cause(ctx)
 	case limited.Err() != nil:
 		err = fmt.Errorf("%w: no answer in %v", backend.ErrUnavailable, callTimeout)
+	}
+	if errors.Is(err, backend.ErrConflict) {
+		observe.Conflict(ctx)
+		work.End("conflict")
+	} else {
+		work.End(observe.Outcome(err))
 	}
 	return result, err
 }
@@ -109,4 +118,47 @@ func (a *Attempts) Again(ctx context.Context, err error) error {
 		a.firstOutage = time.Time{}
 	}
 	return a.pacer.Pause(ctx)
+}
+
+// Update commits what decide makes of the query's result, and starts again after
+// a conflict or a lost reply. decide must therefore recognise work that is
+// already done, and return no writes for it.
+func (db DB) Update(ctx context.Context, query backend.Query, decide func(backend.Result) ([]backend.Write, error)) error {
+	for attempts := NewAttempts(); ; {
+		result, err := db.Load(ctx, query)
+		if err != nil {
+			return err
+		}
+		writes, err := decide(result)
+		if err != nil || len(writes) == 0 {
+			return err
+		}
+		if _, err = db.Commit(ctx, writes...); err == nil {
+			return nil
+		} else if err := attempts.Again(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+// All yields every record of a scan, reading scan.Limit at a time. It is not one snapshot.
+func (db DB) All(ctx context.Context, scan backend.Scan) iter.Seq2[backend.Record, error] {
+	return func(yield func(backend.Record, error) bool) {
+		for {
+			records, err := db.Scan(ctx, scan)
+			if err != nil {
+				yield(backend.Record{}, err)
+				return
+			}
+			for _, r := range records {
+				if !yield(r, nil) {
+					return
+				}
+				scan.From = After([]string{backend.ByID: r.Key.ID, backend.ByRank: r.Rank, backend.ByDue: r.Due}[scan.Order])
+			}
+			if len(records) < scan.Limit {
+				return
+			}
+		}
+	}
 }

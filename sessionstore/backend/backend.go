@@ -145,4 +145,22 @@ type Write struct {
 	// Counter names follow the rules of a Key.ID, and are at most 64 bytes.
 	Add   map[string]int64
 	Reset []string
+	// Vector, in a Put, places the record in a VectorIndex. Other backends ignore it.
+	Vector []float32
+}
+
+// A VectorIndex is a Backend that can search by Write.Vector. It is an optional extra.
+type VectorIndex interface {
+	// Nearest returns up to limit records of a partition, the closest first.
+	// It may take in records whose vectors have another length.
+	Nearest(ctx context.Context, partition Partition, vector []float32, limit int) ([]Neighbor, error)
+}
+
+// MaxDimensions is the longest vector that Firestore indexes.
+const MaxDimensions = 2048
+
+// A Neighbor is a record, and the cosine of its vector and the one searched for.
+type Neighbor struct {
+	Key    Key
+	Cosine float64
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/hearth/hearth/internal/googleapi"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -22,10 +23,10 @@ func (b *Backend) explain(ctx context.Context, err error) error {
 	if !fromServer && !errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("firestore: %w", err)
 	}
-	switch s.Code() {
-	case codes.Aborted, codes.Canceled, codes.DeadlineExceeded, codes.Internal,
-		codes.ResourceExhausted, codes.Unavailable, codes.Unknown:
+	if googleapi.Passing(s.Code()) {
 		return fmt.Errorf("firestore: %w: %w", backend.ErrUnavailable, err)
+	}
+	switch s.Code() {
 	case codes.NotFound:
 		return fmt.Errorf("firestore: database %s was not found: %w", b.database, err)
 	case codes.PermissionDenied:

@@ -13,10 +13,7 @@ package firestore
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"math"
-	"net"
 	"os"
 	"regexp"
 	"strings"
@@ -24,10 +21,9 @@ import (
 
 	api "cloud.google.com/go/firestore/apiv1"
 	"google.golang.org/api/option"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/hearth/hearth/internal/googleapi"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -92,13 +88,11 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 		"google-cloud-resource-prefix", b.database,
 		"x-goog-request-params", "project_id=" + config.Project + "&database_id=" + database,
 	}
-	var options []option.ClientOption
+	options, err := googleapi.EmulatorOptions(config.EmulatorHost)
+	if err != nil {
+		return nil, fmt.Errorf("firestore: %w", err)
+	}
 	if config.EmulatorHost != "" {
-		conn, err := dialEmulator(config.EmulatorHost)
-		if err != nil {
-			return nil, fmt.Errorf("firestore: emulator host %q: %w", config.EmulatorHost, err)
-		}
-		options = append(options, option.WithGRPCConn(conn))
 		// The emulator takes this token as an administrator's.
 		b.headers = append(b.headers, "authorization", "Bearer owner")
 	}
@@ -110,16 +104,6 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	*client.CallOptions = api.CallOptions{}
 	b.client = client
 	return b, nil
-}
-
-func dialEmulator(host string) (*grpc.ClientConn, error) {
-	if _, _, err := net.SplitHostPort(host); err != nil || strings.Contains(host, "/") {
-		return nil, errors.New("want host:port")
-	}
-	return grpc.NewClient("passthrough:///"+host,
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithNoProxy(),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 }
 
 // Close implements [backend.Backend].

@@ -93,6 +93,10 @@ func fieldsOf(write backend.Write) map[string]*pb.Value {
 	if write.Due != "" {
 		fields[dueField] = stringValue(write.Due)
 	}
+	if write.Vector != nil {
+		field, value := vectorValue(write.Vector)
+		fields[field] = value
+	}
 	return fields
 }
 

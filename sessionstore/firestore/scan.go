@@ -29,6 +29,11 @@ func (b *Backend) scan(ctx context.Context, scan backend.Scan, at *timestamppb.T
 	if at != nil {
 		request.ConsistencySelector = &pb.RunQueryRequest_ReadTime{ReadTime: at}
 	}
+	return b.query(ctx, request, recordOf)
+}
+
+// query runs a request, and has read make a record of each document.
+func (b *Backend) query(ctx context.Context, request *pb.RunQueryRequest, read func(backend.Key, *pb.Document) backend.Record) (reading, error) {
 	stream, err := b.client.RunQuery(ctx, request)
 	if err != nil {
 		return reading{}, err
@@ -48,7 +53,7 @@ func (b *Backend) scan(ctx context.Context, scan backend.Scan, at *timestamppb.T
 			if err != nil {
 				return reading{}, err
 			}
-			seen.records = append(seen.records, recordOf(key, document))
+			seen.records = append(seen.records, read(key, document))
 		}
 	}
 }

@@ -1,0 +1,61 @@
+// Package googleapi holds what the clients of Google's services share.
+package googleapi
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net"
+	"net/http"
+	"strings"
+
+	"google.golang.org/api/option"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+)
+
+// EmulatorOptions has a client dial host in plaintext, and look for no credentials. An empty host gives no options.
+func EmulatorOptions(host string) ([]option.ClientOption, error) {
+	if host == "" {
+		return nil, nil
+	}
+	if _, _, err := net.SplitHostPort(host); err != nil || strings.Contains(host, "/") {
+		return nil, fmt.Errorf("emulator host %q: want host:port", host)
+	}
+	conn, err := grpc.NewClient("passthrough:///"+host,
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithNoProxy(),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
+	if err != nil {
+		return nil, fmt.Errorf("emulator host %q: %w", host, err)
+	}
+	return []option.ClientOption{option.WithGRPCConn(conn)}, nil
+}
+
+// Passing reports whether a failure with this code may pass by itself.
+func Passing(code codes.Code) bool {
+	switch code {
+	case codes.Aborted, codes.Canceled, codes.DeadlineExceeded, codes.Internal, codes.ResourceExhausted, codes.Unavailable, codes.Unknown:
+		return true
+	}
+	return false
+}
+
+var httpStatuses = map[codes.Code]int{
+	codes.InvalidArgument: http.StatusBadRequest, codes.Unauthenticated: http.StatusUnauthorized, codes.PermissionDenied: http.StatusForbidden,
+	codes.NotFound: http.StatusNotFound, codes.ResourceExhausted: http.StatusTooManyRequests, codes.Unavailable: http.StatusServiceUnavailable,
+}
+
+// StatusOf returns the HTTP status that Google's REST routes give for a code.
+func StatusOf(code codes.Code) int { return cmp.Or(httpStatuses[code], http.StatusInternalServerError) }
+
+// CodeOf reverses StatusOf.
+func CodeOf(httpStatus int) codes.Code {
+	for code, known := range httpStatuses {
+		if known == httpStatus {
+			return code
+		}
+	}
+	return codes.Unknown
+}

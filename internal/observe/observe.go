@@ -1,0 +1,107 @@
+// Package observe records Hearth's spans and metrics, through OpenTelemetry's
+// global providers. Until a program sets those, it costs next to nothing.
+//
+// Nothing here takes conversation text, state or the text of an error.
+package observe
+
+import (
+	"context"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+)
+
+const scope = "github.com/hearth/hearth"
+
+var (
+	tracer = otel.Tracer(scope)
+	meter  = otel.Meter(scope)
+
+	// The global meter refuses only a malformed name, and then returns an instrument that does nothing.
+	tokens, _    = meter.Int64Counter("hearth.model.tokens", metric.WithUnit("{token}"))
+	conflicts, _ = meter.Int64Counter("hearth.store.conflicts", metric.WithUnit("{commit}"))
+	memoryLag    = seconds("hearth.memory.lag", 1, 5, 15, 60, 300, 900, 1800, 2700, 3600, 4*3600, 24*3600)
+)
+
+func seconds(name string, bounds ...float64) metric.Float64Histogram {
+	histogram, _ := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithExplicitBucketBoundaries(bounds...))
+	return histogram
+}
+
+// A Kind is a kind of work that has a span and a latency metric.
+type Kind struct {
+	name     string
+	span     trace.SpanKind
+	duration metric.Float64Histogram
+}
+
+func newKind(name string, span trace.SpanKind) Kind {
+	return Kind{name, span, seconds("hearth."+name+".duration", .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300)}
+}
+
+// The kinds of work.
+var (
+	Request = newKind("request", trace.SpanKindServer)
+	Turn    = newKind("turn", trace.SpanKindInternal)
+	Model   = newKind("model", trace.SpanKindClient)
+	Tool    = newKind("tool", trace.SpanKindInternal)
+	Store   = newKind("store", trace.SpanKindClient)
+	Memory  = newKind("memory", trace.SpanKindClient)
+)
+
+// Work is one piece of work under way.
+type Work struct {
+	ctx   context.Context
+	kind  Kind
+	name  string
+	span  trace.Span
+	start time.Time
+}
+
+// Start begins a span. name labels the metric too, so it must come from a small set that no user controls.
+func (k Kind) Start(ctx context.Context, name string) (context.Context, Work) {
+	ctx, span := tracer.Start(ctx, k.name+" "+name, trace.WithSpanKind(k.span))
+	return ctx, Work{ctx, k, name, span, time.Now()}
+}
+
+// Note adds a fact to the span alone.
+func (w Work) Note(key, value string) { w.span.SetAttributes(attribute.String(key, value)) }
+
+// End ends the work. outcome is "ok", or one of a few words for how it failed.
+func (w Work) End(outcome string) {
+	if w.Note("outcome", outcome); outcome != OK {
+		w.span.SetStatus(codes.Error, outcome)
+	}
+	w.span.End()
+	w.kind.duration.Record(w.ctx, time.Since(w.start).Seconds(),
+		metric.WithAttributes(attribute.String("name", w.name), attribute.String("outcome", outcome)))
+}
+
+// OK is the outcome of work that succeeded.
+const OK = "ok"
+
+// Outcome is OK or "error".
+func Outcome(err error) string {
+	if err != nil {
+		return "error"
+	}
+	return OK
+}
+
+// Tokens counts what a model call took in and gave out.
+func (w Work) Tokens(input, output int32) {
+	for direction, n := range map[string]int32{"input": input, "output": output} {
+		w.span.SetAttributes(attribute.Int("gen_ai.usage."+direction+"_tokens", int(n)))
+		tokens.Add(w.ctx, int64(n), metric.WithAttributes(attribute.String("name", w.name), attribute.String("direction", direction)))
+	}
+}
+
+// Conflict counts a commit that lost a race.
+func Conflict(ctx context.Context) { conflicts.Add(ctx, 1) }
+
+// MemoryLag records how long a message took to reach memory.
+func MemoryLag(ctx context.Context, lag time.Duration) { memoryLag.Record(ctx, lag.Seconds()) }
