@@ -25,10 +25,9 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/agent/gemini"
+	"github.com/hearth/hearth/emulator/proxy"
 	"github.com/hearth/hearth/emulator/scripted"
 	"github.com/hearth/hearth/sessionstore"
-
-	"github.com/hearth/hearth/emulator/proxy"
 	"github.com/hearth/hearth/sessionstore/backend"
 	"github.com/hearth/hearth/sessionstore/firestore"
 	"github.com/hearth/hearth/sessionstore/memstore"
@@ -37,8 +36,8 @@ import (
 
 const requireVariable = "HEARTH_REQUIRE_EMULATORS"
 
-// ErrNoEmulator means that HEARTH_REQUIRE_EMULATORS is on and an emulator is missing.
-var ErrNoEmulator = errors.New(requireVariable + " is on, but an emulator is missing")
+// ErrNoEmulator means that an emulator is missing, and that there is no fallback or HEARTH_REQUIRE_EMULATORS forbids it.
+var ErrNoEmulator = errors.New("an emulator is missing")
 
 // Options adjust a Cloud. The zero value is ready to use.
 type Options struct {
@@ -70,8 +69,11 @@ type Cloud struct {
 	models   *gemini.Client
 	memory   *memstore.Backend // only if Source is InMemory
 
-	mu      sync.Mutex
-	closers []func() error
+	options Options
+
+	mu                sync.Mutex
+	closers           []func() error
+	pubsubAddr, topic string
 }
 
 // Start returns a Cloud, which the caller must close. ctx bounds only the start.
@@ -81,7 +83,7 @@ func Start(ctx context.Context, options Options) (*Cloud, error) {
 
 func start(ctx context.Context, options Options, store *service) (*Cloud, error) {
 	// Google's tools take a project whose name starts with "demo-" as not real.
-	c := &Cloud{Project: cmp.Or(options.Project, "demo-"+strings.ToLower(rand.Text()[:16]))}
+	c := &Cloud{Project: cmp.Or(options.Project, "demo-"+strings.ToLower(rand.Text()[:16])), options: options}
 	if err := errors.Join(c.startStore(ctx, options, store), c.startModel(ctx, options.Scripts)); err != nil {
 		return nil, errors.Join(fmt.Errorf("emulator: %w", err), c.Close())
 	}
@@ -128,7 +130,7 @@ func locate(ctx context.Context, options Options, s *service) (location, error) 
 		return found, err
 	}
 	if required {
-		return location{}, fmt.Errorf("%w: %s: %w", ErrNoEmulator, s.name, found.missing)
+		return location{}, fmt.Errorf("%s is on, but %w: %s: %w", requireVariable, ErrNoEmulator, s.name, found.missing)
 	}
 	cmp.Or(options.Logger, slog.Default()).WarnContext(ctx,
 		"Google's "+s.name+" emulator was not found; using an in-memory fallback", "tried", found.missing.Error())
@@ -180,6 +182,11 @@ func (c *Cloud) Env() []string {
 	env := []string{"HEARTH_STORE=" + c.StoreURL(), "GOOGLE_API_KEY=" + modelKey, "GOOGLE_GEMINI_BASE_URL=" + c.modelURL}
 	if c.Proxy != nil {
 		env = append(env, "FIRESTORE_EMULATOR_HOST="+c.Proxy.Addr())
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.topic != "" {
+		env = append(env, "PUBSUB_EMULATOR_HOST="+c.pubsubAddr, "HEARTH_TOPIC="+c.topic)
 	}
 	return env
 }

@@ -55,6 +55,13 @@ var firestoreService = &service{
 	routes:   []route{{FromSDK, firestoreJar.start}, {FromContainer, startFirestoreContainer}},
 }
 
+// pubsubService has no container route, because a container cannot push to this machine's loopback.
+var pubsubService = &service{
+	name:     "Pub/Sub",
+	variable: "PUBSUB_EMULATOR_HOST",
+	routes:   []route{{FromSDK, pubsubJar.start}},
+}
+
 // find returns the first emulator to be had. It fails if the variable names one
 // that is not there, since whoever set it wants no other.
 func (s *service) find(ctx context.Context) (location, error) {

@@ -34,6 +34,13 @@ var firestoreJar = jar{
 	ready: "is now running",
 }
 
+var pubsubJar = jar{
+	component: "pubsub-emulator",
+	pattern:   "pubsub-emulator/lib/cloud-pubsub-emulator-*-all.jar",
+	args:      func(path, port string) []string { return []string{"-jar", path, "--host=127.0.0.1", "--port=" + port} },
+	ready:     "Server started",
+}
+
 // These favour a quick start, and leave no file behind when the JVM is killed.
 var jvmFlags = []string{"-Duser.language=en", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"}
 

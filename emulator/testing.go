@@ -40,3 +40,13 @@ func (c *Cloud) NeedFirestore(t testing.TB) {
 		t.Skip("this test needs Google's Firestore emulator")
 	}
 }
+
+// NeedPubSub skips the test unless Google's Pub/Sub emulator can be had.
+func (c *Cloud) NeedPubSub(t testing.TB) {
+	t.Helper()
+	if found, err := c.findPubSub(t.Context()); err != nil {
+		t.Fatal(err)
+	} else if found.source == InMemory {
+		t.Skip("this test needs Google's Pub/Sub emulator")
+	}
+}

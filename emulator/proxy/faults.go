@@ -28,7 +28,8 @@ const (
 type Fault struct {
 	// Method limits the fault to one method, such as "Commit" or "RunQuery".
 	Method string
-	// Delay holds a call before it is forwarded or refused.
+	// Delay holds a call before it is forwarded or refused. Removing the fault
+	// releases the calls that it holds.
 	Delay time.Duration
 	// Fail, if set, fails the call with Code, which defaults to Unavailable.
 	Fail Failure
@@ -50,16 +51,17 @@ func (p *Proxy) Inject(fault Fault) (remove func()) {
 	if fault.Method != "" && describe(fault.Method) == nil {
 		panic(fmt.Sprintf("proxy: Firestore has no method %q", fault.Method))
 	}
-	added := &activeFault{Fault: fault, random: rand.New(rand.NewPCG(fault.Seed, 0))}
+	added := &activeFault{Fault: fault, random: rand.New(rand.NewPCG(fault.Seed, 0)), removed: make(chan struct{})}
 	f := &p.faults
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.active = append(f.active, added)
-	return func() {
+	return sync.OnceFunc(func() {
+		close(added.removed)
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		f.active = slices.DeleteFunc(f.active, func(a *activeFault) bool { return a == added })
-	}
+	})
 }
 
 type faults struct {
@@ -70,6 +72,7 @@ type faults struct {
 type activeFault struct {
 	Fault
 	random     *rand.Rand
+	removed    chan struct{}
 	seen, hits int
 }
 
@@ -87,9 +90,9 @@ func (f *activeFault) hit(method string) bool {
 
 // An effect is what the faults do to one call.
 type effect struct {
-	delay time.Duration
-	fail  Failure
-	code  codes.Code
+	delays []*activeFault
+	fail   Failure
+	code   codes.Code
 }
 
 func (f *faults) draw(method string) effect {
@@ -100,7 +103,9 @@ func (f *faults) draw(method string) effect {
 		if !fault.hit(method) {
 			continue
 		}
-		e.delay += fault.Delay
+		if fault.Delay > 0 {
+			e.delays = append(e.delays, fault)
+		}
 		if e.fail == 0 {
 			e.fail, e.code = fault.Fail, cmp.Or(fault.Code, codes.Unavailable)
 		}
@@ -109,10 +114,13 @@ func (f *faults) draw(method string) effect {
 }
 
 func (e effect) before(ctx context.Context) error {
-	select {
-	case <-time.After(e.delay):
-	case <-ctx.Done():
-		return status.FromContextError(ctx.Err()).Err()
+	for _, fault := range e.delays {
+		select {
+		case <-time.After(fault.Delay):
+		case <-fault.removed:
+		case <-ctx.Done():
+			return status.FromContextError(ctx.Err()).Err()
+		}
 	}
 	if e.fail == Refuse {
 		return status.Error(e.code, "injected fault: call refused")

@@ -1,0 +1,164 @@
+// Package vertexai is a stand-in for Vertex AI's Memory Bank, RAG Engine and
+// Sessions, which have no emulator. Google's own clients reach it over gRPC, and it
+// refuses what the services are documented to refuse. Every engine and corpus exists.
+//
+// It has no model: a fact is a sentence in which the user says "I" or "my", and
+// similarity is shared words. It never consolidates, so a repeated save shows.
+package vertexai
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
+	"cloud.google.com/go/longrunning/autogen/longrunningpb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/hearth/hearth/emulator/embeddings"
+	"github.com/hearth/hearth/internal/vertexapi"
+)
+
+// A Server is the stand-in. Its methods are safe for concurrent use.
+type Server struct {
+	addr string
+	http *http.Server
+
+	// mu is held for the whole of each call.
+	mu          sync.Mutex
+	lastID      int
+	operations  map[string]*operation
+	holds       int
+	faults      []Fault
+	generations int
+	memories    []*aiplatformpb.Memory
+	files       []*ragFile
+}
+
+// A Fault makes one call fail.
+type Fault struct {
+	// Method is the call's name, such as "GenerateMemories" or "UploadRagFile".
+	Method string
+	Code   codes.Code
+	// AfterEffect lets the call take effect, and loses its reply.
+	AfterEffect bool
+	// InOperation accepts the call, and fails the operation that it begins.
+	InOperation bool
+}
+
+// Start serves on a free loopback port. The caller must close the server.
+func Start() (*Server, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{addr: listener.Addr().String(), operations: map[string]*operation{}}
+	services := grpc.NewServer(grpc.MaxRecvMsgSize(10<<20), grpc.UnaryInterceptor(
+		func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+			return s.call(path.Base(info.FullMethod), func() (any, error) { return handle(ctx, request) })
+		}))
+	longrunningpb.RegisterOperationsServer(services, &operationService{s: s})
+	aiplatformpb.RegisterMemoryBankServiceServer(services, &memoryService{s: s})
+	aiplatformpb.RegisterVertexRagDataServiceServer(services, &ragFileService{s: s})
+	aiplatformpb.RegisterVertexRagServiceServer(services, &retrievalService{s: s})
+
+	routes := http.NewServeMux()
+	routes.HandleFunc("POST /upload/v1/projects/{project}/locations/{location}/ragCorpora/{corpus}/ragFiles:upload", s.upload)
+	routes.Handle("/", services)
+	s.http = &http.Server{Handler: routes, Protocols: new(http.Protocols), ReadHeaderTimeout: 10 * time.Second}
+	s.http.Protocols.SetHTTP1(true)
+	s.http.Protocols.SetUnencryptedHTTP2(true)
+	go func() { _ = s.http.Serve(listener) }() // It ends only when it is closed.
+	return s, nil
+}
+
+// Addr is the host:port to give as an EmulatorHost.
+func (s *Server) Addr() string { return s.addr }
+
+// Env returns the NAME=value pairs that send a process's vertex:// and rag:// URLs here.
+func (s *Server) Env() []string { return []string{vertexapi.EmulatorVariable + "=" + s.addr} }
+
+// Close stops the server.
+func (s *Server) Close() error { return s.http.Close() }
+
+// Inject queues faults. Each is met once, by the next call of its method.
+func (s *Server) Inject(faults ...Fault) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.faults = append(s.faults, faults...)
+}
+
+func (s *Server) call(method string, handle func() (any, error)) (any, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at := slices.IndexFunc(s.faults, func(f Fault) bool { return f.Method == method })
+	if at < 0 {
+		return handle()
+	}
+	fault := s.faults[at]
+	s.faults = slices.Delete(s.faults, at, at+1)
+	failure := status.Error(fault.Code, "injected fault")
+	if fault.AfterEffect || fault.InOperation {
+		response, err := handle()
+		if begun, ok := response.(*longrunningpb.Operation); ok && err == nil && fault.InOperation {
+			s.operations[begun.GetName()].work = func() (proto.Message, error) { return nil, failure }
+			return response, nil
+		}
+	}
+	return nil, failure
+}
+
+func (s *Server) newID() string {
+	s.lastID++
+	return strconv.Itoa(7_000_000_000 + s.lastID)
+}
+
+func invalid(format string, args ...any) error {
+	return status.Errorf(codes.InvalidArgument, format, args...)
+}
+
+func notFound(name string) error { return status.Errorf(codes.NotFound, "%s does not exist", name) }
+
+var parentPattern = regexp.MustCompile(`^projects/[^/]+/locations/[^/]+/(reasoningEngines|ragCorpora)/[^/]+$`)
+
+func checkParent(name, collection string) error {
+	if match := parentPattern.FindStringSubmatch(name); match == nil || match[1] != collection {
+		return invalid("%q is not of the form projects/P/locations/L/%s/ID", name, collection)
+	}
+	return nil
+}
+
+// pageOf cuts a page from a list. No page has more than 100 items.
+func pageOf[T any](items []T, size, defaultSize int32, token string) (page []T, next string, err error) {
+	start := 0
+	if _, err := fmt.Sscanf(cmp.Or(token, "page-0"), "page-%d", &start); err != nil || start < 0 || size < 0 {
+		return nil, "", invalid("bad page size or token")
+	}
+	start = min(start, len(items))
+	end := min(start+int(min(cmp.Or(size, defaultSize), 100)), len(items))
+	if end < len(items) {
+		next = fmt.Sprint("page-", end)
+	}
+	return slices.Clone(items[start:end]), next, nil
+}
+
+// distance is the cosine distance of two texts, from 0 to 1.
+func distance(a, b string) float64 {
+	const dimensions = 768
+	cosine, other := 0.0, embeddings.Vector(b, dimensions)
+	for i, x := range embeddings.Vector(a, dimensions) {
+		cosine += float64(x * other[i])
+	}
+	return max(1-cosine, 0)
+}

@@ -1,0 +1,90 @@
+package builtin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/memorybank"
+	"github.com/hearth/hearth/sessionstore"
+	"github.com/hearth/hearth/sessionstore/backend"
+)
+
+// neighbors is how many entries a search takes by meaning. On Firestore each is a read.
+const neighbors = 40
+
+// tagOf names an embedder in record ids.
+func tagOf(embedder memorybank.Embedder) string { return record.Digest([]byte(embedder.Name()))[:8] }
+
+func vectorKey(user sessionstore.User, tag string, number int) backend.Key {
+	return keyOf(user, fmt.Sprintf("vector.%s.%012d", tag, number))
+}
+
+// numberOf reverses vectorKey, for the vectors of one embedder.
+func numberOf(key backend.Key, tag string) (number int, ok bool) {
+	digits, ok := strings.CutPrefix(key.ID, prefix+"vector."+tag+".")
+	number, err := strconv.Atoi(digits)
+	return number, ok && err == nil
+}
+
+// addVector returns the write that stores the vector of the manifest's next entry.
+func (m *manifest) addVector(user sessionstore.User, tag string, vector []float32) backend.Write {
+	if !slices.Contains(m.Embedders, tag) {
+		m.Embedders = append(m.Embedders, tag)
+	}
+	return backend.Write{Key: vectorKey(user, tag, m.Next), If: backend.Any, Data: record.EncodeVector(vector), Vector: vector}
+}
+
+func (b *Bank) embedEntries(ctx context.Context, entries []memorybank.Entry) ([][]float32, error) {
+	texts := make([]string, len(entries))
+	for i, e := range entries {
+		texts[i] = e.Author + ": " + e.Text
+	}
+	vectors, err := b.embed(ctx, texts, false)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", sessionstore.ErrUnavailable, err)
+	}
+	return vectors, nil
+}
+
+// embed returns vectors of length 1, whose dot product is their cosine.
+func (b *Bank) embed(ctx context.Context, texts []string, query bool) ([][]float32, error) {
+	vectors, err := b.embedder.Embed(ctx, texts, query)
+	if err == nil && len(vectors) != len(texts) {
+		err = fmt.Errorf("it gave %d vectors for %d texts", len(vectors), len(texts))
+	}
+	for i := 0; err == nil && i < len(vectors); i++ {
+		vectors[i], err = normalized(vectors[i])
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the embedder %s: %w", b.embedder.Name(), err)
+	}
+	return vectors, nil
+}
+
+func normalized(vector []float32) ([]float32, error) {
+	length := math.Sqrt(dot(vector, vector))
+	if len(vector) > backend.MaxDimensions {
+		return nil, fmt.Errorf("its vectors have %d dimensions, and the limit is %d", len(vector), backend.MaxDimensions)
+	} else if length == 0 || math.IsNaN(length) || math.IsInf(length, 0) {
+		return nil, errors.New("it gave a vector that is empty, zero or not finite")
+	}
+	unit := make([]float32, len(vector))
+	for i, x := range vector {
+		unit[i] = x / float32(length)
+	}
+	return unit, nil
+}
+
+func dot(a, b []float32) float64 {
+	var sum float32
+	for i := range min(len(a), len(b)) {
+		sum += a[i] * b[i]
+	}
+	return float64(sum)
+}

@@ -1,0 +1,114 @@
+package rag
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/vertexapi"
+	"github.com/hearth/hearth/memorybank"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// author stands for the several who speak in a file. Each line names its own.
+const author = "conversation"
+
+// A file's display name is hearth-OWNER-INCARNATION-SEQ-PART-TIME. The first two
+// are digests, so no choice of id makes one user's prefix match another's.
+func prefixOf(user sessionstore.User) string {
+	return "hearth-" + record.Digest(fmt.Appendf(nil, "%q %q", user.App, user.ID)) + "-"
+}
+
+func nameOf(batch memorybank.Batch) string {
+	first, last := batch.Entries[0], batch.Entries[len(batch.Entries)-1]
+	return fmt.Sprintf("%s%.16s-%d-%d-%d", prefixOf(batch.Session.Owner()), record.Digest([]byte(batch.Incarnation)), first.Seq, first.Part, max(last.Time.Unix(), 0))
+}
+
+func owns(user sessionstore.User, name string) bool { return strings.HasPrefix(name, prefixOf(user)) }
+
+func timeOf(name string) time.Time {
+	seconds, _ := strconv.ParseInt(name[strings.LastIndex(name, "-")+1:], 10, 64)
+	return time.Unix(seconds, 0).UTC()
+}
+
+// filesOf reads the whole corpus's list, since the service cannot filter it.
+func (b *Bank) filesOf(ctx context.Context, user sessionstore.User) (files []*aiplatformpb.RagFile, err error) {
+	for token, more := "", true; more; more = token != "" {
+		var page []*aiplatformpb.RagFile
+		page, token, err = vertexapi.Page[*aiplatformpb.RagFile](ctx, b.files.ListRagFiles, &aiplatformpb.ListRagFilesRequest{Parent: b.corpus}, 100, token)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, slices.DeleteFunc(page, func(f *aiplatformpb.RagFile) bool { return !owns(user, f.GetDisplayName()) })...)
+	}
+	slices.SortFunc(files, func(a, b *aiplatformpb.RagFile) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	return files, nil
+}
+
+// List implements [memorybank.Bank]. The service gives no file back whole, so a memory's text is its chunks.
+func (b *Bank) List(ctx context.Context, user sessionstore.User, page sessionstore.Page) (found []memorybank.Memory, next string, err error) {
+	if page.Token != "" && !vertexapi.IsID(page.Token) {
+		return nil, "", fmt.Errorf("%w: the page token is not one that a list of memories gave", sessionstore.ErrInvalid)
+	}
+	files, err := b.filesOf(ctx, user)
+	if err != nil {
+		return nil, "", err
+	}
+	files = slices.DeleteFunc(files, func(f *aiplatformpb.RagFile) bool { return path.Base(f.GetName()) <= page.Token })
+	if len(files) > page.Size {
+		files, next = files[:page.Size], path.Base(files[page.Size-1].GetName())
+	}
+	for _, file := range files {
+		memory := memorybank.Memory{ID: path.Base(file.GetName()), Author: author, Time: timeOf(file.GetDisplayName())}
+		whole, err := b.retrieve(ctx, user, author, &aiplatformpb.RagRetrievalConfig{TopK: maxTopK}, memory.ID)
+		if err != nil {
+			return nil, "", err
+		} else if len(whole) > 0 {
+			memory.Text = whole[0].Text
+		}
+		found = append(found, memory)
+	}
+	return found, next, nil
+}
+
+// Forget implements [memorybank.Bank]. It removes a whole file.
+func (b *Bank) Forget(ctx context.Context, user sessionstore.User, id string) error {
+	notFound := fmt.Errorf("%w: %.64q", memorybank.ErrNotFound, id)
+	if !vertexapi.IsID(id) {
+		return notFound
+	}
+	file, err := vertexapi.Call(ctx, b.files.GetRagFile, &aiplatformpb.GetRagFileRequest{Name: b.corpus + "/ragFiles/" + id})
+	if status.Code(err) == codes.NotFound || err == nil && !owns(user, file.GetDisplayName()) {
+		return notFound
+	} else if err != nil {
+		return err
+	}
+	return b.remove(ctx, file)
+}
+
+// ForgetUser implements [memorybank.Bank].
+func (b *Bank) ForgetUser(ctx context.Context, user sessionstore.User) error {
+	files, err := b.filesOf(ctx, user)
+	for i := 0; err == nil && i < len(files); i++ {
+		err = b.remove(ctx, files[i])
+	}
+	return err
+}
+
+func (b *Bank) remove(ctx context.Context, file *aiplatformpb.RagFile) error {
+	err := vertexapi.Finish(ctx, b.files.DeleteRagFile, &aiplatformpb.DeleteRagFileRequest{Name: file.GetName()}, b.files.GetOperation)
+	if status.Code(err) == codes.NotFound {
+		return nil
+	}
+	return err
+}

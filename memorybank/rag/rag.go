@@ -1,0 +1,177 @@
+// Package rag is the memory bank on a Vertex AI RAG corpus, which keeps each saved
+// stretch of conversation as a file. All users share the corpus, and results are
+// filtered here by the owner in each file's name.
+//
+// It has run only against the stand-in in emulator/vertexai, not against Google.
+package rag
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+
+	aiplatform "cloud.google.com/go/aiplatform/apiv1beta1"
+	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
+	"google.golang.org/api/option"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/hearth/hearth/internal/vertexapi"
+	"github.com/hearth/hearth/memorybank"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// maxTopK is the most chunks that one retrieval is asked for.
+const maxTopK = 100
+
+// Config says which corpus to use.
+type Config struct {
+	Project, Location, Corpus string
+	// TopK is how many chunks a search takes from the whole corpus, before those of other users are dropped. The default is 100.
+	TopK int
+	// Threshold, if not zero, drops the chunks at a greater vector distance.
+	Threshold float64
+	// EmulatorHost, if set, is the host:port of a stand-in. No credentials are then looked up.
+	EmulatorHost string
+	// ClientOptions go to Google's clients.
+	ClientOptions []option.ClientOption
+}
+
+// A Bank implements [memorybank.Bank]. A memory is a file.
+type Bank struct {
+	config    Config
+	parent    string
+	corpus    string
+	files     *aiplatform.VertexRagDataClient
+	retrieval *aiplatform.VertexRagClient
+	uploader  uploader
+}
+
+// Open returns the bank for rag://PROJECT/LOCATION/CORPUS?topK=&threshold=. If HEARTH_VERTEX_EMULATOR_HOST is set, it uses that stand-in.
+func Open(ctx context.Context, address string) (memorybank.Bank, error) {
+	config, err := parse(address)
+	if err != nil {
+		return nil, err
+	}
+	config.EmulatorHost = os.Getenv(vertexapi.EmulatorVariable)
+	b, err := New(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+func parse(address string) (Config, error) {
+	address, query, _ := strings.Cut(address, "?")
+	r, err := vertexapi.Parse(address, "rag", "CORPUS")
+	if err != nil {
+		return Config{}, err
+	}
+	config := Config{Project: r.Project, Location: r.Location, Corpus: r.ID}
+	values, err := url.ParseQuery(query)
+	if err != nil {
+		return Config{}, err
+	}
+	for name := range values {
+		switch text := values.Get(name); {
+		case name != "topK" && name != "threshold":
+			err = errors.New("the options are topK and threshold")
+		case text == "":
+		case name == "topK":
+			config.TopK, err = strconv.Atoi(text)
+		default:
+			config.Threshold, err = strconv.ParseFloat(text, 64)
+		}
+		if err != nil {
+			return Config{}, fmt.Errorf("the option %q: %w", name, err)
+		}
+	}
+	return config, nil
+}
+
+// New returns a bank. It connects on first use.
+func New(ctx context.Context, config Config) (*Bank, error) {
+	if config.TopK = cmp.Or(config.TopK, maxTopK); config.TopK < 1 || config.TopK > maxTopK {
+		return nil, fmt.Errorf("topK is %d and must be from 1 to %d", config.TopK, maxTopK)
+	}
+	if config.Threshold < 0 || math.IsNaN(config.Threshold) {
+		return nil, fmt.Errorf("threshold is %v and must be a distance, from 0 up", config.Threshold)
+	}
+	r := vertexapi.Resource{Project: config.Project, Location: config.Location, ID: config.Corpus}
+	options, err := r.Options(config.EmulatorHost, config.ClientOptions)
+	if err != nil {
+		return nil, err
+	}
+	b := &Bank{config: config, parent: r.Parent(), corpus: r.Parent() + "/ragCorpora/" + r.ID}
+	if b.uploader, err = newUploader(ctx, config, r.Host(), b.corpus); err != nil {
+		return nil, err
+	}
+	if b.files, err = aiplatform.NewVertexRagDataClient(ctx, options...); err != nil {
+		return nil, err
+	}
+	if b.retrieval, err = aiplatform.NewVertexRagClient(ctx, options...); err != nil {
+		return nil, errors.Join(err, b.files.Close())
+	}
+	return b, nil
+}
+
+// Close releases the connections.
+func (b *Bank) Close() error {
+	_ = b.retrieval.Close()
+	if err := b.files.Close(); status.Code(err) != codes.Canceled { // The two may share a connection.
+		return err
+	}
+	return nil
+}
+
+// Caveat says what the service cannot promise.
+func (b *Bank) Caveat() string {
+	return "a RAG corpus is searched as a whole, so other users' closer matches can crowd out a user's own"
+}
+
+// Search implements [memorybank.Bank].
+func (b *Bank) Search(ctx context.Context, user sessionstore.User, query string, limit int) ([]memorybank.Memory, error) {
+	if strings.TrimSpace(query) == "" {
+		return nil, nil
+	}
+	settings := &aiplatformpb.RagRetrievalConfig{TopK: int32(b.config.TopK)}
+	if b.config.Threshold > 0 {
+		settings.Filter = &aiplatformpb.RagRetrievalConfig_Filter{
+			VectorDbThreshold: &aiplatformpb.RagRetrievalConfig_Filter_VectorDistanceThreshold{VectorDistanceThreshold: b.config.Threshold},
+		}
+	}
+	found, err := b.retrieve(ctx, user, query, settings)
+	return found[:min(len(found), limit)], err
+}
+
+// retrieve returns the user's files among the matches, best first, each with the text of its matching chunks.
+func (b *Bank) retrieve(ctx context.Context, user sessionstore.User, query string, settings *aiplatformpb.RagRetrievalConfig, fileIDs ...string) ([]memorybank.Memory, error) {
+	response, err := vertexapi.Call(ctx, b.retrieval.RetrieveContexts, &aiplatformpb.RetrieveContextsRequest{
+		Parent: b.parent,
+		Query:  &aiplatformpb.RagQuery{Query: &aiplatformpb.RagQuery_Text{Text: query}, RagRetrievalConfig: settings},
+		DataSource: &aiplatformpb.RetrieveContextsRequest_VertexRagStore_{VertexRagStore: &aiplatformpb.RetrieveContextsRequest_VertexRagStore{
+			RagResources: []*aiplatformpb.RetrieveContextsRequest_VertexRagStore_RagResource{{RagCorpus: b.corpus, RagFileIds: fileIDs}},
+		}},
+	})
+	var found []memorybank.Memory
+	at := map[string]int{}
+	for _, chunk := range response.GetContexts().GetContexts() {
+		name := cmp.Or(chunk.GetSourceDisplayName(), chunk.GetSourceUri())
+		if i, seen := at[name]; seen {
+			found[i].Text += "\n…\n" + chunk.GetText()
+		} else if owns(user, name) {
+			// A score is a distance or a similarity, as the corpus was set up. Only the order is sure.
+			at[name] = len(found)
+			found = append(found, memorybank.Memory{
+				ID: chunk.GetChunk().GetFileId(), Text: chunk.GetText(), Author: author, Time: timeOf(name), Score: 1 / float64(1+len(found)),
+			})
+		}
+	}
+	return found, err
+}

@@ -1,0 +1,113 @@
+package rag
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"mime/multipart"
+	"net/http"
+	"net/textproto"
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
+	"github.com/googleapis/gax-go/v2"
+	"google.golang.org/api/option"
+	htransport "google.golang.org/api/transport/http"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/hearth/hearth/internal/googleapi"
+	"github.com/hearth/hearth/internal/vertexapi"
+	"github.com/hearth/hearth/memorybank"
+)
+
+// Save implements [memorybank.Bank]. An upload has no request id, so a later attempt looks for its file first.
+func (b *Bank) Save(ctx context.Context, batch memorybank.Batch) error {
+	if len(batch.Entries) == 0 {
+		return nil
+	}
+	name := nameOf(batch)
+	if batch.Operation != "" {
+		files, err := b.filesOf(ctx, batch.Session.Owner())
+		if err != nil || slices.ContainsFunc(files, func(f *aiplatformpb.RagFile) bool { return f.GetDisplayName() == name }) {
+			return err
+		}
+	} else if batch.Started != nil {
+		if err := batch.Started(ctx, "upload"); err != nil {
+			return err
+		}
+	}
+	var text strings.Builder
+	for _, entry := range batch.Entries {
+		fmt.Fprintf(&text, "%s: %s\n", entry.Author, strings.ToValidUTF8(entry.Text, "\uFFFD"))
+	}
+	_, err := vertexapi.CallOnce(ctx, b.uploader.upload, textFile{name, text.String()})
+	return err
+}
+
+// An uploader speaks HTTP, because the generated client has no field for a file's bytes.
+type uploader struct {
+	client *http.Client
+	url    string
+}
+
+type textFile struct{ name, text string }
+
+func newUploader(ctx context.Context, config Config, host, corpus string) (uploader, error) {
+	route := "/upload/v1/" + corpus + "/ragFiles:upload"
+	if config.EmulatorHost != "" {
+		return uploader{&http.Client{Transport: &http.Transport{}}, "http://" + config.EmulatorHost + route}, nil
+	}
+	options := append([]option.ClientOption{option.WithScopes("https://www.googleapis.com/auth/cloud-platform")}, config.ClientOptions...)
+	client, _, err := htransport.NewClient(ctx, options...)
+	return uploader{client, "https://" + host + route}, err
+}
+
+// upload reports failures with gRPC's codes, as the other calls do.
+func (u uploader) upload(ctx context.Context, file textFile, _ ...gax.CallOption) (name string, err error) {
+	body, contentType := file.form()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, u.url, body)
+	if err != nil {
+		return "", err
+	}
+	request.Header.Set("Content-Type", contentType)
+	request.Header.Set("X-Goog-Upload-Protocol", "multipart")
+	response, err := u.client.Do(request)
+	if err != nil {
+		return "", status.Error(codes.Unavailable, err.Error())
+	}
+	defer response.Body.Close()
+	var outcome struct {
+		RagFile struct{ Name string }
+		Error   struct {
+			Code    int
+			Message string
+		}
+	}
+	err = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&outcome)
+	switch {
+	case response.StatusCode != http.StatusOK:
+		return "", status.Errorf(googleapi.CodeOf(response.StatusCode), "upload: %s: %s", response.Status, outcome.Error.Message)
+	case err != nil || outcome.RagFile.Name == "":
+		// A failure to index comes with status 200, and with a gRPC code.
+		return "", status.Errorf(cmp.Or(codes.Code(outcome.Error.Code), codes.Unknown), "upload: no file was made: %s", outcome.Error.Message)
+	}
+	return outcome.RagFile.Name, nil
+}
+
+// form writes to memory, which cannot fail.
+func (f textFile) form() (body *bytes.Buffer, contentType string) {
+	body = new(bytes.Buffer)
+	form := multipart.NewWriter(body)
+	_ = form.WriteField("metadata", fmt.Sprintf(`{"rag_file":{"display_name":%q}}`, f.name))
+	part, _ := form.CreatePart(textproto.MIMEHeader{
+		"Content-Disposition": {multipart.FileContentDisposition("file", f.name+".txt")}, "Content-Type": {"text/plain; charset=utf-8"},
+	})
+	_, _ = io.WriteString(part, f.text)
+	_ = form.Close()
+	return body, form.FormDataContentType()
+}

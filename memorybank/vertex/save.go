@@ -1,0 +1,69 @@
+package vertex
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/hearth/hearth/internal/vertexapi"
+	"github.com/hearth/hearth/memorybank"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// Save implements [memorybank.Bank]. It has the service draw facts from the batch,
+// and waits for that. A later attempt waits for the same operation.
+func (b *Bank) Save(ctx context.Context, batch memorybank.Batch) error {
+	if batch.Started == nil {
+		batch.Started = func(context.Context, string) error { return nil }
+	}
+	if batch.Operation != "" {
+		// The service forgets old operations, and then nothing says whether this one worked.
+		if err := b.await(ctx, batch, batch.Operation); status.Code(err) != codes.NotFound {
+			return err
+		}
+	}
+	if len(batch.Entries) == 0 {
+		return nil
+	}
+	operation, err := vertexapi.CallOnce(ctx, b.client.GenerateMemories, b.requestOf(batch))
+	if err != nil {
+		return err
+	}
+	if err := batch.Started(ctx, operation.Name()); err != nil {
+		return err
+	}
+	return b.await(ctx, batch, operation.Name())
+}
+
+func (b *Bank) await(ctx context.Context, batch memorybank.Batch, operation string) error {
+	failure, err := vertexapi.Await(ctx, b.client.GetOperation, operation)
+	switch {
+	case failure == nil:
+		return err
+	case len(batch.Entries) == 0:
+		return nil // Only the wait was asked for.
+	case failure.Code() == codes.InvalidArgument:
+		return fmt.Errorf("%w: %w", memorybank.ErrRejected, failure.Err())
+	}
+	return errors.Join(vertexapi.Explain(failure.Err()), batch.Started(ctx, ""))
+}
+
+func (b *Bank) requestOf(batch memorybank.Batch) *aiplatformpb.GenerateMemoriesRequest {
+	source := &aiplatformpb.GenerateMemoriesRequest_DirectContentsSource{}
+	for _, entry := range batch.Entries {
+		content := &aiplatformpb.Content{Role: "model", Parts: []*aiplatformpb.Part{{Data: &aiplatformpb.Part_Text{Text: strings.ToValidUTF8(entry.Text, "\uFFFD")}}}}
+		if entry.Author == sessionstore.UserAuthor {
+			content.Role = "user"
+		}
+		source.Events = append(source.Events, &aiplatformpb.GenerateMemoriesRequest_DirectContentsSource_Event{Content: content})
+	}
+	return &aiplatformpb.GenerateMemoriesRequest{
+		Parent: b.engine, Scope: scopeOf(batch.Session.Owner()),
+		Source: &aiplatformpb.GenerateMemoriesRequest_DirectContentsSource_{DirectContentsSource: source},
+	}
+}

@@ -1,0 +1,171 @@
+// Package vertex is the memory bank on Vertex AI Memory Bank, which keeps facts
+// that a model draws from conversations.
+//
+// It has run only against the stand-in in emulator/vertexai, not against Google.
+package vertex
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path"
+	"strings"
+
+	aiplatform "cloud.google.com/go/aiplatform/apiv1beta1"
+	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/api/option"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/hearth/hearth/internal/vertexapi"
+	"github.com/hearth/hearth/memorybank"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// Config says which Agent Engine's bank to use.
+type Config struct {
+	Project, Location, Engine string
+	// EmulatorHost, if set, is the host:port of a stand-in. No credentials are then looked up.
+	EmulatorHost string
+	// ClientOptions go to Google's client.
+	ClientOptions []option.ClientOption
+}
+
+// A Bank implements [memorybank.Bank].
+type Bank struct {
+	client *aiplatform.MemoryBankClient
+	engine string
+}
+
+// Open returns the bank for vertex://PROJECT/LOCATION/ENGINE. If HEARTH_VERTEX_EMULATOR_HOST is set, it uses that stand-in.
+func Open(ctx context.Context, url string) (memorybank.Bank, error) {
+	r, err := vertexapi.Parse(url, "vertex", "ENGINE")
+	if err != nil {
+		return nil, err
+	}
+	b, err := New(ctx, Config{Project: r.Project, Location: r.Location, Engine: r.ID, EmulatorHost: os.Getenv(vertexapi.EmulatorVariable)})
+	if err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// New returns a bank. It connects on first use.
+func New(ctx context.Context, config Config) (*Bank, error) {
+	engine := vertexapi.Resource{Project: config.Project, Location: config.Location, ID: config.Engine}
+	options, err := engine.Options(config.EmulatorHost, config.ClientOptions)
+	if err != nil {
+		return nil, err
+	}
+	client, err := aiplatform.NewMemoryBankClient(ctx, options...)
+	if err != nil {
+		return nil, err
+	}
+	return &Bank{client, engine.Parent() + "/reasoningEngines/" + engine.ID}, nil
+}
+
+// Close releases the connection.
+func (b *Bank) Close() error { return b.client.Close() }
+
+// Caveat says what the service cannot promise.
+func (b *Bank) Caveat() string {
+	return "Memory Bank has no request id, so a crash just after a save has begun can repeat its extraction"
+}
+
+// scopeOf is ADK Python's scope. The service refuses "*", so an id that has one is escaped.
+func scopeOf(user sessionstore.User) map[string]string {
+	const marker = "hearth-escaped:"
+	value := func(id string) string {
+		if strings.Contains(id, "*") || strings.HasPrefix(id, marker) {
+			return marker + url.QueryEscape(id)
+		}
+		return id
+	}
+	return map[string]string{"app_name": value(user.App), "user_id": value(user.ID)}
+}
+
+// Search implements [memorybank.Bank]. The service has no threshold, so it returns the nearest facts however far they are.
+func (b *Bank) Search(ctx context.Context, user sessionstore.User, query string, limit int) ([]memorybank.Memory, error) {
+	if strings.TrimSpace(query) == "" {
+		return nil, nil
+	}
+	response, err := vertexapi.Call(ctx, b.client.RetrieveMemories, &aiplatformpb.RetrieveMemoriesRequest{
+		Parent: b.engine, Scope: scopeOf(user),
+		RetrievalParams: &aiplatformpb.RetrieveMemoriesRequest_SimilaritySearchParams_{
+			SimilaritySearchParams: &aiplatformpb.RetrieveMemoriesRequest_SimilaritySearchParams{SearchQuery: query, TopK: int32(limit)},
+		},
+	})
+	var found []memorybank.Memory
+	for _, hit := range response.GetRetrievedMemories() {
+		found = append(found, memoryOf(hit.GetMemory(), 1/(1+hit.GetDistance())))
+	}
+	return found, err
+}
+
+// List implements [memorybank.Bank].
+func (b *Bank) List(ctx context.Context, user sessionstore.User, page sessionstore.Page) ([]memorybank.Memory, string, error) {
+	response, err := vertexapi.Call(ctx, b.client.RetrieveMemories, &aiplatformpb.RetrieveMemoriesRequest{
+		Parent: b.engine, Scope: scopeOf(user),
+		RetrievalParams: &aiplatformpb.RetrieveMemoriesRequest_SimpleRetrievalParams_{
+			SimpleRetrievalParams: &aiplatformpb.RetrieveMemoriesRequest_SimpleRetrievalParams{PageSize: int32(page.Size), PageToken: page.Token},
+		},
+	})
+	if page.Token != "" && status.Code(err) == codes.InvalidArgument {
+		return nil, "", fmt.Errorf("%w: the page token: %w", sessionstore.ErrInvalid, err)
+	}
+	var found []memorybank.Memory
+	for _, hit := range response.GetRetrievedMemories() {
+		found = append(found, memoryOf(hit.GetMemory(), 0))
+	}
+	return found, response.GetNextPageToken(), err
+}
+
+func memoryOf(m *aiplatformpb.Memory, score float64) memorybank.Memory {
+	return memorybank.Memory{
+		ID: path.Base(m.GetName()), Text: m.GetFact(), Author: sessionstore.UserAuthor, Time: m.GetUpdateTime().AsTime(), Score: score,
+	}
+}
+
+// Forget implements [memorybank.Bank]. The service goes by name alone, so ownership is checked here.
+func (b *Bank) Forget(ctx context.Context, user sessionstore.User, id string) error {
+	notFound := fmt.Errorf("%w: %.64q", memorybank.ErrNotFound, id)
+	if !vertexapi.IsID(id) {
+		return notFound
+	}
+	memory, err := vertexapi.Call(ctx, b.client.GetMemory, &aiplatformpb.GetMemoryRequest{Name: b.engine + "/memories/" + id})
+	if status.Code(err) == codes.NotFound || err == nil && !maps.Equal(memory.GetScope(), scopeOf(user)) {
+		return notFound
+	} else if err != nil {
+		return err
+	}
+	return b.remove(ctx, id)
+}
+
+// ForgetUser implements [memorybank.Bank]. The client has no purge, so it deletes one by one.
+func (b *Bank) ForgetUser(ctx context.Context, user sessionstore.User) error {
+	for {
+		memories, _, err := b.List(ctx, user, sessionstore.Page{Size: memorybank.MaxLimit})
+		if err != nil || len(memories) == 0 {
+			return err
+		}
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(4)
+		for _, memory := range memories {
+			group.Go(func() error { return b.remove(ctx, memory.ID) })
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+	}
+}
+
+func (b *Bank) remove(ctx context.Context, id string) error {
+	err := vertexapi.Finish(ctx, b.client.DeleteMemory, &aiplatformpb.DeleteMemoryRequest{Name: b.engine + "/memories/" + id}, b.client.GetOperation)
+	if status.Code(err) == codes.NotFound {
+		return nil
+	}
+	return err
+}
