@@ -44,6 +44,8 @@ type Turn struct {
 	Agent string
 	// Message is what the user sent. It must not be changed.
 	Message *genai.Content
+	// EndUser is Request.EndUser. A tool's result is an event, so it should then hold no app: value.
+	EndUser bool
 	// State holds all four scopes. Changes are committed with the agent's next event.
 	State *State
 

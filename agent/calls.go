@@ -11,6 +11,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/observe"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -162,6 +163,8 @@ func runFunction(ctx context.Context, call *Call, tools toolbox) (result map[str
 			return nil, fmt.Errorf("bad arguments: %w", err)
 		}
 	}
+	ctx, work := observe.Tool.Start(ctx, function.Name)
+	defer func() { work.End(observe.Outcome(err)) }()
 	own := *call
 	own.State = call.State.layer(nil)
 	err = call.run.guard(ctx, "tool "+call.Name, func() (err error) {

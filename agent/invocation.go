@@ -35,7 +35,7 @@ func (r *run) runStep(ctx context.Context, a Agent, path, branch string) (batch,
 	inv := &Invocation{
 		Turn: Turn{
 			Session: r.request.Session, InvocationID: r.turn.InvocationID(), Agent: a.Describe().Name,
-			Message: r.turn.Events()[0].Content, State: r.newState(), run: r,
+			Message: r.turn.Events()[0].Content, EndUser: r.request.EndUser, State: r.newState(), run: r,
 		},
 		path: path, branch: branch, step: known, runs: map[string]int{},
 	}

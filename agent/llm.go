@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/internal/observe"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -167,9 +168,19 @@ func (a *LLM) generate(ctx context.Context, inv *Invocation, request *ModelReque
 			return response, nil
 		}
 	}
+	return a.callModel(ctx, inv, request)
+}
+
+func (a *LLM) callModel(ctx context.Context, inv *Invocation, request *ModelRequest) (_ *ModelResponse, err error) {
+	ctx, work := observe.Model.Start(ctx, a.Model.Name())
+	defer func() { work.End(observe.Outcome(err)) }()
+	work.Note("gen_ai.agent.name", a.Name)
 	for response, err := range a.Model.Generate(ctx, request) {
 		if err != nil {
 			return nil, err
+		}
+		if usage := response.Usage; usage != nil && !response.Partial {
+			work.Tokens(usage.PromptTokenCount, usage.CandidatesTokenCount+usage.ThoughtsTokenCount)
 		}
 		partial := response.Partial
 		if response, err = a.afterModel(ctx, inv, response); err != nil || !partial {

@@ -18,6 +18,7 @@ type run struct {
 	runner  *Runner
 	request Request
 	turn    *sessionstore.Turn
+	recall  *recall
 
 	// outbox carries events to the caller's loop, and closed says that nobody reads it any more.
 	outbox chan delivery
@@ -32,9 +33,9 @@ type run struct {
 	lostTemp map[string]bool
 }
 
-func newRun(runner *Runner, request Request, turn *sessionstore.Turn, temp sessionstore.State) *run {
+func newRun(runner *Runner, request Request, turn *sessionstore.Turn, temp sessionstore.State, recall *recall) *run {
 	return &run{
-		runner: runner, request: request, turn: turn, temp: view{values: temp},
+		runner: runner, request: request, turn: turn, recall: recall, temp: view{values: temp},
 		outbox: make(chan delivery), closed: make(chan struct{}), writer: make(chan struct{}, 1),
 	}
 }

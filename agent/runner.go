@@ -11,6 +11,8 @@ import (
 
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/internal/observe"
+	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -18,6 +20,8 @@ import (
 type Runner struct {
 	Agent Agent
 	Store *sessionstore.Store
+	// Memory is long-term memory, on the same Store. It may be nil if no agent uses it.
+	Memory *memorybank.Keeper
 	Limits
 	// Logger is told of panics in tools and callbacks. The default is slog.Default.
 	Logger *slog.Logger
@@ -49,6 +53,8 @@ type Request struct {
 	InitialState  sessionstore.State
 	// Stream asks for partial events while the model writes.
 	Stream bool
+	// EndUser says that the events go straight to the user, who must not be shown app: state.
+	EndUser bool
 	// Suspend, once closed, stops the turn before its next model call or tool, with ErrSuspended.
 	Suspend <-chan struct{}
 }
@@ -64,12 +70,14 @@ func Text(text string) *genai.Content { return genai.NewContentFromText(text, ge
 // for good, while the end of ctx leaves it for a repeat to resume.
 func (r *Runner) Run(ctx context.Context, request Request) iter.Seq2[*sessionstore.Event, error] {
 	return func(yield func(*sessionstore.Event, error) bool) {
+		ctx, work := observe.Turn.Start(ctx, request.Session.App)
 		listening := true
 		err := r.run(ctx, request, func(event *sessionstore.Event) bool {
+			work.Note("invocation", event.InvocationID)
 			listening = listening && yield(event, nil)
 			return listening
 		})
-		if err != nil && listening {
+		if work.End(observe.Outcome(err)); err != nil && listening {
 			yield(nil, err)
 		}
 	}
@@ -85,6 +93,8 @@ func (r *Runner) run(ctx context.Context, request Request, yield func(*sessionst
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
+	recall := r.newRecall(ctx, request)
+	defer recall.stop()
 	admitted := stopOnSuspend(request.Suspend, stop)
 	turn, err := r.Store.Begin(ctx, sessionstore.TurnRequest{
 		Session: request.Session, Message: request.Message, Delta: request.Delta,
@@ -103,7 +113,7 @@ func (r *Runner) run(ctx context.Context, request Request, yield func(*sessionst
 	} else if err != nil {
 		return err
 	}
-	if err := newRun(r, request, turn, temp).drive(yield); err != nil {
+	if err := newRun(r, request, turn, temp, recall).drive(yield); err != nil {
 		return &TurnError{InvocationID: turn.InvocationID(), Err: err}
 	}
 	return nil

@@ -2,49 +2,47 @@ package examples_test
 
 import (
 	"fmt"
-	"io/fs"
 	"maps"
-	"net/http/httptest"
-	"os"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/agent/config"
-	"github.com/hearth/hearth/agent/gemini"
 	"github.com/hearth/hearth/emulator"
 	"github.com/hearth/hearth/emulator/scripted"
 	"github.com/hearth/hearth/examples"
 	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/memorybank"
+	"github.com/hearth/hearth/memorybank/builtin"
 	"github.com/hearth/hearth/sessionstore"
 )
 
 // An instance shares nothing with another but the cloud.
 type instance struct {
-	t     *testing.T
-	store *sessionstore.Store
-	apps  map[string]agent.Agent
+	t      *testing.T
+	store  *sessionstore.Store
+	memory *memorybank.Keeper
+	apps   map[string]agent.Agent
 }
 
-func start(t *testing.T, cloud *emulator.Cloud, files fs.FS) instance {
+func newCloud(t *testing.T) *emulator.Cloud {
 	t.Helper()
-	scripts, err := scripted.LoadFS(files)
+	scripts, err := scripted.LoadFS(examples.FS)
 	if err != nil {
 		t.Fatal(err)
 	}
-	server := httptest.NewServer(scripted.New(scripts...))
-	t.Cleanup(server.Close)
-	client, err := gemini.NewClient(t.Context(), gemini.Config{APIKey: "test", BaseURL: server.URL})
+	return emulator.New(t, emulator.Options{Scripts: scripts})
+}
+
+func start(t *testing.T, cloud *emulator.Cloud) instance {
+	t.Helper()
+	apps, err := examples.Apps(cloud.Models())
 	if err != nil {
 		t.Fatal(err)
 	}
-	apps, err := config.Loader{Models: client.Models()}.Load(files)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return instance{t, sessionstore.New(cloud.Backend(), sessionstore.Options{}), apps}
+	store := cloud.Store()
+	return instance{t, store, &memorybank.Keeper{Store: store, Bank: builtin.New(cloud.Backend(), builtin.Options{})}, apps}
 }
 
 // say runs a turn and returns the answer. A new session starts with the state in initial.
@@ -54,7 +52,7 @@ func (in instance) say(key sessionstore.Key, initial, text string) (answer strin
 	if err := jsonx.Unmarshal([]byte(initial), &request.InitialState); err != nil {
 		in.t.Error(err)
 	}
-	runner := &agent.Runner{Agent: in.apps[key.App], Store: in.store}
+	runner := &agent.Runner{Agent: in.apps[key.App], Store: in.store, Memory: in.memory}
 	for event, err := range runner.Run(in.t.Context(), request) {
 		if err != nil {
 			in.t.Errorf("%q: %v", text, err)
@@ -76,7 +74,7 @@ func (in instance) converse(key sessionstore.Key, initial string, lines ...strin
 }
 
 func TestAssistantKeepsTwoUsersApart(t *testing.T) {
-	in := start(t, emulator.New(t), examples.FS)
+	in := start(t, newCloud(t))
 	var users sync.WaitGroup
 	for _, p := range []struct{ name, city, search, first, second string }{
 		{"Ada", "Turin", "night trains", "Hiking", "Baroque music"},
@@ -101,7 +99,7 @@ func TestAssistantKeepsTwoUsersApart(t *testing.T) {
 }
 
 func TestAssistantWithNoProfile(t *testing.T) {
-	in := start(t, emulator.New(t), examples.FS)
+	in := start(t, newCloud(t))
 	in.converse(sessionstore.Key{App: "assistant", User: "u", ID: "first"}, "{}",
 		"What do you know about me?", "I know nothing about you yet. Tell me your name, your city or what you enjoy.",
 		"What do I like?", `I do not know what you enjoy yet. Tell me, starting with "I enjoy".`,
@@ -117,16 +115,16 @@ func TestAssistantWithNoProfile(t *testing.T) {
 }
 
 func TestResearch(t *testing.T) {
-	cloud := emulator.New(t)
+	cloud := newCloud(t)
 	key := sessionstore.Key{App: "research", User: "ada", ID: "first"}
-	start(t, cloud, examples.FS).converse(key, "{}",
+	start(t, cloud).converse(key, "{}",
 		"Show my notes", "You have no notes in this session yet.",
 		"Save a note titled Tides: the range is 16 m", `I saved the note "Tides".`,
 		"What is the average of 12, 15 and 19.5?", "The average of 12, 15, 19.5 is 15.5.",
 		"Save that as a note", `I saved the note "Last answer".`,
 		"Please answer in Finnish", "I will remember that you prefer Finnish, in your other sessions too.",
 	)
-	restarted := start(t, cloud, os.DirFS("."))
+	restarted := start(t, cloud)
 	restarted.converse(key, "{}",
 		"List my notes", "Your notes:\n- Tides: the range is 16 m\n- Last answer: The average of 12, 15, 19.5 is 15.5.")
 	restarted.converse(sessionstore.Key{App: "research", User: "ada", ID: "second"}, "{}",
@@ -144,7 +142,7 @@ func TestResearch(t *testing.T) {
 }
 
 func TestEverySuggestionHasARule(t *testing.T) {
-	in := start(t, emulator.New(t), examples.FS)
+	in := start(t, newCloud(t))
 	scripts, err := scripted.LoadFS(examples.FS)
 	if err != nil {
 		t.Fatal(err)
@@ -165,4 +163,40 @@ func TestEverySuggestionHasARule(t *testing.T) {
 	if want := slices.Sorted(maps.Keys(in.apps)); !slices.Equal(apps, want) {
 		t.Errorf("there are scripts for %v, want %v", apps, want)
 	}
+}
+
+func TestTickets(t *testing.T) {
+	in := start(t, newCloud(t))
+	key := sessionstore.Key{App: "tickets", User: "u1", ID: "s1"}
+	in.converse(key, `{"preferred_airline":"Heron Air"}`,
+		"Buy it", "I could not buy it: no ticket is waiting to be bought.",
+		"My home airport is Oulu", "Noted, you fly from Oulu.",
+		"Find a flight from Oulu to Lisbon", "Heron Air, Oulu to Lisbon, EUR 180",
+		"Which ticket is on screen?", "Heron Air, Oulu to Lisbon, EUR 180")
+	var change sessionstore.Delta
+	if err := change.Set("best_ticket", "Heron Air, Oulu to Lisbon, EUR 99"); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := in.store.Append(t.Context(), key, &sessionstore.Event{Author: sessionstore.SystemAuthor, Delta: change}); err != nil {
+		t.Fatal(err)
+	}
+	in.converse(key, "{}",
+		"Buy it", "Bought: Heron Air, Oulu to Lisbon, EUR 99.",
+		"Buy it", "I could not buy it: no ticket is waiting to be bought.")
+	if _, err := in.memory.End(t.Context(), key); err != nil {
+		t.Fatal(err)
+	}
+	key.ID = "s2"
+	in.converse(key, "{}", "Find a flight to Rome", "Tern Air, Oulu to Rome, EUR 120")
+}
+
+func TestCompanion(t *testing.T) {
+	cloud := newCloud(t)
+	start(t, cloud).converse(sessionstore.Key{App: "companion", User: "u1", ID: "s1"}, `{"user_name":"Ada"}`,
+		"Hello", "Hello, Ada.",
+		"What is the rate from EUR to USD?", "At a sample rate, 1 EUR is 1.25 USD.",
+		"My favourite language is Go", "Go, good choice. I will remember that.")
+	in := start(t, cloud)
+	in.converse(sessionstore.Key{App: "companion", User: "u1", ID: "s2"}, "{}", "What is my favourite language?", "It is Go.")
+	in.converse(sessionstore.Key{App: "companion", User: "u2", ID: "s2"}, "{}", "What is my favourite language?", "You have not told me yet.")
 }

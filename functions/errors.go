@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -36,8 +37,8 @@ func badInput(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", sessionstore.ErrInvalid, fmt.Sprintf(format, args...))
 }
 
-// statusClientLeft is the customary status for a log line about a client that has gone.
-const statusClientLeft = 499
+// errClientLeft has the status that is customary in a log line about a client that has gone.
+var errClientLeft = &apiError{status: 499, code: "client_left", text: "The client has gone."}
 
 // kinds maps errors to responses. A refusal promises that nothing was written,
 // so it does not apply to a turn that had begun. Where text is set, it stands in
@@ -52,7 +53,9 @@ var kinds = []struct {
 	{sessionstore.ErrExists, true, apiError{status: http.StatusConflict, code: "session_exists"}},
 	{sessionstore.ErrKeyReused, true, apiError{status: http.StatusUnprocessableEntity, code: "idempotency_key_reused"}},
 	{sessionstore.ErrBusy, true, apiError{status: http.StatusConflict, code: "session_busy", retryAfter: time.Second}},
-	{context.Canceled, true, apiError{status: statusClientLeft, code: "client_left"}},
+	{context.Canceled, true, *errClientLeft},
+	{memorybank.ErrNotFound, true, apiError{status: http.StatusNotFound, code: "memory_not_found"}},
+	{sessionstore.ErrErasing, false, apiError{status: http.StatusConflict, code: "user_being_erased", retryAfter: 5 * time.Second}},
 	{sessionstore.ErrNotFound, false, apiError{status: http.StatusNotFound, code: "session_not_found"}},
 	{sessionstore.ErrLeaseLost, false, apiError{status: http.StatusConflict, code: "lease_lost", retryAfter: time.Second}},
 	{sessionstore.ErrCancelled, false, apiError{status: http.StatusConflict, code: "cancelled"}},
@@ -64,7 +67,7 @@ var kinds = []struct {
 	}},
 	{sessionstore.ErrUnavailable, false, apiError{
 		status: http.StatusServiceUnavailable, code: "unavailable", retryAfter: 2 * time.Second,
-		text: "The store is unavailable. Send the request again, with the same Idempotency-Key.",
+		text: "A service that this one depends on is unavailable. Send the request again, with the same Idempotency-Key.",
 	}},
 }
 

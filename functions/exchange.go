@@ -27,12 +27,15 @@ const (
 
 // An exchange is one request and its response.
 type exchange struct {
-	ctx context.Context
-	w   http.ResponseWriter
-	r   *http.Request
+	ctx    context.Context
+	w      http.ResponseWriter
+	r      *http.Request
+	caller Caller
 	// status is zero until the response has begun.
 	status    int
 	streaming bool
+	// broken says that the response stopped midway, and must not look complete.
+	broken bool
 }
 
 func (x *exchange) pathValue(name string) string {
@@ -58,6 +61,23 @@ func (x *exchange) number(name string) (n int, given bool, err error) {
 		return 0, false, badInput("%s is %.40q and must be a whole number, 0 or more", name, text)
 	}
 	return n, true, nil
+}
+
+// size reads a query parameter that says how many items to return. It is 0 if it is not given.
+func (x *exchange) size(name string) (int, error) {
+	n, given, err := x.number(name)
+	if given && n == 0 {
+		return 0, badInput("%s must be 1 or more", name)
+	}
+	return n, err
+}
+
+const nextPageHeader = "X-Next-Page-Token"
+
+func (x *exchange) announceNextPage(token string) {
+	if token != "" {
+		x.w.Header().Set(nextPageHeader, token)
+	}
 }
 
 // body returns the request's body, which is "{}" if there is none.
@@ -106,14 +126,12 @@ func decode(data []byte, v any) error {
 // reply sends v as JSON, with status 200.
 func (x *exchange) reply(v any) error { return x.send(http.StatusOK, v) }
 
+// send sets no Content-Length. A long response is then chunked, which Cloud Run
+// does not cap at 32 MiB, and the request is not over until the handler returns.
 func (x *exchange) send(status int, v any) error {
 	data, err := jsonx.Marshal(v)
 	if err != nil {
 		return err
-	}
-	x.w.Header().Set("Content-Length", strconv.Itoa(len(data)))
-	if len(data) > writeChunk {
-		x.w.Header().Del("Content-Length") // Cloud Run caps a response at 32 MiB unless it is chunked.
 	}
 	x.begin(status, "application/json")
 	_ = x.write(data) // The client has gone, and there is nobody to tell.
@@ -154,5 +172,7 @@ func (x *exchange) fail(e *apiError) {
 			x.w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(e.retryAfter.Seconds()))))
 		}
 		_ = x.send(e.status, e.body())
+	default:
+		x.broken = true
 	}
 }

@@ -10,20 +10,38 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
 
 // Config says what a Handler serves.
 type Config struct {
 	// Apps maps the name of each app to its root agent.
-	Apps   map[string]agent.Agent
-	Store  *sessionstore.Store
+	Apps  map[string]agent.Agent
+	Store *sessionstore.Store
+	// Memory is long-term memory, on the same Store. It may be nil.
+	Memory *memorybank.Keeper
 	Limits agent.Limits
 	// InitialState seeds every new session. The request's own state goes on top.
 	InitialState sessionstore.State
+
+	// Authenticate identifies callers. If it is nil anyone may act for any user, and
+	// so requests are refused whose Host or Origin is not this machine's, or listed below.
+	Authenticate Authenticator
+	// Hosts are more names that a server with no Authenticate answers to.
+	Hosts []string
+	// Origins are the pages that may call from a browser, such as https://app.example.com. With none, CORS is off.
+	Origins []string
+	// RateLimit is how many requests each end user may send to this instance in a minute. Zero means no limit.
+	RateLimit int
+	Role      Role
+
+	// Flush, if not nil, runs before the last request in flight ends, while the instance still has its CPU.
+	Flush func(context.Context)
 	// KeepAlive is how long a stream may be silent before a comment is sent. The default is 5 seconds.
 	KeepAlive time.Duration
 	// Logger is never given conversation text. The default is slog.Default.
@@ -34,9 +52,12 @@ type Config struct {
 type Handler struct {
 	config  Config
 	store   *sessionstore.Store
+	memory  *memorybank.Keeper
 	log     *slog.Logger
 	runners map[string]*agent.Runner
-	mux     *http.ServeMux
+	mux     http.Handler
+	limiter limiter
+	working atomic.Int64
 	drain   *drain
 }
 
@@ -45,22 +66,39 @@ func New(config Config) (*Handler, error) {
 	if config.Store == nil {
 		return nil, errors.New("the handler needs a Store")
 	}
+	if config.Role != "" && config.Role != RoleAPI && config.Role != RoleWorker {
+		return nil, fmt.Errorf("the role is %q; use %s or %s", config.Role, RoleAPI, RoleWorker)
+	}
 	if _, err := (sessionstore.State{}).With(config.InitialState.Delta()); err != nil {
 		return nil, fmt.Errorf("the initial state: %w", err)
 	}
 	config.KeepAlive = cmp.Or(config.KeepAlive, 5*time.Second)
 	h := &Handler{
-		config: config, store: config.Store, log: cmp.Or(config.Logger, slog.Default()),
+		config: config, store: config.Store, memory: config.Memory, log: cmp.Or(config.Logger, slog.Default()),
 		runners: map[string]*agent.Runner{}, drain: newDrain(),
 	}
 	for app, root := range config.Apps {
 		if err := cmp.Or((sessionstore.User{App: app, ID: "-"}).Validate(), agent.Validate(root)); err != nil {
 			return nil, fmt.Errorf("app %q: %w", app, err)
 		}
-		h.runners[app] = &agent.Runner{Agent: root, Store: config.Store, Limits: config.Limits, Logger: h.log}
+		h.runners[app] = &agent.Runner{Agent: root, Store: config.Store, Memory: config.Memory, Limits: config.Limits, Logger: h.log}
 	}
-	h.mux = h.newMux()
+	var err error
+	if h.limiter, err = newLimiter(config.RateLimit); err != nil {
+		return nil, err
+	}
+	if h.mux, err = withCORS(h.newMux(), config.Origins); err != nil {
+		return nil, err
+	}
 	return h, nil
+}
+
+func (h *Handler) runner(app string) (*agent.Runner, error) {
+	if runner := h.runners[app]; runner != nil {
+		return runner, nil
+	}
+	return nil, &apiError{status: http.StatusNotFound, code: "app_not_found",
+		text: fmt.Sprintf("App not found: %.256q. GET /list-apps names the apps.", app)}
 }
 
 // ServeHTTP implements http.Handler. When it returns, nothing that the request started is still running.

@@ -13,19 +13,15 @@ import (
 )
 
 func (h *Handler) listSessions(x *exchange) error {
-	size, given, err := x.number("pageSize")
+	size, err := x.size("pageSize")
 	if err != nil {
 		return err
-	} else if given && size == 0 {
-		return badInput("pageSize must be 1 or more; leave it out to list all")
 	}
 	sessions, next, err := h.store.List(x.ctx, x.user(), sessionstore.Page{Size: size, Token: x.r.URL.Query().Get("pageToken")})
 	if err != nil {
 		return err
 	}
-	if next != "" {
-		x.w.Header().Set("X-Next-Page-Token", next)
-	}
+	x.announceNextPage(next)
 	return x.reply(append([]*sessionstore.Session{}, sessions...))
 }
 
@@ -74,6 +70,12 @@ func isEnvelope(body map[string]json.RawMessage) bool {
 }
 
 func (h *Handler) create(x *exchange, body createBody) error {
+	if len(body.Events) > 0 && !x.caller.Trusted {
+		return forbidden("End users may not import events.")
+	}
+	if err := x.checkWrite(body.State.Delta()); err != nil {
+		return err
+	}
 	state := sessionstore.State{}
 	maps.Copy(state, h.config.InitialState)
 	maps.Copy(state, body.State)
@@ -83,6 +85,7 @@ func (h *Handler) create(x *exchange, body createBody) error {
 	if err != nil {
 		return err
 	}
+	session.State = x.visibleState(session.State)
 	return x.reply(session)
 }
 
@@ -102,11 +105,15 @@ func (h *Handler) getSession(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	session, err := h.store.Get(x.ctx, x.session(), filters...)
+	session, events, err := h.store.Read(x.ctx, x.session(), filters...)
 	if err != nil {
 		return err
 	}
-	return x.reply(session)
+	out := &document{x: x}
+	if err := out.session(session, events); err != nil {
+		return err
+	}
+	return out.close()
 }
 
 // stateChange is the part of a body that changes state.
@@ -115,7 +122,9 @@ type stateChange struct {
 	StateOps   sessionstore.Delta `json:"stateOps"`
 }
 
-func (c stateChange) delta() sessionstore.Delta { return slices.Concat(c.StateDelta.Delta(), c.StateOps) }
+func (c stateChange) delta() sessionstore.Delta {
+	return slices.Concat(c.StateDelta.Delta(), c.StateOps)
+}
 
 const idempotencyHeader = "Idempotency-Key"
 
@@ -128,6 +137,9 @@ func (h *Handler) patchSession(x *exchange) error {
 		return badInput("stateDelta or stateOps is required")
 	}
 	if _, err := x.filters(); err != nil {
+		return err
+	}
+	if err := x.checkWrite(body.delta()); err != nil {
 		return err
 	}
 	event := &sessionstore.Event{Author: sessionstore.UserAuthor, Delta: body.delta()}

@@ -1,11 +1,10 @@
 package functions
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
-	"net/http"
 
 	"google.golang.org/genai"
 
@@ -37,22 +36,24 @@ func (h *Handler) turn(x *exchange, canStream bool) (events, error) {
 			return nil, badInput("%s is required", field[0])
 		}
 	}
-	runner := h.runners[body.AppName]
-	if runner == nil {
-		return nil, &apiError{status: http.StatusNotFound, code: "app_not_found",
-			text: fmt.Sprintf("App not found: %.256q. GET /list-apps names the apps.", body.AppName)}
+	if err := cmp.Or(h.actAs(x, sessionstore.User{App: body.AppName, ID: body.UserID}), x.checkWrite(body.delta())); err != nil {
+		return nil, err
+	}
+	runner, err := h.runner(body.AppName)
+	if err != nil {
+		return nil, err
 	}
 	request := agent.Request{
 		Session: sessionstore.Key{App: body.AppName, User: body.UserID, ID: body.SessionID},
 		Message: body.NewMessage, Delta: body.delta(), IdempotencyKey: x.r.Header.Get(idempotencyHeader),
 		OnBusy: body.OnBusy, CreateSession: body.CreateSession, InitialState: h.config.InitialState,
-		Stream: body.Streaming && canStream, Suspend: h.drain.suspended,
+		Stream: body.Streaming && canStream, Suspend: h.drain.suspended, EndUser: !x.caller.Trusted,
 	}
 	return func(yield func(*sessionstore.Event, error) bool) {
 		ctx, release := h.drain.bind(context.WithoutCancel(x.ctx))
 		defer release()
 		var last *sessionstore.Event
-		for event, err := range runner.Run(ctx, request) {
+		for event, err := range x.visibleEvents(runner.Run(ctx, request)) {
 			if err != nil && toldByEvent(last, err) || !yield(event, err) {
 				return
 			}
@@ -95,7 +96,7 @@ func (h *Handler) follow(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	return h.stream(x, h.store.Follow(x.ctx, x.session(), int64(after)), waitForClient)
+	return h.stream(x, x.visibleEvents(h.store.Follow(x.ctx, x.session(), int64(after))), waitForClient)
 }
 
 func (h *Handler) cancel(x *exchange) error {

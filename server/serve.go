@@ -29,16 +29,16 @@ func (p Program) Serve(ctx context.Context, settings Settings) error {
 	if port := os.Getenv("PORT"); addr == "" && port != "" {
 		addr = ":" + port
 	}
-	resolved, err := listen.Resolve(addr, settings.Auth != "")
+	listener, err := listen.Open(addr, settings.Auth != "" || p.Authenticate != nil)
 	if err != nil {
 		return err
 	}
+	defer listener.Close()
 	// Clients keep the context that they are made with, and must outlive the signal.
 	service, err := p.Open(context.WithoutCancel(ctx), settings)
 	if err != nil {
 		return err
 	}
-	return listen.Serve(ctx, resolved, service, service.Close, func(url string) {
-		service.Logger.InfoContext(ctx, "listening", "url", url)
-	})
+	service.Logger.InfoContext(ctx, "listening", "addr", listener.Addr().String())
+	return listen.Serve(ctx, listener, service, service.Close)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -14,14 +15,28 @@ type Settings struct {
 	Addr   string `placeholder:"HOST:PORT" help:"Where to listen. Default: all interfaces on $$PORT if that is set, else 127.0.0.1:8080."`
 	Agents string `placeholder:"DIR" help:"Serve an app for each DIR/<app>/root_agent.yaml."`
 	Store  string `placeholder:"URL" help:"Where sessions are kept: memory: or firestore://PROJECT[/DATABASE]."`
-	Auth   string `placeholder:"MODE" help:"Who may call: none (anyone) or iam (the platform has checked the caller). Required off loopback."`
+
+	Auth         string   `placeholder:"MODE" help:"Who may call: none (anyone), iam (the platform has checked the caller) or oidc (end users, by ID token). Required off loopback."`
+	OIDCIssuer   string   `name:"oidc-issuer" placeholder:"URL" help:"Who signs the tokens. For Firebase: https://securetoken.google.com/PROJECT."`
+	OIDCAudience string   `name:"oidc-audience" placeholder:"ID" help:"Whom the tokens are for. For Firebase: PROJECT."`
+	RateLimit    int      `default:"300" help:"Requests a minute for each end user, on each instance. 0 means no limit."`
+	CORSOrigins  []string `name:"cors-origins" placeholder:"ORIGIN" help:"The pages that may call from a browser. Default: none."`
+	Hosts        []string `placeholder:"NAME" help:"With no authentication, the names to answer to besides localhost."`
+	Role         string   `placeholder:"ROLE" help:"api (all but /tasks) or worker (only /tasks). Default: both, but api under oidc."`
+
+	Memory     string        `placeholder:"URL" help:"Where memories are kept: a store's URL, vertex://PROJECT/LOCATION/ENGINE or rag://PROJECT/LOCATION/CORPUS. Default: the store's."`
+	Embedder   string        `placeholder:"NAME" help:"Add semantic ranking to Hearth's own memory bank: a Gemini embedding model, or openai/NAME."`
+	Topic      string        `placeholder:"projects/P/topics/T" help:"Where finished sessions are announced. Default: memory is saved within the request."`
+	IdleAfter  time.Duration `default:"30m" help:"How long after its last event a session is saved to memory."`
+	SessionTTL time.Duration `name:"session-ttl" default:"0" help:"How long after its last event a saved session is deleted. 0 means never."`
 
 	Lease         time.Duration `default:"15s" help:"How long a crashed turn keeps its session."`
 	TurnTimeout   time.Duration `default:"5m" help:"The longest that a turn may run."`
 	MaxModelCalls int           `default:"100" help:"The most model calls in a turn."`
 	Window        int           `default:"200" help:"The most earlier events that the model sees."`
 
-	LogLevel slog.Level `default:"info" placeholder:"LEVEL" help:"debug (which logs each request), info, warn or error."`
+	Telemetry string     `default:"off" enum:"off,otlp,google" help:"Where spans and metrics go: off, otlp (as the OTEL_* variables say) or google."`
+	LogLevel  slog.Level `default:"info" placeholder:"LEVEL" help:"debug (which logs each request), info, warn or error."`
 }
 
 // ParseSettings reads flags, and for those not given, the environment.
@@ -36,10 +51,22 @@ func ParseSettings(args []string) (Settings, error) {
 
 func (s Settings) check() error {
 	switch {
-	case s.Auth != "" && s.Auth != "none" && s.Auth != "iam":
-		return fmt.Errorf("--auth (HEARTH_AUTH) is %q; use none or iam", s.Auth)
+	case !slices.Contains([]string{"", "none", "iam", "oidc"}, s.Auth):
+		return fmt.Errorf("--auth (HEARTH_AUTH) is %q; use none, iam or oidc", s.Auth)
+	case (s.Auth == "oidc") != (s.OIDCIssuer != "") || (s.Auth == "oidc") != (s.OIDCAudience != ""):
+		return errors.New("--auth oidc, --oidc-issuer and --oidc-audience go together: give all three or none")
+	case !slices.Contains([]string{"", "api", "worker"}, s.Role):
+		return fmt.Errorf("--role (HEARTH_ROLE) is %q; use api or worker", s.Role)
+	case s.Auth == "oidc" && s.Role == "worker":
+		return errors.New("--role worker is not for end users; run it as a private service, with --auth iam")
+	case s.RateLimit < 0:
+		return errors.New("--rate-limit (HEARTH_RATE_LIMIT) cannot be negative")
 	case s.Lease < 100*time.Millisecond:
 		return errors.New("--lease (HEARTH_LEASE) must be at least 100ms")
+	case s.IdleAfter <= 0:
+		return errors.New("--idle-after (HEARTH_IDLE_AFTER) must be more than 0")
+	case s.SessionTTL < 0:
+		return errors.New("--session-ttl (HEARTH_SESSION_TTL) cannot be negative")
 	case s.TurnTimeout <= 0:
 		return errors.New("--turn-timeout (HEARTH_TURN_TIMEOUT) must be more than 0")
 	case s.MaxModelCalls <= 0:

@@ -17,6 +17,8 @@ func (l Loader) tools() catalog[agent.Tool] {
 		"save_note":         plain(tools.SaveNote),
 		"get_notes":         plain(tools.GetNotes),
 		"calculator":        plain(tools.Calculator),
+		"load_memory":       plain(agent.LoadMemory),
+		"preload_memory":    plain(agent.PreloadMemory),
 		"HttpTool":          httpTool,
 	}}
 }
@@ -24,7 +26,8 @@ func (l Loader) tools() catalog[agent.Tool] {
 func (l Loader) agentCallbacks() catalog[agent.AgentCallback] {
 	c := callbacks("AgentCallbacks", l.AgentCallbacks)
 	c.builtin = map[string]builder[agent.AgentCallback]{
-		"count_turns": countTurns,
+		"count_turns":    countTurns,
+		"save_to_memory": func(args node) (agent.AgentCallback, error) { return agent.SaveToMemory, args.decode(&struct{}{}) },
 	}
 	return c
 }

@@ -21,7 +21,8 @@ import (
 // touches nothing else can always run again.
 
 // GetSessionState returns the tool get_session_state(key?), which shows the model
-// one key or all. It never shows a temp: key, since those may hold credentials.
+// one key or all. It never shows a temp: key, since those may hold credentials,
+// nor an app: key when the result goes to an end user.
 func GetSessionState() *agent.Function {
 	type args struct {
 		Key string `json:"key,omitempty" jsonschema:"The key to read, with its user: or app: prefix if it has one. Leave it out to read every key."`
@@ -29,6 +30,9 @@ func GetSessionState() *agent.Function {
 	return agent.NewTool("get_session_state", "Read what is stored about this session, its user and the app.",
 		func(_ context.Context, call *agent.Call, in args) (map[string]any, error) {
 			state := call.State.Stored()
+			if call.EndUser {
+				state = state.In(sessionstore.SessionScope, sessionstore.UserScope)
+			}
 			if in.Key == "" {
 				return map[string]any{"state": state}, nil
 			}

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -20,32 +19,6 @@ import (
 	"github.com/hearth/hearth/internal/client"
 	"github.com/hearth/hearth/sessionstore"
 )
-
-// remote holds the flags of every command that calls a server.
-type remote struct {
-	URL   string `default:"http://127.0.0.1:8080" help:"The server."`
-	Token string `help:"A bearer token for the server."`
-	App   string `help:"The app. Default: the server's only one."`
-	User  string `default:"user" help:"The user's id."`
-}
-
-func (r remote) client() client.Client { return client.Client{URL: r.URL, Token: r.Token} }
-
-// user names the user, in the chosen app or the only one.
-func (r remote) user(ctx context.Context) (sessionstore.User, error) {
-	if r.App == "" {
-		var apps []string
-		if err := r.client().Call(ctx, http.MethodGet, "/list-apps", nil, &apps); err != nil {
-			return sessionstore.User{}, err
-		}
-		if len(apps) != 1 {
-			return sessionstore.User{}, fmt.Errorf("choose an app with --app: %s", strings.Join(apps, ", "))
-		}
-		r.App = apps[0]
-	}
-	user := sessionstore.User{App: r.App, ID: r.User}
-	return user, user.Validate()
-}
 
 type chatCommand struct {
 	remote
@@ -70,7 +43,7 @@ func (c *chatCommand) converse(ctx context.Context, in io.Reader, out io.Writer)
 		return fmt.Errorf("the server has no app named %q; it has: %s", user.App, strings.Join(apps, ", "))
 	}
 	key := sessionstore.Key{App: user.App, User: user.ID, ID: cmp.Or(c.Session, uuid.NewString())}
-	fmt.Fprintf(out, "Session %s with %s. /state shows the state, Ctrl-C stops a turn, /quit leaves.\n", key.ID, key.App)
+	fmt.Fprintf(out, "Session %s with %s. /state shows the state, /new saves this session to memory and starts another, Ctrl-C stops a turn, /quit leaves.\n", key.ID, key.App)
 	var failure error
 	for lines := bufio.NewReader(in); ; {
 		fmt.Fprint(out, "> ")
@@ -85,6 +58,11 @@ func (c *chatCommand) converse(ctx context.Context, in io.Reader, out io.Writer)
 			continue
 		case line == "/state":
 			err = c.showState(ctx, key, out)
+		case line == "/new":
+			if err = c.end(ctx, key, out); err == nil {
+				key.ID = uuid.NewString()
+				fmt.Fprintf(out, "Session %s.\n", key.ID)
+			}
 		default:
 			err = c.say(ctx, key, line, out)
 		}
@@ -113,7 +91,7 @@ func (c *chatCommand) say(ctx context.Context, key sessionstore.Key, text string
 func (c *chatCommand) showState(ctx context.Context, key sessionstore.Key, out io.Writer) error {
 	var session sessionstore.Session
 	err := c.client().Call(ctx, http.MethodGet, client.SessionPath(key)+"?recent=0", nil, &session)
-	if failure, ok := errors.AsType[*client.Error](err); ok && failure.Code == "session_not_found" {
+	if notStarted(err) {
 		fmt.Fprintln(out, "The session starts with your first message.")
 		return nil
 	} else if err != nil {
@@ -122,9 +100,18 @@ func (c *chatCommand) showState(ctx context.Context, key sessionstore.Key, out i
 	return printJSON(out, session.State)
 }
 
-func printJSON(out io.Writer, v any) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(v)
+func (c *chatCommand) end(ctx context.Context, key sessionstore.Key, out io.Writer) error {
+	var ended struct{ Memory string }
+	if err := c.client().Call(ctx, http.MethodPost, client.SessionPath(key)+"/end", nil, &ended); notStarted(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "Memory: %s.\n", printable(ended.Memory))
+	return nil
+}
+
+func notStarted(err error) bool {
+	failure, ok := errors.AsType[*client.Error](err)
+	return ok && failure.Code == "session_not_found"
 }

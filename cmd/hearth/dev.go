@@ -12,11 +12,10 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
-	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/gemini"
-	"github.com/hearth/hearth/emulator"
 	"github.com/hearth/hearth/emulator/scripted"
 	"github.com/hearth/hearth/examples"
 	"github.com/hearth/hearth/functions"
@@ -25,7 +24,6 @@ import (
 	"github.com/hearth/hearth/internal/listen"
 	"github.com/hearth/hearth/server"
 	"github.com/hearth/hearth/sessionstore"
-	"github.com/hearth/hearth/sessionstore/backend"
 )
 
 type devCommand struct {
@@ -39,6 +37,7 @@ type devCommand struct {
 type workbench struct {
 	program  server.Program
 	settings server.Settings
+	url      string
 	// banner says what is real and what is not.
 	banner  []string
 	apps    []string
@@ -48,11 +47,12 @@ type workbench struct {
 func (c *devCommand) Run() (err error) {
 	ctx, stop := listen.UntilSignal()
 	defer stop()
-	addr, err := listen.Resolve(c.Addr, c.Auth != "")
+	listener, err := listen.Open(c.Addr, c.Auth != "")
 	if err != nil {
 		return err
 	}
-	w := &workbench{program: bundle.Program(), settings: c.Settings}
+	defer listener.Close()
+	w := &workbench{program: bundle.Program(), settings: c.Settings, url: listen.URL(listener)}
 	defer func() {
 		for _, closer := range slices.Backward(w.closers) {
 			err = errors.Join(err, closer())
@@ -66,10 +66,31 @@ func (c *devCommand) Run() (err error) {
 	if err != nil {
 		return err
 	}
-	return listen.Serve(ctx, addr, service, service.Close, func(url string) {
-		fmt.Printf("Hearth is listening on %s\n  Apps:  %s\n  %s\n", url, strings.Join(w.apps, ", "), strings.Join(w.banner, "\n  "))
-		fmt.Printf("Talk to one with: hearth chat %s --url %s\n", w.apps[len(w.apps)-1], url)
+	fmt.Printf("Hearth is listening on %s\n  Apps:  %s\n  %s\n", w.url, strings.Join(w.apps, ", "), strings.Join(w.banner, "\n  "))
+	fmt.Printf("Talk to one with: hearth chat %s --url %s\n", w.apps[0], w.url)
+	var sweeper sync.WaitGroup
+	sweeper.Go(func() { sweepUntilDone(ctx, service, c.IdleAfter) })
+	return listen.Serve(ctx, listener, service, func(ctx context.Context) error {
+		stop()
+		sweeper.Wait()
+		return service.Close(ctx)
 	})
+}
+
+// sweepUntilDone does on a laptop what Cloud Scheduler does in the cloud.
+func sweepUntilDone(ctx context.Context, service *server.Service, idleAfter time.Duration) {
+	ticker := time.NewTicker(min(max(idleAfter/2, 200*time.Millisecond), 15*time.Second))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			if _, err := service.Memory.Sweep(ctx); err != nil {
+				service.Logger.ErrorContext(ctx, "the sweep failed", "error", err)
+			}
+		}
+	}
 }
 
 func (c *devCommand) prepare(ctx context.Context, w *workbench) error {
@@ -87,11 +108,7 @@ func (c *devCommand) prepare(ctx context.Context, w *workbench) error {
 	if c.Agents != "" {
 		files = os.DirFS(c.Agents)
 	} else {
-		w.program.Apps = func(models agent.Models) (server.Apps, error) {
-			loader := w.program.YAML
-			loader.Dir, loader.Models = "examples", models
-			return loader.Load(examples.FS)
-		}
+		w.program.Apps = examples.Apps
 	}
 	if err := c.Faults.check(); err != nil {
 		return err
@@ -100,45 +117,6 @@ func (c *devCommand) prepare(ctx context.Context, w *workbench) error {
 		return err
 	}
 	return c.chooseStore(ctx, w)
-}
-
-func (c *devCommand) chooseStore(ctx context.Context, w *workbench) error {
-	switch {
-	case c.Emulator && c.Store != "":
-		return errors.New("--emulator chooses the store; leave out --store (HEARTH_STORE)")
-	case c.Emulator:
-		return c.startCloud(ctx, w)
-	case c.Faults.inStore():
-		return errors.New("the --fault-store flags need --emulator")
-	case c.Store == "":
-		w.settings.Store = "memory:"
-		w.banner = append(w.banner, "Store: in memory, until this process ends")
-	default:
-		scheme, _, _ := strings.Cut(c.Store, ":")
-		w.banner = append(w.banner, "Store: "+scheme)
-	}
-	return nil
-}
-
-func (c *devCommand) startCloud(ctx context.Context, w *workbench) error {
-	fmt.Println("Starting the local cloud…")
-	cloud, err := emulator.Start(ctx, emulator.Options{Project: "demo-hearth", Logger: w.program.Logger})
-	if err != nil {
-		return err
-	}
-	w.closers = append(w.closers, cloud.Close)
-	w.settings.Store = cloud.StoreURL()
-	if cloud.Proxy == nil {
-		if c.Faults.inStore() {
-			return errors.New("the --fault-store flags need Google's Firestore emulator, which was not found")
-		}
-		w.banner = append(w.banner, "Store: in memory, because Google's Firestore emulator was not found")
-		return nil
-	}
-	c.Faults.injectInStore(cloud.Proxy)
-	w.program.Stores["firestore"] = func(context.Context, string) (backend.Backend, error) { return cloud.Backend(), nil }
-	w.banner = append(w.banner, fmt.Sprintf("Store: Google's Firestore emulator (%s), project %s, at %s", cloud.Source, cloud.Project, cloud.Proxy.Addr()))
-	return nil
 }
 
 func (c *devCommand) chooseModel(ctx context.Context, w *workbench, files fs.FS) error {

@@ -19,9 +19,12 @@ import (
 )
 
 type commands struct {
-	Dev   devCommand   `cmd:"" help:"Run agents on this machine. Needs no key and no account."`
-	Serve serveCommand `cmd:"" help:"Run the production server."`
-	Chat  chatCommand  `cmd:"" help:"Talk to an agent on a running server."`
+	Dev    devCommand    `cmd:"" help:"Run agents on this machine. Needs no key and no account."`
+	Serve  serveCommand  `cmd:"" help:"Run the production server."`
+	Chat   chatCommand   `cmd:"" help:"Talk to an agent on a running server."`
+	Memory memoryCommand `cmd:"" help:"Search, list and forget a user's memories."`
+	User   userCommand   `cmd:"" help:"Export or erase all that is held on a user."`
+	Doctor doctorCommand `cmd:"" help:"Check the settings of serve, access to each service, and the indexes."`
 
 	Version kong.VersionFlag `env:"-" help:"Print the version."`
 }

@@ -32,17 +32,17 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Text }
 
-// segment escapes dots too, so that an id of ".." stays an id.
-func segment(id string) string { return strings.ReplaceAll(url.PathEscape(id), ".", "%2E") }
+// Segment escapes an id for a path. It escapes dots too, so that an id of ".." stays an id.
+func Segment(id string) string { return strings.ReplaceAll(url.PathEscape(id), ".", "%2E") }
 
 // UserPath returns the path of a user's routes.
 func UserPath(user sessionstore.User) string {
-	return "/apps/" + segment(user.App) + "/users/" + segment(user.ID)
+	return "/apps/" + Segment(user.App) + "/users/" + Segment(user.ID)
 }
 
 // SessionPath returns the path of a session's routes.
 func SessionPath(key sessionstore.Key) string {
-	return UserPath(key.Owner()) + "/sessions/" + segment(key.ID)
+	return UserPath(key.Owner()) + "/sessions/" + Segment(key.ID)
 }
 
 // Call sends body, unless it is nil, and decodes the response into result, unless that is.

@@ -24,8 +24,8 @@ func UntilSignal() (context.Context, context.CancelFunc) {
 	return ctx, stop
 }
 
-// Resolve checks where a server is to listen. Beyond loopback, somebody must have chosen who may call.
-func Resolve(addr string, authChosen bool) (*net.TCPAddr, error) {
+// Open starts to listen. Beyond loopback, somebody must have chosen who may call.
+func Open(addr string, authChosen bool) (net.Listener, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", cmp.Or(addr, "127.0.0.1:8080"))
 	if err != nil {
 		return nil, fmt.Errorf("--addr (HEARTH_ADDR, or PORT): %w", err)
@@ -33,11 +33,24 @@ func Resolve(addr string, authChosen bool) (*net.TCPAddr, error) {
 	if !resolved.IP.IsLoopback() && !authChosen {
 		return nil, fmt.Errorf("--auth (HEARTH_AUTH) is required to listen on %q, which other machines can reach", addr)
 	}
-	return resolved, nil
+	listener, err := net.ListenTCP("tcp", resolved)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another --addr", err)
+	}
+	return listener, nil
 }
 
-// Serve listens until ctx ends, and then calls stop to wind down the handler.
-func Serve(ctx context.Context, addr *net.TCPAddr, handler http.Handler, stop func(context.Context) error, ready func(url string)) error {
+// URL returns the address at which this machine reaches the listener.
+func URL(listener net.Listener) string {
+	addr := *listener.Addr().(*net.TCPAddr)
+	if addr.IP.IsUnspecified() {
+		addr.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return "http://" + addr.String()
+}
+
+// Serve answers requests until ctx ends, and then calls stop to wind down the handler.
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler, stop func(context.Context) error) (err error) {
 	server := &http.Server{
 		Handler: handler, ReadHeaderTimeout: 10 * time.Second, Protocols: new(http.Protocols),
 		// Google's front end keeps an idle connection for 10 minutes, and must be the one to close it.
@@ -45,17 +58,11 @@ func Serve(ctx context.Context, addr *net.TCPAddr, handler http.Handler, stop fu
 	}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
-	listener, err := net.ListenTCP("tcp", addr)
-	if err != nil {
-		err = fmt.Errorf("%w; choose another --addr", err)
-	} else {
-		failed := make(chan error, 1)
-		go func() { failed <- server.Serve(listener) }()
-		ready("http://" + listener.Addr().String())
-		select {
-		case err = <-failed:
-		case <-ctx.Done():
-		}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), StopTimeout)
 	defer cancel()

@@ -12,13 +12,19 @@ import (
 	"time"
 
 	framework "github.com/GoogleCloudPlatform/functions-framework-go/functions"
+	"github.com/cloudevents/sdk-go/v2/event"
 
 	"github.com/hearth/hearth/internal/listen"
 	"github.com/hearth/hearth/server"
 )
 
-// HTTPTarget is the entry point that serves the API.
-const HTTPTarget = "Hearth"
+// The entry points.
+const (
+	// HTTPTarget serves the API, with the push and sweep routes.
+	HTTPTarget = "Hearth"
+	// EventTarget saves a session to memory, on a CloudEvent from the Pub/Sub topic.
+	EventTarget = "SaveMemory"
+)
 
 // Register makes the program's entry points known to the framework. Call it from
 // init, in the package at the root of the module. If FUNCTION_TARGET names one of
@@ -26,7 +32,8 @@ const HTTPTarget = "Hearth"
 func Register(program server.Program) {
 	service := sync.OnceValue(func() *server.Service { return start(program) })
 	framework.HTTP(HTTPTarget, func(w http.ResponseWriter, r *http.Request) { service().ServeHTTP(w, r) })
-	if os.Getenv("FUNCTION_TARGET") == HTTPTarget {
+	framework.CloudEvent(EventTarget, func(ctx context.Context, e event.Event) error { return service().SaveMemory(ctx, e.Data()) })
+	if target := os.Getenv("FUNCTION_TARGET"); target == HTTPTarget || target == EventTarget {
 		service()
 	}
 }
@@ -59,7 +66,7 @@ func open(program server.Program) (*server.Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	if settings.Auth == "" {
+	if settings.Auth == "" && program.Authenticate == nil {
 		return nil, errors.New("HEARTH_AUTH is required in a function, which other machines can reach")
 	}
 	return program.Open(context.Background(), settings)

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/hearth/hearth/emulator"
+	"github.com/hearth/hearth/emulator/vertexai"
+	"github.com/hearth/hearth/sessionstore/backend"
+)
+
+func (c *devCommand) chooseStore(ctx context.Context, w *workbench) error {
+	switch {
+	case c.Emulator && c.Store != "":
+		return errors.New("--emulator chooses the store; leave out --store (HEARTH_STORE)")
+	case c.Emulator:
+		return c.startCloud(ctx, w)
+	case c.Faults.inStore():
+		return errors.New("the --fault-store flags need --emulator")
+	case c.Store == "":
+		w.settings.Store = "memory:"
+		w.banner = append(w.banner, "Store: in memory, until this process ends")
+	default:
+		scheme, _, _ := strings.Cut(c.Store, ":")
+		w.banner = append(w.banner, "Store: "+scheme)
+	}
+	return nil
+}
+
+func (c *devCommand) startCloud(ctx context.Context, w *workbench) error {
+	fmt.Println("Starting the local cloud…")
+	cloud, err := emulator.Start(ctx, emulator.Options{Project: "demo-hearth", Logger: w.program.Logger})
+	if err != nil {
+		return err
+	}
+	w.closers = append(w.closers, cloud.Close)
+	w.settings.Store = cloud.StoreURL()
+	if err := errors.Join(c.startTopic(ctx, w, cloud), c.startMemoryBank(w, cloud)); err != nil {
+		return err
+	}
+	if cloud.Proxy == nil {
+		if c.Faults.inStore() {
+			return errors.New("the --fault-store flags need Google's Firestore emulator, which was not found")
+		}
+		w.banner = append(w.banner, "Store: in memory, because Google's Firestore emulator was not found")
+		return nil
+	}
+	c.Faults.injectInStore(cloud.Proxy)
+	w.program.Stores["firestore"] = func(context.Context, string) (backend.Backend, error) { return cloud.Backend(), nil }
+	w.banner = append(w.banner, fmt.Sprintf("Store: Google's Firestore emulator (%s), project %s, at %s", cloud.Source, cloud.Project, cloud.Proxy.Addr()))
+	return nil
+}
+
+func (c *devCommand) startTopic(ctx context.Context, w *workbench, cloud *emulator.Cloud) error {
+	if c.Topic != "" {
+		return errors.New("--emulator makes its own topic; leave out --topic (HEARTH_TOPIC)")
+	}
+	topic, err := cloud.Topic(ctx, emulator.Subscription{PushURL: w.url + "/tasks/save-memory"})
+	if errors.Is(err, emulator.ErrNoEmulator) && os.Getenv("HEARTH_REQUIRE_EMULATORS") != "1" {
+		w.banner = append(w.banner, "Saves: within the request, because Google's Pub/Sub emulator was not found")
+		return nil
+	} else if err != nil {
+		return err
+	}
+	w.settings.Topic = topic
+	w.program.Publisher = cloud.Publisher
+	w.banner = append(w.banner, "Saves: pushed by Google's Pub/Sub emulator")
+	return nil
+}
+
+func (c *devCommand) startMemoryBank(w *workbench, cloud *emulator.Cloud) error {
+	standIn, err := vertexai.Start()
+	if err != nil {
+		return err
+	}
+	w.closers = append(w.closers, standIn.Close)
+	for _, variable := range standIn.Env() {
+		name, value, _ := strings.Cut(variable, "=")
+		if err := os.Setenv(name, value); err != nil {
+			return err
+		}
+	}
+	if c.Memory == "" && c.Embedder == "" {
+		w.settings.Memory = "vertex://" + cloud.Project + "/us-central1/1"
+		w.banner = append(w.banner, "Memory: a stand-in for Vertex AI Memory Bank, which picks out facts by simple rules")
+	}
+	return nil
+}

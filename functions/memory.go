@@ -1,0 +1,105 @@
+package functions
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/hearth/hearth/memorybank"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// withMemory is for the routes that need a bank.
+func (h *Handler) withMemory(serve func(*exchange) error) func(*exchange) error {
+	return func(x *exchange) error {
+		if h.memory == nil {
+			return &apiError{status: http.StatusBadRequest, code: "no_memory", text: "This server has no long-term memory."}
+		}
+		return serve(x)
+	}
+}
+
+// endTimeout bounds a save within a request. What is left goes to the sweep.
+const endTimeout = time.Minute
+
+func (h *Handler) end(x *exchange, key sessionstore.Key) (memorybank.Status, int, error) {
+	ctx, release := h.detach(x, endTimeout)
+	defer release()
+	status, err := h.memory.End(ctx, key)
+	if status == memorybank.Deferred {
+		return status, http.StatusAccepted, err
+	}
+	return status, http.StatusOK, err
+}
+
+// detach returns a context for work that a client's leaving should not stop.
+func (h *Handler) detach(x *exchange, timeout time.Duration) (context.Context, func()) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(x.ctx), timeout)
+	ctx, release := h.drain.bind(ctx)
+	return ctx, func() {
+		release()
+		cancel()
+	}
+}
+
+func (h *Handler) endSession(x *exchange) error {
+	status, code, err := h.end(x, x.session())
+	if err != nil {
+		return err
+	}
+	return x.send(code, map[string]memorybank.Status{"memory": status})
+}
+
+// addToMemory is ADK's spelling of endSession.
+func (h *Handler) addToMemory(x *exchange) error {
+	var body struct {
+		SessionID string `json:"sessionId"`
+	}
+	if err := x.decode(&body); err != nil {
+		return err
+	} else if body.SessionID == "" {
+		return badInput("sessionId is required")
+	}
+	key := x.session()
+	key.ID = body.SessionID
+	_, code, err := h.end(x, key)
+	if err != nil {
+		return err
+	}
+	return x.send(code, nil)
+}
+
+type memoriesBody struct {
+	Memories      []memorybank.Memory `json:"memories"`
+	NextPageToken string              `json:"nextPageToken,omitempty"`
+}
+
+func (h *Handler) getMemories(x *exchange) error {
+	limit, limitErr := x.size("limit")
+	size, sizeErr := x.size("pageSize")
+	err := cmp.Or(limitErr, sizeErr)
+	if err != nil {
+		return err
+	}
+	var body memoriesBody
+	if query := x.r.URL.Query(); query.Get("query") != "" {
+		body.Memories, err = h.memory.Search(x.ctx, x.user(), query.Get("query"), limit)
+	} else {
+		page := sessionstore.Page{Size: cmp.Or(size, limit), Token: query.Get("pageToken")}
+		body.Memories, body.NextPageToken, err = h.memory.List(x.ctx, x.user(), page)
+	}
+	if err != nil {
+		return err
+	}
+	x.announceNextPage(body.NextPageToken)
+	body.Memories = append([]memorybank.Memory{}, body.Memories...)
+	return x.reply(body)
+}
+
+func (h *Handler) forgetMemory(x *exchange) error {
+	if err := h.memory.Forget(x.ctx, x.user(), x.pathValue("memory")); err != nil {
+		return err
+	}
+	return x.reply(nil)
+}

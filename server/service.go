@@ -1,0 +1,196 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/functions"
+	"github.com/hearth/hearth/internal/observe"
+	"github.com/hearth/hearth/memorybank"
+	"github.com/hearth/hearth/memorybank/builtin"
+	"github.com/hearth/hearth/server/oidc"
+	"github.com/hearth/hearth/sessionstore"
+	"github.com/hearth/hearth/sessionstore/backend"
+	"github.com/hearth/hearth/sessionstore/memstore"
+)
+
+// A Service is a Program that is ready for requests.
+type Service struct {
+	*functions.Handler
+	Store  *sessionstore.Store
+	Memory *memorybank.Keeper
+	Logger *slog.Logger
+
+	closers []io.Closer
+}
+
+// Open builds the service. It never falls back: whatever is missing is an error that names the setting.
+func (p Program) Open(ctx context.Context, settings Settings) (*Service, error) {
+	if err := settings.check(); err != nil {
+		return nil, err
+	}
+	s := &Service{Logger: p.Logger}
+	if s.Logger == nil {
+		s.Logger = observe.NewLogger(os.Stderr, settings.LogLevel, os.Getenv("GOOGLE_CLOUD_PROJECT"))
+	}
+	err := s.openStorage(ctx, p, settings)
+	if err == nil {
+		err = s.openHandler(ctx, p, settings)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.release())
+	}
+	return s, nil
+}
+
+// Close stops the service's requests, as Handler.Shutdown does, and then closes its connections.
+func (s *Service) Close(ctx context.Context) error { return errors.Join(s.Shutdown(ctx), s.release()) }
+
+func (s *Service) release() (err error) {
+	for _, closer := range slices.Backward(s.closers) {
+		err = errors.Join(err, closer.Close())
+	}
+	return err
+}
+
+// own has the service close a part, if it is of a kind that closes, and logs what the part cannot promise.
+func (s *Service) own(part any) {
+	if closer, ok := part.(io.Closer); ok {
+		s.closers = append(s.closers, closer)
+	}
+	if limited, ok := part.(interface{ Caveat() string }); ok {
+		s.Logger.Info("a backend cannot keep every promise", "caveat", limited.Caveat())
+	}
+}
+
+func (s *Service) openHandler(ctx context.Context, p Program, settings Settings) (err error) {
+	c := functions.Config{
+		Store: s.Store, Memory: s.Memory, Logger: s.Logger,
+		Limits: agent.Limits{MaxModelCalls: settings.MaxModelCalls, Timeout: settings.TurnTimeout, Window: settings.Window},
+		Role:   functions.Role(settings.Role), Hosts: settings.Hosts, Origins: settings.CORSOrigins, RateLimit: settings.RateLimit,
+	}
+	if c.Authenticate, err = p.authenticator(settings); err != nil {
+		return err
+	}
+	if settings.Auth == "oidc" {
+		c.Role = functions.RoleAPI
+	}
+	if c.Role != functions.RoleWorker {
+		if c.Apps, err = p.loadApps(ctx, settings.Agents); err != nil {
+			return err
+		}
+	}
+	if mode := cmp.Or(settings.Telemetry, "off"); mode != "off" && p.Telemetry == nil {
+		return errors.New("--telemetry (HEARTH_TELEMETRY): this program was built without Telemetry")
+	} else if mode != "off" {
+		telemetry, err := p.Telemetry(ctx, mode, s.Logger)
+		if err != nil {
+			return fmt.Errorf("--telemetry (HEARTH_TELEMETRY): %w", err)
+		}
+		s.own(telemetry)
+		c.Flush = telemetry.Flush
+	}
+	if p.Configure != nil {
+		p.Configure(&c)
+	}
+	s.Handler, err = functions.New(c)
+	return err
+}
+
+func (p Program) authenticator(settings Settings) (functions.Authenticator, error) {
+	switch {
+	case p.Authenticate != nil && (settings.Role != "worker" || settings.Auth != "iam"): // A worker is called by the platform.
+		return p.Authenticate, nil
+	case settings.Auth == "iam":
+		return functions.TrustPlatform, nil
+	case settings.Auth != "oidc":
+		return nil, nil
+	}
+	verifier, err := oidc.New(settings.OIDCIssuer, settings.OIDCAudience)
+	if err != nil {
+		return nil, fmt.Errorf("--oidc-issuer (HEARTH_OIDC_ISSUER): %w", err)
+	}
+	return verifier.Authenticate, nil
+}
+
+func (s *Service) openStorage(ctx context.Context, p Program, settings Settings) error {
+	database, err := p.Stores.Open(ctx, settings.Store)
+	if err != nil {
+		return fmt.Errorf("--store (HEARTH_STORE): %w", err)
+	}
+	s.own(database)
+	s.Store = sessionstore.New(database, sessionstore.Options{Lease: settings.Lease})
+	s.Memory = &memorybank.Keeper{Store: s.Store, IdleAfter: settings.IdleAfter, SessionTTL: settings.SessionTTL, Logger: s.Logger}
+	if s.Memory.Bank, err = s.openBank(ctx, p, settings, database); err != nil || settings.Topic == "" {
+		return err
+	}
+	if p.Publisher == nil {
+		return errors.New("--topic (HEARTH_TOPIC): this program was built without a Publisher")
+	}
+	if s.Memory.Publisher, err = p.Publisher(ctx, settings.Topic); err != nil {
+		return fmt.Errorf("--topic (HEARTH_TOPIC): %w", err)
+	}
+	s.own(s.Memory.Publisher)
+	return nil
+}
+
+func (s *Service) openBank(ctx context.Context, p Program, settings Settings, database backend.Backend) (bank memorybank.Bank, err error) {
+	url := cmp.Or(settings.Memory, settings.Store)
+	if open := p.Banks[scheme(url)]; open != nil {
+		if settings.Embedder != "" {
+			return nil, fmt.Errorf("--embedder (HEARTH_EMBEDDER) is for Hearth's own bank, and %s: does its own ranking", scheme(url))
+		}
+		if bank, err = open(ctx, url); err != nil {
+			return nil, fmt.Errorf("--memory (HEARTH_MEMORY): %w", err)
+		}
+		s.own(bank)
+		return bank, nil
+	}
+	if url != settings.Store {
+		if database, err = p.Stores.Open(ctx, url); err != nil {
+			return nil, fmt.Errorf("--memory (HEARTH_MEMORY): %w; its other banks are %s", err, schemes(p.Banks))
+		}
+		s.own(database)
+	}
+	options := builtin.Options{Logger: s.Logger}
+	if settings.Embedder != "" && p.Embedder == nil {
+		return nil, errors.New("--embedder (HEARTH_EMBEDDER): this program was built without an Embedder")
+	} else if settings.Embedder != "" {
+		if options.Embedder, err = p.Embedder(ctx, settings.Embedder); err != nil {
+			return nil, fmt.Errorf("--embedder (HEARTH_EMBEDDER): %w", err)
+		}
+	}
+	return builtin.New(database, options), nil
+}
+
+// Open opens the backend that a URL names.
+func (s Stores) Open(ctx context.Context, url string) (backend.Backend, error) {
+	switch open := s[scheme(url)]; {
+	case url == "memory:":
+		return memstore.New(), nil
+	case open != nil:
+		return open(ctx, url)
+	case url == "":
+		return nil, fmt.Errorf("it is required; this program has memory and %s", schemes(s))
+	}
+	// The rest of the URL may hold a password.
+	return nil, fmt.Errorf("no store of the form %.20q; this program has memory and %s", scheme(url), schemes(s))
+}
+
+func scheme(url string) string {
+	scheme, _, _ := strings.Cut(url, ":")
+	return scheme
+}
+
+func schemes[V any](openers map[string]V) string {
+	return fmt.Sprint(slices.Sorted(maps.Keys(openers)))
+}
