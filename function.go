@@ -4,6 +4,9 @@
 package hearth
 
 import (
+	// The buildpack looks for this import.
+	_ "github.com/GoogleCloudPlatform/functions-framework-go/functions"
+
 	"github.com/hearth/hearth/internal/bundle"
 	"github.com/hearth/hearth/server/function"
 )

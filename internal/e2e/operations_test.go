@@ -54,7 +54,7 @@ func TestTelemetryIsOutBeforeTheResponseAndHoldsNoText(t *testing.T) {
 
 	const trace = "0123456789abcdef0123456789abcdef"
 	api := server.With("Traceparent", "00-"+trace+"-0123456789abcdef-01")
-	cloud.Proxy.Inject(proxy.Fault{Method: "Commit", Fail: proxy.Refuse, Code: codes.FailedPrecondition, Times: 1})
+	cloud.Proxy.Inject(proxy.Fault{Method: "Commit", Fail: proxy.Refuse, Code: codes.AlreadyExists, Times: 1})
 	api.Say(research, "Save a note titled Plans: hush", `"stateDelta":{"temp:token":"hush"}`).OK()
 	apitest.Contains(t, "spans", sent("traces"), "request POST /run", "turn research", "model gemini-", "tool save_note", "store commit", "\x01\x23\x45\x67\x89\xab\xcd\xef\x01")
 	api.Do("POST", client.SessionPath(research)+"/end", "").OK()

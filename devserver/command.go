@@ -1,4 +1,6 @@
-package main
+// Package devserver is "hearth dev" for a program of your own: the API on this
+// machine, with a scripted model until a key is set. Keep it out of what you deploy.
+package devserver
 
 import (
 	"context"
@@ -15,18 +17,47 @@ import (
 	"sync"
 	"time"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/hearth/hearth/agent/gemini"
 	"github.com/hearth/hearth/emulator/scripted"
-	"github.com/hearth/hearth/examples"
 	"github.com/hearth/hearth/functions"
-	"github.com/hearth/hearth/internal/bundle"
 	"github.com/hearth/hearth/internal/jsonx"
 	"github.com/hearth/hearth/internal/listen"
 	"github.com/hearth/hearth/server"
 	"github.com/hearth/hearth/sessionstore"
 )
 
-type devCommand struct {
+// Main runs the program with the process's flags, until an interrupt. It exits with status 1 if it cannot start.
+// scripts holds each <app>/script.yaml for the scripted model.
+func Main(program server.Program, scripts fs.FS) {
+	if err := Run(program, scripts, os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+// Run is Main with flags of your choice. It reads .env into the environment.
+// With --agents, that directory's apps and scripts take the place of the program's.
+func Run(program server.Program, scripts fs.FS, args []string) error {
+	if err := loadDotEnv(".env"); err != nil {
+		return err
+	}
+	var c command
+	parser := kong.Must(&c, kong.Name("hearth dev"), kong.DefaultEnvars("HEARTH"), kong.Description("Run agents on this machine."))
+	if _, err := parser.Parse(args); err != nil {
+		return err
+	}
+	if c.Agents != "" {
+		program.Apps, scripts = nil, os.DirFS(c.Agents)
+	}
+	stores := server.Stores{}
+	maps.Copy(stores, program.Stores)
+	program.Stores = stores
+	return c.run(program, scripts)
+}
+
+type command struct {
 	server.Settings
 	Emulator     bool   `help:"Run on the local cloud: Google's emulators."`
 	InitialState string `aliases:"initial_state" placeholder:"JSON" help:"State that every new session starts with."`
@@ -44,7 +75,7 @@ type workbench struct {
 	closers []func() error
 }
 
-func (c *devCommand) Run() (err error) {
+func (c *command) run(program server.Program, scripts fs.FS) (err error) {
 	ctx, stop := listen.UntilSignal()
 	defer stop()
 	listener, err := listen.Open(c.Addr, c.Auth != "")
@@ -52,14 +83,14 @@ func (c *devCommand) Run() (err error) {
 		return err
 	}
 	defer listener.Close()
-	w := &workbench{program: bundle.Program(), settings: c.Settings, url: listen.URL(listener)}
+	w := &workbench{program: program, settings: c.Settings, url: listen.URL(listener)}
 	defer func() {
 		for _, closer := range slices.Backward(w.closers) {
 			err = errors.Join(err, closer())
 		}
 	}()
 	w.program.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel}))
-	if err := c.prepare(ctx, w); err != nil {
+	if err := c.prepare(ctx, w, scripts); err != nil {
 		return err
 	}
 	service, err := w.program.Open(context.WithoutCancel(ctx), w.settings)
@@ -93,22 +124,19 @@ func sweepUntilDone(ctx context.Context, service *server.Service, idleAfter time
 	}
 }
 
-func (c *devCommand) prepare(ctx context.Context, w *workbench) error {
+func (c *command) prepare(ctx context.Context, w *workbench, files fs.FS) error {
 	var initial sessionstore.State
 	if c.InitialState != "" {
 		if _, err := jsonx.DecodeADK([]byte(c.InitialState), &initial); err != nil {
 			return fmt.Errorf("--initial-state: %w", err)
 		}
 	}
+	configure := w.program.Configure
 	w.program.Configure = func(config *functions.Config) {
-		config.InitialState = initial
+		if config.InitialState = initial; configure != nil {
+			configure(config)
+		}
 		w.apps = slices.Sorted(maps.Keys(config.Apps))
-	}
-	files := examples.FS
-	if c.Agents != "" {
-		files = os.DirFS(c.Agents)
-	} else {
-		w.program.Apps = examples.Apps
 	}
 	if err := c.Faults.check(); err != nil {
 		return err
@@ -119,7 +147,7 @@ func (c *devCommand) prepare(ctx context.Context, w *workbench) error {
 	return c.chooseStore(ctx, w)
 }
 
-func (c *devCommand) chooseModel(ctx context.Context, w *workbench, files fs.FS) error {
+func (c *command) chooseModel(ctx context.Context, w *workbench, files fs.FS) error {
 	ctx = context.WithoutCancel(ctx)
 	client, err := gemini.NewClient(ctx, gemini.Config{})
 	switch {
@@ -138,7 +166,7 @@ func (c *devCommand) chooseModel(ctx context.Context, w *workbench, files fs.FS)
 	return nil
 }
 
-func (c *devCommand) startScripted(ctx context.Context, w *workbench, files fs.FS) (*gemini.Client, error) {
+func (c *command) startScripted(ctx context.Context, w *workbench, files fs.FS) (*gemini.Client, error) {
 	scripts, err := scripted.LoadFS(files)
 	if err != nil {
 		return nil, fmt.Errorf("--agents %s: %w", c.Agents, err)

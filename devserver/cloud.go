@@ -1,4 +1,4 @@
-package main
+package devserver
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-func (c *devCommand) chooseStore(ctx context.Context, w *workbench) error {
+func (c *command) chooseStore(ctx context.Context, w *workbench) error {
 	switch {
 	case c.Emulator && c.Store != "":
 		return errors.New("--emulator chooses the store; leave out --store (HEARTH_STORE)")
@@ -30,7 +30,7 @@ func (c *devCommand) chooseStore(ctx context.Context, w *workbench) error {
 	return nil
 }
 
-func (c *devCommand) startCloud(ctx context.Context, w *workbench) error {
+func (c *command) startCloud(ctx context.Context, w *workbench) error {
 	fmt.Println("Starting the local cloud…")
 	cloud, err := emulator.Start(ctx, emulator.Options{Project: "demo-hearth", Logger: w.program.Logger})
 	if err != nil {
@@ -54,7 +54,7 @@ func (c *devCommand) startCloud(ctx context.Context, w *workbench) error {
 	return nil
 }
 
-func (c *devCommand) startTopic(ctx context.Context, w *workbench, cloud *emulator.Cloud) error {
+func (c *command) startTopic(ctx context.Context, w *workbench, cloud *emulator.Cloud) error {
 	if c.Topic != "" {
 		return errors.New("--emulator makes its own topic; leave out --topic (HEARTH_TOPIC)")
 	}
@@ -71,7 +71,7 @@ func (c *devCommand) startTopic(ctx context.Context, w *workbench, cloud *emulat
 	return nil
 }
 
-func (c *devCommand) startMemoryBank(w *workbench, cloud *emulator.Cloud) error {
+func (c *command) startMemoryBank(w *workbench, cloud *emulator.Cloud) error {
 	standIn, err := vertexai.Start()
 	if err != nil {
 		return err
@@ -83,7 +83,7 @@ func (c *devCommand) startMemoryBank(w *workbench, cloud *emulator.Cloud) error 
 			return err
 		}
 	}
-	if c.Memory == "" && c.Embedder == "" {
+	if c.Memory == "" && c.Embedder == "" && w.program.Banks["vertex"] != nil {
 		w.settings.Memory = "vertex://" + cloud.Project + "/us-central1/1"
 		w.banner = append(w.banner, "Memory: a stand-in for Vertex AI Memory Bank, which picks out facts by simple rules")
 	}

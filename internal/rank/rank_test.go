@@ -1,0 +1,59 @@
+package rank_test
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/hearth/hearth/internal/rank"
+)
+
+func TestTheRightMessageComesFirst(t *testing.T) {
+	may, june := time.Date(2026, time.May, 3, 12, 0, 0, 0, time.UTC), time.Date(2026, time.June, 20, 12, 0, 0, 0, time.UTC)
+	index, docs := rank.New(), []rank.Doc{
+		{Text: "I was painting the fences"},
+		{Text: "We met at the Café Zürich"},
+		{Text: "私は東京に住んでいます"},
+		{Text: "我喜欢喝绿茶"},
+		{Text: "ฉันชอบกินมะม่วง"},
+		{Text: "My favourite colour is teal"},
+		{Text: "ＧＯＰＨＥＲ plush"},
+		{Text: "I adopted a dog", Author: "Caro"},
+		{Text: "I adopted a dog", Author: "Mel"},
+		{Text: "went hiking", Time: may},
+		{Text: "went hiking", Time: june},
+		{Text: "Which instrument do you play?", Session: "talk"},
+		{Text: "The oboe, mostly", Session: "talk"},
+	}
+	for i, doc := range docs {
+		doc.Session, doc.Author = cmp.Or(doc.Session, fmt.Sprint(i)), cmp.Or(doc.Author, "user")
+		index.Add(doc)
+	}
+	for query, want := range map[string][]int{
+		"who paints a fence?":      {0},
+		"CAFE zurich":              {1},
+		"東京":                       {2},
+		"绿茶":                       {3},
+		"มะม่วง":                   {4},
+		"favorite color":           {5},
+		"gopher":                   {6},
+		"what did Caro adopt?":     {7, 8},
+		"Mel's dog":                {8, 7},
+		"hiking on 3 May 2026":     {9, 10},
+		"hiking in June":           {10, 9},
+		"instrument":               {11, 12},
+		"the of and":               nil,
+		"":                         nil,
+		"submarine \xff\x00 ?!? '": nil,
+	} {
+		var got []int
+		for _, hit := range index.Search(rank.Query{Text: query, Now: june, Limit: 2}) {
+			got = append(got, hit.Doc)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("%q found the docs %v, want %v", query, got, want)
+		}
+	}
+}
