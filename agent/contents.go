@@ -14,8 +14,11 @@ import (
 // contentsOf tells a log to one agent's model. Whatever the log holds, the result
 // is a history that Gemini takes: it starts and ends with the user, no reply
 // follows another, and each reply's calls are followed at once by their results, in order.
-func contentsOf(events []*sessionstore.Event, agent, branch string) []*genai.Content {
+func contentsOf(summary *sessionstore.Summary, events []*sessionstore.Event, agent, branch string) []*genai.Content {
 	var t transcript
+	if summary != nil {
+		t.add(genai.RoleUser, []*genai.Part{{Text: summaryPreface + textOf(summary.Content)}})
+	}
 	for i, event := range events {
 		if event.Content == nil || !onBranch(event.Branch, branch) || rejected(events[i:]) {
 			continue
@@ -130,19 +133,23 @@ func worthSending(part *genai.Part) bool {
 	return hasData && (!part.Thought || len(part.ThoughtSignature) > 0)
 }
 
+const contextPreface = "For context, "
+
 // retell puts what another author said and did into the user's voice.
 func retell(author string, parts []*genai.Part) []*genai.Part {
 	var told []*genai.Part
-	say := func(format string, args ...any) { told = append(told, &genai.Part{Text: fmt.Sprintf(format, args...)}) }
+	say := func(format string, args ...any) {
+		told = append(told, &genai.Part{Text: contextPreface + fmt.Sprintf(format, args...)})
+	}
 	for _, part := range parts {
 		switch {
 		case part.Thought:
 		case part.Text != "":
-			say("For context, %s said: %s", author, part.Text)
+			say("%s said: %s", author, part.Text)
 		case part.FunctionCall != nil:
-			say("For context, %s called the tool %s with %s", author, part.FunctionCall.Name, asJSON(part.FunctionCall.Args))
+			say("%s called the tool %s with %s", author, part.FunctionCall.Name, asJSON(part.FunctionCall.Args))
 		case part.FunctionResponse != nil:
-			say("For context, the tool %s returned %s", part.FunctionResponse.Name, asJSON(part.FunctionResponse.Response))
+			say("the tool %s returned %s", part.FunctionResponse.Name, asJSON(part.FunctionResponse.Response))
 		case part.InlineData != nil || part.FileData != nil:
 			told = append(told, &genai.Part{InlineData: part.InlineData, FileData: part.FileData})
 		}
@@ -158,3 +165,5 @@ func asJSON(value map[string]any) []byte {
 	}
 	return data
 }
+
+func textOf(content *genai.Content) string { return (&sessionstore.Event{Content: content}).Text() }

@@ -47,7 +47,7 @@ func TestAnyLogGivesAHistoryThatGeminiTakes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if err := scripted.CheckHistory(contentsOf(events, "bot", oneOf(dice, "", "a", "a.c"))); err != nil {
+		if err := scripted.CheckHistory(contentsOf(nil, events, "bot", oneOf(dice, "", "a", "a.c"))); err != nil {
 			t.Fatalf("seed %d: %v\n%s", seed, err, before)
 		}
 		if after, _ := jsonx.Marshal(events); string(after) != string(before) {

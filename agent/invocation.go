@@ -146,13 +146,13 @@ func (inv *Invocation) hold(event *sessionstore.Event) error {
 	if err := inv.run.keepTemp(taken); err != nil {
 		return err
 	}
-	if event == nil && len(taken.delta) > 0 {
+	if event == nil && len(taken.delta)+len(taken.artifacts) > 0 {
 		event = &sessionstore.Event{}
 	}
 	next := batch{steps: map[string]step{inv.path: inv.step}}
 	if event != nil {
 		event = inv.stamp(event)
-		event.Delta = taken.visible()
+		event.Delta, event.Artifacts = taken.visible(), slices.Concat(taken.artifacts, event.Artifacts)
 		next.events = []*sessionstore.Event{event}
 	}
 	inv.held.add(next)

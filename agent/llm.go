@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,7 +11,6 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/internal/observe"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -21,7 +21,7 @@ type LLM struct {
 	Description string
 	Model       Model
 	// Instruction is a template, filled from state before each model call: {key},
-	// {user:key}, {key.field}, and {key?} if the key may be missing. {{key}} gives {key}.
+	// {user:key}, {key.field}, {artifact.name}, and {key?} if the key may be missing. {{key}} gives {key}.
 	Instruction string
 	Tools       []Tool
 	// OutputKey, if set, is the state key that takes the agent's final answer.
@@ -133,17 +133,18 @@ func (a *LLM) holdAnswer(inv *Invocation, event *sessionstore.Event) error {
 }
 
 func (a *LLM) request(ctx context.Context, inv *Invocation, tools toolbox) (*ModelRequest, error) {
-	instruction, err := render(a.Instruction, inv.State.lookup)
+	instruction, err := render(a.Instruction, func(key string) (json.RawMessage, error) { return inv.slotValue(ctx, key) })
 	if err != nil {
 		return nil, fmt.Errorf("agent %s: %w", a.Name, err)
 	}
-	history := inv.run.turn.Events()
+	history, summary := inv.run.turn.Events(), (*sessionstore.Summary)(nil)
 	if !a.OmitHistory {
-		history = inv.History()
+		history, summary = inv.History(), inv.run.turn.Summary()
+		inv.run.noteReader(a.Model)
 	}
 	request := &ModelRequest{
 		Agent: a.Name, Instruction: strings.TrimSpace(fmt.Sprintf("You are the agent %q.\n\n%s", a.Name, instruction)),
-		Contents: contentsOf(history, a.Name, inv.branch), Tools: tools.specs(), Stream: inv.run.request.Stream,
+		Contents: contentsOf(summary, history, a.Name, inv.branch), Tools: tools.specs(), Stream: inv.run.request.Stream,
 	}
 	if a.Config != nil {
 		config := *a.Config
@@ -168,34 +169,17 @@ func (a *LLM) generate(ctx context.Context, inv *Invocation, request *ModelReque
 			return response, nil
 		}
 	}
-	return a.callModel(ctx, inv, request)
-}
-
-func (a *LLM) callModel(ctx context.Context, inv *Invocation, request *ModelRequest) (_ *ModelResponse, err error) {
-	ctx, work := observe.Model.Start(ctx, a.Model.Name())
-	defer func() { work.End(observe.Outcome(err)) }()
-	work.Note("gen_ai.agent.name", a.Name)
-	for response, err := range a.Model.Generate(ctx, request) {
-		if err != nil {
-			return nil, err
-		}
-		if usage := response.Usage; usage != nil && !response.Partial {
-			work.Tokens(usage.PromptTokenCount, usage.CandidatesTokenCount+usage.ThoughtsTokenCount)
-		}
+	return observeCall(ctx, a.Model, request, func(response *ModelResponse) (*ModelResponse, error) {
 		partial := response.Partial
-		if response, err = a.afterModel(ctx, inv, response); err != nil || !partial {
-			return response, err
+		response, err := a.afterModel(ctx, inv, response)
+		if err == nil && partial {
+			if event := eventOf(response); event.Content != nil {
+				event.Partial = true
+				inv.show(event)
+			}
 		}
-		if event := eventOf(response); event.Content != nil {
-			event.Partial = true
-			inv.show(event)
-		}
-		// The rest of the reply may have arrived already, and the model would not look at ctx again.
-		if err := context.Cause(ctx); err != nil {
-			return nil, err
-		}
-	}
-	return nil, &ModelError{Model: a.Model.Name(), Err: errors.New("it ended without a whole response")}
+		return response, err
+	})
 }
 
 func (a *LLM) afterModel(ctx context.Context, inv *Invocation, response *ModelResponse) (*ModelResponse, error) {

@@ -12,7 +12,6 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/memorybank"
-	"github.com/hearth/hearth/sessionstore"
 )
 
 // ErrNoMemory means that the Runner has no Memory.
@@ -107,7 +106,7 @@ func (preloadMemory) PrepareRequest(ctx context.Context, turn *Turn, request *Mo
 	// What the model can already read in the history is not said twice.
 	inView := map[string]bool{}
 	for _, content := range request.Contents {
-		inView[strings.TrimSpace((&sessionstore.Event{Content: content}).Text())] = true
+		inView[strings.TrimSpace(textOf(content))] = true
 	}
 	memories = slices.DeleteFunc(slices.Clone(memories), func(m memorybank.Memory) bool {
 		return m.SessionID == turn.Session.ID && inView[m.Text]
@@ -140,7 +139,7 @@ func (r *Runner) newRecall(ctx context.Context, request Request) *recall {
 	ctx, cancel := context.WithCancel(ctx)
 	c := &recall{cancel: cancel, done: make(chan struct{})}
 	c.start = sync.OnceFunc(func() {
-		query := (&sessionstore.Event{Content: request.Message}).Text()
+		query := textOf(request.Message)
 		if r.Memory == nil || ctx.Err() != nil || strings.TrimSpace(query) == "" {
 			close(c.done)
 			return

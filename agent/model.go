@@ -3,10 +3,13 @@ package agent
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"iter"
 
 	"google.golang.org/genai"
+
+	"github.com/hearth/hearth/internal/observe"
 )
 
 // A Model is a language model. Implementations are safe for concurrent use.
@@ -74,3 +77,32 @@ type ModelError struct {
 func (e *ModelError) Error() string { return fmt.Sprintf("model %s: %v", e.Model, e.Err) }
 
 func (e *ModelError) Unwrap() error { return e.Err }
+
+// askOnce makes one call whose pieces nobody is shown.
+func askOnce(ctx context.Context, model Model, request *ModelRequest) (*ModelResponse, error) {
+	return observeCall(ctx, model, request, func(response *ModelResponse) (*ModelResponse, error) { return response, nil })
+}
+
+// observeCall passes each response through see, and returns what that makes of the whole one.
+func observeCall(ctx context.Context, model Model, request *ModelRequest, see func(*ModelResponse) (*ModelResponse, error)) (_ *ModelResponse, err error) {
+	ctx, work := observe.Model.Start(ctx, model.Name())
+	defer func() { work.End(observe.Outcome(err)) }()
+	work.Note("gen_ai.agent.name", request.Agent)
+	for response, err := range model.Generate(ctx, request) {
+		if err != nil {
+			return nil, err
+		}
+		partial := response.Partial
+		if usage := response.Usage; usage != nil && !partial {
+			work.Tokens(usage.PromptTokenCount, usage.CandidatesTokenCount+usage.ThoughtsTokenCount)
+		}
+		if response, err = see(response); err != nil || !partial {
+			return response, err
+		}
+		// The rest of the reply may have arrived already, and the model would not look at ctx again.
+		if err := context.Cause(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return nil, &ModelError{Model: model.Name(), Err: errors.New("it ended without a whole response")}
+}

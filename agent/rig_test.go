@@ -16,9 +16,9 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/gemini"
-	"github.com/hearth/hearth/emulator"
 	"github.com/hearth/hearth/emulator/scripted"
 	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/teststores"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 	"github.com/hearth/hearth/sessionstore/memstore"
@@ -47,19 +47,12 @@ func newRig(t *testing.T, b backend.Backend, model *scripted.Server, cfg gemini.
 	return r
 }
 
-// onEveryStore runs a test in memory and on Google's Firestore emulator.
 func onEveryStore(t *testing.T, test func(*rig)) {
-	start := func(t *testing.T, b backend.Backend) {
+	teststores.Each(t, func(t *testing.T, kind teststores.Kind) {
 		model := scripted.New()
 		server := httptest.NewServer(model)
 		t.Cleanup(server.Close)
-		test(newRig(t, b, model, gemini.Config{BaseURL: server.URL}))
-	}
-	t.Run("memory", func(t *testing.T) { start(t, memstore.New()) })
-	t.Run("firestore", func(t *testing.T) {
-		cloud := emulator.New(t)
-		cloud.NeedFirestore(t)
-		start(t, cloud.Backend())
+		test(newRig(t, kind.Open(t), model, gemini.Config{BaseURL: server.URL}))
 	})
 }
 

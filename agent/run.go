@@ -31,6 +31,8 @@ type run struct {
 	temp     view
 	// lostTemp holds the digests of temp: keys that an earlier attempt set and this one has not.
 	lostTemp map[string]bool
+	// reader is the last model that was shown the history.
+	reader Model
 }
 
 func newRun(runner *Runner, request Request, turn *sessionstore.Turn, temp sessionstore.State, recall *recall) *run {
@@ -63,7 +65,7 @@ func (r *run) newState() *State {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			maps.Copy(values, r.temp.values)
-			return view{values, r.temp.natives}
+			return view{values: values, natives: r.temp.natives}
 		},
 		lost: func(key string) bool {
 			r.mu.Lock()
@@ -78,7 +80,7 @@ func tempDigest(key string) string { return record.Digest([]byte(key))[:12] }
 
 // keepTemp makes changes to temp: keys visible to the rest of the turn.
 func (r *run) keepTemp(c changes) (err error) {
-	c.delta = c.delta.In(sessionstore.TempScope)
+	c.delta, c.artifacts = c.delta.In(sessionstore.TempScope), nil
 	if c.empty() {
 		return nil
 	}

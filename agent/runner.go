@@ -23,6 +23,7 @@ type Runner struct {
 	// Memory is long-term memory, on the same Store. It may be nil if no agent uses it.
 	Memory *memorybank.Keeper
 	Limits
+	Summaries Summaries
 	// Logger is told of panics in tools and callbacks. The default is slog.Default.
 	Logger *slog.Logger
 }
@@ -57,6 +58,8 @@ type Request struct {
 	EndUser bool
 	// Suspend, once closed, stops the turn before its next model call or tool, with ErrSuspended.
 	Suspend <-chan struct{}
+	// Completed, if not nil, is called after the last event of a turn that ran to its end, when Run may still have a summary to write.
+	Completed func()
 }
 
 // Text returns a message that holds only text.
@@ -113,8 +116,19 @@ func (r *Runner) run(ctx context.Context, request Request, yield func(*sessionst
 	} else if err != nil {
 		return err
 	}
-	if err := newRun(r, request, turn, temp, recall).drive(yield); err != nil {
+	attempt, listening := newRun(r, request, turn, temp, recall), true
+	err = attempt.drive(func(event *sessionstore.Event) bool {
+		listening = yield(event)
+		return listening
+	})
+	if err != nil {
 		return &TurnError{InvocationID: turn.InvocationID(), Err: err}
+	}
+	if request.Completed != nil {
+		request.Completed()
+	}
+	if listening {
+		attempt.summarize(ctx)
 	}
 	return nil
 }

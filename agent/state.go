@@ -32,16 +32,19 @@ type view struct {
 	values sessionstore.State
 	// natives holds temp: values as they were given, since they need not be JSON.
 	natives map[string]any
+	// artifacts are saved and not yet committed, oldest first.
+	artifacts []sessionstore.Artifact
 }
 
 // changes are what has been done to a State and not yet put in an event.
 type changes struct {
 	delta sessionstore.Delta
 	// natives has an entry for each temp: key that was touched. It is nil unless the last touch was a Set.
-	natives map[string]any
+	natives   map[string]any
+	artifacts []sessionstore.Artifact
 }
 
-func (c changes) empty() bool { return len(c.delta) == 0 && len(c.natives) == 0 }
+func (c changes) empty() bool { return len(c.delta)+len(c.natives)+len(c.artifacts) == 0 }
 
 func changesOf(delta sessionstore.Delta) changes {
 	c := changes{delta: delta, natives: map[string]any{}}
@@ -60,13 +63,14 @@ func (c changes) visible() sessionstore.Delta {
 
 func (v view) with(c changes) (view, error) {
 	values, err := v.values.With(c.delta)
+	artifacts := slices.Concat(v.artifacts, c.artifacts)
 	if err != nil || len(c.natives) == 0 {
-		return view{values, v.natives}, err
+		return view{values, v.natives, artifacts}, err
 	}
 	natives := map[string]any{}
 	maps.Copy(natives, v.natives)
 	maps.Copy(natives, c.natives)
-	return view{values, natives}, nil
+	return view{values, natives, artifacts}, nil
 }
 
 // Get decodes the value of key into v, as json.Unmarshal does, and reports whether
@@ -175,6 +179,7 @@ func (s *State) merge(c changes) error {
 		return err
 	}
 	s.view, s.changes.delta = next, append(s.changes.delta, c.delta...)
+	s.changes.artifacts = append(s.changes.artifacts, c.artifacts...)
 	if s.changes.natives == nil && len(c.natives) > 0 {
 		s.changes.natives = map[string]any{}
 	}

@@ -2,16 +2,18 @@ package agent
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 
 	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/sessionstore"
 )
 
 // A slot is a key with an optional scope, path and question mark. Anything else
 // in braces is ordinary text, which is what leaves a JSON example alone.
-const slot = ` *((?:app:|user:|temp:)?[\pL_][\pL\pM\pN_]*(?:\.[\pL\pM\pN_-]+)*)(\??) *`
+const slot = ` *(artifact\.(?:user:)?[\pL\pM\pN_./-]+|(?:app:|user:|temp:)?[\pL_][\pL\pM\pN_]*(?:\.[\pL\pM\pN_-]+)*)(\??) *`
 
 var slotPattern = regexp.MustCompile(`\$\{[^{}]*\}|\{\{` + slot + `\}\}|\{` + slot + `\}`)
 
@@ -41,12 +43,12 @@ func render(template string, lookup func(key string) (json.RawMessage, error)) (
 
 func fill(name string, optional bool, lookup func(key string) (json.RawMessage, error)) (string, error) {
 	value, err := lookup(name)
-	if key, path, nested := strings.Cut(name, "."); value == nil && err == nil && nested {
+	if key, path, nested := strings.Cut(name, "."); value == nil && err == nil && nested && key != "artifact" {
 		value, err = lookup(key)
 		value, _ = jsonx.Path(strings.Split(path, ".")).Lookup(value)
 	}
 	switch {
-	case value == nil && optional:
+	case value == nil && optional && !errors.Is(err, sessionstore.ErrUnavailable):
 		return "", nil
 	case err != nil:
 		return "", err

@@ -21,8 +21,8 @@ func (c *command) chooseStore(ctx context.Context, w *workbench) error {
 	case c.Faults.inStore():
 		return errors.New("the --fault-store flags need --emulator")
 	case c.Store == "":
-		w.settings.Store = "memory:"
-		w.banner = append(w.banner, "Store: in memory, until this process ends")
+		w.settings.Store = "sqlite:.hearth/dev.db"
+		w.banner = append(w.banner, "Store: SQLite, in .hearth/dev.db")
 	default:
 		scheme, _, _ := strings.Cut(c.Store, ":")
 		w.banner = append(w.banner, "Store: "+scheme)

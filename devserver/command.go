@@ -26,6 +26,7 @@ import (
 	"github.com/hearth/hearth/internal/listen"
 	"github.com/hearth/hearth/server"
 	"github.com/hearth/hearth/sessionstore"
+	"github.com/hearth/hearth/sessionstore/sqlstore/sqlite"
 )
 
 // Main runs the program with the process's flags, until an interrupt. It exits with status 1 if it cannot start.
@@ -51,7 +52,7 @@ func Run(program server.Program, scripts fs.FS, args []string) error {
 	if c.Agents != "" {
 		program.Apps, scripts = nil, os.DirFS(c.Agents)
 	}
-	stores := server.Stores{}
+	stores := server.Stores{"sqlite": sqlite.Open}
 	maps.Copy(stores, program.Stores)
 	program.Stores = stores
 	return c.run(program, scripts)

@@ -11,6 +11,7 @@ import (
 	"github.com/hearth/hearth/agent/config"
 	"github.com/hearth/hearth/examples/companion"
 	"github.com/hearth/hearth/examples/tickets"
+	"github.com/hearth/hearth/examples/tutor"
 )
 
 //go:embed */*.yaml
@@ -30,5 +31,6 @@ func Apps(models agent.Models) (map[string]agent.Agent, error) {
 		return nil, err
 	}
 	apps["tickets"], apps["companion"] = tickets.New(model), companion.New(model)
+	apps["tutor"] = tutor.New(model)
 	return apps, nil
 }

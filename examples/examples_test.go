@@ -1,6 +1,7 @@
 package examples_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/hearth/hearth/emulator"
 	"github.com/hearth/hearth/emulator/scripted"
 	"github.com/hearth/hearth/examples"
+	"github.com/hearth/hearth/internal/apitest"
 	"github.com/hearth/hearth/internal/jsonx"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/memorybank/builtin"
@@ -199,4 +201,29 @@ func TestCompanion(t *testing.T) {
 	in := start(t, cloud)
 	in.converse(sessionstore.Key{App: "companion", User: "u1", ID: "s2"}, "{}", "What is my favourite language?", "It is Go.")
 	in.converse(sessionstore.Key{App: "companion", User: "u2", ID: "s2"}, "{}", "What is my favourite language?", "You have not told me yet.")
+}
+
+func TestTutor(t *testing.T) {
+	in := start(t, newCloud(t))
+	key := sessionstore.Key{App: "tutor", User: "u1", ID: "s1"}
+	in.converse(key, "{}",
+		"What can I learn?", "I can teach fractions, planets, rivers.",
+		"Teach me planets", "Eight planets circle the Sun. Which planet is the largest?",
+		"Teach me rivers", "A river drains its basin to the sea. Which river carries the most water?")
+	before, err := in.store.Get(t.Context(), key, sessionstore.Recent(1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	in.converse(key, "{}", "My answer is the Amazon", "You scored **100**.")
+	if _, err := in.store.Rewind(t.Context(), key, before.Events[0].InvocationID); err != nil {
+		t.Fatal(err)
+	}
+	in.converse(key, "{}",
+		"What is my topic?", "Your topic is planets.",
+		"Show my study sheet", "On planets: Eight planets circle the Sun.")
+	session, err := in.store.Get(t.Context(), key)
+	stored, jsonErr := jsonx.Marshal(session)
+	apitest.Equal(t, "reading", errors.Join(err, jsonErr), nil)
+	apitest.Contains(t, "the session", string(stored), `"app:lessons_started":2`, `"user:quizzes_passed":1`)
+	apitest.Equal(t, "the score is stored", strings.Contains(string(stored), "quiz_score"), false)
 }

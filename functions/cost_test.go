@@ -29,8 +29,8 @@ func TestATurnCostsTheSameAtAnyLength(t *testing.T) {
 	costs := map[int]proxy.Counts{}
 	for _, events := range []int{10, 1000, 5000, 10_000} {
 		w := onFirestore(t)
-		// A long lease keeps renewals out of the count, however slow the machine.
-		cold := func() instance { return w.start(func(s *setup) { s.Lease = time.Hour }) }
+		// A long lease keeps renewals out of the count, however slow the machine. With no summary the window is at its fullest.
+		cold := func() instance { return w.start(func(s *setup) { s.Lease, s.Summaries.Off = time.Hour, true }) }
 		seed := sessionstore.Seed{Events: conversation(events), State: sessionstore.State{"user:a": []byte("1"), "app:b": []byte("2")}}
 		if _, err := cold().store.Create(t.Context(), chat, seed); err != nil {
 			t.Fatal(err)
@@ -59,5 +59,17 @@ func TestANewSessionAndACounterCostNoMoreRoundTrips(t *testing.T) {
 	for range 2 {
 		cost := w.cloud.Proxy.Measure(func() { api.Say(chat, "hi", `"stateOps":[{"op":"add","key":"app:total","value":1}]`).OK() })
 		apitest.Equal(t, "round trips", cost.RoundTrips, 3)
+	}
+}
+
+func TestASummaryCostsOneMoreCommit(t *testing.T) {
+	t.Parallel()
+	w := onFirestore(t)
+	api := w.start(func(s *setup) { s.Lease = time.Hour })
+	if _, err := api.store.Create(t.Context(), chat, sessionstore.Seed{Events: conversation(180)}); err != nil {
+		t.Fatal(err)
+	}
+	for _, trips := range []int{4, 3, 3} {
+		apitest.Equal(t, "round trips", w.cloud.Proxy.Measure(func() { api.Say(chat, "hi").OK() }).RoundTrips, trips)
 	}
 }

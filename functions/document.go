@@ -31,7 +31,7 @@ func (d *document) value(v any) *document {
 
 // item prepares for the next item of an array.
 func (d *document) item() *document {
-	if d.last == '[' {
+	if d.last == '[' || d.last == 0 {
 		return d
 	}
 	return d.text(",")
@@ -59,7 +59,7 @@ func (d *document) close() error {
 	return d.err
 }
 
-// session writes a session whose events are read as they are sent.
+// session writes a session whose events are read as they are sent. It leaves the object open for more members.
 func (d *document) session(session *sessionstore.Session, events events) error {
 	session.State = d.x.visibleState(session.State)
 	data, err := session.MarshalJSON()
@@ -75,5 +75,5 @@ func (d *document) session(session *sessionstore.Session, events events) error {
 		}
 		d.item().value(event)
 	}
-	return d.raw(data[inside:]).err
+	return d.raw(data[inside : len(data)-1]).err
 }

@@ -24,8 +24,9 @@ type Config struct {
 	Apps  map[string]agent.Agent
 	Store *sessionstore.Store
 	// Memory is long-term memory, on the same Store. It may be nil.
-	Memory *memorybank.Keeper
-	Limits agent.Limits
+	Memory    *memorybank.Keeper
+	Limits    agent.Limits
+	Summaries agent.Summaries
 	// InitialState seeds every new session. The request's own state goes on top.
 	InitialState sessionstore.State
 
@@ -81,7 +82,9 @@ func New(config Config) (*Handler, error) {
 		if err := cmp.Or((sessionstore.User{App: app, ID: "-"}).Validate(), agent.Validate(root)); err != nil {
 			return nil, fmt.Errorf("app %q: %w", app, err)
 		}
-		h.runners[app] = &agent.Runner{Agent: root, Store: config.Store, Memory: config.Memory, Limits: config.Limits, Logger: h.log}
+		h.runners[app] = &agent.Runner{
+			Agent: root, Store: config.Store, Memory: config.Memory, Limits: config.Limits, Summaries: config.Summaries, Logger: h.log,
+		}
 	}
 	var err error
 	if h.limiter, err = newLimiter(config.RateLimit); err != nil {

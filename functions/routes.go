@@ -44,6 +44,15 @@ func (h *Handler) routes() []route {
 		{"PATCH", sessionPath, pathOwner, h.patchSession},
 		{"DELETE", sessionPath, pathOwner, h.deleteSession},
 
+		{"POST", sessionPath + "/rewind", pathOwner, h.rewind},
+		{"POST", sessionPath + "/fork", pathOwner, h.fork},
+		{"GET", sessionPath + "/export", pathOwner, h.exportSession},
+
+		{"GET", sessionPath + "/artifacts", pathOwner, h.listArtifacts},
+		{"POST", sessionPath + "/artifacts", pathOwner, h.saveArtifact},
+		{"GET", sessionPath + "/artifacts/{name...}", pathOwner, h.getArtifact},
+		{"DELETE", sessionPath + "/artifacts/{name...}", pathOwner, h.deleteArtifact},
+
 		{"POST", sessionPath + "/end", pathOwner, h.withMemory(h.endSession)},
 		{"PATCH", userPath + "/memory", pathOwner, h.withMemory(h.addToMemory)},
 		{"GET", userPath + "/memory", pathOwner, h.withMemory(h.getMemories)},

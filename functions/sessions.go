@@ -26,9 +26,10 @@ func (h *Handler) listSessions(x *exchange) error {
 }
 
 type createBody struct {
-	SessionID string                `json:"sessionId"`
-	State     sessionstore.State    `json:"state"`
-	Events    []*sessionstore.Event `json:"events"`
+	SessionID string                  `json:"sessionId"`
+	State     sessionstore.State      `json:"state"`
+	Events    []*sessionstore.Event   `json:"events"`
+	Artifacts []sessionstore.Artifact `json:"artifacts"`
 }
 
 func (h *Handler) createSession(x *exchange) error {
@@ -70,7 +71,7 @@ func isEnvelope(body map[string]json.RawMessage) bool {
 }
 
 func (h *Handler) create(x *exchange, body createBody) error {
-	if len(body.Events) > 0 && !x.caller.Trusted {
+	if len(body.Events)+len(body.Artifacts) > 0 && !x.caller.Trusted {
 		return forbidden("End users may not import events.")
 	}
 	if err := x.checkWrite(body.State.Delta()); err != nil {
@@ -81,7 +82,7 @@ func (h *Handler) create(x *exchange, body createBody) error {
 	maps.Copy(state, body.State)
 	key := x.session()
 	key.ID = body.SessionID
-	session, err := h.store.Create(x.ctx, key, sessionstore.Seed{State: state, Events: body.Events})
+	session, err := h.store.Create(x.ctx, key, sessionstore.Seed{State: state, Events: body.Events, Artifacts: body.Artifacts})
 	if err != nil {
 		return err
 	}
@@ -95,6 +96,13 @@ func (x *exchange) filters() ([]sessionstore.Filter, error) {
 		return nil, err
 	} else if given {
 		filters = append(filters, sessionstore.Recent(recent))
+	}
+	switch view := x.r.URL.Query().Get("view"); view {
+	case "current":
+		filters = append(filters, sessionstore.Current())
+	case "", "all":
+	default:
+		return nil, badInput("view is %.40q; use current or all", view)
 	}
 	after, _, err := x.number("after")
 	return append(filters, sessionstore.After(int64(after))), err
@@ -113,7 +121,7 @@ func (h *Handler) getSession(x *exchange) error {
 	if err := out.session(session, events); err != nil {
 		return err
 	}
-	return out.close()
+	return out.text("}").close()
 }
 
 // stateChange is the part of a body that changes state.
@@ -143,23 +151,27 @@ func (h *Handler) patchSession(x *exchange) error {
 		return err
 	}
 	event := &sessionstore.Event{Author: sessionstore.UserAuthor, Delta: body.delta()}
+	if _, err := h.appendOnce(x, event, event.Delta.In(sessionstore.SessionScope, sessionstore.UserScope, sessionstore.AppScope)); err != nil {
+		return err
+	}
+	return h.getSession(x)
+}
+
+// appendOnce honours the request's idempotency key. The key names the event, and its meaning names the invocation, so the log shows a reused key.
+func (h *Handler) appendOnce(x *exchange, event *sessionstore.Event, meaning any) (*sessionstore.Event, error) {
 	if key := x.r.Header.Get(idempotencyHeader); key != "" {
-		// The key names the event, and the change names its invocation, so the log shows a reused key.
-		change, err := jsonx.Marshal(event.Delta.In(sessionstore.SessionScope, sessionstore.UserScope, sessionstore.AppScope))
+		change, err := jsonx.Marshal(meaning)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		id := uuid.NewSHA1(uuid.Nil, []byte(key))
 		event.ID, event.InvocationID = id.String(), "p-"+uuid.NewSHA1(id, change).String()
 	}
 	stored, err := h.store.Append(x.ctx, x.session(), event)
-	if err != nil {
-		return err
+	if err == nil && event.InvocationID != "" && stored.InvocationID != event.InvocationID {
+		return nil, sessionstore.ErrKeyReused
 	}
-	if event.InvocationID != "" && stored.InvocationID != event.InvocationID {
-		return sessionstore.ErrKeyReused
-	}
-	return h.getSession(x)
+	return stored, err
 }
 
 func (h *Handler) deleteSession(x *exchange) error {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"net/http"
+	"sync"
 
 	"google.golang.org/genai"
 
@@ -26,7 +28,7 @@ type runBody struct {
 type events = iter.Seq2[*sessionstore.Event, error]
 
 // turn reads a run request and returns its turn, which a client's leaving does not stop.
-func (h *Handler) turn(x *exchange, canStream bool) (events, error) {
+func (h *Handler) turn(x *exchange, canStream bool, completed func()) (events, error) {
 	var body runBody
 	if err := x.decode(&body); err != nil {
 		return nil, err
@@ -47,7 +49,7 @@ func (h *Handler) turn(x *exchange, canStream bool) (events, error) {
 		Session: sessionstore.Key{App: body.AppName, User: body.UserID, ID: body.SessionID},
 		Message: body.NewMessage, Delta: body.delta(), IdempotencyKey: x.r.Header.Get(idempotencyHeader),
 		OnBusy: body.OnBusy, CreateSession: body.CreateSession, InitialState: h.config.InitialState,
-		Stream: body.Streaming && canStream, Suspend: h.drain.suspended, EndUser: !x.caller.Trusted,
+		Stream: body.Streaming && canStream, Suspend: h.drain.suspended, EndUser: !x.caller.Trusted, Completed: completed,
 	}
 	return func(yield func(*sessionstore.Event, error) bool) {
 		ctx, release := h.drain.bind(context.WithoutCancel(x.ctx))
@@ -69,22 +71,27 @@ func toldByEvent(last *sessionstore.Event, err error) bool {
 }
 
 func (h *Handler) run(x *exchange) error {
-	turn, err := h.turn(x, false)
+	all := []*sessionstore.Event{}
+	reply := sync.OnceValue(func() error { return x.reply(all) })
+	turn, err := h.turn(x, false, func() {
+		if reply() == nil {
+			_ = http.NewResponseController(x.w).Flush() // The reply does not wait for a summary.
+		}
+	})
 	if err != nil {
 		return err
 	}
-	all := []*sessionstore.Event{}
 	for event, err := range turn {
 		if err != nil {
 			return err
 		}
 		all = append(all, event)
 	}
-	return x.reply(all)
+	return reply()
 }
 
 func (h *Handler) runStream(x *exchange) error {
-	turn, err := h.turn(x, true)
+	turn, err := h.turn(x, true, nil)
 	if err != nil {
 		return err
 	}

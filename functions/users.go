@@ -20,18 +20,16 @@ func (h *Handler) exportUser(x *exchange) error {
 		if err != nil {
 			return err
 		}
-		session, events, err := h.store.Read(x.ctx, key)
-		if errors.Is(err, sessionstore.ErrNotFound) {
+		if err := h.writeExport(out, key); errors.Is(err, errGone) {
 			continue
 		} else if err != nil {
 			return err
 		}
-		session.State = session.State.In(sessionstore.SessionScope)
-		if err := out.item().session(session, events); err != nil {
-			return err
-		}
 	}
-	out.text(`],"memories":[`)
+	if err := h.writeArtifacts(out.text("],"), sessionstore.Key{App: user.App, User: user.ID}); err != nil {
+		return err
+	}
+	out.text(`,"memories":[`)
 	for page, more := (sessionstore.Page{}), h.memory != nil; more; more = page.Token != "" {
 		memories, next, err := h.memory.List(x.ctx, user, page)
 		if page.Token = next; err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/hearth/hearth/functions"
 	"github.com/hearth/hearth/internal/apitest"
 	"github.com/hearth/hearth/internal/client"
+	"github.com/hearth/hearth/internal/teststores"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/memorybank/builtin"
 	"github.com/hearth/hearth/sessionstore"
@@ -72,12 +73,12 @@ func onFirestore(t *testing.T) *world {
 
 func onEveryStore(t *testing.T, test func(*testing.T, *world)) {
 	t.Parallel()
-	for name, start := range map[string]func(*testing.T) *world{"memory": inMemory, "firestore": onFirestore} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, start(t))
-		})
-	}
+	teststores.Each(t, func(t *testing.T, kind teststores.Kind) {
+		t.Parallel()
+		w := inMemory(t)
+		w.open = kind.Start(t)
+		test(t, w)
+	})
 }
 
 func (w *world) tool(name string, work func(context.Context, *agent.Call) (string, error)) agent.Tool {

@@ -12,14 +12,10 @@ import (
 	"github.com/hearth/hearth/agent/gemini"
 )
 
-func (p Program) loadApps(ctx context.Context, dir string) (Apps, error) {
-	models := p.Models
-	if models == nil {
-		models = DefaultModels(ctx)
-	}
+func (p Program) loadApps(dir string) (Apps, error) {
 	apps := Apps{}
 	if p.Apps != nil {
-		built, err := p.Apps(models)
+		built, err := p.Apps(p.Models)
 		if err != nil {
 			return nil, err
 		}
@@ -33,7 +29,7 @@ func (p Program) loadApps(ctx context.Context, dir string) (Apps, error) {
 	}
 	loader := p.YAML
 	if loader.Dir = dir; loader.Models == nil {
-		loader.Models = models
+		loader.Models = p.Models
 	}
 	loaded, err := loader.Load(os.DirFS(dir))
 	if err != nil {
@@ -46,6 +42,16 @@ func (p Program) loadApps(ctx context.Context, dir string) (Apps, error) {
 		apps[name] = root
 	}
 	return apps, nil
+}
+
+func (p Program) summaries(settings Settings) (summaries agent.Summaries, err error) {
+	summaries = agent.Summaries{Off: settings.NoSummaries, Tokens: settings.SummaryTokens}
+	if settings.SummaryModel != "" {
+		if summaries.Model, err = p.Models(settings.SummaryModel); err != nil {
+			err = fmt.Errorf("--summary-model (HEARTH_SUMMARY_MODEL): %w", err)
+		}
+	}
+	return summaries, err
 }
 
 // DefaultModels finds Gemini's models, with credentials from the environment. It looks for those only when it is first asked.

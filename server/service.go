@@ -85,7 +85,13 @@ func (s *Service) openHandler(ctx context.Context, p Program, settings Settings)
 		c.Role = functions.RoleAPI
 	}
 	if c.Role != functions.RoleWorker {
-		if c.Apps, err = p.loadApps(ctx, settings.Agents); err != nil {
+		if p.Models == nil {
+			p.Models = DefaultModels(ctx)
+		}
+		if c.Apps, err = p.loadApps(settings.Agents); err != nil {
+			return err
+		}
+		if c.Summaries, err = p.summaries(settings); err != nil {
 			return err
 		}
 	}

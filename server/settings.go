@@ -14,7 +14,7 @@ import (
 type Settings struct {
 	Addr   string `placeholder:"HOST:PORT" help:"Where to listen. Default: all interfaces on $$PORT if that is set, else 127.0.0.1:8080."`
 	Agents string `placeholder:"DIR" help:"Serve an app for each DIR/<app>/root_agent.yaml."`
-	Store  string `placeholder:"URL" help:"Where sessions are kept: memory: or firestore://PROJECT[/DATABASE]."`
+	Store  string `placeholder:"URL" help:"Where sessions are kept: memory:, sqlite:PATH, postgres://…, mysql://…, firestore://PROJECT[/DATABASE] or vertex://PROJECT/LOCATION/ENGINE."`
 
 	Auth         string   `placeholder:"MODE" help:"Who may call: none (anyone), iam (the platform has checked the caller) or oidc (end users, by ID token). Required off loopback."`
 	OIDCIssuer   string   `name:"oidc-issuer" placeholder:"URL" help:"Who signs the tokens. For Firebase: https://securetoken.google.com/PROJECT."`
@@ -34,6 +34,9 @@ type Settings struct {
 	TurnTimeout   time.Duration `default:"5m" help:"The longest that a turn may run."`
 	MaxModelCalls int           `default:"100" help:"The most model calls in a turn."`
 	Window        int           `default:"200" help:"The most earlier events that the model sees."`
+	NoSummaries   bool          `help:"Let history leave the window without a summary."`
+	SummaryTokens int           `default:"100000" help:"The size of history, in tokens, at which its older half is summarised."`
+	SummaryModel  string        `placeholder:"NAME" help:"The model that writes summaries. Default: the agent's own."`
 
 	Telemetry string     `default:"off" enum:"off,otlp,google" help:"Where spans and metrics go: off, otlp (as the OTEL_* variables say) or google."`
 	LogLevel  slog.Level `default:"info" placeholder:"LEVEL" help:"debug (which logs each request), info, warn or error."`
@@ -71,6 +74,8 @@ func (s Settings) check() error {
 		return errors.New("--turn-timeout (HEARTH_TURN_TIMEOUT) must be more than 0")
 	case s.MaxModelCalls <= 0:
 		return errors.New("--max-model-calls (HEARTH_MAX_MODEL_CALLS) must be more than 0")
+	case s.SummaryTokens <= 0:
+		return errors.New("--summary-tokens (HEARTH_SUMMARY_TOKENS) must be more than 0; --no-summaries turns them off")
 	case s.Window <= 0:
 		return errors.New("--window (HEARTH_WINDOW) must be more than 0")
 	}

@@ -3,7 +3,6 @@ package sessionstore
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/google/uuid"
 )
@@ -45,8 +44,8 @@ func (s *Store) Append(ctx context.Context, key Key, event *Event) (*Event, erro
 			}
 		}
 		if event.Content != nil {
-			if (observer{}).live(c.head.Turn.Lease, c.now) {
-				return &BusyError{RetryAfter: time.Second}
+			if err := c.checkIdle(c.now); err != nil {
+				return err
 			}
 			if err := c.supersedeTurn(); err != nil {
 				return err
@@ -58,11 +57,7 @@ func (s *Store) Append(ctx context.Context, key Key, event *Event) (*Event, erro
 		return c.put(r.receipt, receipt{Seq: c.head.Seq})
 	})
 	if errors.Is(err, errDuplicate) {
-		events, err := collect(s.stream(ctx, u.snap, stored, stored, nil))
-		if err != nil {
-			return nil, err
-		}
-		return events[0], nil
+		return s.eventAt(ctx, u.snap, stored)
 	} else if err != nil {
 		return nil, err
 	}

@@ -128,6 +128,8 @@ func (a *admission) step(c *change, atFront bool) error {
 	switch {
 	case c.head.visible() && c.receipt.Seq > 0 && c.receipt.Fingerprint != a.fingerprint:
 		return ErrKeyReused
+	case c.head.visible() && c.head.Rewound.hold(c.receipt.Seq):
+		return ErrRewound
 	case c.head.visible() && c.receipt.Seq > 0:
 		return errRepeat
 	case !c.head.visible() && !a.Create:

@@ -25,18 +25,26 @@ type blob struct {
 	Size   int    `json:"size"`
 }
 
-func (b blob) pieces(key Key) []backend.Key {
+func blobOf(data []byte) *blob { return &blob{Digest: record.Digest(data), Size: len(data)} }
+
+// pieces names the records, whose ids start with that of home.
+func (b blob) pieces(home backend.Key) []backend.Key {
 	var keys []backend.Key
 	for i := 0; i*pieceBytes < b.Size; i++ {
-		keys = append(keys, key.record(fmt.Sprintf("piece.%s.%d", b.Digest, i)))
+		keys = append(keys, backend.Key{Partition: home.Partition, ID: fmt.Sprintf("%spiece.%s.%d", home.ID, b.Digest, i)})
 	}
 	return keys
 }
 
 // addBlob makes the data part of the change.
 func (c *change) addBlob(data []byte) *blob {
-	b := &blob{Digest: record.Digest(data), Size: len(data)}
-	for i, key := range b.pieces(c.key) {
+	b := blobOf(data)
+	c.addPieces(c.key.record(""), b, data)
+	return b
+}
+
+func (c *change) addPieces(home backend.Key, b *blob, data []byte) {
+	for i, key := range b.pieces(home) {
 		if !slices.ContainsFunc(c.pieces, func(w backend.Write) bool { return w.Key == key }) {
 			piece := data[i*pieceBytes : min(len(data), (i+1)*pieceBytes)]
 			c.pieces = append(c.pieces, backend.Write{
@@ -44,7 +52,6 @@ func (c *change) addBlob(data []byte) *blob {
 			})
 		}
 	}
-	return b
 }
 
 // A blobRead is a blob and what to do with its bytes.
@@ -53,7 +60,7 @@ type blobRead struct {
 	use  func([]byte) error
 }
 
-func (s *Store) readBlobs(ctx context.Context, snap *snapshot, reads []blobRead) error {
+func (s *Store) readBlobs(ctx context.Context, snap *snapshot, home backend.Key, reads []blobRead) error {
 	for len(reads) > 0 {
 		var keys []backend.Key
 		count := 0
@@ -62,7 +69,7 @@ func (s *Store) readBlobs(ctx context.Context, snap *snapshot, reads []blobRead)
 				return record.Damaged(snap.key.headRecord(), errors.New("a blob is larger than any that is written"))
 			}
 			size += reads[count].blob.Size
-			for _, key := range reads[count].blob.pieces(snap.key) {
+			for _, key := range reads[count].blob.pieces(home) {
 				if !slices.Contains(keys, key) {
 					keys = append(keys, key)
 				}
@@ -74,7 +81,7 @@ func (s *Store) readBlobs(ctx context.Context, snap *snapshot, reads []blobRead)
 		}
 		for _, read := range reads[:count] {
 			data := make([]byte, 0, max(read.blob.Size, 0))
-			for _, key := range read.blob.pieces(snap.key) {
+			for _, key := range read.blob.pieces(home) {
 				piece := result.Records[slices.Index(keys, key)]
 				if piece.Version == backend.Absent {
 					return s.explainGap(ctx, snap, key)

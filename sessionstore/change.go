@@ -28,10 +28,13 @@ type change struct {
 	appChange   appChange
 	pieces      []backend.Write
 	others      []backend.Write
+	// versions holds the latest of each artifact that the change has saved, and scan finds it for the others.
+	versions map[string]int
+	scan     func(backend.Scan) ([]backend.Record, error)
 }
 
 func newChange(base *snapshot, now time.Time) *change {
-	c := &change{snapshot: *base, now: now, appChange: appChange{adds: map[string]int64{}}}
+	c := &change{snapshot: *base, now: now, versions: map[string]int{}, appChange: appChange{adds: map[string]int64{}}}
 	c.head, c.pages = base.head.clone(), slices.Clone(base.pages)
 	return c
 }
@@ -65,6 +68,9 @@ func (c *change) appendEvents(events ...*Event) error {
 // append adds events to the log and applies their deltas.
 func (c *change) append(drafts ...*draft) error {
 	for _, d := range drafts {
+		if d.view == nil && (d.event.RewindBefore != "" || d.event.Summary != nil) {
+			return invalid("a rewind or a summary cannot be appended as an event")
+		}
 		if err := c.apply(d.event.Delta); err != nil {
 			return err
 		}
@@ -86,9 +92,19 @@ func (c *change) place(d *draft) error {
 	e := entry{
 		ID: d.event.ID, Time: c.head.Updated, Invocation: d.event.InvocationID, OpensTurn: d.event.opensTurn(),
 		Mirror: mirror(d.event.Delta, c.head.State), seq: c.head.Seq,
+		Artifacts: slices.Clone(d.event.Artifacts), View: d.view,
 	}
 	if !d.event.Time.IsZero() {
 		e.Time = instant(d.event.Time)
+	}
+	if d.view != nil {
+		c.head.view = *d.view
+		c.head.Open = slices.DeleteFunc(c.head.Open, func(call openCall) bool { return c.head.Rewound.hold(call.Seq) })
+	}
+	for _, artifact := range d.artifacts {
+		if err := c.saveArtifact(artifact, &e); err != nil {
+			return err
+		}
 	}
 	c.placed = append(c.placed, placement{e, d.body})
 	line, err := c.encodeEntry(e, d.body)
@@ -165,6 +181,7 @@ func (c *change) writes() ([]backend.Write, error) {
 		if w, err = put(c.key.Owner().stateRecord(), c.user.version, c.user); err != nil {
 			return nil, err
 		}
+		w.Due = record.Anchor(w.Key)
 		writes = append(writes, w)
 	} else if c.userChecked {
 		writes = append(writes, backend.Write{Op: backend.Check, Key: c.key.Owner().stateRecord(), If: c.user.version})
@@ -173,6 +190,7 @@ func (c *change) writes() ([]backend.Write, error) {
 		if w, err = put(appStateRecord(c.key.App), c.app.version, c.app); err != nil {
 			return nil, err
 		}
+		w.Due = record.Anchor(w.Key)
 		writes = append(writes, w)
 	}
 	for _, p := range c.pages[:c.dirtyPages] {

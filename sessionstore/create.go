@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -21,6 +20,11 @@ type Seed struct {
 	// Events are imported with their ids and times. Only their changes to session
 	// scope are applied, on top of State, and calls that they leave open are closed.
 	Events []*Event
+	// Artifacts are imported with their versions, and Seq ties each to its event. Those of the user are left out.
+	Artifacts []Artifact
+
+	// saved says that the events are not this session's to save to memory.
+	saved bool
 }
 
 // Create makes a session, with a random id if key.ID is empty. It appears whole or not at all.
@@ -35,8 +39,8 @@ func (s *Store) Create(ctx context.Context, key Key, seed Seed) (*Session, error
 	if err != nil {
 		return nil, err
 	}
-	if len(seed.Events) > 0 {
-		return s.importSession(ctx, key, birth, seed.Events)
+	if len(seed.Events)+len(seed.Artifacts) > 0 {
+		return s.importSession(ctx, key, birth, seed)
 	}
 	u, err := s.update(ctx, key, reach{}, func(c *change) error {
 		if c.head.visible() && c.head.Incarnation == birth.incarnation {
@@ -100,89 +104,3 @@ func (s *Store) discard(ctx context.Context, key Key, incarnation string) {
 }
 
 func hidden(h head) bool { return h.Phase != "" }
-
-// importSession builds the session out of sight, in as many commits as it takes, and then shows it.
-func (s *Store) importSession(ctx context.Context, key Key, b birth, events []*Event) (*Session, error) {
-	drafts, err := importDrafts(b, events)
-	if err != nil {
-		return nil, err
-	}
-	snap, err := s.load(ctx, key, reach{pages: 1})
-	if err != nil {
-		return nil, err
-	}
-	if _, err := snap.state().with(b.initial); err != nil {
-		return nil, err
-	}
-	var placed []placement
-	for !snap.head.visible() || snap.head.Incarnation != b.incarnation {
-		u := &update{store: s, snap: snap}
-		if err := u.run(ctx, func(c *change) error { return b.importNext(c, drafts) }); err != nil {
-			s.discard(ctx, key, b.incarnation)
-			return nil, err
-		}
-		if snap = u.snap; len(u.placed) > 0 {
-			placed = append(placed[:u.placed[0].entry.seq-1], u.placed...)
-		}
-	}
-	imported, err := eventsOf(placed)
-	return snap.session(imported), err
-}
-
-// importNext takes an import one commit further, from wherever the head says that it stands.
-func (b birth) importNext(c *change, drafts []*draft) error {
-	switch ours := c.head.Incarnation == b.incarnation; {
-	case ours && c.head.visible():
-		return errUnchanged
-	case !ours || c.head.Phase == deleting:
-		if err := b.begin(c, SessionScope); err != nil {
-			return err
-		}
-		c.head.Phase = creating
-	case c.head.Seq == int64(len(drafts)):
-		c.head.Phase, c.userChecked = "", true
-		return errors.Join(c.closeCalls(anyCall), c.apply(b.initial.In(UserScope, AppScope)))
-	}
-	for c.head.Seq < int64(len(drafts)) && c.lineBytes+dataBytes(c.pieces) < inlineCommitBytes {
-		d := drafts[c.head.Seq]
-		if d.event.opensTurn() {
-			// Too late to close in the log. The model is shown these as interrupted.
-			c.head.Open = slices.DeleteFunc(c.head.Open, abandoned)
-		}
-		if err := c.apply(d.event.Delta.In(SessionScope)); err != nil {
-			return err
-		}
-		if err := c.place(d); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// importDrafts checks a whole import before any of it is written. Like ADK, it skips partial events.
-func importDrafts(b birth, events []*Event) ([]*draft, error) {
-	state, err := State{}.with(b.initial.In(SessionScope))
-	if err != nil {
-		return nil, err
-	}
-	var drafts []*draft
-	seen := map[string]bool{}
-	for i, event := range events {
-		if event != nil && event.Partial {
-			continue
-		}
-		d, err := newDraft(event)
-		if err == nil && seen[d.event.ID] {
-			err = invalid("an earlier event has the id %q too", d.event.ID)
-		}
-		if err == nil && d.event.Delta.touches(SessionScope) {
-			state, err = state.with(d.event.Delta.In(SessionScope))
-		}
-		if err != nil {
-			return nil, fmt.Errorf("events[%d]: %w", i, err)
-		}
-		seen[d.event.ID] = true
-		drafts = append(drafts, d)
-	}
-	return drafts, nil
-}

@@ -19,6 +19,10 @@ type entry struct {
 	Time       time.Time `json:"time"`
 	Invocation string    `json:"invocation,omitempty"`
 	OpensTurn  bool      `json:"opensTurn,omitempty"`
+	// Artifacts holds the name and version of each that the event saved.
+	Artifacts []Artifact `json:"artifacts,omitempty"`
+	// View is set on a rewind and on a summary.
+	View *view `json:"view,omitempty"`
 	// A long list is mirrored whole by every append to it. As a blob it stays out of a turn's reads.
 	Mirror     State      `json:"mirror,omitempty"`
 	MirrorBlob *blob      `json:"mirrorBlob,omitempty"`
@@ -50,14 +54,17 @@ type eventBody struct {
 func (e *entry) event() *Event {
 	event := Event(e.Body.eventFields)
 	event.ID, event.Seq, event.Time, event.InvocationID = e.ID, e.seq, e.Time, e.Invocation
-	event.mirror, event.foreign = e.Mirror, e.Body.Foreign
+	event.Artifacts, event.mirror, event.foreign = slices.Clone(e.Artifacts), e.Mirror, e.Body.Foreign
 	return &event
 }
 
 // A draft is an event that is checked and encoded once, however often its commit is tried.
 type draft struct {
-	event Event
-	body  []byte
+	event     Event
+	body      []byte
+	artifacts []artifactDraft
+	// view is the one that the event leaves, if it changes that.
+	view *view
 }
 
 // bodyDepth is how many levels of an encoded event lie above a call's arguments.
@@ -79,6 +86,9 @@ func newDraft(event *Event) (*draft, error) {
 		return nil, err
 	}
 	d.event.Delta = delta.In(storedScopes...)
+	if d.artifacts, d.event.Artifacts, err = artifactDrafts(event.Artifacts); err != nil {
+		return nil, err
+	}
 	if d.body, err = jsonx.Marshal(eventBody{eventFields(d.event), event.foreign}); err != nil {
 		return nil, invalid("the event is not JSON: %v", err)
 	}

@@ -13,6 +13,12 @@ import (
 var (
 	// ErrNotFound means that the session does not exist.
 	ErrNotFound = errors.New("session not found")
+	// ErrNoArtifact means that there is no such artifact, or no such version of it.
+	ErrNoArtifact = errors.New("artifact not found")
+	// ErrNoInvocation means that no event of the session has the invocation id.
+	ErrNoInvocation = errors.New("invocation not found")
+	// ErrRewound means that an idempotency key came again after its turn was rewound.
+	ErrRewound = errors.New("the turn with this idempotency key was rewound")
 	// ErrExists means that the session id is taken.
 	ErrExists = errors.New("session already exists")
 	// ErrInvalid means that the input breaks a rule. Nothing was written.

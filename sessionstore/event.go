@@ -50,6 +50,13 @@ type Event struct {
 	// Delta is the event's change to the state. Its temp: keys are never stored.
 	Delta   Delta   `json:"delta,omitempty"`
 	Actions Actions `json:"actions,omitzero"`
+	// Artifacts are saved with the event.
+	Artifacts []Artifact `json:"-"`
+	// RewindBefore is set on the event that Rewind appends, and Summary on that of Turn.Summarize. Only an import can give either.
+	RewindBefore string   `json:"rewindBefore,omitempty"`
+	Summary      *Summary `json:"summary,omitempty"`
+	// Confirmations holds, by the id of each call that waits for approval, what the user is asked.
+	Confirmations map[string]Confirmation `json:"confirmations,omitempty"`
 	// LongRunningToolIDs lists the calls that the client will answer in a later turn.
 	LongRunningToolIDs []string `json:"longRunningToolIds,omitempty"`
 
@@ -78,6 +85,13 @@ type Actions struct {
 	Escalate bool `json:"escalate,omitempty"`
 	// SkipSummarization makes a tool's result the agent's last word.
 	SkipSummarization bool `json:"skipSummarization,omitempty"`
+}
+
+// A Confirmation is the question, and later the answer, about a call that needs approval.
+type Confirmation struct {
+	Hint      string          `json:"hint"`
+	Confirmed bool            `json:"confirmed"`
+	Payload   json.RawMessage `json:"payload,omitempty"`
 }
 
 // Text joins the event's text parts, without thoughts.

@@ -39,9 +39,47 @@ type adkActions struct {
 	Actions
 	StateDelta State `json:"stateDelta"`
 	// ADK Python always sends these, and its clients count on them.
-	ArtifactDelta              struct{} `json:"artifactDelta"`
-	RequestedAuthConfigs       struct{} `json:"requestedAuthConfigs"`
-	RequestedToolConfirmations struct{} `json:"requestedToolConfirmations"`
+	ArtifactDelta              map[string]int          `json:"artifactDelta"`
+	RequestedAuthConfigs       struct{}                `json:"requestedAuthConfigs"`
+	RequestedToolConfirmations map[string]Confirmation `json:"requestedToolConfirmations"`
+
+	RewindBefore string         `json:"rewindBeforeInvocationId,omitempty"`
+	Compaction   *adkCompaction `json:"compaction,omitempty"`
+}
+
+type adkCompaction struct {
+	Start   adkTime        `json:"startTimestamp"`
+	End     adkTime        `json:"endTimestamp"`
+	Content *genai.Content `json:"compactedContent"`
+}
+
+func actionsOf(e *Event) adkActions {
+	actions := adkActions{
+		Actions: e.Actions, StateDelta: State{}, ArtifactDelta: map[string]int{},
+		RequestedToolConfirmations: map[string]Confirmation{}, RewindBefore: e.RewindBefore,
+	}
+	maps.Copy(actions.RequestedToolConfirmations, e.Confirmations)
+	for _, artifact := range e.Artifacts {
+		actions.ArtifactDelta[artifact.Name] = artifact.Version
+	}
+	if s := e.Summary; s != nil {
+		actions.Compaction = &adkCompaction{adkTime{s.From}, adkTime{s.To}, s.Content}
+	}
+	return actions
+}
+
+// fill sets the fields of an event that actionsOf reads, but for the delta.
+func (a adkActions) fill(e *Event) {
+	e.Actions, e.RewindBefore = a.Actions, a.RewindBefore
+	if len(a.RequestedToolConfirmations) > 0 {
+		e.Confirmations = a.RequestedToolConfirmations
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.ArtifactDelta)) {
+		e.Artifacts = append(e.Artifacts, Artifact{Name: name, Version: a.ArtifactDelta[name]})
+	}
+	if c := a.Compaction; c != nil {
+		e.Summary = &Summary{Content: c.Content, From: c.Start.Time, To: c.End.Time}
+	}
 }
 
 const (
@@ -55,7 +93,7 @@ const (
 func (e Event) MarshalJSON() ([]byte, error) {
 	out := adkEvent{
 		ID: e.ID, InvocationID: e.InvocationID, Author: e.Author, Timestamp: adkTime{e.Time}, Branch: e.Branch,
-		Content: e.Content, Partial: e.Partial, Actions: adkActions{Actions: e.Actions, StateDelta: State{}},
+		Content: e.Content, Partial: e.Partial, Actions: actionsOf(&e),
 		LongRunningToolIDs: e.LongRunningToolIDs, ErrorCode: e.ErrorCode, ErrorMessage: e.ErrorMessage,
 		ModelVersion: e.ModelVersion, FinishReason: e.FinishReason, Usage: e.Usage, Grounding: e.Grounding,
 		Metadata: map[string]json.RawMessage{},
@@ -96,11 +134,12 @@ func (e *Event) UnmarshalJSON(data []byte) error {
 	}
 	*e = Event{
 		ID: in.ID, InvocationID: in.InvocationID, Author: in.Author, Time: in.Timestamp.Time, Branch: in.Branch,
-		Content: in.Content, Partial: in.Partial, Actions: in.Actions.Actions,
+		Content: in.Content, Partial: in.Partial,
 		LongRunningToolIDs: in.LongRunningToolIDs, ErrorCode: in.ErrorCode, ErrorMessage: in.ErrorMessage,
 		ModelVersion: in.ModelVersion, FinishReason: in.FinishReason, Usage: in.Usage, Grounding: in.Grounding,
 		foreign: foreign,
 	}
+	in.Actions.fill(e)
 	var ops Delta
 	if raw, ok := in.Metadata[stateOpsKey]; ok {
 		if _, err := jsonx.DecodeADK(raw, &ops); err != nil {

@@ -10,9 +10,10 @@ import (
 type Filter func(*selection)
 
 type selection struct {
-	recent *int
-	after  int64
-	since  time.Time
+	recent  *int
+	after   int64
+	since   time.Time
+	current bool
 }
 
 // Recent keeps the last n of the events that the other filters keep.
@@ -23,6 +24,9 @@ func After(seq int64) Filter { return func(s *selection) { s.after = seq } }
 
 // Since keeps the events whose Time is not before t.
 func Since(t time.Time) Filter { return func(s *selection) { s.since = instant(t) } }
+
+// Current leaves out what was rewound, and the rewinds themselves.
+func Current() Filter { return func(s *selection) { s.current = true } }
 
 // Get returns a session as it stood at one instant.
 func (s *Store) Get(ctx context.Context, key Key, filters ...Filter) (*Session, error) {
@@ -58,9 +62,12 @@ func (s *Store) Read(ctx context.Context, key Key, filters ...Filter) (*Session,
 	if !snap.head.visible() {
 		return nil, nil, notFound(key)
 	}
-	keep := func(e *entry) bool { return !e.Time.Before(want.since) }
+	want.current = want.current && len(snap.head.Rewound) > 0
+	keep := func(e *entry) bool {
+		return !e.Time.Before(want.since) && (!want.current || !snap.head.Rewound.hold(e.seq))
+	}
 	from := min(want.after, snap.head.Seq) + 1
-	if want.recent != nil && want.since.IsZero() {
+	if want.recent != nil && want.since.IsZero() && !want.current {
 		from = max(from, snap.head.Seq-int64(*want.recent)+1)
 	} else if want.recent != nil {
 		if from, err = s.startOfRecent(ctx, snap, from, *want.recent, keep); err != nil {

@@ -24,6 +24,7 @@ type head struct {
 	// Saved is the last seq that has reached memory, and Finished the last that is wanted there at once.
 	Saved    int64 `json:"saved,omitempty"`
 	Finished int64 `json:"finished,omitempty"`
+	view
 	// Turn is the latest turn, running or not.
 	Turn turnRecord `json:"turn,omitzero"`
 	// Cancelled is the last invocation that was, so that its holder learns why even after the next has begun.
@@ -34,6 +35,9 @@ type head struct {
 	State State      `json:"state,omitempty"`
 	// Uploads changes with each batch of pieces that is written ahead of its commit.
 	Uploads int `json:"uploads,omitempty"`
+
+	// Imported counts the artifacts that an import has written.
+	Imported int `json:"imported,omitempty"`
 
 	version backend.Version
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"math"
-	"slices"
 
 	"github.com/hearth/hearth/internal/jsonx"
 	"github.com/hearth/hearth/internal/record"
@@ -126,7 +124,7 @@ func (s *Store) resolve(ctx context.Context, snap *snapshot, entries []*entry) (
 			reads = append(reads, blobRead{e.MirrorBlob, func(data []byte) error { return jsonx.Unmarshal(data, &e.Mirror) }})
 		}
 	}
-	if err := s.readBlobs(ctx, snap, reads); err != nil {
+	if err := s.readBlobs(ctx, snap, snap.key.record(""), reads); err != nil {
 		return nil, err
 	}
 	events := make([]*Event, len(entries))
@@ -134,45 +132,4 @@ func (s *Store) resolve(ctx context.Context, snap *snapshot, entries []*entry) (
 		events[i] = e.event()
 	}
 	return events, nil
-}
-
-// windowBlobBytes keeps a model request under Gemini's 20 MB, with room for the largest new message.
-const windowBlobBytes = 4 << 20
-
-// windowPages is how many pages hold a window of the given size, if its events are small.
-func windowPages(size int) int { return (min(size, math.MaxInt32)-1)/pageEvents + 2 }
-
-// window returns the whole turns that lie among the size events before a seq.
-// It takes fewer if they are large, so that what a turn reads has a bound.
-func (s *Store) window(ctx context.Context, snap *snapshot, before int64, size int) ([]*Event, error) {
-	pages := slices.DeleteFunc(slices.Clone(snap.pages), func(p page) bool { return p.first >= before })
-	if before > 1 && len(pages) < windowPages(size) && (len(pages) == 0 || pages[len(pages)-1].first > 1) {
-		var err error
-		if pages, err = s.scanPages(ctx, pageScan(snap.key, before-1, 1, windowPages(size))); err != nil {
-			return nil, err
-		}
-	}
-	var newestFirst []*entry
-	whole, blobBytes := 0, 0
-	for seq := before - 1; seq >= 1 && len(newestFirst) < size; seq-- {
-		p, ok := pageOf(pages, snap, seq)
-		if !ok {
-			break
-		}
-		e, err := p.entry(seq)
-		if err != nil {
-			return nil, err
-		}
-		if e.BodyBlob != nil {
-			if blobBytes += e.BodyBlob.Size; blobBytes > windowBlobBytes {
-				break
-			}
-		}
-		e.MirrorBlob = nil
-		if newestFirst = append(newestFirst, e); e.OpensTurn || seq == 1 {
-			whole = len(newestFirst)
-		}
-	}
-	slices.Reverse(newestFirst[:whole])
-	return s.resolve(ctx, snap, newestFirst[:whole])
 }

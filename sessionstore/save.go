@@ -200,10 +200,7 @@ func (v *saver) work(ctx context.Context, memory Memory) error {
 	snap := &snapshot{key: v.key, head: v.head}
 	err := memory.Save(working, Stretch{
 		Session: v.key, Incarnation: v.incarnation, Progress: v.held.Progress,
-		Events: v.store.stream(working, snap, v.head.Saved+1, min(v.held.To, v.head.Seq), func(e *entry) bool {
-			e.MirrorBlob = nil
-			return true
-		}),
+		Events: v.store.stream(working, snap, v.head.Saved+1, min(v.held.To, v.head.Seq), snap.current),
 		Record: func(ctx context.Context, progress string) error {
 			return v.amend(context.WithoutCancel(ctx), func(save *saveRecord) { save.Progress = progress })
 		},

@@ -70,10 +70,28 @@ func (s *Store) load(ctx context.Context, key Key, r reach) (*snapshot, error) {
 			return nil, err
 		}
 	}
+	if snap.receipt.Seq > snap.head.Seq {
+		snap.receipt = receipt{}
+	}
 	if r.pages > 0 {
-		snap.pages, err = decodePages(result.Scans[1])
+		if snap.pages, err = decodePages(result.Scans[1]); err == nil {
+			err = s.dropUncommitted(ctx, snap)
+		}
 	}
 	return snap, err
+}
+
+// dropUncommitted ends the log where the head says. A backend with no atomic commit can have more.
+func (s *Store) dropUncommitted(ctx context.Context, snap *snapshot) (err error) {
+	if len(snap.pages) > 0 && snap.pages[0].first > snap.head.Seq {
+		if snap.pages = nil; snap.head.Seq > 0 {
+			snap.pages, err = s.scanPages(ctx, pageScan(snap.key, snap.head.Seq, 1, snap.reach.pages))
+		}
+	}
+	if len(snap.pages) > 0 && snap.pages[0].last() > snap.head.Seq {
+		snap.pages[0].lines = snap.pages[0].lines[:snap.head.Seq-snap.pages[0].first+1]
+	}
+	return err
 }
 
 // state merges the three stored scopes. Its values are shared with the snapshot.

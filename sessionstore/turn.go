@@ -31,7 +31,7 @@ type Turn struct {
 	invocation  string
 	incarnation string
 	resumed     bool
-	window      []*Event
+	history     history
 	place       *line.Place
 
 	ctx  context.Context
@@ -74,12 +74,11 @@ func (a *admission) newTurn(ctx context.Context, snap *snapshot, own []*Event, r
 	a.store.running.Store(a.Session, t)
 	go t.keepLease(keeping)
 
-	window, err := a.store.window(ctx, snap, own[0].Seq, a.Window)
-	if err != nil {
+	var err error
+	if t.history, err = a.store.loadHistory(ctx, snap, own[0].Seq, a.Window); err != nil {
 		_, _ = t.End(Suspended, Step{}) // If this fails too, the lease lapses.
 		return nil, err
 	}
-	t.window = window
 	return t, nil
 }
 
@@ -93,8 +92,9 @@ func (t *Turn) InvocationID() string { return t.invocation }
 // Resumed reports whether an earlier request began this turn.
 func (t *Turn) Resumed() bool { return t.resumed }
 
-// Window returns the whole turns that came just before this one. The caller must not change them.
-func (t *Turn) Window() []*Event { return t.window }
+// Window returns the whole turns that came just before this one and after the Summary, less what was rewound.
+// The caller must not change them.
+func (t *Turn) Window() []*Event { return t.history.window }
 
 // Events returns the turn's stored events, from the user's message on. The caller must not change them.
 func (t *Turn) Events() []*Event {

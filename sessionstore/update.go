@@ -57,6 +57,7 @@ func (u *update) run(ctx context.Context, step func(*change) error) error {
 	var place *line.Place
 	for attempts := record.NewAttempts(); ; {
 		c := newChange(u.snap, u.store.now())
+		c.scan = func(scan backend.Scan) ([]backend.Record, error) { return u.store.db.Scan(ctx, scan) }
 		err := step(c)
 		switch {
 		case errors.Is(err, errUnchanged):

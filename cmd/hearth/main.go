@@ -15,13 +15,14 @@ import (
 )
 
 type commands struct {
-	Dev    devCommand    `cmd:"" help:"Run agents on this machine. Needs no key and no account."`
-	Serve  serveCommand  `cmd:"" help:"Run the production server."`
-	Init   initCommand   `cmd:"" help:"Write a project of your own, ready to deploy."`
-	Chat   chatCommand   `cmd:"" help:"Talk to an agent on a running server."`
-	Memory memoryCommand `cmd:"" help:"Search, list and forget a user's memories."`
-	User   userCommand   `cmd:"" help:"Export or erase all that is held on a user."`
-	Doctor doctorCommand `cmd:"" help:"Check the settings of serve, access to each service, and the indexes."`
+	Dev      devCommand      `cmd:"" help:"Run agents on this machine. Needs no key and no account."`
+	Serve    serveCommand    `cmd:"" help:"Run the production server."`
+	Init     initCommand     `cmd:"" help:"Write a project of your own, ready to deploy."`
+	Chat     chatCommand     `cmd:"" help:"Talk to an agent on a running server."`
+	Sessions sessionsCommand `cmd:"" help:"List, show, rewind, fork, delete, export, import and copy sessions."`
+	Memory   memoryCommand   `cmd:"" help:"Search, list and forget a user's memories."`
+	User     userCommand     `cmd:"" help:"Export or erase all that is held on a user."`
+	Doctor   doctorCommand   `cmd:"" help:"Check the settings of serve, access to each service, and the indexes."`
 
 	Version kong.VersionFlag `env:"-" help:"Print the version."`
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/hearth/hearth/internal/jsonx"
@@ -43,6 +44,15 @@ func (t *transcript) show(event *sessionstore.Event) {
 	}
 	for _, op := range event.Delta {
 		t.note("· %s %s %.200s", op.Kind, op.Key, string(op.Value))
+	}
+	for _, artifact := range event.Artifacts {
+		t.note("· saved %s, version %d", artifact.Name, artifact.Version)
+	}
+	if event.RewindBefore != "" {
+		t.note("· rewound to before %s", event.RewindBefore)
+	}
+	if event.Summary != nil {
+		t.note("· summarised the history up to %s", event.Summary.To.Format(time.RFC3339))
 	}
 	if event.ErrorCode != "" {
 		t.note("! %s: %s", event.ErrorCode, event.ErrorMessage)

@@ -46,6 +46,15 @@ func defaultReply(request *Request) *Reply {
 	return &Reply{Text: text.String()}
 }
 
+// summarizer is the name under which a Runner asks for a summary.
+const summarizer = "history summarizer"
+
+// summaryReply is the end of what it was asked to summarise.
+func summaryReply(request *Request) *Reply {
+	text := strings.ToValidUTF8(request.User[max(0, len(request.User)-600):], "")
+	return &Reply{Text: "A scripted summary, which is only how the conversation ended: …" + text}
+}
+
 // A chunk is a whole response, or one event of a stream. The SDK's own types
 // cannot write the empty text that Gemini sends.
 type chunk struct {

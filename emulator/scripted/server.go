@@ -158,6 +158,9 @@ func (s *Server) reply(ctx context.Context, request *Request) (*Reply, error) {
 			return reply, nil
 		}
 	}
+	if request.Agent == summarizer {
+		return summaryReply(request), nil
+	}
 	for _, script := range s.scripts {
 		for _, rule := range script.rules {
 			if step, values := rule.match(request); step != nil {

@@ -70,6 +70,7 @@ func Start() (*Server, error) {
 		}))
 	longrunningpb.RegisterOperationsServer(services, &operationService{s: s})
 	aiplatformpb.RegisterMemoryBankServiceServer(services, &memoryService{s: s})
+	aiplatformpb.RegisterSessionServiceServer(services, &sessionService{s: s, sessions: map[string]*aiplatformpb.Session{}})
 	aiplatformpb.RegisterVertexRagDataServiceServer(services, &ragFileService{s: s})
 	aiplatformpb.RegisterVertexRagServiceServer(services, &retrievalService{s: s})
 

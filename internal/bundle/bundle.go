@@ -9,12 +9,19 @@ import (
 	"github.com/hearth/hearth/server"
 	"github.com/hearth/hearth/server/telemetry"
 	"github.com/hearth/hearth/sessionstore/firestore"
+	"github.com/hearth/hearth/sessionstore/sqlstore/mysql"
+	"github.com/hearth/hearth/sessionstore/sqlstore/postgres"
+	"github.com/hearth/hearth/sessionstore/sqlstore/sqlite"
+	vertexsessions "github.com/hearth/hearth/sessionstore/vertex"
 )
 
 // Program returns a program with every backend.
 func Program() server.Program {
 	return server.Program{
-		Stores:    server.Stores{"firestore": firestore.Open},
+		Stores: server.Stores{
+			"firestore": firestore.Open, "vertex": vertexsessions.Open,
+			"sqlite": sqlite.Open, "postgres": postgres.Open, "postgresql": postgres.Open, "mysql": mysql.Open,
+		},
 		Banks:     server.Banks{"vertex": vertex.Open, "rag": rag.Open},
 		Publisher: pubsub.Open,
 		Embedder:  embed.Open,

@@ -154,7 +154,7 @@ func (db DB) All(ctx context.Context, scan backend.Scan) iter.Seq2[backend.Recor
 				if !yield(r, nil) {
 					return
 				}
-				scan.From = After([]string{backend.ByID: r.Key.ID, backend.ByRank: r.Rank, backend.ByDue: r.Due}[scan.Order])
+				scan.From = After(Position(r, scan.Order))
 			}
 			if len(records) < scan.Limit {
 				return

@@ -12,8 +12,8 @@ import (
 
 	diff "github.com/google/go-cmp/cmp"
 
-	"github.com/hearth/hearth/emulator"
 	"github.com/hearth/hearth/internal/retry"
+	"github.com/hearth/hearth/internal/teststores"
 	"github.com/hearth/hearth/sessionstore/backend"
 	"github.com/hearth/hearth/sessionstore/memstore"
 )
@@ -42,12 +42,10 @@ func TestInMemory(t *testing.T) {
 	}
 }
 
-func TestOnFirestore(t *testing.T) {
-	simulate(t, 1, func(t *testing.T) backend.Backend {
-		cloud := emulator.New(t)
-		cloud.NeedFirestore(t)
-		return cloud.Backend()
-	})
+func TestOnOtherStores(t *testing.T) {
+	for _, kind := range teststores.All[1:] {
+		t.Run(kind.Name, func(t *testing.T) { simulate(t, 1, kind.Open) })
+	}
 }
 
 func TestSeedAloneDecidesARun(t *testing.T) {

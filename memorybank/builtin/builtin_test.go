@@ -14,6 +14,7 @@ import (
 	"github.com/hearth/hearth/emulator"
 	"github.com/hearth/hearth/emulator/embeddings"
 	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/teststores"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/memorybank/banktest"
 	"github.com/hearth/hearth/memorybank/builtin"
@@ -40,13 +41,10 @@ func (s synonyms) Embed(_ context.Context, texts []string, _ bool) (vectors [][]
 }
 
 func onEachBackend(t *testing.T, test func(*testing.T, func(*testing.T) backend.Backend)) {
-	t.Run("memory", func(t *testing.T) { test(t, func(*testing.T) backend.Backend { return memstore.New() }) })
-	t.Run("Firestore", func(t *testing.T) {
-		test(t, func(t *testing.T) backend.Backend {
-			cloud := emulator.New(t)
-			cloud.NeedFirestore(t)
-			return cloud.Backend()
-		})
+	teststores.Each(t, func(t *testing.T, kind teststores.Kind) {
+		if kind.Name != teststores.Vertex.Name { // There the bank is Memory Bank.
+			test(t, kind.Open)
+		}
 	})
 }
 

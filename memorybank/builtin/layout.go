@@ -95,7 +95,11 @@ func (m mark) covers(e memorybank.Entry) bool {
 // put returns a write of a value. The values here always encode.
 func put[T manifest | mark | []entry](key backend.Key, version backend.Version, value T) backend.Write {
 	data, _ := record.Encode(value)
-	return backend.Write{Key: key, If: version, Data: data}
+	w := backend.Write{Key: key, If: version, Data: data}
+	if _, root := any(value).(manifest); root {
+		w.Due = record.Anchor(key)
+	}
+	return w
 }
 
 func encodedSize(entries ...entry) int { return len(put(backend.Key{}, backend.Any, entries).Data) }

@@ -9,9 +9,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"sync"
 
+	"github.com/hearth/hearth/internal/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -128,7 +128,7 @@ func apply(old backend.Record, write backend.Write, version backend.Version) bac
 	case backend.Put:
 		next.Data, next.Rank, next.Due = append([]byte(nil), write.Data...), write.Rank, write.Due
 	case backend.Count:
-		next.Counters = count(old.Counters, write)
+		next.Counters = record.Count(old.Counters, write)
 	}
 	if old.Version == backend.Absent || !sameContent(old, next) {
 		next.Key, next.Version = write.Key, version
@@ -138,27 +138,4 @@ func apply(old backend.Record, write backend.Write, version backend.Version) bac
 
 func sameContent(a, b backend.Record) bool {
 	return bytes.Equal(a.Data, b.Data) && a.Rank == b.Rank && a.Due == b.Due && maps.Equal(a.Counters, b.Counters)
-}
-
-func count(old map[string]int64, write backend.Write) map[string]int64 {
-	counters := make(map[string]int64, len(old))
-	maps.Copy(counters, old)
-	for _, name := range write.Reset {
-		delete(counters, name)
-	}
-	for name, n := range write.Add {
-		counters[name] = saturatingAdd(counters[name], n)
-	}
-	return counters
-}
-
-// saturatingAdd stops at the ends of the range, as Firestore's increment does.
-func saturatingAdd(a, b int64) int64 {
-	switch {
-	case b > 0 && a > math.MaxInt64-b:
-		return math.MaxInt64
-	case b < 0 && a < math.MinInt64-b:
-		return math.MinInt64
-	}
-	return a + b
 }

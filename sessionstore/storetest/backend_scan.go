@@ -6,12 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hearth/hearth/internal/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
-
-func positionIn(order backend.Order, record backend.Record) string {
-	return [...]string{backend.ByID: record.Key.ID, backend.ByRank: record.Rank, backend.ByDue: record.Due}[order]
-}
 
 // testScanBounds compares seeded scans with a sort and a filter. The names are
 // ones that a collation other than by bytes would misplace.
@@ -51,12 +48,12 @@ func (db rawDB) testScanBounds() {
 }
 
 func scanSlice(records []backend.Record, scan backend.Scan) []backend.Record {
-	records = slices.DeleteFunc(slices.Clone(records), func(record backend.Record) bool {
-		position := positionIn(scan.Order, record)
+	records = slices.DeleteFunc(slices.Clone(records), func(r backend.Record) bool {
+		position := record.Position(r, scan.Order)
 		return position == "" || position < scan.From || position >= scan.To
 	})
 	slices.SortFunc(records, func(a, b backend.Record) int {
-		return strings.Compare(positionIn(scan.Order, a), positionIn(scan.Order, b))
+		return strings.Compare(record.Position(a, scan.Order), record.Position(b, scan.Order))
 	})
 	return records[:min(len(records), scan.Limit)]
 }

@@ -1,0 +1,149 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+
+	"github.com/google/uuid"
+
+	"github.com/hearth/hearth/internal/client"
+	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/textfile"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+type sessionsImport struct {
+	File  string `arg:"" env:"-" help:"A session, a list of them, or a user's export. - is standard input."`
+	URL   string `default:"http://127.0.0.1:8080" help:"The server."`
+	Token string `help:"A bearer token for the server."`
+	Into  string `env:"-" placeholder:"URL" help:"Write straight to this store, with no server and no limit on a session's size."`
+	App   string `help:"The app. Default: the file's."`
+	User  string `help:"The user's id. Default: the file's."`
+	As    string `env:"-" placeholder:"ID" help:"The id, if the file has one session. Default: the file's."`
+}
+
+// An arrival is a session that is ready to be created.
+type arrival struct {
+	key  sessionstore.Key
+	seed sessionstore.Seed
+	// shared counts the user: and app: keys, which an import leaves alone.
+	shared int
+}
+
+func (c *sessionsImport) Run() error {
+	arrivals, err := c.read()
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.File, err)
+	}
+	ctx, create := context.Background(), c.post
+	if c.Into != "" {
+		database, release, err := openStore(ctx, c.Into)
+		if err != nil {
+			return fmt.Errorf("--into: %w", err)
+		}
+		defer release()
+		store := sessionstore.New(database, sessionstore.Options{})
+		create = func(ctx context.Context, a arrival) error {
+			_, err := store.Create(ctx, a.key, a.seed)
+			return err
+		}
+	}
+	var failures []error
+	for _, a := range arrivals {
+		if err := create(ctx, a); err != nil {
+			failures = append(failures, fmt.Errorf("session %q: %w", a.key.ID, err))
+			continue
+		}
+		if fmt.Println(printable(a.key.ID)); a.shared > 0 {
+			fmt.Fprintf(os.Stderr, "Its %d user: and app: keys were left out, since other sessions share them. Set them with PATCH.\n", a.shared)
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (c *sessionsImport) post(ctx context.Context, a arrival) error {
+	body := map[string]any{"sessionId": a.key.ID, "state": a.seed.State, "events": a.seed.Events, "artifacts": a.seed.Artifacts}
+	err := client.Client{URL: c.URL, Token: c.Token}.Call(ctx, http.MethodPost, client.UserPath(a.key.Owner())+"/sessions", body, nil)
+	if failure, ok := errors.AsType[*client.Error](err); ok && failure.Code == "too_large" {
+		return fmt.Errorf("%w; --into writes to the store with no request", err)
+	}
+	return err
+}
+
+func (c *sessionsImport) read() (arrivals []arrival, err error) {
+	var data []byte
+	if c.File == "-" {
+		data, err = io.ReadAll(os.Stdin)
+	} else {
+		data, err = os.ReadFile(c.File)
+	}
+	if err != nil {
+		return nil, err
+	}
+	items, err := sessionsIn(data)
+	if err != nil {
+		return nil, err
+	} else if len(items) > 1 && c.As != "" {
+		return nil, fmt.Errorf("it has %d sessions, and --as names one", len(items))
+	}
+	for i, item := range items {
+		a, err := c.arrival(item)
+		if err != nil {
+			return nil, fmt.Errorf("session %d: %w", i+1, err)
+		}
+		arrivals = append(arrivals, a)
+	}
+	return arrivals, nil
+}
+
+func sessionsIn(data []byte) (items []json.RawMessage, err error) {
+	if data, err = textfile.Decode(data); err != nil {
+		return nil, err
+	}
+	switch data = bytes.TrimSpace(data); {
+	case len(data) == 0:
+		return nil, errors.New("it is empty")
+	case data[0] == '[':
+		_, err = jsonx.DecodeADK(data, &items)
+		return items, err
+	}
+	var list struct {
+		Sessions []json.RawMessage `json:"sessions"`
+	}
+	if _, err = jsonx.DecodeADK(data, &list); list.Sessions == nil {
+		return []json.RawMessage{data}, err
+	}
+	return list.Sessions, err
+}
+
+func (c *sessionsImport) arrival(data []byte) (a arrival, err error) {
+	var session sessionstore.Session
+	var extra struct {
+		InitialState sessionstore.State      `json:"initialState"`
+		Artifacts    []sessionstore.Artifact `json:"artifacts"`
+	}
+	if err := session.UnmarshalJSON(data); err != nil {
+		return a, err
+	} else if _, err := jsonx.DecodeADK(data, &extra); err != nil {
+		return a, err
+	}
+	if session.State == nil && session.Events == nil {
+		return a, errors.New("it has neither events nor state, so it is not a session")
+	}
+	if a.seed = session.Seed(); extra.InitialState != nil {
+		a.seed = sessionstore.Seed{State: extra.InitialState.In(sessionstore.SessionScope), Events: session.Events}
+	}
+	a.seed.Artifacts, a.shared = extra.Artifacts, len(session.State.In(sessionstore.UserScope, sessionstore.AppScope))
+	a.key = sessionstore.Key{App: cmp.Or(c.App, session.Key.App), User: cmp.Or(c.User, session.Key.User), ID: cmp.Or(c.As, session.Key.ID, uuid.NewString())}
+	if a.key.App == "" || a.key.User == "" {
+		return a, errors.New("it names no app or no user; give --app and --user")
+	}
+	return a, a.key.Validate()
+}

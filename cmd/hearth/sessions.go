@@ -1,0 +1,109 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/hearth/hearth/internal/client"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+type sessionsCommand struct {
+	List   sessionsList   `cmd:"" help:"Print each session's id and last update, latest first."`
+	Show   sessionsShow   `cmd:"" help:"Print a conversation, with the invocation id of each turn, and its state."`
+	Rewind sessionsRewind `cmd:"" help:"Take a session back to before an invocation."`
+	Fork   sessionsFork   `cmd:"" help:"Copy a session, or its start, and print the new id."`
+	Delete sessionsDelete `cmd:"" help:"Remove a session. Its memories stay."`
+	Export sessionsExport `cmd:"" help:"Print a session as JSON, with its artifacts."`
+	Import sessionsImport `cmd:"" help:"Create sessions from the JSON of Hearth or of ADK Python, Go or JS."`
+	Copy   sessionsCopy   `cmd:"" help:"Copy everything from one store to another. It needs no server."`
+}
+
+type oneSession struct {
+	remote
+	ID string `arg:"" name:"session" env:"-" help:"The session's id."`
+}
+
+func (s oneSession) path() string { return "/sessions/" + client.Segment(s.ID) }
+
+type sessionsList struct{ remote }
+
+func (c *sessionsList) Run() error {
+	var sessions []sessionstore.Session
+	if err := c.callForUser(http.MethodGet, "/sessions", nil, &sessions); err != nil {
+		return err
+	}
+	for _, session := range sessions {
+		fmt.Printf("%s\t%s\n", printable(session.Key.ID), session.Updated.Format(time.RFC3339))
+	}
+	return nil
+}
+
+type sessionsShow struct {
+	oneSession
+	All bool `env:"-" help:"Show what was rewound too."`
+}
+
+func (c *sessionsShow) Run() error {
+	var session sessionstore.Session
+	view := map[bool]string{false: "current", true: "all"}[c.All]
+	if err := c.callForUser(http.MethodGet, c.path()+"?view="+view, nil, &session); err != nil {
+		return err
+	}
+	screen, invocation := transcript{out: os.Stdout}, ""
+	for _, event := range session.Events {
+		if event.InvocationID != invocation {
+			invocation = event.InvocationID
+			fmt.Printf("[%s]\n", printable(invocation))
+		}
+		screen.show(event)
+	}
+	return printJSON(os.Stdout, session.State)
+}
+
+type sessionsRewind struct {
+	oneSession
+	Before string `required:"" env:"-" placeholder:"INVOCATION" help:"The first invocation to undo. sessions show prints their ids."`
+}
+
+func (c *sessionsRewind) Run() error {
+	var session sessionstore.Session
+	if err := c.callForUser(http.MethodPost, c.path()+"/rewind?recent=1", map[string]string{"beforeInvocationId": c.Before}, &session); err != nil {
+		return err
+	}
+	for _, event := range session.Events {
+		fmt.Printf("Rewound. To undo it, rewind with --before %s\n", printable(event.InvocationID))
+	}
+	return nil
+}
+
+type sessionsFork struct {
+	oneSession
+	Before string `env:"-" placeholder:"INVOCATION" help:"The first invocation to leave out. Default: none."`
+	As     string `env:"-" placeholder:"ID" help:"The new session's id. Default: a random one."`
+}
+
+func (c *sessionsFork) Run() error {
+	var session sessionstore.Session
+	if err := c.callForUser(http.MethodPost, c.path()+"/fork", map[string]string{"beforeInvocationId": c.Before, "sessionId": c.As}, &session); err != nil {
+		return err
+	}
+	fmt.Println(printable(session.Key.ID))
+	return nil
+}
+
+type sessionsDelete struct{ oneSession }
+
+func (c *sessionsDelete) Run() error {
+	// The route takes a missing session for done, which would hide a slip in the id.
+	if err := c.callForUser(http.MethodGet, c.path()+"?recent=0", nil, nil); err != nil {
+		return err
+	}
+	return c.callForUser(http.MethodDelete, c.path(), nil, nil)
+}
+
+type sessionsExport struct{ oneSession }
+
+func (c *sessionsExport) Run() error { return c.download(c.path() + "/export") }

@@ -1,0 +1,46 @@
+package record
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+
+	"github.com/hearth/hearth/sessionstore/backend"
+)
+
+// NewVersion is for a backend whose database gives none. With 63 random bits, one is not met twice.
+func NewVersion() backend.Version { return backend.Version(1 + rand.Int64N(math.MaxInt64)) }
+
+// Anchor returns a Due that no sweep meets. Each partition has a record with a
+// Due, this one or a real one, so that a scan of that order finds them all.
+func Anchor(key backend.Key) string { return "k" + Digest(fmt.Appendf(nil, "%q", key)) }
+
+// Count returns the counters that a Count write leaves.
+func Count(old map[string]int64, write backend.Write) map[string]int64 {
+	counters := make(map[string]int64, len(old))
+	maps.Copy(counters, old)
+	for _, name := range write.Reset {
+		delete(counters, name)
+	}
+	for name, n := range write.Add {
+		counters[name] = saturatingAdd(counters[name], n)
+	}
+	return counters
+}
+
+// saturatingAdd stops at the ends of the range, as Firestore's increment does.
+func saturatingAdd(a, b int64) int64 {
+	switch {
+	case b > 0 && a > math.MaxInt64-b:
+		return math.MaxInt64
+	case b < 0 && a < math.MinInt64-b:
+		return math.MinInt64
+	}
+	return a + b
+}
+
+// Position returns where a record stands in an order, or "" if it is not in it.
+func Position(r backend.Record, order backend.Order) string {
+	return [...]string{backend.ByID: r.Key.ID, backend.ByRank: r.Rank, backend.ByDue: r.Due}[order]
+}

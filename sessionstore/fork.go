@@ -1,0 +1,82 @@
+package sessionstore
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+)
+
+// Fork makes a new session of the same user from what came before an invocation,
+// or from everything if that is empty. An empty id asks for a random one. The copy
+// is independent: its open calls are closed, it has no idempotency keys, and what
+// it inherits is left for the source to save to memory. While a turn runs it is ErrBusy.
+func (s *Store) Fork(ctx context.Context, source Key, beforeInvocation, id string) (*Session, error) {
+	snap, err := s.loadVisible(ctx, source)
+	if err != nil {
+		return nil, err
+	} else if err := snap.checkIdle(s.now()); err != nil {
+		return nil, err
+	}
+	seed, err := s.seedOf(ctx, snap, beforeInvocation)
+	if err != nil {
+		return nil, err
+	}
+	seed.saved, source.ID = true, id
+	return s.Create(ctx, source, seed)
+}
+
+func (s *Store) seedOf(ctx context.Context, snap *snapshot, beforeInvocation string) (seed Seed, err error) {
+	if seed.State, err = s.InitialState(ctx, snap.key); err != nil {
+		return Seed{}, err
+	}
+	cut, _, err := s.readUpTo(ctx, snap, beforeInvocation, func(event *Event) error {
+		seed.Events = append(seed.Events, event)
+		return nil
+	})
+	if err != nil {
+		return Seed{}, err
+	}
+	for stored, err := range s.artifactRecords(ctx, snap.key.record(""), "") {
+		if err != nil {
+			return Seed{}, err
+		} else if stored.Seq >= cut {
+			continue
+		}
+		artifact, err := s.readArtifact(ctx, snap, stored)
+		if err != nil {
+			return Seed{}, err
+		}
+		seed.Artifacts = append(seed.Artifacts, *artifact)
+	}
+	// A delete meanwhile would have left the scans short.
+	if now, err := s.loadVisible(ctx, snap.key); err != nil || now.head.Incarnation != snap.head.Incarnation {
+		return Seed{}, cmp.Or(err, notFound(snap.key))
+	}
+	return seed, nil
+}
+
+// Seed returns what Create needs to import a session that was read from ADK, or
+// from Get. That has its last state and not its first, so the keys that no event
+// touches are taken as initial, and a last event makes up any difference.
+func (s *Session) Seed() Seed {
+	last := s.State.In(SessionScope)
+	seed := Seed{State: maps.Clone(last), Events: slices.Clone(s.Events)}
+	var changes Delta
+	for _, event := range s.Events {
+		if event != nil && !event.Partial {
+			changes = append(changes, event.Delta.In(SessionScope)...)
+		}
+	}
+	for _, op := range changes {
+		delete(seed.State, op.Key)
+	}
+	// Create reports a log that does not apply.
+	reached, err := seed.State.With(changes)
+	if last, lastErr := (State{}).With(last.Delta()); err == nil && lastErr == nil && s.State != nil {
+		if rest := reached.changeTo(last); len(rest) > 0 {
+			seed.Events = append(seed.Events, &Event{InvocationID: "p-import", Author: UserAuthor, Delta: rest})
+		}
+	}
+	return seed
+}

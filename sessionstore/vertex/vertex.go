@@ -1,0 +1,114 @@
+// Package vertex is the session store backend on Vertex AI Sessions.
+//
+// The service has no conditional write and no transaction, so promises that rest
+// on those hold only among the requests of one process. Each of Hearth's records is
+// one of the service's sessions, whose state holds the record's bytes. That keeps
+// any id, event and number whole, and means that ADK cannot read them.
+//
+// It has run only against the stand-in in emulator/vertexai, not against Google.
+package vertex
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"sync"
+
+	aiplatform "cloud.google.com/go/aiplatform/apiv1beta1"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/api/option"
+
+	"github.com/hearth/hearth/internal/vertexapi"
+	"github.com/hearth/hearth/sessionstore/backend"
+)
+
+// Config says which Agent Engine's sessions to use.
+type Config struct {
+	Project, Location, Engine string
+	// EmulatorHost, if set, is the host:port of a stand-in. No credentials are then looked up.
+	EmulatorHost string
+	// ClientOptions go to Google's client.
+	ClientOptions []option.ClientOption
+}
+
+// A Backend implements [backend.Backend], as far as Caveat says.
+type Backend struct {
+	client *aiplatform.SessionClient
+	engine string
+	// locks keep this process's commits to a partition apart from each other and from its loads.
+	locks [64]sync.RWMutex
+}
+
+// Open returns the backend for vertex://PROJECT/LOCATION/ENGINE. If HEARTH_VERTEX_EMULATOR_HOST is set, it uses that stand-in.
+func Open(ctx context.Context, url string) (backend.Backend, error) {
+	r, err := vertexapi.Parse(url, "vertex", "ENGINE")
+	if err != nil {
+		return nil, err
+	}
+	b, err := New(ctx, Config{Project: r.Project, Location: r.Location, Engine: r.ID, EmulatorHost: os.Getenv(vertexapi.EmulatorVariable)})
+	if err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// New returns a backend. It connects on first use.
+func New(ctx context.Context, config Config) (*Backend, error) {
+	engine := vertexapi.Resource{Project: config.Project, Location: config.Location, ID: config.Engine}
+	options, err := engine.Options(config.EmulatorHost, config.ClientOptions)
+	if err != nil {
+		return nil, err
+	}
+	client, err := aiplatform.NewSessionClient(ctx, options...)
+	if err != nil {
+		return nil, err
+	}
+	return &Backend{client: client, engine: engine.Parent() + "/reasoningEngines/" + engine.ID}, nil
+}
+
+// Close releases the connection.
+func (b *Backend) Close() error { return b.client.Close() }
+
+// Caveat says what the service cannot promise.
+func (b *Backend) Caveat() string {
+	return "Vertex AI Sessions has no conditional write or transaction: across instances turns can interleave, retries can repeat " +
+		"and updates can be lost, a crash can part an event from its user: and app: changes, and a turn reads its session's whole log"
+}
+
+// hold locks the partitions, always in the same order.
+func (b *Backend) hold(partitions []backend.Partition, exclusive bool) (release func()) {
+	var wanted [len(b.locks)]bool
+	for _, p := range partitions {
+		wanted[crc32.ChecksumIEEE([]byte(p.App+"/"+p.User))%uint32(len(wanted))] = true
+	}
+	var held []sync.Locker
+	for i := range wanted {
+		if lock := b.locks[i].RLocker(); wanted[i] {
+			if exclusive {
+				lock = &b.locks[i]
+			}
+			lock.Lock()
+			held = append(held, lock)
+		}
+	}
+	return func() {
+		for _, lock := range held {
+			lock.Unlock()
+		}
+	}
+}
+
+// each runs n calls, a few at a time.
+func each(ctx context.Context, n int, call func(ctx context.Context, i int) error) error {
+	group, calls := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for i := range n {
+		group.Go(func() error { return call(calls, i) })
+	}
+	err := group.Wait()
+	if ctx.Err() != nil {
+		return fmt.Errorf("%w: %w", backend.ErrUnavailable, ctx.Err())
+	}
+	return err
+}

@@ -1,0 +1,107 @@
+package sessionstore
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/hearth/hearth/internal/record"
+)
+
+// windowBlobBytes keeps a model request under Gemini's 20 MB, with room for the largest new message.
+const windowBlobBytes = 4 << 20
+
+// windowPages is how many pages hold a window of the given size, if its events are small.
+func windowPages(size int) int { return (min(size, math.MaxInt32)-1)/pageEvents + 2 }
+
+// A history is what a turn knows of those before it.
+type history struct {
+	view
+	summary *Summary
+	window  []*Event
+	// gapEnd is the last seq that is in neither, or 0 if there is none.
+	gapEnd int64
+}
+
+// loadHistory returns the summary, and the whole turns after it that lie among the
+// size events before a seq. It takes fewer if they are large, so that what a turn reads has a bound.
+func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, size int) (h history, err error) {
+	h.view = snap.head.view
+	var newestFirst []*entry
+	whole, blobBytes := 0, 0
+	pages, pagesLeft, at := snap.pages, windowPages(size), page{first: lastSeq}
+	seq := before - 1
+	for ; seq > snap.head.Summarized; seq-- {
+		if span, rewound := snap.head.Rewound.around(seq); rewound {
+			seq, pagesLeft = span[0], pagesLeft+1
+			continue
+		}
+		if len(newestFirst) == size || seq < at.first && pagesLeft == 0 {
+			break
+		}
+		if seq < at.first {
+			if at, pages, err = s.findPage(ctx, snap, pages, seq, pagesLeft); err != nil {
+				return h, err
+			}
+			pagesLeft--
+		}
+		e, err := at.entry(seq)
+		if err != nil {
+			return h, err
+		}
+		if e.BodyBlob != nil {
+			if blobBytes += e.BodyBlob.Size; blobBytes > windowBlobBytes {
+				break
+			}
+		}
+		e.MirrorBlob = nil
+		if newestFirst = append(newestFirst, e); e.OpensTurn {
+			whole = len(newestFirst)
+		}
+	}
+	if seq <= snap.head.Summarized {
+		whole = len(newestFirst)
+	} else if h.gapEnd = seq; whole < len(newestFirst) {
+		h.gapEnd = newestFirst[whole].seq
+	}
+	slices.Reverse(newestFirst[:whole])
+	if h.window, err = s.resolve(ctx, snap, newestFirst[:whole]); err != nil || snap.head.Summary == 0 {
+		return h, err
+	}
+	// The summary's event follows what it covers, so it is nearly always in the window.
+	for _, event := range h.window {
+		if event.Seq == snap.head.Summary {
+			h.summary = event.Summary
+			return h, nil
+		}
+	}
+	event, err := s.eventAt(ctx, snap, snap.head.Summary)
+	if err == nil {
+		h.summary = event.Summary
+	}
+	return h, err
+}
+
+// findPage returns the page that holds a seq. If it is not among those at hand, it reads that one and some before it.
+func (s *Store) findPage(ctx context.Context, snap *snapshot, pages []page, seq int64, ahead int) (page, []page, error) {
+	if p, ok := pageOf(pages, snap, seq); ok {
+		return p, pages, nil
+	}
+	pages, err := s.scanPages(ctx, pageScan(snap.key, seq, 1, ahead))
+	p, ok := pageOf(pages, snap, seq)
+	if err == nil && !ok {
+		err = s.explainGap(ctx, snap, pageRecord(snap.key, seq))
+	}
+	return p, pages, err
+}
+
+func (s *Store) eventAt(ctx context.Context, snap *snapshot, seq int64) (*Event, error) {
+	events, err := collect(s.stream(ctx, snap, seq, seq, nil))
+	if err != nil {
+		return nil, err
+	} else if len(events) == 0 {
+		return nil, record.Damaged(snap.key.headRecord(), errors.New("it points outside the log"))
+	}
+	return events[0], nil
+}
