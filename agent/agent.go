@@ -23,7 +23,7 @@ type Agent interface {
 	Describe() Info
 	// Run does the agent's work, through Invocation.Emit and Invocation.Run.
 	//
-	// When a turn is resumed, Run starts again from the top, and those two methods
+	// When a turn is resumed, or goes on after ErrPaused, Run starts again from the top, and those two methods
 	// skip what they already did. It must therefore make the same calls in the same order.
 	Run(ctx context.Context, inv *Invocation) error
 }

@@ -3,32 +3,35 @@ package agent
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
+	"sync"
 
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/internal/jsonx"
-	"github.com/hearth/hearth/internal/observe"
 	"github.com/hearth/hearth/sessionstore"
 )
 
 // maxParallelCalls bounds the goroutines and connections that one reply can ask for.
 const maxParallelCalls = 32
 
-// runCalls answers the open calls of the step's stored reply, with one event.
-// In a resumed turn they may already have run, so only idempotent ones run now.
-func (a *LLM) runCalls(ctx context.Context, inv *Invocation, tools toolbox, resumed bool) error {
-	calls, err := inv.openCalls()
-	if err != nil {
-		return err
-	}
+// A callGroup is calls that run together.
+type callGroup struct {
+	inv   *Invocation
+	calls []*Call
+	// stored counts the calls at the front whose results are in an event.
+	stored int
+	// lastWord says that a result is the agent's answer.
+	lastWord bool
+}
+
+// runCalls runs calls and commits their results. If they are resumed they may already have run, so only idempotent ones run now.
+func (a *LLM) runCalls(ctx context.Context, inv *Invocation, tools toolbox, calls []*Call, resumed bool) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	results := make([]map[string]any, len(calls))
+	g := &callGroup{inv: inv, calls: calls}
 	slots := make(chan struct{}, maxParallelCalls)
 	earlierDone := make(chan struct{})
 	close(earlierDone)
@@ -36,43 +39,99 @@ func (a *LLM) runCalls(ctx context.Context, inv *Invocation, tools toolbox, resu
 		slots <- struct{}{}
 		ready, done := earlierDone, make(chan struct{})
 		call.State, earlierDone = inv.State.layer(ready), done
+		call.function, call.model = tools.find(call.Name), a.Model
+		call.catchUp = sync.OnceValue(func() error {
+			<-ready
+			return inv.commit(g.results(i))
+		})
 		go func() {
 			defer close(done)
-			if function := tools.find(call.Name); resumed && (function == nil || !function.Idempotent) {
-				results[i] = sessionstore.InterruptedResult()
-			} else {
-				results[i] = a.runCall(ctx, call, tools)
+			switch {
+			case call.Approval != nil && !call.Approval.Confirmed:
+				call.result = map[string]any{"error": "the user declined this call, and it did not run"}
+			case resumed && !call.repeatable():
+				call.result = sessionstore.InterruptedResult()
+				call.pending = call.function != nil && call.function.LongRunning
+			default:
+				a.runCall(ctx, call, tools)
 			}
 			<-slots
 			<-ready
 			if err := inv.State.merge(call.State.take()); err != nil {
-				results[i] = errorResult(err)
+				call.result = errorResult(err)
 			}
 		}()
 	}
 	<-earlierDone
+	return g.finish(ctx)
+}
 
-	event := &sessionstore.Event{Content: &genai.Content{Role: genai.RoleUser}}
-	for i, call := range calls {
-		if results[i] == nil {
+// repeatable reports whether a call that may have begun can begin again. One that must first be approved has not.
+func (c *Call) repeatable() bool {
+	return c.function != nil && (c.function.Idempotent || c.function.RequireApproval && c.Approval == nil)
+}
+
+// results returns an event, or nil, with the results of the first n calls that are not stored yet. It notes them in the step.
+func (g *callGroup) results(n int) *sessionstore.Event {
+	event, step := &sessionstore.Event{}, &g.inv.step
+	for _, call := range g.calls[g.stored:n] {
+		if call.result == nil && !call.pending {
 			continue
 		}
-		event.Content.Parts = append(event.Content.Parts, &genai.Part{
-			FunctionResponse: &genai.FunctionResponse{ID: call.ID, Name: call.Name, Response: results[i]},
-		})
+		if step.stopWaiting(call); call.pending {
+			step.startWaiting(call, forResult, call.ID)
+		}
+		if call.result == nil {
+			continue
+		}
+		addResult(event, call, call.result)
+		event.Grounding = withSources(event.Grounding, call.grounding)
 		event.Actions.TransferToAgent = cmp.Or(call.Actions.TransferToAgent, event.Actions.TransferToAgent)
 		event.Actions.Escalate = event.Actions.Escalate || call.Actions.Escalate
 		event.Actions.SkipSummarization = event.Actions.SkipSummarization || call.Actions.SkipSummarization
 	}
-	if len(event.Content.Parts) == 0 {
-		return context.Cause(ctx)
+	g.stored, g.lastWord = n, g.lastWord || event.Actions.SkipSummarization
+	if step.Transfer = cmp.Or(event.Actions.TransferToAgent, step.Transfer); event.Content == nil {
+		return nil
 	}
-	if len(event.Content.Parts) == len(calls) {
-		inv.step.Calls = ""
-		if event.Actions.SkipSummarization {
-			inv.step.Stage = answered
-			return inv.hold(event)
+	return event
+}
+
+func addResult(event *sessionstore.Event, call *Call, result map[string]any) {
+	if event.Content == nil {
+		event.Content = &genai.Content{Role: genai.RoleUser}
+	}
+	event.Content.Parts = append(event.Content.Parts, &genai.Part{
+		FunctionResponse: &genai.FunctionResponse{ID: call.ID, Name: call.Name, Response: result},
+	})
+}
+
+func (g *callGroup) finish(ctx context.Context) error {
+	inv, event := g.inv, g.results(len(g.calls))
+	var blocked []*Call
+	var failure error
+	news := false
+	for _, call := range g.calls {
+		switch news = news || call.result != nil; {
+		case call.question != nil || call.paused != nil:
+			blocked = append(blocked, call)
+		case call.result == nil && !call.pending:
+			failure = cmp.Or(failure, call.failure, context.Cause(ctx))
 		}
+	}
+	if failure != nil || len(blocked) > 0 {
+		if err := cmp.Or(inv.commit(event), failure); err != nil {
+			return err
+		}
+		return inv.holdQuestions(blocked)
+	}
+	inv.step.Calls = ""
+	switch waiting := len(inv.step.Waits) > 0; {
+	case waiting:
+		inv.step.Idle = g.lastWord || !news
+	case g.lastWord && inv.step.Transfer == "":
+		inv.step.Stage = answered
+		return inv.hold(event)
 	}
 	return inv.commit(event)
 }
@@ -97,99 +156,28 @@ func (inv *Invocation) openCalls() ([]*Call, error) {
 		if answered[stored.ID] {
 			continue
 		}
-		call := &Call{Turn: inv.Turn, ID: stored.ID, Name: stored.Name, Key: fmt.Sprintf("%s-%d", events[at].ID, i)}
-		if err := jsonx.Convert(stored.Args, &call.Args); err != nil {
+		call, err := inv.newCall(events[at], i)
+		if err != nil {
 			return nil, err
-		}
-		if call.Args == nil {
-			call.Args = map[string]any{}
 		}
 		calls = append(calls, call)
 	}
 	return calls, nil
 }
 
-// runCall returns the call's result. That is nil if the turn's end cut the call
-// short, since an error would tell the model that it did not take effect.
-func (a *LLM) runCall(ctx context.Context, call *Call, tools toolbox) (result map[string]any) {
-	err := call.run.guard(ctx, "a callback of tool "+call.Name, func() (err error) {
-		for _, callback := range a.BeforeTool {
-			if result, err = callback(ctx, call); err != nil {
-				return err
-			} else if result != nil {
-				break
-			}
-		}
-		if result == nil {
-			if result, err = runFunction(ctx, call, tools); err != nil && ctx.Err() != nil {
-				return err
-			} else if err != nil {
-				result = errorResult(err)
-			}
-		}
-		for _, callback := range a.AfterTool {
-			if replacement, err := callback(ctx, call, result); err != nil {
-				return err
-			} else if replacement != nil {
-				result = replacement
-				break
-			}
-		}
-		result, err = checkedResult(result)
-		return err
-	})
-	if err == nil {
-		return result
+// newCall prepares one of a stored reply's calls.
+func (inv *Invocation) newCall(reply *sessionstore.Event, index int) (*Call, error) {
+	if index >= len(reply.Calls()) {
+		return nil, fmt.Errorf("%w: the turn's checkpoint names a call that it does not have", sessionstore.ErrFormat)
 	}
-	call.State.take()
-	call.Actions = sessionstore.Actions{}
-	if ctx.Err() != nil {
-		return nil
+	stored := reply.Calls()[index]
+	call := &Call{
+		Turn: inv.Turn, ID: stored.ID, Name: stored.Name, Key: fmt.Sprintf("%s-%d", reply.ID, index),
+		callState: &callState{inv: inv, stored: stored, seq: reply.Seq, index: index},
 	}
-	return errorResult(err)
+	err := jsonx.Convert(stored.Args, &call.Args)
+	if call.Args == nil {
+		call.Args = map[string]any{}
+	}
+	return call, err
 }
-
-func runFunction(ctx context.Context, call *Call, tools toolbox) (result map[string]any, err error) {
-	function := tools.find(call.Name)
-	if function == nil {
-		var names []string
-		for _, known := range tools {
-			names = append(names, known.Name)
-		}
-		return nil, fmt.Errorf("there is no tool named %q; the tools are: %s", call.Name, strings.Join(names, ", "))
-	}
-	if function.schema != nil {
-		if err := checkValue(function.schema, call.Args); err != nil {
-			return nil, fmt.Errorf("bad arguments: %w", err)
-		}
-	}
-	ctx, work := observe.Tool.Start(ctx, function.Name)
-	defer func() { work.End(observe.Outcome(err)) }()
-	own := *call
-	own.State = call.State.layer(nil)
-	err = call.run.guard(ctx, "tool "+call.Name, func() (err error) {
-		result, err = function.Run(ctx, &own)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	if call.Actions = own.Actions; result == nil {
-		result = map[string]any{"result": nil}
-	}
-	return result, call.State.merge(own.State.take())
-}
-
-// checkedResult returns a copy that the store is sure to take, so that one bad result does not cost the others theirs.
-func checkedResult(result map[string]any) (map[string]any, error) {
-	data, err := jsonx.Marshal(result)
-	if err == nil && jsonx.Depth(data) > sessionstore.MaxDepth {
-		return nil, fmt.Errorf("the tool ran, but its result has more than %d levels of nesting", sessionstore.MaxDepth)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the tool ran, but its result is not JSON: %w", err)
-	}
-	return asObject(json.RawMessage(data))
-}
-
-func errorResult(err error) map[string]any { return map[string]any{"error": err.Error()} }

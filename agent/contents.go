@@ -35,7 +35,8 @@ func contentsOf(summary *sessionstore.Summary, events []*sessionstore.Event, age
 }
 
 func onBranch(event, reader string) bool {
-	return event == "" || reader == "" || event == reader || strings.HasPrefix(reader, event+".")
+	return toolScope(event) == toolScope(reader) &&
+		(event == "" || reader == toolScope(reader) || event == reader || strings.HasPrefix(reader, event+"."))
 }
 
 // rejected reports whether the first event is a message that the model refused
@@ -64,6 +65,7 @@ func (t *transcript) addOwn(event *sessionstore.Event) {
 	var parts, late []*genai.Part
 	for _, part := range event.Content.Parts {
 		switch {
+		case asksApproval(part):
 		case part.FunctionResponse != nil:
 			if !t.fill(part.FunctionResponse) {
 				late = append(late, part)
@@ -78,19 +80,21 @@ func (t *transcript) addOwn(event *sessionstore.Event) {
 	if event.Author == sessionstore.UserAuthor {
 		t.add(genai.RoleUser, parts)
 	} else if len(parts) > 0 {
-		t.addReply(parts)
+		t.addReply(parts, event.LongRunningToolIDs)
 	}
 }
 
-func (t *transcript) addReply(parts []*genai.Part) {
+func (t *transcript) addReply(parts []*genai.Part, longRunning []string) {
 	t.yieldToModel()
 	t.add(genai.RoleModel, parts)
 	t.slots = nil
 	for _, part := range parts {
 		if call := part.FunctionCall; call != nil {
-			t.slots = append(t.slots, &genai.Part{FunctionResponse: &genai.FunctionResponse{
-				ID: call.ID, Name: call.Name, Response: sessionstore.InterruptedResult(),
-			}})
+			standIn := sessionstore.InterruptedResult()
+			if slices.Contains(longRunning, call.ID) {
+				standIn = map[string]any{"status": "started; the result will come later"}
+			}
+			t.slots = append(t.slots, &genai.Part{FunctionResponse: &genai.FunctionResponse{ID: call.ID, Name: call.Name, Response: standIn}})
 		}
 	}
 	t.add(genai.RoleUser, slices.Clone(t.slots))
@@ -108,8 +112,9 @@ func (t *transcript) fill(result *genai.FunctionResponse) bool {
 	if filled.Name = t.slots[i].FunctionResponse.Name; len(filled.Response) == 0 {
 		filled.Response = map[string]any{"result": nil}
 	}
-	t.slots[i].FunctionResponse = &filled
-	t.slots = slices.Delete(t.slots, i, i+1)
+	if t.slots[i].FunctionResponse = &filled; filled.Response["error"] != notYet {
+		t.slots = slices.Delete(t.slots, i, i+1)
+	}
 	return true
 }
 
@@ -124,6 +129,12 @@ func (t *transcript) add(role string, parts []*genai.Part) {
 	if len(parts) > 0 {
 		t.contents = append(t.contents, &genai.Content{Role: role, Parts: parts})
 	}
+}
+
+// asksApproval reports whether a part is a question or an answer between Hearth and the client.
+func asksApproval(part *genai.Part) bool {
+	return part.FunctionCall != nil && part.FunctionCall.Name == sessionstore.ConfirmationCall ||
+		part.FunctionResponse != nil && part.FunctionResponse.Name == sessionstore.ConfirmationCall
 }
 
 // worthSending leaves out parts with no data, which Gemini refuses, and thoughts that it has not signed.
@@ -143,7 +154,7 @@ func retell(author string, parts []*genai.Part) []*genai.Part {
 	}
 	for _, part := range parts {
 		switch {
-		case part.Thought:
+		case part.Thought, asksApproval(part):
 		case part.Text != "":
 			say("%s said: %s", author, part.Text)
 		case part.FunctionCall != nil:

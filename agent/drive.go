@@ -84,7 +84,7 @@ func (r *run) drive(yield func(*sessionstore.Event) bool) error {
 			}
 		}
 	}()
-	if end.err != nil && ctx.Err() != nil {
+	if end.err != nil && ctx.Err() != nil && !errors.Is(end.err, ErrPaused) {
 		end.err = context.Cause(ctx)
 	}
 	events, err := r.end(ctx, end, lastSeq)
@@ -97,7 +97,7 @@ func (r *run) drive(yield func(*sessionstore.Event) bool) error {
 func (r *run) runRoot(ctx context.Context) (end ending) {
 	end.err = r.guard(ctx, "the agent", func() (err error) {
 		if err = r.restore(); err == nil {
-			end.last, err = r.runStep(ctx, r.runner.Agent, "", "")
+			end.last, err = r.runStep(ctx, r.runner.Agent, place{root: r.runner.Agent, message: r.turn.Events()[0].Content, beforeState: func() {}})
 		}
 		return err
 	})
@@ -106,10 +106,14 @@ func (r *run) runRoot(ctx context.Context) (end ending) {
 
 // end frees the session, and returns the events and the error that are left to yield.
 func (r *run) end(ctx context.Context, end ending, lastSeq int64) ([]*sessionstore.Event, error) {
-	err := end.err
+	err, outcome, last := end.err, sessionstore.Completed, sessionstore.Step{Events: end.last.events}
+	if errors.Is(err, ErrPaused) {
+		outcome = sessionstore.Paused
+		last.Checkpoint, err = r.pausedAt(end.last)
+	}
 	if err == nil {
 		var stored []*sessionstore.Event
-		if stored, err = r.turn.End(sessionstore.Completed, sessionstore.Step{Events: end.last.events}); err == nil {
+		if stored, err = r.turn.End(outcome, last); err == nil {
 			return withTemp(stored, end.last.events), nil
 		}
 	}

@@ -1,12 +1,15 @@
 package agent
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/google/uuid"
+	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -15,39 +18,51 @@ import (
 type Invocation struct {
 	Turn
 
-	path   string
-	branch string
-	step   step
-	held   batch
+	place
+	step step
+	held batch
 	// points and runs count calls in this attempt, to match them with those of an earlier one.
-	points int
-	runs   map[string]int
+	points    int
+	runs      map[string]int
+	escalated bool
 }
 
-// runStep runs an agent at a path, unless an earlier attempt finished it, and returns what is left to commit.
-func (r *run) runStep(ctx context.Context, a Agent, path, branch string) (batch, error) {
+// A place is where in a turn an agent runs.
+type place struct {
+	path, branch string
+	// root is the top of the tree that transfers stay within, and message is what it was asked.
+	root    Agent
+	message *genai.Content
+	// beforeState is called before each look at state, and may wait.
+	beforeState func()
+}
+
+// runStep runs an agent, unless an earlier attempt finished it, and returns what is left to commit. It does so with ErrPaused too.
+func (r *run) runStep(ctx context.Context, a Agent, at place) (batch, error) {
 	r.mu.Lock()
-	known := r.progress.Steps[path]
+	known := r.progress.Steps[at.path]
 	r.mu.Unlock()
 	if known.Stage == finished {
-		return batch{}, nil
+		return batch{steps: map[string]step{at.path: known}}, nil
 	}
 	inv := &Invocation{
 		Turn: Turn{
 			Session: r.request.Session, InvocationID: r.turn.InvocationID(), Agent: a.Describe().Name,
-			Message: r.turn.Events()[0].Content, EndUser: r.request.EndUser, State: r.newState(), run: r,
+			Message: at.message, EndUser: r.request.EndUser, State: r.newState(at.beforeState), run: r,
 		},
-		path: path, branch: branch, step: known, runs: map[string]int{},
+		place: at, step: known, runs: map[string]int{},
 	}
 	// Validate may never have seen this agent, and one named "user" would mislead every later turn.
 	if err := checkName(inv.Agent); err != nil {
 		return batch{}, err
 	}
-	if err := a.Run(ctx, inv); err != nil {
+	err := a.Run(ctx, inv)
+	if err == nil {
+		inv.step.Stage = finished
+	} else if !errors.Is(err, ErrPaused) {
 		return batch{}, err
 	}
-	inv.step.Stage = finished
-	err := inv.hold(nil)
+	err = cmp.Or(inv.hold(nil), err)
 	return inv.held, err
 }
 
@@ -88,7 +103,9 @@ func (inv *Invocation) delegate(ctx context.Context, a Agent) error {
 	if err := inv.settle(ctx); err != nil {
 		return err
 	}
-	last, err := inv.run.runStep(ctx, a, inv.pathOf(a), inv.branch)
+	at := inv.placeOf(a)
+	last, err := inv.run.runStep(ctx, a, at)
+	inv.noteEnd(last.steps[at.path])
 	inv.held.add(last)
 	inv.State.refresh()
 	return err
@@ -106,10 +123,18 @@ func (inv *Invocation) settle(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-func (inv *Invocation) pathOf(a Agent) string {
-	name := a.Describe().Name
+func (inv *Invocation) placeOf(a Agent) place {
+	at, name := inv.place, a.Describe().Name
+	at.path = fmt.Sprintf("%s/%s#%d", inv.path, name, inv.runs[name])
 	inv.runs[name]++
-	return fmt.Sprintf("%s/%s#%d", inv.path, name, inv.runs[name]-1)
+	return at
+}
+
+// noteEnd takes over what an agent that this one ran has left for it.
+func (inv *Invocation) noteEnd(inner step) {
+	if inner.Escalated && inner.Stage == finished {
+		inv.escalated, inv.step.Escalated = true, true
+	}
 }
 
 // History returns the window of earlier turns and this turn's stored events, oldest first. They must not be changed.
@@ -126,8 +151,10 @@ func (inv *Invocation) stamp(event *sessionstore.Event) *sessionstore.Event {
 	return &stamped
 }
 
+func (inv *Invocation) streams() bool { return inv.run.request.Stream && toolScope(inv.branch) == "" }
+
 func (inv *Invocation) show(partial *sessionstore.Event) {
-	if inv.run.request.Stream {
+	if inv.streams() {
 		event := inv.stamp(partial)
 		event.Time = time.Now()
 		inv.run.deliver(event)
@@ -138,6 +165,7 @@ func (inv *Invocation) show(partial *sessionstore.Event) {
 // State go in the event; if that is nil, they get one of their own.
 func (inv *Invocation) hold(event *sessionstore.Event) error {
 	if event != nil {
+		inv.step.Escalated = inv.step.Escalated || event.Actions.Escalate
 		if err := inv.State.merge(changesOf(event.Delta)); err != nil {
 			return err
 		}

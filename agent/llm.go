@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/google/uuid"
 	"google.golang.org/genai"
@@ -23,7 +21,15 @@ type LLM struct {
 	// Instruction is a template, filled from state before each model call: {key},
 	// {user:key}, {key.field}, {artifact.name}, and {key?} if the key may be missing. {{key}} gives {key}.
 	Instruction string
-	Tools       []Tool
+	// InstructionFunc, if not nil, gives text to follow Instruction. It is asked before each model call, and is not a template.
+	InstructionFunc func(ctx context.Context, turn *Turn) (string, error)
+	Tools           []Tool
+	// SubAgents are those that the model may transfer to. The next message then goes to the agent that has the conversation.
+	SubAgents []Agent
+	// These keep a sub-agent from transferring on. With the first, the next message does not come to it.
+	NoTransferToParent, NoTransferToPeers bool
+	// OutputSchema, if set, is the JSON Schema that the final answer must fit. OutputKey then takes the parsed value.
+	OutputSchema json.RawMessage
 	// OutputKey, if set, is the state key that takes the agent's final answer.
 	OutputKey string
 	// Config holds generation settings. It may be nil.
@@ -39,7 +45,7 @@ type LLM struct {
 }
 
 // Describe implements Agent.
-func (a *LLM) Describe() Info { return Info{Name: a.Name, Description: a.Description} }
+func (a *LLM) Describe() Info { return Info{a.Name, a.Description, a.SubAgents} }
 
 // Validate checks the agent's own settings. See the function Validate.
 func (a *LLM) Validate() error {
@@ -51,6 +57,11 @@ func (a *LLM) Validate() error {
 		probe.Delete(a.OutputKey)
 		if _, err := (sessionstore.State{}).With(probe); err != nil {
 			return fmt.Errorf("the output key: %w", err)
+		}
+	}
+	if a.OutputSchema != nil {
+		if _, err := resolveSchema(a.OutputSchema); err != nil {
+			return fmt.Errorf("the output schema: %w", err)
 		}
 	}
 	var known toolbox
@@ -69,31 +80,69 @@ func (a *LLM) Validate() error {
 
 // Run implements Agent.
 func (a *LLM) Run(ctx context.Context, inv *Invocation) error {
+	if inv.path == "" && inv.step.Stage < started && len(a.SubAgents) > 0 {
+		if speaker := a.lastSpeaker(inv.run.turn.Window()); speaker != a.Name {
+			inv.step = step{Stage: started, Transfer: speaker, Relay: true}
+		}
+	}
+	if inv.step.Relay {
+		return inv.transfer(ctx)
+	}
 	answer := func(event *sessionstore.Event) error { return a.holdAnswer(inv, event) }
 	return inv.withCallbacks(ctx, a.BeforeAgent, a.AfterAgent, answer, func() error { return a.converse(ctx, inv) })
 }
 
 func (a *LLM) converse(ctx context.Context, inv *Invocation) error {
-	for resumed := true; inv.step.Stage < answered; resumed = false {
-		if err := inv.run.proceed(ctx); err != nil {
+	due, err := inv.dueCalls(ctx)
+	for first := true; err == nil && inv.step.Stage < answered; first, due = false, nil {
+		switch busy := inv.step.Calls != "" || len(due) > 0; {
+		case !busy && inv.step.blocked():
+			return ErrPaused
+		case !busy && inv.step.Transfer != "":
+			return inv.transfer(ctx)
+		}
+		err = a.round(ctx, inv, due, first)
+	}
+	return err
+}
+
+// round runs the calls that are due or open, or else asks the model and runs those that it makes.
+func (a *LLM) round(ctx context.Context, inv *Invocation, due []*Call, first bool) error {
+	// An approved call is in doubt from the moment that its message is stored, so it does not give way to a shutdown.
+	if err := inv.run.proceed(ctx); err != nil && len(due) == 0 {
+		return err
+	}
+	tools, err := a.toolbox(ctx, inv)
+	if err != nil {
+		return err
+	}
+	if len(due) > 0 {
+		return a.runCalls(ctx, inv, tools, due, inv.run.turn.Resumed())
+	}
+	resumed := first && inv.step.Calls != ""
+	if !resumed {
+		if err := a.takeReply(ctx, inv, tools); err != nil || inv.step.Calls == "" {
 			return err
-		}
-		tools, err := openToolbox(ctx, &inv.Turn, a.Tools)
-		if err != nil {
-			return err
-		}
-		if resumed = resumed && inv.step.Calls != ""; !resumed {
-			if err := a.takeReply(ctx, inv, tools); err != nil {
-				return err
-			}
-		}
-		if inv.step.Calls != "" {
-			if err := a.runCalls(ctx, inv, tools, resumed); err != nil {
-				return err
-			}
 		}
 	}
-	return nil
+	calls, err := inv.openCalls()
+	if err != nil {
+		return err
+	}
+	return a.runCalls(ctx, inv, tools, calls, resumed)
+}
+
+func (a *LLM) toolbox(ctx context.Context, inv *Invocation) (toolbox, error) {
+	tools, err := openToolbox(ctx, &inv.Turn, a.Tools)
+	targets := a.transferTargets(inv.root)
+	if err != nil || len(targets) == 0 {
+		return tools, err
+	}
+	transfer, err := transferTool(targets)
+	if err == nil {
+		err = tools.add(transfer)
+	}
+	return tools, err
 }
 
 // takeReply asks the model. It holds an answer, and commits a reply that calls tools.
@@ -110,110 +159,49 @@ func (a *LLM) takeReply(ctx context.Context, inv *Invocation, tools toolbox) err
 		return err
 	}
 	event := eventOf(response)
-	if len(event.Calls()) == 0 {
-		inv.step.Stage = answered
-		return a.holdAnswer(inv, event)
+	switch {
+	case len(event.Calls()) > 0:
+		return inv.commitCalls(ctx, event, tools)
+	case len(inv.step.Waits) > 0:
+		inv.step.Idle = true
+		return inv.hold(event)
+	case a.OutputSchema != nil && event.Text() != "":
+		if response, err = a.mendOutput(ctx, inv, request, response); err != nil {
+			return err
+		}
+		event = eventOf(response)
 	}
+	inv.step.Stage = answered
+	inv.citeSources(event)
+	return a.holdAnswer(inv, event)
+}
+
+func (inv *Invocation) commitCalls(ctx context.Context, event *sessionstore.Event, tools toolbox) error {
 	// A reply that is dropped here is asked for again. A call that is stored and not run is in doubt for ever.
 	if err := inv.run.proceed(ctx); err != nil {
 		return err
+	}
+	for _, call := range event.Calls() {
+		if function := tools.find(call.Name); function != nil && function.LongRunning {
+			event.LongRunningToolIDs = append(event.LongRunningToolIDs, call.ID)
+		}
 	}
 	event.ID = uuid.NewString()
 	inv.step.Calls = event.ID
 	return inv.commit(event)
 }
 
-func (a *LLM) holdAnswer(inv *Invocation, event *sessionstore.Event) error {
+func (a *LLM) holdAnswer(inv *Invocation, event *sessionstore.Event) (err error) {
 	if text := event.Text(); a.OutputKey != "" && text != "" {
-		if err := inv.State.Set(a.OutputKey, text); err != nil {
+		var value any = text
+		if a.OutputSchema != nil {
+			if value, err = a.parseOutput(text); err != nil {
+				return fmt.Errorf("a callback of %s: %w", a.Name, ErrBadOutput)
+			}
+		}
+		if err := inv.State.Set(a.OutputKey, value); err != nil {
 			return fmt.Errorf("the output key of %s: %w", a.Name, err)
 		}
 	}
 	return inv.hold(event)
-}
-
-func (a *LLM) request(ctx context.Context, inv *Invocation, tools toolbox) (*ModelRequest, error) {
-	instruction, err := render(a.Instruction, func(key string) (json.RawMessage, error) { return inv.slotValue(ctx, key) })
-	if err != nil {
-		return nil, fmt.Errorf("agent %s: %w", a.Name, err)
-	}
-	history, summary := inv.run.turn.Events(), (*sessionstore.Summary)(nil)
-	if !a.OmitHistory {
-		history, summary = inv.History(), inv.run.turn.Summary()
-		inv.run.noteReader(a.Model)
-	}
-	request := &ModelRequest{
-		Agent: a.Name, Instruction: strings.TrimSpace(fmt.Sprintf("You are the agent %q.\n\n%s", a.Name, instruction)),
-		Contents: contentsOf(summary, history, a.Name, inv.branch), Tools: tools.specs(), Stream: inv.run.request.Stream,
-	}
-	if a.Config != nil {
-		config := *a.Config
-		request.Config = &config
-	}
-	for _, tool := range a.Tools {
-		if preparer, ok := tool.(RequestPreparer); ok {
-			if err := preparer.PrepareRequest(ctx, &inv.Turn, request); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return request, nil
-}
-
-// generate calls the model between its callbacks, shows the partial responses and returns the whole one.
-func (a *LLM) generate(ctx context.Context, inv *Invocation, request *ModelRequest) (*ModelResponse, error) {
-	for _, callback := range a.BeforeModel {
-		if response, err := callback(ctx, &inv.Turn, request); err != nil {
-			return nil, fmt.Errorf("before-model callback of %s: %w", a.Name, err)
-		} else if response != nil {
-			return response, nil
-		}
-	}
-	return observeCall(ctx, a.Model, request, func(response *ModelResponse) (*ModelResponse, error) {
-		partial := response.Partial
-		response, err := a.afterModel(ctx, inv, response)
-		if err == nil && partial {
-			if event := eventOf(response); event.Content != nil {
-				event.Partial = true
-				inv.show(event)
-			}
-		}
-		return response, err
-	})
-}
-
-func (a *LLM) afterModel(ctx context.Context, inv *Invocation, response *ModelResponse) (*ModelResponse, error) {
-	for _, callback := range a.AfterModel {
-		if replacement, err := callback(ctx, &inv.Turn, response); err != nil {
-			return nil, fmt.Errorf("after-model callback of %s: %w", a.Name, err)
-		} else if replacement != nil {
-			return replacement, nil
-		}
-	}
-	return response, nil
-}
-
-// eventOf makes an event of a response, and gives each call an id that is its own within the reply.
-func eventOf(response *ModelResponse) *sessionstore.Event {
-	event := &sessionstore.Event{
-		ModelVersion: response.ModelVersion, FinishReason: response.FinishReason, Usage: response.Usage,
-		Grounding: response.Grounding, ErrorCode: response.ErrorCode, ErrorMessage: response.ErrorMessage,
-	}
-	if response.Content == nil || len(response.Content.Parts) == 0 {
-		return event
-	}
-	event.Content = &genai.Content{Role: genai.RoleModel, Parts: slices.Clone(response.Content.Parts)}
-	ids := map[string]bool{"": true}
-	for i, part := range event.Content.Parts {
-		if part == nil || part.FunctionCall == nil {
-			continue
-		}
-		if ids[part.FunctionCall.ID] {
-			named, call := *part, *part.FunctionCall
-			call.ID, named.FunctionCall = "adk-"+uuid.NewString(), &call
-			event.Content.Parts[i] = &named
-		}
-		ids[part.FunctionCall.ID] = true
-	}
-	return event
 }

@@ -16,6 +16,8 @@ type progress struct {
 	ModelCalls int             `json:"modelCalls,omitempty"`
 	// Temp holds the digests of the temp: keys that the turn has set.
 	Temp []string `json:"temp,omitempty"`
+	// From is the seq of the message that began the work, if that has paused since.
+	From int64 `json:"from,omitempty"`
 }
 
 // A step records how far one run of an agent has come.
@@ -25,6 +27,13 @@ type step struct {
 	Passed int `json:"passed,omitempty"`
 	// Calls is the id of the model's reply whose tool calls are being run.
 	Calls string `json:"calls,omitempty"`
+	// Waits are its calls that wait for the client. Idle says that the model has nothing to add meanwhile.
+	Waits []wait `json:"waits,omitempty"`
+	Idle  bool   `json:"idle,omitempty"`
+	// Transfer names the agent that takes over. Relay says that it had the conversation already, so this one does not run.
+	Transfer  string `json:"transfer,omitempty"`
+	Relay     bool   `json:"relay,omitempty"`
+	Escalated bool   `json:"escalated,omitempty"`
 }
 
 type stage int

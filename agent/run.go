@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -58,9 +59,10 @@ func (r *run) restore() error {
 	return nil
 }
 
-func (r *run) newState() *State {
+func (r *run) newState(before func()) *State {
 	return &State{
 		source: func() view {
+			before()
 			values := r.turn.State()
 			r.mu.Lock()
 			defer r.mu.Unlock()
@@ -129,6 +131,15 @@ func (r *run) commit(b batch) error {
 		r.deliver(event)
 	}
 	return err
+}
+
+// pausedAt returns the checkpoint from which the turn that brings an answer carries on.
+func (r *run) pausedAt(last batch) (json.RawMessage, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	next := r.progress.with(last.steps)
+	next.ModelCalls, next.From = 0, cmp.Or(next.From, r.turn.Events()[0].Seq)
+	return json.Marshal(next)
 }
 
 // withTemp puts back, for the live stream only, the temp: changes that the store left out.

@@ -59,6 +59,7 @@ func TestModelThatCallsToolsForEverStopsAtTheLimit(t *testing.T) {
 
 func TestWindowIsCutBetweenTurns(t *testing.T) {
 	inBubble(t, func(r *rig) {
+		r.runner.Summaries.Off = true
 		r.tool("pay", ok)
 		r.runner.Window = 5
 		r.script(calling("pay"))

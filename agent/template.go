@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +17,11 @@ import (
 const slot = ` *(artifact\.(?:user:)?[\pL\pM\pN_./-]+|(?:app:|user:|temp:)?[\pL_][\pL\pM\pN_]*(?:\.[\pL\pM\pN_-]+)*)(\??) *`
 
 var slotPattern = regexp.MustCompile(`\$\{[^{}]*\}|\{\{` + slot + `\}\}|\{` + slot + `\}`)
+
+// Render fills a template from state and artifacts, as LLM.Instruction is filled.
+func (t *Turn) Render(ctx context.Context, template string) (string, error) {
+	return render(template, func(key string) (json.RawMessage, error) { return t.slotValue(ctx, key) })
+}
 
 // render fills a template's slots. What it inserts is not scanned again.
 func render(template string, lookup func(key string) (json.RawMessage, error)) (string, error) {
@@ -53,7 +59,7 @@ func fill(name string, optional bool, lookup func(key string) (json.RawMessage, 
 	case err != nil:
 		return "", err
 	case value == nil:
-		return "", fmt.Errorf("%w %q: the instruction needs it; set it, or write {%s?} to make it optional", ErrMissingKey, name, name)
+		return "", fmt.Errorf("%w %q: a template needs it; set it, or write {%s?} to make it optional", ErrMissingKey, name, name)
 	case value[0] == '"':
 		var text string
 		err := json.Unmarshal(value, &text)

@@ -36,28 +36,15 @@ type Function struct {
 	// Idempotent says that a second run with the same Call.Key does no harm. A
 	// resumed turn then runs the call again, and otherwise reports it as interrupted.
 	Idempotent bool
+	// RequireApproval has the user approve each call first. To ask only about some, see AskApproval.
+	RequireApproval bool
+	// LongRunning says that Run only starts the work, and that the client sends
+	// the result in a later message. What Run returns, unless it is nil, is a first report.
+	LongRunning bool
 
 	once   sync.Once
 	schema *jsonschema.Resolved
 	err    error
-}
-
-// A Call is one call of a function.
-//
-// The calls of one reply run concurrently, yet State ends as if they had run in
-// order: a call's first touch of State waits for the earlier calls to return. Do
-// the slow work first.
-type Call struct {
-	Turn
-	// ID is the model's id for the call.
-	ID   string
-	Name string
-	Args map[string]any
-	// Key is the same when a turn is resumed, and is never the key of another call
-	// in any session. Pass it to the systems that the call changes.
-	Key string
-	// Actions go in the event that carries the result.
-	Actions sessionstore.Actions
 }
 
 // A ToolOption sets a field of a Function.
@@ -65,6 +52,23 @@ type ToolOption func(*Function)
 
 // Idempotent sets Function.Idempotent.
 func Idempotent() ToolOption { return func(f *Function) { f.Idempotent = true } }
+
+// RequireApproval sets Function.RequireApproval.
+func RequireApproval() ToolOption { return func(f *Function) { f.RequireApproval = true } }
+
+// LongRunning sets Function.LongRunning.
+func LongRunning() ToolOption { return func(f *Function) { f.LongRunning = true } }
+
+// SkipSummarization makes the function's result its agent's last word.
+func SkipSummarization() ToolOption {
+	return func(f *Function) {
+		run := f.Run
+		f.Run = func(ctx context.Context, call *Call) (map[string]any, error) {
+			call.Actions.SkipSummarization = true
+			return run(ctx, call)
+		}
+	}
+}
 
 // NewTool makes a tool of a Go function. The schema of its arguments comes from
 // the struct Args: a field is required unless its json tag has omitempty or
@@ -74,7 +78,9 @@ func NewTool[Args, Result any](name, description string,
 	run func(ctx context.Context, call *Call, args Args) (Result, error), options ...ToolOption,
 ) *Function {
 	f := &Function{ToolSpec: ToolSpec{Name: name, Description: description}}
-	f.Parameters, f.err = schemaOf[Args]()
+	if f.Parameters, f.err = schemaOf[Args](); f.err == nil && !isObject(reflect.TypeFor[Args]()) {
+		f.err = fmt.Errorf("%v is not a struct or a map", reflect.TypeFor[Args]())
+	}
 	f.Run = func(ctx context.Context, call *Call) (map[string]any, error) {
 		var args Args
 		if err := jsonx.Convert(call.Args, &args); err != nil {
@@ -104,10 +110,14 @@ func schemaOf[T any]() (json.RawMessage, error) {
 	if slices.Equal(schema.Types, []string{"null", "object"}) {
 		schema.Type, schema.Types = "object", nil
 	}
-	if schema.Type != "object" {
-		return nil, fmt.Errorf("%v is not a struct or a map", reflect.TypeFor[T]())
-	}
 	return json.Marshal(schema)
+}
+
+func isObject(t reflect.Type) bool {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t.Kind() == reflect.Struct || t.Kind() == reflect.Map
 }
 
 // asObject returns a copy of a result, as the JSON object that models want.
@@ -138,6 +148,8 @@ func (f *Function) Validate() error {
 		switch {
 		case !functionName.MatchString(f.Name):
 			f.err = errors.New("its name must be up to 128 letters, digits and _.:- and start with a letter or _")
+		case f.Name == sessionstore.ConfirmationCall:
+			f.err = errors.New("its name is reserved")
 		case f.Run == nil:
 			f.err = errors.New("it has no Run function")
 		case f.err == nil && len(f.Parameters) > 0:

@@ -20,6 +20,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/hearth/hearth/agent/gemini"
+	"github.com/hearth/hearth/agent/openai"
 	"github.com/hearth/hearth/emulator/scripted"
 	"github.com/hearth/hearth/functions"
 	"github.com/hearth/hearth/internal/jsonx"
@@ -162,6 +163,9 @@ func (c *command) chooseModel(ctx context.Context, w *workbench, files fs.FS) er
 	}
 	if err != nil {
 		return err
+	}
+	if strings.HasPrefix(c.Model, openai.Prefix) {
+		w.banner[len(w.banner)-1] = "Model: " + c.Model
 	}
 	w.program.Models = client.Models()
 	return nil

@@ -60,7 +60,9 @@ func (in instance) say(key sessionstore.Key, initial, text string) (answer strin
 			in.t.Errorf("%q: %v", text, err)
 			break
 		}
-		answer += event.Text()
+		if event.Final() {
+			answer += event.Text()
+		}
 	}
 	return answer
 }
@@ -120,6 +122,7 @@ func TestResearch(t *testing.T) {
 	cloud := newCloud(t)
 	key := sessionstore.Key{App: "research", User: "ada", ID: "first"}
 	start(t, cloud).converse(key, "{}",
+		"Search for tides", "The scripted model cannot search the web for “tides”, so this is a placeholder.",
 		"Show my notes", "You have no notes in this session yet.",
 		"Save a note titled Tides: the range is 16 m", `I saved the note "Tides".`,
 		"What is the average of 12, 15 and 19.5?", "The average of 12, 15, 19.5 is 15.5.",
@@ -139,7 +142,7 @@ func TestResearch(t *testing.T) {
 		"1000 * 2500", "1000 * 2500 is 2500000.",
 		"Calculate 1/0", "I could not work that out: division by zero.",
 		"Note that the mean depth is 75 m", `I saved the note "the mean depth is 75".`,
-		"How many queries have you had?", "Queries from all users, with this one: 14.",
+		"How many queries have you had?", "Queries from all users, with this one: 15.",
 	)
 }
 
@@ -196,6 +199,7 @@ func TestCompanion(t *testing.T) {
 	cloud := newCloud(t)
 	start(t, cloud).converse(sessionstore.Key{App: "companion", User: "u1", ID: "s1"}, `{"user_name":"Ada"}`,
 		"Hello", "Hello, Ada.",
+		"Search for herons", "The scripted model cannot search the web for “herons”, so this is a placeholder.",
 		"What is the rate from EUR to USD?", "At a sample rate, 1 EUR is 1.25 USD.",
 		"My favourite language is Go", "Go, good choice. I will remember that.")
 	in := start(t, cloud)

@@ -63,7 +63,7 @@ func TestDisconnectDoesNotStopATurn(t *testing.T) {
 		apitest.Equal(t, "the rest", apitest.Outline(rest.finish().Events()), "result:slow clerk:done")
 		apitest.Equal(t, "log", logOf(b.API), slowTurn)
 		apitest.Equal(t, "with no turn running", apitest.Outline(b.Do("GET", chatPath+"/stream", "").Events()), slowTurn)
-		apitest.Equal(t, "with nothing to send", b.Do("GET", chatPath+"/stream?after=4", "").OK().Body, "")
+		apitest.Equal(t, "with nothing to send", len(b.Do("GET", chatPath+"/stream?after=4", "").OK().Events()), 0)
 	})
 }
 

@@ -97,6 +97,9 @@ func batches(events iter.Seq2[*sessionstore.Event, error]) iter.Seq2[[]Entry, er
 func entriesOf(event *sessionstore.Event) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		var said []string
+		if event.InTool() {
+			return
+		}
 		if event.Content != nil {
 			for _, part := range event.Content.Parts {
 				if part.Text != "" && !part.Thought {

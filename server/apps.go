@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,17 @@ func (p Program) loadApps(dir string) (Apps, error) {
 		apps[name] = root
 	}
 	return apps, nil
+}
+
+func (p Program) models(ctx context.Context, defaultName string) agent.Models {
+	models := p.Models
+	if models == nil {
+		models = DefaultModels(ctx)
+	}
+	if p.MoreModels != nil {
+		models = p.MoreModels(models)
+	}
+	return func(name string) (agent.Model, error) { return models(cmp.Or(name, defaultName)) }
 }
 
 func (p Program) summaries(settings Settings) (summaries agent.Summaries, err error) {

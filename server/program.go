@@ -49,6 +49,8 @@ type Program struct {
 	Authenticate functions.Authenticator
 	// Models finds models by name. The default is DefaultModels.
 	Models agent.Models
+	// MoreModels, if not nil, adds other providers to Models, as openai.Models does.
+	MoreModels func(agent.Models) agent.Models
 	// Configure, if not nil, has the last word on the handler's configuration.
 	Configure func(*functions.Config)
 	// Logger defaults to JSON lines for Cloud Logging, on standard error.

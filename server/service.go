@@ -85,9 +85,7 @@ func (s *Service) openHandler(ctx context.Context, p Program, settings Settings)
 		c.Role = functions.RoleAPI
 	}
 	if c.Role != functions.RoleWorker {
-		if p.Models == nil {
-			p.Models = DefaultModels(ctx)
-		}
+		p.Models = p.models(ctx, settings.Model)
 		if c.Apps, err = p.loadApps(settings.Agents); err != nil {
 			return err
 		}

@@ -14,6 +14,7 @@ import (
 type Settings struct {
 	Addr   string `placeholder:"HOST:PORT" help:"Where to listen. Default: all interfaces on $$PORT if that is set, else 127.0.0.1:8080."`
 	Agents string `placeholder:"DIR" help:"Serve an app for each DIR/<app>/root_agent.yaml."`
+	Model  string `placeholder:"NAME" help:"The model of agents that name none, such as openai/NAME. Default: gemini-3.8-flash."`
 	Store  string `placeholder:"URL" help:"Where sessions are kept: memory:, sqlite:PATH, postgres://…, mysql://…, firestore://PROJECT[/DATABASE] or vertex://PROJECT/LOCATION/ENGINE."`
 
 	Auth         string   `placeholder:"MODE" help:"Who may call: none (anyone), iam (the platform has checked the caller) or oidc (end users, by ID token). Required off loopback."`

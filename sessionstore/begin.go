@@ -144,10 +144,20 @@ func (a *admission) step(c *change, atFront bool) error {
 		return a.joinQueue(c)
 	}
 	c.head.Queue = slices.DeleteFunc(c.head.Queue, func(q claim) bool { return q.Owner == a.owner || !a.observer.live(q, c.now) })
-	if err := cmp.Or(c.supersedeTurn(), c.closeCalls(abandoned), a.checkResults(c.head), c.append(a.message)); err != nil {
+	if err := cmp.Or(c.supersedeTurn(), c.closeCalls(abandoned)); err != nil {
 		return err
 	}
-	c.head.Turn = turnRecord{Invocation: a.message.event.InvocationID, First: c.head.Seq, Lease: a.lease(c.now)}
+	flow, err := c.head.flowAnswered(&a.message.event)
+	if len(a.message.event.Results()) == 0 {
+		err = c.closeOldest()
+	}
+	if err := cmp.Or(err, c.append(a.message)); err != nil {
+		return err
+	}
+	invocation := a.message.event.InvocationID
+	c.head.Turn = turnRecord{
+		Invocation: invocation, Flow: cmp.Or(flow, invocation), First: c.head.Seq, Lease: a.lease(c.now), Checkpoint: c.head.Paused[flow],
+	}
 	if a.IdempotencyKey == "" {
 		return nil
 	}
@@ -155,18 +165,6 @@ func (a *admission) step(c *change, atFront bool) error {
 }
 
 func (a *admission) lease(now time.Time) claim { return claim{a.owner, now, a.store.lease} }
-
-func (a *admission) checkResults(h head) error {
-	open := slices.Clone(h.Open)
-	for _, result := range a.message.event.Results() {
-		i := slices.IndexFunc(open, func(c openCall) bool { return c.answeredBy(result) })
-		if i < 0 {
-			return invalid("newMessage has a functionResponse with the id %.80q, which answers no open call", result.ID)
-		}
-		open = slices.Delete(open, i, i+1)
-	}
-	return nil
-}
 
 // start hands over a turn whose message has just been committed.
 func (a *admission) start(ctx context.Context, u *update) (*Turn, error) {
@@ -185,7 +183,7 @@ func (c *change) supersedeTurn() error {
 	if !turn.resumable() {
 		return nil
 	}
-	if err := c.closeCalls(abandoned); err != nil || turn.Outcome == Failed {
+	if err := c.abandon(turn); err != nil || turn.Outcome == Failed {
 		return err
 	}
 	return c.appendEvents(notice(turn.Invocation, CodeInterrupted, "The turn stopped midway and the conversation has moved on."))

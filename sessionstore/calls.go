@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"google.golang.org/genai"
+
+	"github.com/hearth/hearth/internal/jsonx"
 )
 
 // InterruptedResult returns the result of a call that was stored and never answered.
@@ -22,37 +24,72 @@ type openCall struct {
 	Branch     string `json:"branch,omitempty"`
 	// ForClient marks a call that outlives its turn, for the client to answer.
 	ForClient bool `json:"forClient,omitempty"`
+	// Flow is that of the turn which made the call.
+	Flow string `json:"flow,omitempty"`
+	// Guards is the call that this one asks approval for.
+	Guards *guardedCall `json:"guards,omitempty"`
 }
 
-func (c openCall) answeredBy(result *genai.FunctionResponse) bool {
-	return c.ID == result.ID && (c.ID != "" || c.Name == result.Name)
+type guardedCall struct {
+	ID   string `json:"id,omitempty"`
+	Name string `json:"name"`
+}
+
+// findOpen returns the place of the call that an event's result answers, or -1. Some models use the same ids in every reply.
+func findOpen(open []openCall, event *Event, result *genai.FunctionResponse) int {
+	matches := func(c openCall) bool {
+		return c.ID == result.ID && (c.ID != "" || c.Name == result.Name) && (event.Author == UserAuthor || !c.ForClient && c.Branch == event.Branch)
+	}
+	for i, call := range slices.Backward(open) {
+		if matches(call) {
+			return i
+		}
+	}
+	return -1
 }
 
 func (h *head) trackCalls(event *Event, seq int64) {
 	for _, result := range event.Results() {
-		i := slices.IndexFunc(h.Open, func(c openCall) bool { return c.answeredBy(result) })
-		if i >= 0 && (!h.Open[i].ForClient || event.Author == UserAuthor) {
-			h.Open = slices.Delete(h.Open, i, i+1)
+		i := findOpen(h.Open, event, result)
+		if i < 0 {
+			continue
+		}
+		call := h.Open[i]
+		if h.Open = slices.Delete(h.Open, i, i+1); call.Guards == nil {
+			continue
+		}
+		// An approved call is as open as a new one, so a crash while it runs is closed the same way.
+		if answer, _ := ReadConfirmation(result); answer.Confirmed {
+			h.Open = append(h.Open, openCall{
+				ID: call.Guards.ID, Name: call.Guards.Name, Seq: seq, Invocation: event.InvocationID, Author: call.Author, Branch: call.Branch,
+			})
 		}
 	}
 	for _, call := range event.Calls() {
-		h.Open = append(h.Open, openCall{
+		open := openCall{
 			ID: call.ID, Name: call.Name, Seq: seq, Invocation: event.InvocationID, Author: event.Author,
 			Branch: event.Branch, ForClient: slices.Contains(event.LongRunningToolIDs, call.ID),
-		})
+		}
+		if open.ForClient && event.InvocationID == h.Turn.Invocation {
+			open.Flow = h.Turn.Flow
+		}
+		if call.Name == ConfirmationCall {
+			_ = jsonx.Convert(call.Args["originalFunctionCall"], &open.Guards) // An imported one may guard nothing.
+		}
+		h.Open = append(h.Open, open)
 	}
 }
 
 // closeCalls answers the open calls that match as interrupted, with one event for each reply that made some.
 func (c *change) closeCalls(match func(openCall) bool) error {
 	var events []*Event
-	var seq int64
+	var last openCall
 	for _, call := range c.head.Open {
 		if !match(call) {
 			continue
 		}
-		if call.Seq != seq {
-			seq = call.Seq
+		if call.Seq != last.Seq || call.Author != last.Author || call.Branch != last.Branch {
+			last = call
 			events = append(events, &Event{
 				InvocationID: call.Invocation, Author: call.Author, Branch: call.Branch,
 				Content: &genai.Content{Role: genai.RoleUser},
@@ -63,8 +100,12 @@ func (c *change) closeCalls(match func(openCall) bool) error {
 			FunctionResponse: &genai.FunctionResponse{ID: call.ID, Name: call.Name, Response: InterruptedResult()},
 		})
 	}
-	c.head.Open = slices.DeleteFunc(c.head.Open, match)
-	return c.appendEvents(events...)
+	// The rest are set aside meanwhile, or a result could be taken for that of another call with its id.
+	rest := slices.DeleteFunc(c.head.Open, match)
+	c.head.Open = nil
+	err := c.appendEvents(events...)
+	c.head.Open = rest
+	return err
 }
 
 func abandoned(call openCall) bool { return !call.ForClient }

@@ -129,11 +129,17 @@ func (e *Event) Results() []*genai.FunctionResponse {
 
 // Final reports whether the event is an agent's answer, and not a step toward one.
 func (e *Event) Final() bool {
+	if e.InTool() && len(e.LongRunningToolIDs) == 0 {
+		return false
+	}
 	if e.Actions.SkipSummarization || len(e.LongRunningToolIDs) > 0 {
 		return true
 	}
 	return !e.Partial && e.Author != UserAuthor && len(e.parts()) > 0 && len(e.Calls()) == 0 && len(e.Results()) == 0
 }
+
+// InTool reports whether the event is of an agent that runs as another's tool, and so is not said to the user.
+func (e *Event) InTool() bool { return strings.Contains(e.Branch, "@") }
 
 func (e *Event) parts() []*genai.Part {
 	if e.Content == nil {

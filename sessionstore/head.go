@@ -32,7 +32,9 @@ type head struct {
 	// Queue holds a claim for each process that waits to run a turn, longest wait first.
 	Queue []claim    `json:"queue,omitempty"`
 	Open  []openCall `json:"open,omitempty"`
-	State State      `json:"state,omitempty"`
+	// Paused holds, by flow, the checkpoint of each turn that waits for the client.
+	Paused map[string]json.RawMessage `json:"paused,omitempty"`
+	State  State                      `json:"state,omitempty"`
 	// Uploads changes with each batch of pieces that is written ahead of its commit.
 	Uploads int `json:"uploads,omitempty"`
 
@@ -54,6 +56,8 @@ type turnRecord struct {
 	Invocation string `json:"invocation"`
 	// First is the seq of the user's message.
 	First int64 `json:"first"`
+	// Flow is the invocation that began the work which this turn carries on after a pause, or else its own.
+	Flow string `json:"flow,omitempty"`
 	// Outcome is empty until the turn ends, and Lease is empty afterwards.
 	Outcome    Outcome         `json:"outcome,omitempty"`
 	Lease      claim           `json:"lease,omitzero"`
@@ -68,7 +72,7 @@ func (t turnRecord) resumable() bool {
 
 func (h head) visible() bool { return h.version != backend.Absent && h.Phase == "" }
 
-// clone returns a head that can be changed. State is replaced whole, never edited.
+// clone returns a head that can be changed. State and Paused are replaced whole, never edited.
 func (h head) clone() head {
 	h.Queue, h.Open = slices.Clone(h.Queue), slices.Clone(h.Open)
 	return h

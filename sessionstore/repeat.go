@@ -69,7 +69,7 @@ func (a *admission) replay(ctx context.Context, snap *snapshot, invocation strin
 		return err
 	}
 	a.replayed = snap.head.Seq
-	completed := snap.head.Turn.Invocation == invocation && snap.head.Turn.Outcome == Completed
+	completed := snap.head.Turn.Invocation == invocation && (snap.head.Turn.Outcome == Completed || snap.head.Turn.Outcome == Paused)
 	for i, event := range events {
 		if event.Author == SystemAuthor && (resumable || completed || i < len(events)-1) {
 			continue

@@ -19,6 +19,8 @@ const (
 	Completed Outcome = "completed"
 	Cancelled Outcome = "cancelled"
 	Failed    Outcome = "failed"
+	// Paused is for a turn that left calls for the client. The turn that answers one starts with its last checkpoint.
+	Paused Outcome = "paused"
 	// Suspended is for a turn whose process is stopping.
 	Suspended Outcome = "suspended"
 )
@@ -235,8 +237,12 @@ func (c *change) endTurn(outcome Outcome) error {
 	if turn.resumable() {
 		return nil
 	}
-	turn.Checkpoint = nil
-	if err := c.closeCalls(abandoned); err != nil || outcome != Cancelled {
+	ended := *turn
+	if turn.Checkpoint = nil; outcome == Paused {
+		c.head.setAside(ended)
+		return c.closeCalls(abandoned)
+	}
+	if err := c.abandon(ended); err != nil || outcome != Cancelled {
 		return err
 	}
 	c.head.Cancelled = turn.Invocation

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -12,24 +13,25 @@ import (
 )
 
 // classes are the values of agent_class.
-func (l Loader) classes() map[string]func(node) (agent.Agent, error) {
+func (s source) classes() map[string]func(node) (agent.Agent, error) {
 	return map[string]func(node) (agent.Agent, error){
-		"LlmAgent": l.llm,
-		"Agent":    l.llm,
+		"LlmAgent":        s.llm,
+		"Agent":           s.llm,
+		"SequentialAgent": s.sequence,
+		"ParallelAgent":   s.parallel,
+		"LoopAgent":       s.loop,
 	}
 }
 
 // unsupportedKeys are ADK's, so "unknown key" would mislead.
-var unsupportedKeys = []string{
-	"sub_agents", "input_schema", "output_schema", "static_instruction", "model_code",
-	"disallow_transfer_to_parent", "disallow_transfer_to_peers",
-}
+var unsupportedKeys = []string{"input_schema", "static_instruction", "model_code"}
 
 // commonYAML holds the keys of every class.
 type commonYAML struct {
 	Class       string `json:"agent_class"`
 	Name        string `json:"name"`
 	Description string `json:"description"`
+	SubAgents   []node `json:"sub_agents"`
 	BeforeAgent []node `json:"before_agent_callbacks"`
 	AfterAgent  []node `json:"after_agent_callbacks"`
 }
@@ -39,6 +41,9 @@ type llmYAML struct {
 	Model           string                       `json:"model"`
 	Instruction     string                       `json:"instruction"`
 	OutputKey       string                       `json:"output_key"`
+	OutputSchema    json.RawMessage              `json:"output_schema"`
+	NoParent        bool                         `json:"disallow_transfer_to_parent"`
+	NoPeers         bool                         `json:"disallow_transfer_to_peers"`
 	IncludeContents string                       `json:"include_contents"`
 	Tools           []node                       `json:"tools"`
 	Config          *genai.GenerateContentConfig `json:"generate_content_config"`
@@ -48,8 +53,8 @@ type llmYAML struct {
 	AfterTool       []node                       `json:"after_tool_callbacks"`
 }
 
-func (l Loader) agent(n node) (agent.Agent, error) {
-	class, classes := "LlmAgent", l.classes()
+func (s source) agent(n node) (agent.Agent, error) {
+	class, classes := "LlmAgent", s.classes()
 	if err := n.at("agent_class").decode(&class); err != nil {
 		return nil, err
 	}
@@ -69,35 +74,46 @@ func (l Loader) agent(n node) (agent.Agent, error) {
 	return build(n)
 }
 
-func (l Loader) llm(n node) (agent.Agent, error) {
-	var source llmYAML
-	if err := n.decode(&source); err != nil {
+func (s source) llm(n node) (agent.Agent, error) {
+	var y llmYAML
+	if err := n.decode(&y); err != nil {
 		return nil, err
 	}
 	if err := cmp.Or(n.require("name", "instruction"), checkGeneration(n.at("generate_content_config"))); err != nil {
 		return nil, err
 	}
-	if !slices.Contains([]string{"", "default", "none"}, source.IncludeContents) {
+	if !slices.Contains([]string{"", "default", "none"}, y.IncludeContents) {
 		return nil, n.at("include_contents").mismatch("default or none")
 	}
-	model, err := l.Models(source.Model)
+	s.model = cmp.Or(y.Model, s.model)
+	model, err := s.Models(s.model)
 	if err != nil {
 		return nil, n.at("model").fail(err)
 	}
+	m, err := s.members(y.commonYAML)
+	if err != nil {
+		return nil, err
+	}
 	a := &agent.LLM{
-		Name: source.Name, Description: source.Description, Model: model, Instruction: source.Instruction,
-		Config: source.Config, OmitHistory: source.IncludeContents == "none",
+		SubAgents: m.agents, BeforeAgent: m.before, AfterAgent: m.after, NoTransferToParent: y.NoParent, NoTransferToPeers: y.NoPeers,
+		Name: y.Name, Description: y.Description, Model: model, Instruction: y.Instruction,
+		Config: y.Config, OmitHistory: y.IncludeContents == "none",
 	}
 	// Validating after each step puts a fault on the line that caused it.
 	if err := agent.Validate(a); err != nil {
 		return nil, n.at("name").fail(err)
 	}
-	a.OutputKey = source.OutputKey
+	a.OutputKey = y.OutputKey
 	if err := a.Validate(); err != nil {
 		return nil, n.at("output_key").fail(err)
 	}
-	for _, reference := range source.Tools {
-		if err := l.tools().add(&a.Tools, reference); err != nil {
+	if a.OutputSchema, err = s.schema(n.at("output_schema"), y.OutputSchema); err != nil {
+		return nil, err
+	} else if err := a.Validate(); err != nil {
+		return nil, n.at("output_schema").fail(err)
+	}
+	for _, reference := range y.Tools {
+		if err := s.tools().add(&a.Tools, reference); err != nil {
 			return nil, err
 		}
 		if err := a.Validate(); err != nil {
@@ -105,13 +121,25 @@ func (l Loader) llm(n node) (agent.Agent, error) {
 		}
 	}
 	return a, cmp.Or(
-		l.agentCallbacks().add(&a.BeforeAgent, source.BeforeAgent...),
-		l.agentCallbacks().add(&a.AfterAgent, source.AfterAgent...),
-		callbacks("BeforeModelCallbacks", l.BeforeModelCallbacks).add(&a.BeforeModel, source.BeforeModel...),
-		callbacks("AfterModelCallbacks", l.AfterModelCallbacks).add(&a.AfterModel, source.AfterModel...),
-		callbacks("BeforeToolCallbacks", l.BeforeToolCallbacks).add(&a.BeforeTool, source.BeforeTool...),
-		callbacks("AfterToolCallbacks", l.AfterToolCallbacks).add(&a.AfterTool, source.AfterTool...),
+		callbacks("BeforeModelCallbacks", s.BeforeModelCallbacks).add(&a.BeforeModel, y.BeforeModel...),
+		callbacks("AfterModelCallbacks", s.AfterModelCallbacks).add(&a.AfterModel, y.AfterModel...),
+		callbacks("BeforeToolCallbacks", s.BeforeToolCallbacks).add(&a.BeforeTool, y.BeforeTool...),
+		callbacks("AfterToolCallbacks", s.AfterToolCallbacks).add(&a.AfterTool, y.AfterTool...),
 	)
+}
+
+// schema takes a JSON Schema that is written in place, or ADK's {name}.
+func (s source) schema(n node, written json.RawMessage) (json.RawMessage, error) {
+	name := n.at("name")
+	switch {
+	case n.kind != null && n.kind != mapping:
+		return nil, n.mismatch("a JSON Schema, or {name: NAME}")
+	case name.kind == null:
+		return written, nil
+	case s.Schemas[name.text] == nil:
+		return nil, name.failf("unknown schema %q; write a JSON Schema here, or put one in config.Loader.Schemas under that name", name.text)
+	}
+	return s.Schemas[name.text], nil
 }
 
 // checkGeneration refuses the fields of genai's config that are not generation settings.

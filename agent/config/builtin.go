@@ -10,8 +10,8 @@ import (
 	"github.com/hearth/hearth/agent/tools"
 )
 
-func (l Loader) tools() catalog[agent.Tool] {
-	return catalog[agent.Tool]{noun: "tool", field: "Tools", registered: l.Tools, builtin: map[string]builder[agent.Tool]{
+func (s source) tools() catalog[agent.Tool] {
+	return catalog[agent.Tool]{noun: "tool", field: "Tools", registered: s.Tools, builtin: map[string]builder[agent.Tool]{
 		"get_session_state": plain(tools.GetSessionState),
 		"remember":          plain(tools.Remember),
 		"save_note":         plain(tools.SaveNote),
@@ -19,6 +19,11 @@ func (l Loader) tools() catalog[agent.Tool] {
 		"calculator":        plain(tools.Calculator),
 		"load_memory":       plain(agent.LoadMemory),
 		"preload_memory":    plain(agent.PreloadMemory),
+		"google_search":     plain(agent.GoogleSearch),
+		"exit_loop":         plain(agent.ExitLoop),
+		"AgentTool":         s.agentTool,
+		"McpToolset":        mcpToolset,
+		"MCPToolset":        mcpToolset,
 		"HttpTool":          httpTool,
 	}}
 }
@@ -37,62 +42,73 @@ type toolYAML struct {
 	RequireConfirmation bool `json:"require_confirmation"`
 }
 
-func (t toolYAML) check(args node) error {
-	if t.RequireConfirmation {
-		return args.at("require_confirmation").failf("true is not supported: the tool would run without asking")
-	}
-	return nil
+func (t toolYAML) apply(function *agent.Function) *agent.Function {
+	function.RequireApproval = t.RequireConfirmation
+	return function
 }
 
 // plain builds a tool that has no args of its own.
 func plain[T agent.Tool](construct func() T) builder[agent.Tool] {
 	return func(args node) (agent.Tool, error) {
-		var source toolYAML
-		if err := args.decode(&source); err != nil {
+		var y toolYAML
+		if err := args.decode(&y); err != nil {
 			return nil, err
 		}
-		return construct(), source.check(args)
+		tool := agent.Tool(construct())
+		if function, ok := tool.(*agent.Function); ok {
+			return y.apply(function), nil
+		} else if y.RequireConfirmation {
+			return nil, args.at("require_confirmation").failf("this tool cannot ask for confirmation")
+		}
+		return tool, nil
 	}
 }
 
 func httpTool(args node) (agent.Tool, error) {
-	var source struct {
+	var y struct {
 		toolYAML
-		Name           string          `json:"name"`
-		Description    string          `json:"description"`
-		URL            string          `json:"url"`
-		Method         string          `json:"method"`
-		Parameters     json.RawMessage `json:"parameters"`
-		Idempotent     bool            `json:"idempotent"`
-		Timeout        time.Duration   `json:"timeout"`
-		MaxResultBytes int             `json:"max_result_bytes"`
+		Name           string            `json:"name"`
+		Description    string            `json:"description"`
+		URL            string            `json:"url"`
+		Method         string            `json:"method"`
+		Parameters     json.RawMessage   `json:"parameters"`
+		Headers        map[string]string `json:"headers"`
+		LongRunning    bool              `json:"long_running"`
+		Idempotent     bool              `json:"idempotent"`
+		Timeout        time.Duration     `json:"timeout"`
+		MaxResultBytes int               `json:"max_result_bytes"`
 	}
-	if err := args.decode(&source); err != nil {
+	if err := args.decode(&y); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(args.require("name", "url"), source.check(args)); err != nil {
+	if err := args.require("name", "url"); err != nil {
 		return nil, err
+	} else if err := expandVariables(y.Headers); err != nil {
+		return nil, args.at("headers").fail(err)
 	}
 	tool, err := tools.HTTP(tools.HTTPConfig{
-		Name: source.Name, Description: source.Description, URL: source.URL, Method: source.Method,
-		Parameters: source.Parameters, Idempotent: source.Idempotent,
-		Timeout: source.Timeout, MaxResultBytes: source.MaxResultBytes,
+		Name: y.Name, Description: y.Description, URL: y.URL, Method: y.Method,
+		Headers: y.Headers, Parameters: y.Parameters, Idempotent: y.Idempotent,
+		Timeout: y.Timeout, MaxResultBytes: y.MaxResultBytes,
 	})
 	var setting *tools.SettingError
 	if errors.As(err, &setting) {
 		return nil, args.at(setting.Setting).fail(setting.Err)
+	} else if err != nil {
+		return nil, err
 	}
-	return tool, err
+	tool.LongRunning = y.LongRunning
+	return y.apply(tool), nil
 }
 
 func countTurns(args node) (agent.AgentCallback, error) {
-	var source struct {
+	var y struct {
 		Key string `json:"key"`
 	}
-	if err := cmp.Or(args.decode(&source), args.require("key")); err != nil {
+	if err := cmp.Or(args.decode(&y), args.require("key")); err != nil {
 		return nil, err
 	}
-	callback, err := tools.CountTurns(source.Key)
+	callback, err := tools.CountTurns(y.Key)
 	if err != nil {
 		return nil, args.at("key").fail(err)
 	}

@@ -2,6 +2,7 @@
 package config
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -28,6 +29,9 @@ type Loader struct {
 	Dir string
 
 	Tools map[string]agent.Tool
+	// Agents serve a sub-agent's code, and Schemas an output_schema's name.
+	Agents  map[string]agent.Agent
+	Schemas map[string]json.RawMessage
 	// AgentCallbacks serve both before_agent_callbacks and after_agent_callbacks.
 	AgentCallbacks       map[string]agent.AgentCallback
 	BeforeModelCallbacks map[string]agent.BeforeModelCallback
@@ -76,20 +80,13 @@ func (l Loader) Load(fsys fs.FS) (map[string]agent.Agent, error) {
 // loadApp returns nil for a directory that is not an app.
 func (l Loader) loadApp(fsys fs.FS, app string) (agent.Agent, error) {
 	name := path.Join(app, rootFile)
-	data, err := fs.ReadFile(fsys, name)
-	if errors.Is(err, fs.ErrNotExist) {
+	if _, err := fs.Stat(fsys, name); errors.Is(err, fs.ErrNotExist) {
 		return nil, l.checkMisnamed(fsys, app)
-	} else if err != nil {
-		return nil, l.fileError(name, err)
 	}
 	if err := (sessionstore.User{App: app, ID: "any"}).Validate(); err != nil {
 		return nil, l.fileError(app, err)
 	}
-	document, err := parse(l.shown(name), data)
-	if err != nil {
-		return nil, err
-	}
-	return l.agent(document)
+	return source{Loader: l, fsys: fsys}.load(name)
 }
 
 // checkMisnamed keeps an app from being skipped in silence for a slip such as root_agent.yml.

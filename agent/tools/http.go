@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/agent/internal/headers"
 	"github.com/hearth/hearth/internal/jsonx"
 )
 
@@ -26,6 +28,8 @@ type HTTPConfig struct {
 	// Method is POST (the default), PUT or PATCH, which send the arguments as a
 	// JSON body, or GET or DELETE, which add them to the query.
 	Method string
+	// Headers are templates, such as "Bearer {temp:token}".
+	Headers map[string]string
 	// Parameters is the JSON Schema of the arguments. If it is empty, there are none.
 	Parameters json.RawMessage
 	// Idempotent says that the endpoint does no harm when a request comes twice
@@ -75,6 +79,8 @@ func HTTP(config HTTPConfig) (*agent.Function, error) {
 		return nil, badSetting("url", "is sent as written, so it cannot hold a {placeholder} or a space")
 	case !slices.Contains(httpMethods, config.Method):
 		return nil, badSetting("method", "%q is not one of %s", config.Method, strings.Join(httpMethods, ", "))
+	case headers.Check(config.Headers) != nil:
+		return nil, &SettingError{"headers", headers.Check(config.Headers)}
 	case config.Timeout < 0:
 		return nil, badSetting("timeout", "must not be negative")
 	case config.MaxResultBytes < 0 || config.MaxResultBytes > maxResultBytes:
@@ -130,6 +136,11 @@ func (e *endpoint) call(ctx context.Context, call *agent.Call) (map[string]any, 
 	if err != nil {
 		return nil, err
 	}
+	filled, err := headers.Fill(ctx, &call.Turn, e.Headers)
+	if err != nil {
+		return nil, fmt.Errorf("the request was not sent: %w", err)
+	}
+	maps.Copy(request.Header, filled.Header)
 	response, err := e.client.Do(request)
 	if err != nil {
 		return nil, e.failure(ctx, err)
@@ -140,7 +151,7 @@ func (e *endpoint) call(ctx context.Context, call *agent.Call) (map[string]any, 
 		return nil, fmt.Errorf("the endpoint answered %d, but its reply broke off: %w",
 			response.StatusCode, cmp.Or(context.Cause(ctx), err))
 	}
-	return e.result(response.StatusCode, body)
+	return e.result(response.StatusCode, []byte(filled.Hide(string(body))), len(body) > e.MaxResultBytes)
 }
 
 func (e *endpoint) request(ctx context.Context, call *agent.Call) (request *http.Request, err error) {

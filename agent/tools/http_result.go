@@ -23,7 +23,7 @@ const (
 	minSecretBytes = 6
 )
 
-func (e *endpoint) result(status int, body []byte) (map[string]any, error) {
+func (e *endpoint) result(status int, body []byte, truncated bool) (map[string]any, error) {
 	if status/100 != 2 {
 		text := e.redact(string(body))
 		text = strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "")
@@ -31,8 +31,8 @@ func (e *endpoint) result(status int, body []byte) (map[string]any, error) {
 			fmt.Sprintf("the endpoint answered %d %s: %s", status, http.StatusText(status), strings.TrimSpace(text)), ": "))
 	}
 	result := map[string]any{"status": status}
-	if len(body) > e.MaxResultBytes {
-		body, result["truncated"] = body[:e.MaxResultBytes], true
+	if truncated {
+		body, result["truncated"] = body[:min(len(body), e.MaxResultBytes)], true
 	} else if json.Valid(body) && jsonx.Depth(body) < sessionstore.MaxDepth {
 		result["body"] = json.RawMessage(body)
 		return result, nil

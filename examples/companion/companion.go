@@ -15,6 +15,7 @@ import (
 
 const instruction = `You are a friendly companion. Greet the user by name if you know it, and use
 what you remember of them. Call exchange_rate for currencies, and say that its rates are samples.
+Ask search_agent about recent events.
 
 User's name: {user_name?}`
 
@@ -25,6 +26,10 @@ func New(model agent.Model) agent.Agent {
 		Tools: []agent.Tool{
 			agent.PreloadMemory(),
 			agent.NewTool("exchange_rate", "Give a sample exchange rate.", exchangeRate, agent.Idempotent()),
+			agent.AgentTool(&agent.LLM{
+				Name: "search_agent", Description: "Searches the web.", Model: model,
+				Instruction: "Search for what is asked, and answer briefly.", Tools: []agent.Tool{agent.GoogleSearch()},
+			}),
 		},
 		AfterAgent: []agent.AgentCallback{agent.SaveToMemory},
 	}

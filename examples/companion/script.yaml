@@ -5,7 +5,13 @@ suggestions:
   - My favourite language is Go
   - What is my favourite language?
   - What is the rate from EUR to USD?
+  - Search for news of Go
 rules:
+  - user: (?i)\b(?:search(?:\sthe web)?(?:\sfor)?|look up)\s+(?P<query>.+)
+    steps:
+      - call: search_agent
+        args: {request: "{{.query}}"}
+      - say: '{{or (index .Result "error") (index .Result "result")}}'
   - user: \b(?P<from>[A-Z]{3}) (?:to|in|into) (?P<to>[A-Z]{3})\b
     steps:
       - call: exchange_rate

@@ -1,6 +1,7 @@
 # Rules for the scripted model. A real model does not read this file.
 agent: researcher
 suggestions:
+  - Search for the highest tides
   - "Save a note titled Tides: the Bay of Fundy has the highest"
   - What is the average of 12, 15 and 18?
   - Save that as a note
@@ -16,6 +17,12 @@ rules:
     say: >-
       {{with index .Result "error"}}I could not save that: {{.}}.
       {{else}}I saved the note "{{.Result.saved}}".{{end}}
+
+  - user: (?i)^\W*(?:please )?(?:search(?:\sthe web)?(?:\sfor)?|look up)\s+(?P<query>.+)
+    steps:
+      - call: google_search
+        args: {query: "{{.query}}"}
+      - say: '{{or (index .Result "error") (index .Result "answer")}}'
 
   # Notes come first, since their text may hold anything.
   - user: (?is)\b(?:save|add|take|make|write|create)\b.*?\bnote (?:titled|called|named|about|on) (?P<title>[^:]+):\s*(?P<content>\S.*)

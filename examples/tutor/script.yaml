@@ -8,7 +8,7 @@ suggestions:
   - What is my topic?
   - Show my study sheet
 rules:
-  - user: (?i)\banswer is:? (?P<answer>.+)
+  - user: (?i)\banswer is\W+(?P<answer>.+)
     steps:
       - call: mark_answer
         args: {answer: "{{.answer}}"}

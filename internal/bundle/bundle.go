@@ -2,6 +2,7 @@
 package bundle
 
 import (
+	"github.com/hearth/hearth/agent/openai"
 	"github.com/hearth/hearth/memorybank/embed"
 	"github.com/hearth/hearth/memorybank/pubsub"
 	"github.com/hearth/hearth/memorybank/rag"
@@ -22,9 +23,10 @@ func Program() server.Program {
 			"firestore": firestore.Open, "vertex": vertexsessions.Open,
 			"sqlite": sqlite.Open, "postgres": postgres.Open, "postgresql": postgres.Open, "mysql": mysql.Open,
 		},
-		Banks:     server.Banks{"vertex": vertex.Open, "rag": rag.Open},
-		Publisher: pubsub.Open,
-		Embedder:  embed.Open,
-		Telemetry: telemetry.Open,
+		Banks:      server.Banks{"vertex": vertex.Open, "rag": rag.Open},
+		MoreModels: openai.Models,
+		Publisher:  pubsub.Open,
+		Embedder:   embed.Open,
+		Telemetry:  telemetry.Open,
 	}
 }

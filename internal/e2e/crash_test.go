@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -126,6 +127,7 @@ func TestSIGTERMReleasesTheLease(t *testing.T) {
 // checkTurns wants whole turns of four events, one after another.
 func checkTurns(t *testing.T, session *sessionstore.Session, tool string, turns int) {
 	t.Helper()
+	session.Events = slices.DeleteFunc(session.Events, func(event *sessionstore.Event) bool { return event.Summary != nil })
 	apitest.Equal(t, "events", len(session.Events), 4*turns)
 	for i := 0; i+4 <= len(session.Events); i += 4 {
 		apitest.Equal(t, "turn", apitest.Outline(session.Events[i:i+4]),

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ type shape struct {
 	speakers []string
 	// marks are those that it makes outside tools.
 	marks []string
+	// unordered says that the speakers may come in any order.
+	unordered bool
 }
 
 var shapes = []shape{
@@ -40,6 +43,27 @@ var shapes = []shape{
 		name: "a custom agent", speakers: []string{"relay", "first", "second"}, marks: []string{"begun", "halfway"},
 		build: func(in *instance) agent.Agent { return relay{in.llm("first"), in.llm("second")} },
 	},
+	{name: "a sequence with a loop", speakers: []string{"first", "again", "again"}, build: func(in *instance) agent.Agent {
+		return &agent.Sequence{Name: "all", Agents: []agent.Agent{in.llm("first"), &agent.Loop{Name: "twice", MaxIterations: 2, Agents: []agent.Agent{in.llm("again")}}}}
+	}},
+	{name: "parallel agents", speakers: []string{"left", "right"}, unordered: true, build: func(in *instance) agent.Agent {
+		return &agent.Parallel{Name: "fan", Agents: []agent.Agent{in.llm("left"), in.llm("right")}}
+	}},
+	{name: "a transfer", speakers: []string{"desk"}, build: func(in *instance) agent.Agent {
+		front, desk := in.llm(transferrer), in.llm("desk")
+		front.SubAgents, desk.NoTransferToParent, desk.NoTransferToPeers = []agent.Agent{desk}, true, true
+		return front
+	}},
+	{name: "an agent as a tool", speakers: []string{"bot"}, build: func(in *instance) agent.Agent {
+		bot := in.llm("bot")
+		bot.Tools = append(bot.Tools, agent.AgentTool(in.llm(innerAgent)))
+		return bot
+	}},
+	{name: "approvals", speakers: []string{"first", "second"}, build: func(in *instance) agent.Agent {
+		first := in.llm("first")
+		first.Tools = append(first.Tools, agent.NewTool(gatedTool, "", in.runTool, agent.RequireApproval()))
+		return &agent.Sequence{Name: "all", Agents: []agent.Agent{first, in.llm("second")}}
+	}},
 }
 
 var scopes = []sessionstore.Scope{sessionstore.SessionScope, sessionstore.UserScope, sessionstore.AppScope}
@@ -99,6 +123,11 @@ const (
 	// unsafeTool must never run twice for one call. safeTool may.
 	unsafeTool = "pay"
 	safeTool   = "look"
+	// gatedTool is as unsafe, and needs approval too.
+	gatedTool = "refund"
+
+	transferrer = "front"
+	innerAgent  = "inner"
 )
 
 func (in *instance) llm(name string) *agent.LLM {
@@ -145,6 +174,7 @@ func (in *instance) Generate(ctx context.Context, request *agent.ModelRequest) i
 			in.t.Errorf("%s: %s sent the model a bad history: %v", poisonsNothing, actorOf(ctx), err)
 		}
 		reply := in.reply(request)
+		ctx := as(ctx, actorOf(ctx)+" "+request.Agent+request.Contents[0].Parts[0].Text)
 		for _, at := range []boundary{beforeModel, midReply} {
 			sleep(ctx, upTo(in.dice(actorOf(ctx), time.Now().UnixNano()), 100*time.Millisecond))
 			f, err := in.cross(ctx, at)
@@ -175,19 +205,28 @@ func (in *instance) reply(request *agent.ModelRequest) *genai.Content {
 			messages, round = append(messages, text), 0
 		}
 	}
-	in.locked(func() { in.histories = append(in.histories, messages) })
+	if request.Agent != innerAgent {
+		in.locked(func() { in.histories = append(in.histories, messages) })
+	}
 
 	step := fmt.Sprintf("%s/%s/%d", messages[len(messages)-1], request.Agent, round)
 	dice := in.dice(step)
-	if dice.IntN(4) <= round {
+	if done := dice.IntN(4) <= round; done && request.Agent == transferrer {
+		return genai.NewContentFromFunctionCall("transfer_to_agent", map[string]any{"agent_name": "desk", "label": step}, genai.RoleModel)
+	} else if done {
 		return genai.NewContentFromText("Done.", genai.RoleModel)
 	}
 	reply := &genai.Content{Role: genai.RoleModel}
 	for i := range 1 + dice.IntN(3) {
+		tool := oneOf(dice, request.Tools...).Name
+		argument := cmp.Or(map[string]string{innerAgent: "request"}[tool], "label")
+		if tool == "transfer_to_agent" {
+			tool = safeTool
+		}
 		reply.Parts = append(reply.Parts, &genai.Part{ThoughtSignature: []byte("signed"), FunctionCall: &genai.FunctionCall{
 			// Some models give no ids, and some use the same ones in every reply.
-			ID: oneOf(dice, "", fmt.Sprint("call_", i)), Name: oneOf(dice, unsafeTool, safeTool),
-			Args: map[string]any{"label": fmt.Sprintf("%s.%d", step, i)},
+			ID: oneOf(dice, "", fmt.Sprint("call_", i)), Name: tool,
+			Args: map[string]any{argument: fmt.Sprintf("%s.%d", step, i)},
 		}})
 	}
 	return reply

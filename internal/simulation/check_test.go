@@ -1,8 +1,10 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -30,7 +32,10 @@ type evidence struct {
 	// histories holds, for each request to the model, the user's messages in it.
 	histories [][]string
 	// cancels counts those that reported a running turn.
-	cancels int
+	cancels   int
+	questions []question
+	// approved holds, by label, the calls that the log shows an approval for.
+	approved map[string]bool
 }
 
 type ack struct {
@@ -51,12 +56,20 @@ type turn struct {
 	events  []*sessionstore.Event
 	// history is the session's messages up to and with this one.
 	history []string
+	flow    *flow
 }
 
 // acknowledge records an event that a client was shown, which must be in the store by now.
 func (w *world) acknowledge(ctx context.Context, key sessionstore.Key, event *sessionstore.Event) {
 	w.note(actorOf(ctx), "is shown event %d of session %s", event.Seq, key.ID)
-	w.locked(func() { w.acks = append(w.acks, ack{key, event}) })
+	w.locked(func() {
+		if !slices.ContainsFunc(w.acks, func(a ack) bool { return a.event.ID == event.ID }) {
+			for _, id := range event.LongRunningToolIDs {
+				w.questions = append(w.questions, question{key, id})
+			}
+		}
+		w.acks = append(w.acks, ack{key, event})
+	})
 	now, err := w.witness.Get(w.t.Context(), key, sessionstore.After(event.Seq-1))
 	if err != nil || len(now.Events) == 0 || now.Events[0].ID != event.ID {
 		w.t.Errorf("%s: %s was shown event %d before it was stored (%v)", acknowledged, actorOf(ctx), event.Seq, err)
@@ -80,8 +93,10 @@ func (w *world) check() {
 		}
 	}
 	calls, cancelled := map[string]bool{}, 0
-	for label, turn := range turns {
-		if w.checkTurn(label, turn, calls) == sessionstore.CodeCancelled {
+	flows := map[string]*flow{}
+	w.approved = map[string]bool{}
+	for _, turn := range slices.SortedFunc(maps.Values(turns), func(a, b *turn) int { return cmp.Compare(a.message.Seq, b.message.Seq) }) {
+		if w.checkTurn(turn, calls, flows) == sessionstore.CodeCancelled {
 			cancelled++
 		}
 	}
@@ -117,6 +132,7 @@ func (w *world) readTurns(session *sessionstore.Session, turns map[string]*turn)
 			}
 			current = &turn{message: event, history: append(slices.Clip(current.history), label)}
 			turns[label] = current
+		case event.InvocationID != current.message.InvocationID && closesQuestions(event):
 		case event.InvocationID != current.message.InvocationID:
 			w.t.Errorf("%s: event %d of session %s lies within another turn", oneAtATime, event.Seq, session.Key.ID)
 		default:
@@ -126,12 +142,14 @@ func (w *world) readTurns(session *sessionstore.Session, turns map[string]*turn)
 }
 
 // checkTurn adds the turn's calls, by label, to calls, and returns the code that it ended with, if any.
-func (w *world) checkTurn(label string, t *turn, calls map[string]bool) (ending string) {
+func (w *world) checkTurn(t *turn, calls map[string]bool, flows map[string]*flow) (ending string) {
+	label := t.message.Text()
 	if marks := marksOf(t.message); !slices.Equal(marks, []string{label}) {
 		w.t.Errorf("%s: %s is stored with the marks %q", acknowledged, label, marks)
 	}
-	var speakers, marks []string
-	var open []*genai.FunctionCall
+	var marks []string
+	// Branches have calls of their own, which may have the same ids.
+	open := map[string][]*genai.FunctionCall{"": w.takeAnswer(t, flows)}
 	for _, event := range t.events {
 		if ending == sessionstore.CodeCancelled || ending == sessionstore.CodeInterrupted {
 			w.t.Errorf("%s: %s went on after it was %s", oneAtATime, label, ending)
@@ -142,30 +160,38 @@ func (w *world) checkTurn(label string, t *turn, calls map[string]bool) (ending 
 			for _, mark := range marksOf(event) {
 				marks = append(marks, strings.TrimPrefix(mark, label+"/"))
 			}
-		} else {
-			open = w.checkResults(label, event, open)
+		} else if !closesQuestions(event) {
+			open[event.Branch] = w.checkResults(label, event, open[event.Branch])
 		}
-		if event.Text() != "" {
-			speakers = append(speakers, event.Author)
+		if event.Text() != "" && !event.InTool() {
+			t.flow.speakers = append(t.flow.speakers, event.Author)
 		}
-		for _, call := range event.Calls() {
+		for _, call := range w.noteQuestions(t, event, flows) {
 			if calls[labelOf(call.Args)] {
 				w.t.Errorf("%s: the call %s is stored twice", repeatsNothing, labelOf(call.Args))
 			}
-			calls[labelOf(call.Args)], open = true, append(open, call)
+			calls[labelOf(call.Args)], open[event.Branch] = true, append(open[event.Branch], call)
 		}
 	}
 	// Each session's last turn ran whole, and every other has a later one.
-	for _, call := range open {
+	for _, call := range slices.Concat(slices.Collect(maps.Values(open))...) {
+		if approved, answered := w.approved[labelOf(call.Args)]; answered && !approved && ending != "" {
+			continue // It was declined, and has the result that it had while it waited.
+		}
 		w.t.Errorf("%s: the call %s has no result", poisonsNothing, labelOf(call.Args))
 	}
 	fits := func(got, whole []string) bool {
-		if ending != "" {
+		if w.shape.unordered {
+			got = slices.Sorted(slices.Values(got))
+			if ending != "" {
+				whole = slices.DeleteFunc(slices.Clone(whole), func(name string) bool { return !slices.Contains(got, name) })
+			}
+		} else if ending != "" || len(t.flow.waiting) > 0 {
 			whole = whole[:min(len(got), len(whole))]
 		}
 		return slices.Equal(got, whole)
 	}
-	if !fits(speakers, w.shape.speakers) || !fits(marks, w.shape.marks) {
+	if speakers := t.flow.speakers; !fits(speakers, w.shape.speakers) || !fits(marks, w.shape.marks) {
 		w.t.Errorf("%s: %s has texts by %q, the marks %q and the ending %q", repeatsNothing, label, speakers, marks, ending)
 	}
 	return ending
@@ -220,7 +246,9 @@ func (w *world) checkEffects(calls map[string]bool) {
 		switch key, ran := keys[e.label]; {
 		case !calls[e.label]:
 			w.t.Errorf("%s: the call %s ran and is not stored", acknowledged, e.label)
-		case ran && e.tool == unsafeTool:
+		case e.tool == gatedTool && !w.approved[e.label]:
+			w.t.Errorf("%s: the call %s ran with no approval", acknowledged, e.label)
+		case ran && e.tool != safeTool:
 			w.t.Errorf("%s: the call %s ran twice", repeatsNothing, e.label)
 		case ran && key != e.key, !ran && labels[e.key] != "":
 			w.t.Errorf("%s: the call %s has no one key of its own", repeatsNothing, e.label)
@@ -273,5 +301,10 @@ func marksOf(events ...*sessionstore.Event) []string {
 
 func labelOf(object map[string]any) string {
 	label, _ := object["label"].(string)
-	return label
+	request, _ := object["request"].(string)
+	return label + request
+}
+
+func closesQuestions(event *sessionstore.Event) bool {
+	return len(event.Results()) > 0 && event.Results()[0].Name == sessionstore.ConfirmationCall
 }

@@ -75,6 +75,7 @@ func (w *world) act(dice *rand.Rand, name string) {
 		w.converse(name, request)
 		twin.Wait()
 	}
+	w.approve(dice, key, name)
 }
 
 // retry makes a request of any instance, and again while it fails and repeatable allows.
@@ -105,7 +106,7 @@ func (w *world) retry(name string, repeatable func(error) bool, request func(con
 
 func expected(err error) bool {
 	for _, known := range []error{
-		errCrashed, errWalkedAway, context.DeadlineExceeded, agent.ErrSuspended, agent.ErrLimit,
+		errCrashed, errWalkedAway, errAnswered, context.DeadlineExceeded, agent.ErrSuspended, agent.ErrLimit,
 		sessionstore.ErrBusy, sessionstore.ErrUnavailable, sessionstore.ErrLeaseLost, sessionstore.ErrCancelled,
 	} {
 		if errors.Is(err, known) {
@@ -133,7 +134,9 @@ func (w *world) send(ctx context.Context, in *instance, request agent.Request, w
 	request.Suspend = in.stopping
 	seen := reply{label: request.Message.Parts[0].Text}
 	for event, err := range in.runner.Run(ctx, request) {
-		if err != nil {
+		if errors.Is(err, sessionstore.ErrInvalid) && len(request.Message.Parts) > 1 {
+			return errAnswered
+		} else if err != nil {
 			return err
 		}
 		if !event.Partial && in.life.Err() == nil {

@@ -1,0 +1,108 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"google.golang.org/genai"
+
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// AgentTool offers an agent as a function with the agent's name. The agent sees the
+// model's request and none of the conversation, shares state with its caller, and its answer
+// is the result. Its events are stored on a branch of their own, so a resume repeats none of its work.
+func AgentTool(a Agent, options ...ToolOption) *Function {
+	if err := Validate(a); err != nil {
+		return &Function{ToolSpec: ToolSpec{Name: "agent"}, Run: func(context.Context, *Call) (map[string]any, error) { return nil, err }, err: err}
+	}
+	type task struct {
+		Request string `json:"request" jsonschema:"What to do, with all that it needs to know"`
+	}
+	info := a.Describe()
+	return NewTool(info.Name, info.Description, func(ctx context.Context, call *Call, t task) (any, error) {
+		if strings.TrimSpace(t.Request) == "" {
+			return nil, errors.New("bad arguments: request is empty")
+		}
+		answer, err := call.runAgent(ctx, a, Text(t.Request))
+		if err != nil {
+			return nil, err
+		}
+		call.grounding = answer.Grounding
+		if llm, ok := a.(*LLM); ok && llm.OutputSchema != nil && json.Valid([]byte(answer.Text())) {
+			return json.RawMessage(answer.Text()), nil
+		}
+		return answer.Text(), nil
+	}, append(options, Idempotent())...)
+}
+
+func (c *Call) runAgent(ctx context.Context, a Agent, message *genai.Content) (*sessionstore.Event, error) {
+	label := fmt.Sprintf("%s@%d-%d", a.Describe().Name, c.seq, c.index)
+	var behind atomic.Pointer[error]
+	at := place{
+		path: c.inv.path + "/" + label, branch: subBranch(c.inv.branch, label), root: a, message: message,
+		// State must end as if the reply's calls had run in order.
+		beforeState: func() {
+			if c.inv.beforeState(); c.catchUp() != nil {
+				behind.Store(new(c.catchUp()))
+			}
+		},
+	}
+	last, err := c.run.runStep(ctx, a, at)
+	if failure := behind.Load(); failure != nil {
+		err = *failure
+	}
+	if errors.Is(err, ErrPaused) {
+		c.paused = &last
+		return nil, err
+	} else if err == nil {
+		err = c.run.commit(last)
+	}
+	if c.failure = err; err != nil {
+		return nil, err
+	}
+	for _, event := range slices.Backward(c.run.turn.Events()) {
+		switch {
+		case toolScope(event.Branch) != at.branch:
+		case event.Text() != "":
+			return event, nil
+		case event.ErrorCode != "":
+			return nil, fmt.Errorf("the agent gave no answer: %s %s", event.ErrorCode, event.ErrorMessage)
+		}
+	}
+	return nil, errors.New("the agent gave no answer")
+}
+
+// toolScope returns the start of a branch that names the call which it runs in, or "".
+func toolScope(branch string) string {
+	at := strings.LastIndexByte(branch, '@')
+	if at < 0 {
+		return ""
+	}
+	label, _, _ := strings.Cut(branch[at:], ".")
+	return branch[:at] + label
+}
+
+// toolHistory is what an agent within a call may read: its request, its own events, and the client's results for its calls.
+func (inv *Invocation) toolHistory() []*sessionstore.Event {
+	history := []*sessionstore.Event{{Author: sessionstore.UserAuthor, Branch: toolScope(inv.branch), Content: inv.Message}}
+	var awaited []string
+	for _, event := range inv.History() {
+		if toolScope(event.Branch) == toolScope(inv.branch) {
+			history, awaited = append(history, event), append(awaited, event.LongRunningToolIDs...)
+		}
+		for _, result := range event.Results() {
+			if event.Author == sessionstore.UserAuthor && slices.Contains(awaited, result.ID) {
+				history = append(history, &sessionstore.Event{
+					Author: event.Author, Branch: history[0].Branch, Content: &genai.Content{Parts: []*genai.Part{{FunctionResponse: result}}},
+				})
+			}
+		}
+	}
+	return history
+}

@@ -1,0 +1,102 @@
+package sessionstore
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"google.golang.org/genai"
+
+	"github.com/hearth/hearth/internal/jsonx"
+)
+
+// ConfirmationCall names the call with which ADK's protocol asks a client to approve another call.
+const ConfirmationCall = "adk_request_confirmation"
+
+// maxClientCalls bounds the calls that wait for a client. Past it, a new turn closes the oldest.
+const maxClientCalls = 100
+
+// ReadConfirmation reads a client's answer to a ConfirmationCall, in either of ADK's forms.
+func ReadConfirmation(result *genai.FunctionResponse) (Confirmation, error) {
+	var answer struct {
+		Confirmed *bool           `json:"confirmed"`
+		Payload   json.RawMessage `json:"payload"`
+	}
+	data, err := jsonx.Marshal(result.Response)
+	if wrapped, ok := result.Response["response"].(string); ok && len(result.Response) == 1 {
+		data = []byte(wrapped)
+	}
+	if err != nil || json.Unmarshal(data, &answer) != nil || answer.Confirmed == nil {
+		return Confirmation{}, invalid(`the response to %s must be {"confirmed": true} or {"confirmed": false}`, ConfirmationCall)
+	}
+	return Confirmation{Confirmed: *answer.Confirmed, Payload: answer.Payload}, nil
+}
+
+// flowAnswered checks a message's function responses, and returns the paused work that they carry on, if any.
+func (h head) flowAnswered(message *Event) (flow string, err error) {
+	open := slices.Clone(h.Open)
+	for _, result := range message.Results() {
+		i := findOpen(open, message, result)
+		if i < 0 {
+			return "", invalid("newMessage has a functionResponse with the id %.80q, which answers no open call", result.ID)
+		}
+		call := open[i]
+		if result.Name != call.Name {
+			return "", invalid("the functionResponse with the id %.80q must have the name %q", result.ID, call.Name)
+		}
+		if call.Name == ConfirmationCall {
+			if _, err := ReadConfirmation(result); err != nil {
+				return "", err
+			}
+		}
+		if h.Paused[call.Flow] != nil && flow != "" && flow != call.Flow {
+			return "", invalid("newMessage answers calls of different turns; send a message for each")
+		} else if h.Paused[call.Flow] != nil {
+			flow = call.Flow
+		}
+		open = slices.Delete(open, i, i+1)
+	}
+	return flow, nil
+}
+
+// setAside keeps the checkpoint of a turn that paused, for as long as one of its calls is open.
+func (h *head) setAside(turn turnRecord) {
+	paused := map[string]json.RawMessage{}
+	for _, call := range h.Open {
+		checkpoint := h.Paused[call.Flow]
+		if call.Flow == turn.Flow {
+			if checkpoint = nil; turn.Outcome == Paused {
+				checkpoint = turn.Checkpoint
+			}
+		}
+		if checkpoint != nil {
+			paused[call.Flow] = checkpoint
+		}
+	}
+	h.Paused = paused
+}
+
+// abandon closes what a turn that will go no further left open. That takes its approvals, since nothing could act on them.
+func (c *change) abandon(turn turnRecord) error {
+	err := c.closeCalls(func(call openCall) bool { return abandoned(call) || call.Flow == turn.Flow && call.Guards != nil })
+	c.head.setAside(turn)
+	return err
+}
+
+func (c *change) closeOldest() error {
+	if len(c.head.Open) <= maxClientCalls {
+		return nil
+	}
+	newest := c.head.Open[len(c.head.Open)-maxClientCalls-1].Seq
+	return c.closeCalls(func(call openCall) bool { return call.Seq <= newest })
+}
+
+// Event returns one of the session's events, however old.
+func (t *Turn) Event(ctx context.Context, seq int64) (*Event, error) {
+	for _, event := range slices.Concat(t.Events(), t.Window()) {
+		if event.Seq == seq {
+			return event, nil
+		}
+	}
+	return t.store.eventAt(ctx, t.latest(), seq)
+}
