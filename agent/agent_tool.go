@@ -14,10 +14,10 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// AgentTool offers an agent as a function with the agent's name. The agent sees the
+// AsTool offers an agent as a function with the agent's name. The agent sees the
 // model's request and none of the conversation, shares state with its caller, and its answer
 // is the result. Its events are stored on a branch of their own, so a resume repeats none of its work.
-func AgentTool(a Agent, options ...ToolOption) *Function {
+func AsTool(a Agent, options ...ToolOption) *Function {
 	if err := Validate(a); err != nil {
 		return &Function{ToolSpec: ToolSpec{Name: "agent"}, Run: func(context.Context, *Call) (map[string]any, error) { return nil, err }, err: err}
 	}

@@ -13,9 +13,9 @@ import (
 // from a tool's callback goes to the model; any other fails the turn. A callback
 // may run again if the turn is resumed before its changes to State were committed.
 type (
-	// An AgentCallback runs before or after an agent. Before, its content is the
+	// A Callback runs before or after an agent. Before, its content is the
 	// agent's answer and the agent does not run. After, it is one more event.
-	AgentCallback func(ctx context.Context, turn *Turn) (*genai.Content, error)
+	Callback func(ctx context.Context, turn *Turn) (*genai.Content, error)
 	// A BeforeModelCallback may change the request. Its response replaces the
 	// call, and the after-model callbacks do not run.
 	BeforeModelCallback func(ctx context.Context, turn *Turn, request *ModelRequest) (*ModelResponse, error)
@@ -30,7 +30,7 @@ type (
 
 // withCallbacks runs an agent's body between its callbacks, skipping what an
 // earlier attempt finished. answer commits to an answer that a callback gave in the body's place.
-func (inv *Invocation) withCallbacks(ctx context.Context, before, after []AgentCallback,
+func (inv *Invocation) withCallbacks(ctx context.Context, before, after []Callback,
 	answer func(*sessionstore.Event) error, body func() error,
 ) error {
 	if inv.step.Stage < started {
@@ -66,7 +66,7 @@ func (inv *Invocation) withCallbacks(ctx context.Context, before, after []AgentC
 	return inv.hold(event)
 }
 
-func (inv *Invocation) callBack(ctx context.Context, when string, callbacks []AgentCallback) (*sessionstore.Event, error) {
+func (inv *Invocation) callBack(ctx context.Context, when string, callbacks []Callback) (*sessionstore.Event, error) {
 	for _, callback := range callbacks {
 		content, err := callback(ctx, &inv.Turn)
 		if err != nil {

@@ -15,8 +15,8 @@ import (
 
 // traceCallbacks has each of the six callbacks append its name to the list under "trace".
 func traceCallbacks(bot *agent.LLM) {
-	mark := func(name string) []agent.AgentCallback {
-		return []agent.AgentCallback{func(_ context.Context, turn *agent.Turn) (*genai.Content, error) {
+	mark := func(name string) []agent.Callback {
+		return []agent.Callback{func(_ context.Context, turn *agent.Turn) (*genai.Content, error) {
 			return nil, turn.State.Append("trace", name)
 		}}
 	}
@@ -54,7 +54,7 @@ func TestSixCallbacksChangeStateOnceAndInOrderAcrossAResume(t *testing.T) {
 func TestBeforeAgentAnswerGoesToTheOutputKey(t *testing.T) {
 	onEveryStore(t, func(r *rig) {
 		r.bot.OutputKey = "quote"
-		r.bot.BeforeAgent = []agent.AgentCallback{
+		r.bot.BeforeAgent = []agent.Callback{
 			func(context.Context, *agent.Turn) (*genai.Content, error) { return said("EUR 18"), nil },
 			func(context.Context, *agent.Turn) (*genai.Content, error) { return said("EUR 99"), nil },
 		}
@@ -110,7 +110,7 @@ func TestCallbacksChangeAndReplaceTheirSteps(t *testing.T) {
 				return &agent.ModelResponse{Content: said("canned")}, nil
 			},
 		}
-		r.bot.AfterAgent = []agent.AgentCallback{func(context.Context, *agent.Turn) (*genai.Content, error) { return said("bye"), nil }}
+		r.bot.AfterAgent = []agent.Callback{func(context.Context, *agent.Turn) (*genai.Content, error) { return said("bye"), nil }}
 		r.script(calling(`echo {"Say":"a"}`, `echo {"Say":"cached"}`, `echo {"Say":"forbidden"}`))
 
 		r.wantEvents(r.run(ask("go"))[1:],
@@ -124,7 +124,7 @@ func TestCallbacksChangeAndReplaceTheirSteps(t *testing.T) {
 func TestFailedAfterAgentCallbackKeepsTheAnswerAndAloneRunsAgain(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		runs := 0
-		r.bot.AfterAgent = []agent.AgentCallback{func(_ context.Context, turn *agent.Turn) (*genai.Content, error) {
+		r.bot.AfterAgent = []agent.Callback{func(_ context.Context, turn *agent.Turn) (*genai.Content, error) {
 			err := turn.State.Add("saves", 1)
 			if runs++; runs == 1 {
 				panic("disk on fire")

@@ -114,7 +114,7 @@ func TestAnAgentAsAToolSharesStateInCallOrder(t *testing.T) {
 		})
 		helper := r.llm("helper")
 		helper.Instruction, helper.OutputKey = "Study {topic}", "finding"
-		r.bot.Tools = append(r.bot.Tools, agent.AgentTool(helper))
+		r.bot.Tools = append(r.bot.Tools, agent.AsTool(helper))
 		r.byAgent(map[string][]*scripted.Reply{"bot": {calling("set", `helper {"request":"look"}`, "get")}})
 		finals := slices.DeleteFunc(r.run(ask("secret")), func(e *sessionstore.Event) bool { return !e.Final() })
 		r.wantEvents(finals, "bot: I am bot")

@@ -13,7 +13,7 @@ import (
 type Sequence struct {
 	Name, Description       string
 	Agents                  []Agent
-	BeforeAgent, AfterAgent []AgentCallback
+	BeforeAgent, AfterAgent []Callback
 }
 
 // Describe implements Agent.
@@ -35,7 +35,7 @@ func (s *Sequence) Run(ctx context.Context, inv *Invocation) error {
 type Parallel struct {
 	Name, Description       string
 	Agents                  []Agent
-	BeforeAgent, AfterAgent []AgentCallback
+	BeforeAgent, AfterAgent []Callback
 }
 
 // Describe implements Agent.
@@ -52,7 +52,7 @@ type Loop struct {
 	Agents            []Agent
 	// MaxIterations ends the loop after that many passes. With zero, only the turn's limits do.
 	MaxIterations           int
-	BeforeAgent, AfterAgent []AgentCallback
+	BeforeAgent, AfterAgent []Callback
 }
 
 // Describe implements Agent.

@@ -74,7 +74,7 @@ func TestResumeLosesNoEventWhenStateNeedsNoSecondChange(t *testing.T) {
 func TestResumeDoesNotGoBackToAnAgentThatEndedSilently(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		saves := 0
-		first := &agent.LLM{Name: "first", Model: r.bot.Model, AfterAgent: []agent.AgentCallback{
+		first := &agent.LLM{Name: "first", Model: r.bot.Model, AfterAgent: []agent.Callback{
 			func(context.Context, *agent.Turn) (*genai.Content, error) { saves++; return nil, nil },
 		}}
 		r.runner.Agent = custom{run: func(ctx context.Context, inv *agent.Invocation) error {

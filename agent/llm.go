@@ -37,7 +37,7 @@ type LLM struct {
 	// OmitHistory shows the model the current turn only.
 	OmitHistory bool
 
-	BeforeAgent, AfterAgent []AgentCallback
+	BeforeAgent, AfterAgent []Callback
 	BeforeModel             []BeforeModelCallback
 	AfterModel              []AfterModelCallback
 	BeforeTool              []BeforeToolCallback

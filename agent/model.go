@@ -88,6 +88,7 @@ func observeCall(ctx context.Context, model Model, request *ModelRequest, see fu
 	ctx, work := observe.Model.Start(ctx, model.Name())
 	defer func() { work.End(observe.Outcome(err)) }()
 	work.Note("gen_ai.agent.name", request.Agent)
+	observe.Show(ctx, request)
 	for response, err := range model.Generate(ctx, request) {
 		if err != nil {
 			return nil, err

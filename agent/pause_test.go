@@ -94,7 +94,7 @@ func TestPausedWorkGoesOnWhereItStopped(t *testing.T) {
 		inner.OmitHistory = true
 		r.runner.Agent = &agent.Sequence{Name: "all", Agents: []agent.Agent{
 			r.llm("first"),
-			&agent.Parallel{Name: "fan", Agents: []agent.Agent{r.llm("left", r.bot.Tools...), r.llm("right", agent.AgentTool(inner))}},
+			&agent.Parallel{Name: "fan", Agents: []agent.Agent{r.llm("left", r.bot.Tools...), r.llm("right", agent.AsTool(inner))}},
 			r.llm("last"),
 		}}
 		r.byAgent(map[string][]*scripted.Reply{"left": {calling("refund")}, "right": {calling(`inner {"request":"go"}`)}, "inner": {calling("refund")}})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"runtime/debug"
@@ -26,6 +27,8 @@ type run struct {
 	closed chan struct{}
 	// writer admits one commit at a time, so that events are yielded in the order of the log.
 	writer chan struct{}
+	// doubt is the error of a commit that may have been applied. Another agent's checkpoint must not follow it. writer guards it.
+	doubt error
 
 	mu       sync.Mutex
 	progress progress
@@ -109,6 +112,9 @@ func (r *run) keepTemp(c changes) (err error) {
 func (r *run) commit(b batch) error {
 	r.writer <- struct{}{}
 	defer func() { <-r.writer }()
+	if r.doubt != nil {
+		return r.doubt
+	}
 	r.mu.Lock()
 	next := r.progress.with(b.steps)
 	if len(b.events) == 0 {
@@ -126,6 +132,8 @@ func (r *run) commit(b batch) error {
 		r.mu.Lock()
 		r.progress.Steps = next.Steps
 		r.mu.Unlock()
+	} else if errors.Is(err, sessionstore.ErrUnavailable) {
+		r.doubt = err
 	}
 	for _, event := range withTemp(stored, b.events) {
 		r.deliver(event)

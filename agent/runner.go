@@ -116,8 +116,10 @@ func (r *Runner) run(ctx context.Context, request Request, yield func(*sessionst
 	} else if err != nil {
 		return err
 	}
+	observe.Show(ctx, observe.Began{Invocation: turn.InvocationID()})
 	attempt, listening := newRun(r, request, turn, temp, recall), true
 	err = attempt.drive(func(event *sessionstore.Event) bool {
+		observe.Show(ctx, event)
 		listening = yield(event)
 		return listening
 	})

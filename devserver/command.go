@@ -23,6 +23,7 @@ import (
 	"github.com/hearth/hearth/agent/openai"
 	"github.com/hearth/hearth/emulator/scripted"
 	"github.com/hearth/hearth/functions"
+	"github.com/hearth/hearth/internal/console"
 	"github.com/hearth/hearth/internal/jsonx"
 	"github.com/hearth/hearth/internal/listen"
 	"github.com/hearth/hearth/server"
@@ -75,6 +76,8 @@ type workbench struct {
 	banner  []string
 	apps    []string
 	closers []func() error
+	// standIn is the scripted model, if that is what answers.
+	standIn *scripted.Server
 }
 
 func (c *command) run(program server.Program, scripts fs.FS) (err error) {
@@ -99,13 +102,25 @@ func (c *command) run(program server.Program, scripts fs.FS) (err error) {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("Hearth is listening on %s\n  Apps:  %s\n  %s\n", w.url, strings.Join(w.apps, ", "), strings.Join(w.banner, "\n  "))
-	fmt.Printf("Talk to one with: hearth chat %s --url %s\n", w.apps[0], w.url)
-	var sweeper sync.WaitGroup
-	sweeper.Go(func() { sweepUntilDone(ctx, service, c.IdleAfter) })
-	return listen.Serve(ctx, listener, service, func(ctx context.Context) error {
+	agents := &reloader{dir: c.Agents, scripts: scripts, service: service, standIn: w.standIn}
+	agents.refresh()
+	handler := http.Handler(service)
+	fmt.Printf("Hearth is listening on %s\n  Apps: %s\n  %s\n", w.url, strings.Join(w.apps, ", "), strings.Join(w.banner, "\n  "))
+	// A trace shows what end users must not see, and the console cannot sign in.
+	if c.Auth != "oidc" && c.Role != "worker" && program.Authenticate == nil {
+		handler = console.Wrap(service, func() console.Info {
+			info := agents.refresh()
+			info.Scripted, info.Setup = w.standIn != nil && !strings.HasPrefix(c.Model, openai.Prefix), w.banner
+			return info
+		})
+		fmt.Printf("Open %s for the console, or run: hearth chat %s --url %[1]s\n", w.url, w.apps[0])
+	}
+	var background sync.WaitGroup
+	background.Go(func() { sweepUntilDone(ctx, service, c.IdleAfter) })
+	background.Go(func() { agents.watch(ctx) })
+	return listen.Serve(ctx, listener, handler, func(ctx context.Context) error {
 		stop()
-		sweeper.Wait()
+		background.Wait()
 		return service.Close(ctx)
 	})
 }
@@ -177,6 +192,7 @@ func (c *command) startScripted(ctx context.Context, w *workbench, files fs.FS) 
 		return nil, fmt.Errorf("--agents %s: %w", c.Agents, err)
 	}
 	model := scripted.New(scripts...)
+	w.standIn = model
 	c.Faults.injectInModel(model)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

@@ -160,7 +160,7 @@ func TestEverySuggestionHasARule(t *testing.T) {
 			t.Errorf("%s has %d suggestions, and with no rule answers %q", script.App, len(script.Suggestions), answer)
 		}
 		for _, text := range append(script.Suggestions, "Hello") {
-			if answer := in.say(key, "{}", text); answer == "" || strings.Contains(answer, "scripted") {
+			if answer := in.say(key, "{}", text); answer == "" || strings.Contains(answer, "no rule") {
 				t.Errorf("%s answers %q with %q", script.App, text, answer)
 			}
 		}

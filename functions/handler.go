@@ -55,7 +55,7 @@ type Handler struct {
 	store   *sessionstore.Store
 	memory  *memorybank.Keeper
 	log     *slog.Logger
-	runners map[string]*agent.Runner
+	runners atomic.Pointer[map[string]*agent.Runner]
 	mux     http.Handler
 	limiter limiter
 	working atomic.Int64
@@ -76,17 +76,12 @@ func New(config Config) (*Handler, error) {
 	config.KeepAlive = cmp.Or(config.KeepAlive, 5*time.Second)
 	h := &Handler{
 		config: config, store: config.Store, memory: config.Memory, log: cmp.Or(config.Logger, slog.Default()),
-		runners: map[string]*agent.Runner{}, drain: newDrain(),
+		drain: newDrain(),
 	}
-	for app, root := range config.Apps {
-		if err := cmp.Or((sessionstore.User{App: app, ID: "-"}).Validate(), agent.Validate(root)); err != nil {
-			return nil, fmt.Errorf("app %q: %w", app, err)
-		}
-		h.runners[app] = &agent.Runner{
-			Agent: root, Store: config.Store, Memory: config.Memory, Limits: config.Limits, Summaries: config.Summaries, Logger: h.log,
-		}
+	err := h.SetApps(config.Apps)
+	if err != nil {
+		return nil, err
 	}
-	var err error
 	if h.limiter, err = newLimiter(config.RateLimit); err != nil {
 		return nil, err
 	}
@@ -96,8 +91,23 @@ func New(config Config) (*Handler, error) {
 	return h, nil
 }
 
+// SetApps replaces the apps, unless one is not valid. Running turns keep their agents.
+func (h *Handler) SetApps(apps map[string]agent.Agent) error {
+	runners := map[string]*agent.Runner{}
+	for app, root := range apps {
+		if err := cmp.Or((sessionstore.User{App: app, ID: "-"}).Validate(), agent.Validate(root)); err != nil {
+			return fmt.Errorf("app %q: %w", app, err)
+		}
+		runners[app] = &agent.Runner{
+			Agent: root, Store: h.store, Memory: h.memory, Limits: h.config.Limits, Summaries: h.config.Summaries, Logger: h.log,
+		}
+	}
+	h.runners.Store(&runners)
+	return nil
+}
+
 func (h *Handler) runner(app string) (*agent.Runner, error) {
-	if runner := h.runners[app]; runner != nil {
+	if runner := (*h.runners.Load())[app]; runner != nil {
 		return runner, nil
 	}
 	return nil, &apiError{status: http.StatusNotFound, code: "app_not_found",

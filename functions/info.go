@@ -1,10 +1,15 @@
 package functions
 
 import (
+	_ "embed"
+	"encoding/json"
 	"maps"
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
+
+	"github.com/goccy/go-yaml"
 
 	"github.com/hearth/hearth/internal/version"
 )
@@ -27,14 +32,28 @@ type appInfo struct {
 }
 
 func (h *Handler) listApps(x *exchange) error {
-	names := append([]string{}, slices.Sorted(maps.Keys(h.runners))...)
+	runners := *h.runners.Load()
+	names := append([]string{}, slices.Sorted(maps.Keys(runners))...)
 	if !strings.EqualFold(x.r.URL.Query().Get("detailed"), "true") {
 		return x.reply(names)
 	}
 	apps := make([]appInfo, len(names))
 	for i, name := range names {
-		root := h.runners[name].Agent.Describe()
+		root := runners[name].Agent.Describe()
 		apps[i] = appInfo{Name: name, RootAgentName: root.Name, Description: root.Description, Language: "yaml"}
 	}
 	return x.reply(map[string][]appInfo{"apps": apps})
+}
+
+//go:embed openapi.yaml
+var openAPISource []byte
+
+var openAPI = sync.OnceValues(func() ([]byte, error) { return yaml.YAMLToJSON(openAPISource) })
+
+func (h *Handler) describe(x *exchange) error {
+	document, err := openAPI()
+	if err != nil {
+		return err
+	}
+	return x.reply(json.RawMessage(document))
 }

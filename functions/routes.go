@@ -30,6 +30,7 @@ func (h *Handler) routes() []route {
 	return []route{
 		{"GET", "/health", open, h.health},
 		{"GET", "/version", signedIn, h.version},
+		{"GET", "/openapi.json", signedIn, h.describe},
 		{"GET", "/list-apps", signedIn, h.listApps},
 
 		{"POST", "/run", bodyOwner, h.run},

@@ -24,7 +24,7 @@ type liveStream struct {
 
 func openStream(t *testing.T, api apitest.API, method, path, body string) *liveStream {
 	t.Helper()
-	response, err := api.Open(t.Context(), method, path, body) //nolint:bodyclose // The cleanup closes it.
+	response, err := api.Open(t.Context(), method, path, body)
 	if err != nil {
 		t.Fatal(err)
 	}

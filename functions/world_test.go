@@ -152,7 +152,7 @@ func (w *world) start(adjust ...func(*setup)) instance {
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	server := httptest.NewServer(handler)
+	server := httptest.NewServer(heldToOpenAPI(w.t, handler))
 	w.t.Cleanup(func() {
 		w.release()
 		server.Close()

@@ -30,7 +30,8 @@ type Service struct {
 	Memory *memorybank.Keeper
 	Logger *slog.Logger
 
-	closers []io.Closer
+	closers  []io.Closer
+	loadApps func() (Apps, error)
 }
 
 // Open builds the service. It never falls back: whatever is missing is an error that names the setting.
@@ -54,6 +55,18 @@ func (p Program) Open(ctx context.Context, settings Settings) (*Service, error) 
 
 // Close stops the service's requests, as Handler.Shutdown does, and then closes its connections.
 func (s *Service) Close(ctx context.Context) error { return errors.Join(s.Shutdown(ctx), s.release()) }
+
+// Reload builds the apps again, from the files as they now are. After an error the old ones stay.
+func (s *Service) Reload() error {
+	if s.loadApps == nil {
+		return nil
+	}
+	apps, err := s.loadApps()
+	if err != nil {
+		return err
+	}
+	return s.SetApps(apps)
+}
 
 func (s *Service) release() (err error) {
 	for _, closer := range slices.Backward(s.closers) {
@@ -86,7 +99,8 @@ func (s *Service) openHandler(ctx context.Context, p Program, settings Settings)
 	}
 	if c.Role != functions.RoleWorker {
 		p.Models = p.models(ctx, settings.Model)
-		if c.Apps, err = p.loadApps(settings.Agents); err != nil {
+		s.loadApps = func() (Apps, error) { return p.loadApps(settings.Agents) }
+		if c.Apps, err = s.loadApps(); err != nil {
 			return err
 		}
 		if c.Summaries, err = p.summaries(settings); err != nil {

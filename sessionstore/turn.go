@@ -48,6 +48,8 @@ type Turn struct {
 	mu     sync.Mutex
 	snap   *snapshot
 	events []*Event
+	// checkpoint is kept apart from snap, which may come to be that of a turn that has taken over.
+	checkpoint json.RawMessage
 	// over is why the turn can commit no more.
 	over error
 }
@@ -67,7 +69,7 @@ func (a *admission) newTurn(ctx context.Context, snap *snapshot, own []*Event, r
 	slim.reach, slim.pages = reach{pages: 1}, slices.Clone(snap.pages[:min(len(snap.pages), 1)])
 	t := &Turn{
 		store: a.store, owner: a.owner, invocation: own[0].InvocationID, incarnation: snap.head.Incarnation,
-		resumed: resumed, place: a.place, snap: &slim, events: own,
+		resumed: resumed, place: a.place, snap: &slim, events: own, checkpoint: snap.head.Turn.Checkpoint,
 		writer: make(chan struct{}, 1), alert: make(chan struct{}, 1), keeperDone: make(chan struct{}),
 	}
 	t.ctx, t.stop = context.WithCancelCause(ctx)
@@ -109,7 +111,11 @@ func (t *Turn) Events() []*Event {
 func (t *Turn) State() State { return t.latest().state() }
 
 // Checkpoint returns the one that the turn last committed, or nil.
-func (t *Turn) Checkpoint() json.RawMessage { return t.latest().head.Turn.Checkpoint }
+func (t *Turn) Checkpoint() json.RawMessage {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.checkpoint
+}
 
 func (t *Turn) latest() *snapshot {
 	t.mu.Lock()
@@ -172,7 +178,9 @@ func (t *Turn) commit(step Step, outcome Outcome) ([]*Event, error) {
 		return nil, err
 	}
 	t.mu.Lock()
-	t.events = append(t.events, own...)
+	if t.events = append(t.events, own...); step.Checkpoint != nil {
+		t.checkpoint = slices.Clone(step.Checkpoint)
+	}
 	t.mu.Unlock()
 	stored, err := eventsOf(u.placed)
 	if outcome == "" && err == nil {

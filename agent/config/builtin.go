@@ -28,11 +28,11 @@ func (s source) tools() catalog[agent.Tool] {
 	}}
 }
 
-func (l Loader) agentCallbacks() catalog[agent.AgentCallback] {
+func (l Loader) agentCallbacks() catalog[agent.Callback] {
 	c := callbacks("AgentCallbacks", l.AgentCallbacks)
-	c.builtin = map[string]builder[agent.AgentCallback]{
+	c.builtin = map[string]builder[agent.Callback]{
 		"count_turns":    countTurns,
-		"save_to_memory": func(args node) (agent.AgentCallback, error) { return agent.SaveToMemory, args.decode(&struct{}{}) },
+		"save_to_memory": func(args node) (agent.Callback, error) { return agent.SaveToMemory, args.decode(&struct{}{}) },
 	}
 	return c
 }
@@ -101,7 +101,7 @@ func httpTool(args node) (agent.Tool, error) {
 	return y.apply(tool), nil
 }
 
-func countTurns(args node) (agent.AgentCallback, error) {
+func countTurns(args node) (agent.Callback, error) {
 	var y struct {
 		Key string `json:"key"`
 	}

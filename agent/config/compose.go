@@ -67,7 +67,7 @@ func (s source) reference(n node) (agent.Agent, error) {
 // members are what agents of every class have.
 type members struct {
 	agents        []agent.Agent
-	before, after []agent.AgentCallback
+	before, after []agent.Callback
 }
 
 func (s source) members(common commonYAML) (m members, err error) {
@@ -138,7 +138,7 @@ func (s source) agentTool(args node) (agent.Tool, error) {
 	if err != nil {
 		return nil, err
 	}
-	function := y.apply(agent.AgentTool(inner))
+	function := y.apply(agent.AsTool(inner))
 	if y.SkipSummarization {
 		agent.SkipSummarization()(function)
 	}

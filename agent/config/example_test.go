@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"time"
+
+	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/config"
@@ -62,10 +65,40 @@ func Example() {
 		fmt.Print(event.Text())
 	}
 
+	refund := agent.NewTool("refund", "Refund an order.",
+		func(_ context.Context, call *agent.Call, order struct{ Euros int64 }) (string, error) {
+			if order.Euros > 100 && call.Approval == nil {
+				return "", agent.AskApproval("Refund over EUR 100?")
+			}
+			return "refunded", call.State.Add("refunded", order.Euros)
+		})
+	type Quote struct{ Euros int }
+	quoter := &agent.LLM{
+		Name: "quoter", Model: model, OutputSchema: agent.SchemaFor[Quote](), OutputKey: "quote",
+		InstructionFunc: func(context.Context, *agent.Turn) (string, error) {
+			return "Quote at the rates of a " + time.Now().Weekday().String(), nil
+		},
+	}
+	fmt.Println(refund.Validate(), agent.Validate(greeter{quoter}))
+
 	apps, err := config.Loader{
 		Models: client.Models(), Dir: "agents",
 		Tools:               map[string]agent.Tool{"add_item": addItem},
 		BeforeToolCallbacks: map[string]agent.BeforeToolCallback{"check_open": checkOpen},
 	}.Load(os.DirFS("agents"))
 	fmt.Println(len(apps), err)
+}
+
+type greeter struct{ next agent.Agent }
+
+func (g greeter) Describe() agent.Info {
+	return agent.Info{Name: "greeter", SubAgents: []agent.Agent{g.next}}
+}
+
+func (g greeter) Run(ctx context.Context, inv *agent.Invocation) error {
+	hello := &sessionstore.Event{Content: genai.NewContentFromText("One moment.", genai.RoleModel)}
+	if err := inv.Emit(ctx, hello); err != nil {
+		return err
+	}
+	return inv.Run(ctx, g.next)
 }

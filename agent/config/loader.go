@@ -33,7 +33,7 @@ type Loader struct {
 	Agents  map[string]agent.Agent
 	Schemas map[string]json.RawMessage
 	// AgentCallbacks serve both before_agent_callbacks and after_agent_callbacks.
-	AgentCallbacks       map[string]agent.AgentCallback
+	AgentCallbacks       map[string]agent.Callback
 	BeforeModelCallbacks map[string]agent.BeforeModelCallback
 	AfterModelCallbacks  map[string]agent.AfterModelCallback
 	BeforeToolCallbacks  map[string]agent.BeforeToolCallback

@@ -16,6 +16,8 @@ import (
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/config"
 	"github.com/hearth/hearth/agent/tools"
+	"github.com/hearth/hearth/emulator"
+	"github.com/hearth/hearth/internal/apitest"
 )
 
 type namedModel struct {
@@ -36,7 +38,8 @@ func load(loader config.Loader, text string) (*agent.LLM, error) {
 	if err != nil {
 		return nil, err
 	}
-	return apps["app"].(*agent.LLM), nil
+	llm, _ := apps["app"].(*agent.LLM)
+	return llm, nil
 }
 
 const whole = `# Every key.
@@ -82,7 +85,7 @@ func TestEveryKeyHoweverTheFileIsSaved(t *testing.T) {
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(whole)
 	loader := config.Loader{
 		Tools: map[string]agent.Tool{"my.tools.notes": tools.GetNotes()},
-		AgentCallbacks: map[string]agent.AgentCallback{
+		AgentCallbacks: map[string]agent.Callback{
 			"f": func(context.Context, *agent.Turn) (*genai.Content, error) { return nil, nil },
 		},
 		BeforeModelCallbacks: map[string]agent.BeforeModelCallback{"f": nil},
@@ -151,17 +154,23 @@ func TestErrorsNameFileLineAndKey(t *testing.T) {
 		head + "after_tool_callbacks:\n- name: count_turns":   `4: after_tool_callbacks[0].name: unknown callback`,
 		head + "before_agent_callbacks:\n- name: count_turns": "4: before_agent_callbacks[0].args.key: is required",
 
-		httpTool:                                    "5: tools[0].args.url: is required",
-		httpTool + "    url: billing.example":       "7: tools[0].args.url: must be a whole",
-		withURL + "    method: SEND":                "8: tools[0].args.method:",
-		withURL + "    timeout: 5":                  "8: tools[0].args.timeout: must be a duration",
-		withURL + "    parameters: {type: list}":    "8: tools[0].args.parameters: must be a JSON Schema",
-		withURL + "    require_confirmation: true":  "8: tools[0].args.require_confirmation: true is not supported",
-		withURL + "    requireConfirmation: yes":    "8: tools[0].args.requireConfirmation: must be true or false",
-		settings + "  topK: 2":                      "5: generate_content_config.topK: is already set, as top_k",
-		settings + "  temperature: 0,5":             "5: generate_content_config.temperature: must be a number",
-		settings + "  systemInstruction: {}":        "5: generate_content_config.systemInstruction: cannot be set here",
-		settings + "  thinking_config:\n    foo: 1": "6: generate_content_config.thinking_config.foo: unknown key; choose from include_thoughts",
+		httpTool:                                 "5: tools[0].args.url: is required",
+		httpTool + "    url: billing.example":    "7: tools[0].args.url: must be a whole",
+		withURL + "    method: SEND":             "8: tools[0].args.method:",
+		withURL + "    timeout: 5":               "8: tools[0].args.timeout: must be a duration",
+		withURL + "    parameters: {type: list}": "8: tools[0].args.parameters: must be a JSON Schema",
+		"name: a\nagent_class: LoopAgent":        "1: sub_agents: is required",
+		"name: a\ninstruction: b\nsub_agents:\n- config_path: root_agent.yaml": "4: sub_agents[0].config_path: the files refer to each other",
+		"name: a\ninstruction: b\nsub_agents:\n- config_path: ../../x.yaml":    "4: sub_agents[0].config_path: must be relative",
+		"name: a\ninstruction: b\nsub_agents:\n- config_path: x.yaml":          "4: sub_agents[0].config_path: agents/app/x.yaml",
+		"name: a\ninstruction: b\nsub_agents:\n- {name: a, instruction: c}":    "1: name: two agents have the name",
+		"name: a\ninstruction: b\noutput_schema: {name: my.Quote}":             "3: output_schema.name: unknown schema",
+		withURL + "    headers: {Key: '${HEARTH_UNSET}'}":                      "8: tools[0].args.headers: Key needs the environment variable",
+		withURL + "    requireConfirmation: yes":                               "8: tools[0].args.requireConfirmation: must be true or false",
+		settings + "  topK: 2":                                                 "5: generate_content_config.topK: is already set, as top_k",
+		settings + "  temperature: 0,5":                                        "5: generate_content_config.temperature: must be a number",
+		settings + "  systemInstruction: {}":                                   "5: generate_content_config.systemInstruction: cannot be set here",
+		settings + "  thinking_config:\n    foo: 1":                            "6: generate_content_config.thinking_config.foo: unknown key; choose from include_thoughts",
 	} {
 		_, err := load(config.Loader{}, text)
 		var located *config.Error
@@ -193,4 +202,23 @@ func TestDirectories(t *testing.T) {
 	if text := fmt.Sprint(err); !strings.Contains(text, "must be named root_agent.yaml") || !strings.Contains(text, "is required") {
 		t.Errorf("two faulty apps gave %v", err)
 	}
+}
+
+func TestSubAgentsComeFromFilesAndInheritTheModel(t *testing.T) {
+	var asked []string
+	models := emulator.New(t, emulator.Options{InMemory: true}).Models()
+	apps, err := config.Loader{Models: func(name string) (agent.Model, error) {
+		asked = append(asked, name)
+		return models(name)
+	}}.Load(fstest.MapFS{
+		"app/root_agent.yaml": {Data: []byte("name: a\nmodel: gemini-big\ninstruction: x\nsub_agents: [{config_path: team/fan.yaml}]")},
+		"app/team/fan.yaml":   {Data: []byte("name: fan\nagent_class: ParallelAgent\nsub_agents: [{config_path: ./b.yaml}]")},
+		"app/team/b.yaml":     {Data: []byte("name: b\ninstruction: x\ntools: [{name: remember, args: {require_confirmation: true}}]")},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	b := apps["app"].Describe().SubAgents[0].(*agent.Parallel).Agents[0].(*agent.LLM)
+	apitest.Equal(t, "models", fmt.Sprint(asked), "[gemini-big gemini-big]")
+	apitest.Equal(t, "approval", b.Tools[0].(*agent.Function).RequireApproval, true)
 }

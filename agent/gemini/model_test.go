@@ -225,7 +225,7 @@ func TestRequestReachesTheModel(t *testing.T) {
 			Contents:    []*genai.Content{nil, user(), user(nil, &genai.Part{}, image)},
 			Tools:       []agent.ToolSpec{{Name: "a", Parameters: json.RawMessage(`{"type":"object"}`)}, {Name: "b"}},
 			Config: &genai.GenerateContentConfig{
-				MaxOutputTokens: 9, HTTPOptions: &genai.HTTPOptions{}, Tools: []*genai.Tool{{GoogleSearch: &genai.GoogleSearch{}}},
+				MaxOutputTokens: 9, HTTPOptions: &genai.HTTPOptions{}, Tools: []*genai.Tool{{CodeExecution: &genai.ToolCodeExecution{}}},
 				SystemInstruction: &genai.Content{Parts: []*genai.Part{{Text: "Be brief."}}},
 			},
 			Stream: r.stream,
@@ -239,7 +239,7 @@ func TestRequestReachesTheModel(t *testing.T) {
 		equal(t, got.Contents, []*genai.Content{user(image)})
 		equal(t, []string{got.Model, got.Agent, got.Instruction}, []string{"gemini-3.8-flash", "helper", "You are the agent \"helper\".\nBe brief."})
 		equal(t, got.Config, map[string]any{"maxOutputTokens": json.Number("9")})
-		equal(t, got.Tools, []*genai.Tool{{GoogleSearch: &genai.GoogleSearch{}}, {FunctionDeclarations: []*genai.FunctionDeclaration{
+		equal(t, got.Tools, []*genai.Tool{{CodeExecution: &genai.ToolCodeExecution{}}, {FunctionDeclarations: []*genai.FunctionDeclaration{
 			{Name: "a", ParametersJsonSchema: map[string]any{"type": "object"}}, {Name: "b"},
 		}}})
 	})

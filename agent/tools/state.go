@@ -30,6 +30,7 @@ func GetSessionState() *agent.Function {
 	return agent.NewTool("get_session_state", "Read what is stored about this session, its user and the app.",
 		func(_ context.Context, call *agent.Call, in args) (map[string]any, error) {
 			state := call.State.Stored()
+			delete(state, "__session_metadata__") // That is where a UI keeps the session's title.
 			if call.EndUser {
 				state = state.In(sessionstore.SessionScope, sessionstore.UserScope)
 			}
@@ -96,7 +97,7 @@ func GetNotes() *agent.Function {
 }
 
 // CountTurns returns the agent callback count_turns, which adds 1 to key.
-func CountTurns(key string) (agent.AgentCallback, error) {
+func CountTurns(key string) (agent.Callback, error) {
 	var probe sessionstore.Delta
 	probe.Add(key, 1)
 	if _, err := (sessionstore.State{}).With(probe); err != nil {

@@ -68,7 +68,7 @@ func (c *doctorCommand) Run() error {
 	}}) {
 		return errors.New("nothing else can be checked until the settings are right")
 	}
-	defer service.Close(ctx) //nolint:errcheck // The process is ending.
+	defer service.Close(ctx)
 
 	checkups := append(c.storeCheckups(program, service), c.memoryCheckups(service.Memory, &warnings)...)
 	for _, name := range slices.Sorted(maps.Keys(models)) {

@@ -151,7 +151,7 @@ func (s *Server) answer(ctx context.Context, request *Request, fault Fault) ([][
 
 func (s *Server) reply(ctx context.Context, request *Request) (*Reply, error) {
 	s.mu.Lock()
-	respond := s.respond
+	respond, scripts := s.respond, s.scripts
 	s.mu.Unlock()
 	if respond != nil {
 		if reply := respond(ctx, request); reply != nil {
@@ -161,7 +161,7 @@ func (s *Server) reply(ctx context.Context, request *Request) (*Reply, error) {
 	if request.Agent == summarizer {
 		return summaryReply(request), nil
 	}
-	for _, script := range s.scripts {
+	for _, script := range scripts {
 		for _, rule := range script.rules {
 			if step, values := rule.match(request); step != nil {
 				return step.render(request, values)
@@ -242,4 +242,11 @@ func wait(ctx context.Context, delay time.Duration) bool {
 	case <-time.After(delay):
 		return true
 	}
+}
+
+// SetScripts replaces the rules.
+func (s *Server) SetScripts(scripts ...*Script) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.scripts = scripts
 }

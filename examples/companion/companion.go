@@ -26,12 +26,12 @@ func New(model agent.Model) agent.Agent {
 		Tools: []agent.Tool{
 			agent.PreloadMemory(),
 			agent.NewTool("exchange_rate", "Give a sample exchange rate.", exchangeRate, agent.Idempotent()),
-			agent.AgentTool(&agent.LLM{
+			agent.AsTool(&agent.LLM{
 				Name: "search_agent", Description: "Searches the web.", Model: model,
 				Instruction: "Search for what is asked, and answer briefly.", Tools: []agent.Tool{agent.GoogleSearch()},
 			}),
 		},
-		AfterAgent: []agent.AgentCallback{agent.SaveToMemory},
+		AfterAgent: []agent.Callback{agent.SaveToMemory},
 	}
 }
 

@@ -17,7 +17,7 @@ rules:
           {{else}}You scored **{{find `(?m)^Score just now: (.+)$` .Instruction}}**.{{end}}
   - user: (?i)\b(sheet|notes)\b
     say: '{{or (find `(?m)^Study sheet: (.+)$` .Instruction) "There is no study sheet yet."}}'
-  - user: (?i)\b(?:teach me|learn|study|switch to)(?: about)? (?P<topic>\pL+)
+  - user: (?i)\b(?:teach me|learn|study|switch to)(?:\sabout)? (?P<topic>\pL+)
     steps:
       - call: choose_topic
         args: {topic: "{{.topic}}"}

@@ -42,7 +42,7 @@ func New(model agent.Model) agent.Agent {
 			agent.NewTool("choose_topic", "Start on a topic from the catalogue, and write its study sheet.", chooseTopic, agent.Idempotent()),
 			agent.NewTool("mark_answer", "Mark the user's answer to the current topic's question.", markAnswer, agent.Idempotent()),
 		},
-		BeforeAgent: []agent.AgentCallback{setDefaults},
+		BeforeAgent: []agent.Callback{setDefaults},
 	}
 }
 

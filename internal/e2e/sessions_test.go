@@ -28,10 +28,7 @@ var adkSessions = map[string]string{
 
 func TestSessionsCommands(t *testing.T) {
 	store, copied := teststores.SQLiteURL(t), teststores.SQLiteURL(t)
-	dev := func(store string) *process {
-		return launch(t, command(t, binary(t, "cmd/hearth"), nil, "dev", "--store", store), freePort(t))
-	}
-	server := dev(store)
+	server := dev(t, "--store", store)
 	sessions := func(stdin string, args ...string) string {
 		t.Helper()
 		output, err := hearth(t, []string{"HEARTH_URL=" + server.URL, "HEARTH_APP=tutor"}, stdin, append([]string{"sessions"}, args...)...)
@@ -60,7 +57,7 @@ func TestSessionsCommands(t *testing.T) {
 
 	server.kill()
 	apitest.Contains(t, "copy", sessions("", "copy", "--from", store, "--to", copied), "Copied")
-	server = dev(copied)
+	server = dev(t, "--store", copied)
 	for _, key.ID = range []string{"f", "moved"} {
 		apitest.Contains(t, key.ID, server.Say(key, "Show my study sheet").Answer(), "On planets")
 	}

@@ -1,7 +1,7 @@
 // Package observe records Hearth's spans and metrics, through OpenTelemetry's
 // global providers. Until a program sets those, it costs next to nothing.
 //
-// Nothing here takes conversation text, state or the text of an error.
+// No span or metric takes conversation text, state or the text of an error.
 package observe
 
 import (
@@ -77,6 +77,9 @@ func (w Work) End(outcome string) {
 		w.span.SetStatus(codes.Error, outcome)
 	}
 	w.span.End()
+	if watcher := watcherOf(w.ctx); watcher != nil {
+		watcher.Worked(Span{w.kind.name, w.name, outcome, w.start, time.Since(w.start)})
+	}
 	w.kind.duration.Record(w.ctx, time.Since(w.start).Seconds(),
 		metric.WithAttributes(attribute.String("name", w.name), attribute.String("outcome", outcome)))
 }

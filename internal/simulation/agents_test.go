@@ -56,7 +56,7 @@ var shapes = []shape{
 	}},
 	{name: "an agent as a tool", speakers: []string{"bot"}, build: func(in *instance) agent.Agent {
 		bot := in.llm("bot")
-		bot.Tools = append(bot.Tools, agent.AgentTool(in.llm(innerAgent)))
+		bot.Tools = append(bot.Tools, agent.AsTool(in.llm(innerAgent)))
 		return bot
 	}},
 	{name: "approvals", speakers: []string{"first", "second"}, build: func(in *instance) agent.Agent {
@@ -90,8 +90,8 @@ func markStep(turn *agent.Turn, step string) error {
 	return mark(turn, turn.Message.Parts[0].Text+"/"+step)
 }
 
-func marking(step string) []agent.AgentCallback {
-	return []agent.AgentCallback{func(_ context.Context, turn *agent.Turn) (*genai.Content, error) {
+func marking(step string) []agent.Callback {
+	return []agent.Callback{func(_ context.Context, turn *agent.Turn) (*genai.Content, error) {
 		return nil, markStep(turn, step)
 	}}
 }
@@ -146,10 +146,10 @@ func (in *instance) runTool(ctx context.Context, call *agent.Call, args toolArgs
 	step := func(at boundary) error {
 		dice := in.dice(args.Label, at)
 		sleep(ctx, upTo(dice, oneOf(dice, time.Millisecond, 50*time.Millisecond, lease/4)))
-		switch f, err := in.cross(ctx, at); {
-		case f == panics:
+		switch f, err := in.cross(ctx, at); f {
+		case panics:
 			panic("injected")
-		case f == failure:
+		case failure:
 			return errors.New("injected")
 		default:
 			return err

@@ -62,9 +62,6 @@ func simulate(t *testing.T, seeds int, open func(*testing.T) backend.Backend) ma
 	struck, turns, faults := map[strike]int{}, 0, 0
 	eachSeed(t, seeds, func(t *testing.T, seed int) {
 		w := runSeed(t, seed, open(t))
-		if *onlySeed != 0 {
-			t.Log("\n" + strings.Join(w.trace, "\n"))
-		}
 		for s, n := range w.struck {
 			struck[s] += n
 			faults += n
@@ -95,9 +92,13 @@ func runSeed(t *testing.T, seed int, b backend.Backend) (w *world) {
 	database := newDatabase(t, b)
 	synctest.Test(t, func(t *testing.T) {
 		w = newWorld(t, seed, database)
+		defer func() {
+			if slices.Sort(w.trace); *onlySeed != 0 {
+				t.Log("\n" + strings.Join(w.trace, "\n"))
+			}
+		}()
 		w.runClients()
 		w.check()
-		slices.Sort(w.trace)
 	})
 	return w
 }

@@ -3,6 +3,7 @@ package oidc_test
 import (
 	"encoding/base64"
 	"errors"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -20,7 +21,7 @@ func verifier(t *testing.T, issuer *issuertest.Issuer) (*oidc.Verifier, func(str
 		t.Fatal(err)
 	}
 	return v, func(header string) (functions.Caller, error) {
-		request := httptest.NewRequest("GET", "/", nil)
+		request := httptest.NewRequest(http.MethodGet, "/", nil)
 		request.Header.Set("Authorization", header)
 		return v.Authenticate(request)
 	}

@@ -64,7 +64,7 @@ type Version int64
 const (
 	// Absent is the version of a record that does not exist.
 	Absent Version = 0
-	// Any, as a write's condition, always holds.
+	// Any is the condition that always holds.
 	Any Version = -1
 )
 

@@ -1,0 +1,456 @@
+openapi: 3.1.0
+info:
+  title: Hearth
+  version: "1"
+  description: >-
+    The REST API of Google's Agent Development Kit, in ADK Python's shapes, with Hearth's additions.
+    Requests may also use snake_case, and any form of base64. A bearer token is needed if the server has --auth.
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+security: [{}, {bearer: []}]
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer}
+  parameters:
+    app: &app {name: app, in: path, required: true, schema: {type: string}}
+    user: &user {name: user, in: path, required: true, schema: {type: string}}
+    session: &session {name: session, in: path, required: true, schema: {type: string}}
+    memory: &memory {name: memory, in: path, required: true, schema: {type: string}}
+    name: &name {name: name, in: path, required: true, schema: {type: string}, description: It may hold slashes}
+    number: &number {name: number, in: path, required: true, schema: {type: string}, description: A version or latest}
+    key: &key {name: Idempotency-Key, in: header, schema: {type: string}, description: Makes the request safe to repeat}
+    detailed: &detailed {name: detailed, in: query, schema: {type: boolean}}
+    recent: &recent {name: recent, in: query, schema: {type: integer, minimum: 0}, description: Only the last so many events}
+    after: &after {name: after, in: query, schema: {type: integer, minimum: 0}, description: Only the events after this seq}
+    view: &view {name: view, in: query, schema: {enum: [all, current]}, description: current leaves out what was rewound}
+    version: &version {name: version, in: query, schema: {type: integer, minimum: 0}}
+    query: &query {name: query, in: query, schema: {type: string}}
+    limit: &limit {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 100, default: 10}}
+    pageSize: &pageSize {name: pageSize, in: query, schema: {type: integer, minimum: 1}}
+    pageToken: &pageToken {name: pageToken, in: query, schema: {type: string}}
+  responses:
+    Error:
+      description: A failure. If it is worth trying again, Retry-After says when.
+      headers: {Retry-After: {schema: {type: integer}}}
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Stream:
+      description: Server-sent events. The schema is that of each data frame, and an error comes last.
+      content: {text/event-stream: {schema: {anyOf: [{$ref: "#/components/schemas/Event"}, {$ref: "#/components/schemas/Error"}]}}}
+  schemas:
+    Error:
+      type: object
+      required: [detail, error, code]
+      additionalProperties: false
+      properties:
+        detail: {type: string}
+        error: {type: string, description: The same text}
+        code: {type: string, description: "A stable name, such as session_busy"}
+    State: {type: object, description: "Any JSON under any key. The prefixes user:, app: and temp: choose a scope."}
+    StateOps:
+      type: array
+      items:
+        type: object
+        required: [op, key]
+        additionalProperties: false
+        properties: {op: {enum: [add, append, delete]}, key: {type: string}, value: {}}
+    StateChange:
+      type: object
+      properties: {stateDelta: {$ref: "#/components/schemas/State"}, stateOps: {$ref: "#/components/schemas/StateOps"}}
+    Part:
+      type: object
+      description: Gemini's Part, which has more members than these.
+      properties:
+        text: {type: string}
+        thought: {type: boolean}
+        inlineData: {type: object, properties: {mimeType: {type: string}, data: {type: string, contentEncoding: base64}}}
+        fileData: {type: object, properties: {mimeType: {type: string}, fileUri: {type: string}}}
+        functionCall: {type: object, properties: {id: {type: string}, name: {type: string}, args: {type: object}}}
+        functionResponse: {type: object, properties: {id: {type: string}, name: {type: string}, response: {type: object}}}
+    Content:
+      type: object
+      properties: {role: {type: string}, parts: {type: array, items: {$ref: "#/components/schemas/Part"}}}
+    Run:
+      type: object
+      required: [appName, userId, sessionId, newMessage]
+      properties:
+        appName: {type: string}
+        userId: {type: string}
+        sessionId: {type: string}
+        newMessage: {$ref: "#/components/schemas/Content"}
+        streaming: {type: boolean, description: Also stream partial events}
+        stateDelta: {$ref: "#/components/schemas/State"}
+        stateOps: {$ref: "#/components/schemas/StateOps"}
+        createSession: {type: boolean}
+        onBusy: {enum: [enqueue, reject], default: enqueue}
+    Event:
+      type: object
+      description: An imported event also keeps the members that Hearth does not know.
+      required: [id, invocationId, author, timestamp, actions]
+      properties:
+        id: {type: string}
+        invocationId: {type: string}
+        author: {type: string}
+        timestamp: {type: number, description: Seconds since 1970}
+        branch: {type: string}
+        content: {$ref: "#/components/schemas/Content"}
+        partial: {type: boolean}
+        longRunningToolIds: {type: array, items: {type: string}}
+        errorCode: {type: string}
+        errorMessage: {type: string}
+        modelVersion: {type: string}
+        finishReason: {type: string}
+        usageMetadata: {type: object}
+        groundingMetadata: {type: object}
+        customMetadata: {type: object, properties: {seq: {type: integer, minimum: 1}, stateOps: {$ref: "#/components/schemas/StateOps"}}}
+        actions:
+          type: object
+          required: [stateDelta, artifactDelta]
+          properties:
+            stateDelta: {$ref: "#/components/schemas/State"}
+            artifactDelta: {type: object, additionalProperties: {type: integer}}
+            transferToAgent: {type: string}
+            escalate: {type: boolean}
+            skipSummarization: {type: boolean}
+            requestedToolConfirmations: {type: object}
+            requestedAuthConfigs: {type: object}
+            rewindBeforeInvocationId: {type: string}
+            compaction:
+              type: object
+              properties: {startTimestamp: {type: number}, endTimestamp: {type: number}, compactedContent: {$ref: "#/components/schemas/Content"}}
+    Session:
+      type: object
+      required: [id, appName, userId, state, events, lastUpdateTime]
+      additionalProperties: false
+      properties:
+        id: {type: string}
+        appName: {type: string}
+        userId: {type: string}
+        state: {$ref: "#/components/schemas/State"}
+        events: {type: array, items: {$ref: "#/components/schemas/Event"}}
+        lastUpdateTime: {type: number}
+        initialState: {type: object, description: Only in an export}
+        artifacts: {type: array, items: {$ref: "#/components/schemas/Artifact"}, description: Only in an export}
+    NewSession:
+      type: object
+      properties:
+        sessionId: {type: string}
+        state: {$ref: "#/components/schemas/State"}
+        events: {type: array, items: {type: object}}
+        artifacts: {type: array, items: {$ref: "#/components/schemas/Artifact"}}
+    Artifact:
+      type: object
+      required: [filename]
+      additionalProperties: false
+      properties:
+        filename: {type: string}
+        artifact: {$ref: "#/components/schemas/Part"}
+        customMetadata: {type: object}
+        version: {type: integer, description: This and the rest are for exports and imports}
+        mimeType: {type: string}
+        time: {type: string, format: date-time}
+        seq: {type: integer}
+        deleted: {type: boolean}
+    ArtifactVersion:
+      type: object
+      required: [version, canonicalUri, customMetadata, createTime]
+      additionalProperties: false
+      properties:
+        version: {type: integer}
+        canonicalUri: {type: string}
+        customMetadata: {type: object}
+        createTime: {type: number}
+        mimeType: {type: string}
+    Memory:
+      type: object
+      required: [id, content, author, timestamp, score]
+      additionalProperties: false
+      properties:
+        id: {type: string}
+        content: {$ref: "#/components/schemas/Content"}
+        author: {type: string}
+        timestamp: {type: string, format: date-time}
+        sessionId: {type: string}
+        eventId: {type: string}
+        score: {type: number}
+    Memories:
+      type: object
+      required: [memories]
+      additionalProperties: false
+      properties: {memories: {type: array, items: {$ref: "#/components/schemas/Memory"}}, nextPageToken: {type: string}}
+    UserExport:
+      type: object
+      required: [appName, userId, state, sessions, artifacts, memories]
+      additionalProperties: false
+      properties:
+        appName: {type: string}
+        userId: {type: string}
+        state: {$ref: "#/components/schemas/State"}
+        sessions: {type: array, items: {$ref: "#/components/schemas/Session"}}
+        artifacts: {type: array, items: {$ref: "#/components/schemas/Artifact"}}
+        memories: {type: array, items: {$ref: "#/components/schemas/Memory"}}
+paths:
+  /health:
+    get:
+      operationId: health
+      summary: "Says that the server is up"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: object, required: [status], properties: {status: {type: string}}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /version:
+    get:
+      operationId: version
+      summary: "The release and the language"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: object, required: [version], properties: {version: {type: string}}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /openapi.json:
+    get:
+      operationId: describe
+      summary: "This document"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: object, required: [openapi], properties: {openapi: {type: string}}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /list-apps:
+    get:
+      operationId: listApps
+      summary: "The names of the apps, or their details"
+      parameters: [*detailed]
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {oneOf: [{type: array, items: {type: string}}, {type: object, required: [apps], properties: {apps: {type: array, items: {type: object}}}}]}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /run:
+    post:
+      operationId: run
+      summary: "Runs a turn and returns its events"
+      parameters: [*key]
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Run"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Event"}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /run_sse:
+    post:
+      operationId: runStream
+      summary: "Runs a turn and streams its events"
+      parameters: [*key]
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Run"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Stream"}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}:
+    parameters: [*app, *user]
+    delete:
+      operationId: eraseUser
+      summary: "Erases the user"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: object, required: [erased], properties: {erased: {type: boolean}}}}}}
+        "202": {description: Left to the sweep, content: {application/json: {schema: {type: object, required: [erased], properties: {erased: {type: boolean}}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/export:
+    parameters: [*app, *user]
+    get:
+      operationId: exportUser
+      summary: "All that is held on the user"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/UserExport"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/memory:
+    parameters: [*app, *user]
+    get:
+      operationId: getMemories
+      summary: "Searches memory, or with no query lists it"
+      parameters: [*query, *limit, *pageSize, *pageToken]
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Memories"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    patch:
+      operationId: addToMemory
+      summary: "Has a session saved to memory"
+      requestBody: {content: {application/json: {schema: {type: object, required: [sessionId], properties: {sessionId: {type: string}}}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: "null"}}}}
+        "202": {description: Left to the sweep, content: {application/json: {schema: {type: "null"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/memory/{memory}:
+    parameters: [*app, *user, *memory]
+    delete:
+      operationId: forgetMemory
+      summary: "Forgets one memory"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: "null"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/sessions:
+    parameters: [*app, *user]
+    get:
+      operationId: listSessions
+      summary: "Sessions, latest first. The next token is in the header X-Next-Page-Token"
+      parameters: [*pageSize, *pageToken]
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Session"}}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createSession
+      summary: "Creates or imports a session"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/NewSession"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Session"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/sessions/{session}:
+    parameters: [*app, *user, *session]
+    get:
+      operationId: getSession
+      summary: "The session"
+      parameters: [*recent, *after, *view]
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Session"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createSessionWithID
+      summary: "Creates that session, from {state, events} or from the state itself"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/State"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Session"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    patch:
+      operationId: patchSession
+      summary: "Changes state, even during a turn"
+      parameters: [*key, *recent, *after, *view]
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/StateChange"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Session"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteSession
+      summary: "Deletes the session, if it exists"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: "null"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/sessions/{session}/stream:
+    parameters: [*app, *user, *session]
+    get:
+      operationId: follow
+      summary: "Streams what follows a seq, until the running turn ends"
+      parameters: [*after]
+      responses:
+        "200": {$ref: "#/components/responses/Stream"}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/sessions/{session}/cancel:
+    parameters: [*app, *user, *session]
+    post:
+      operationId: cancel
+      summary: "Stops the running turn"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: object, required: [cancelled], properties: {cancelled: {type: boolean}}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/sessions/{session}/end:
+    parameters: [*app, *user, *session]
+    post:
+      operationId: endSession
+      summary: "Has the session saved to memory"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: object, required: [memory], properties: {memory: {enum: [saved, queued, deferred]}}}}}}
+        "202": {description: Left to the sweep, content: {application/json: {schema: {type: object, required: [memory], properties: {memory: {enum: [saved, queued, deferred]}}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/sessions/{session}/rewind:
+    parameters: [*app, *user, *session]
+    post:
+      operationId: rewind
+      summary: "Goes back to before an invocation"
+      parameters: [*recent, *after, *view]
+      requestBody: {content: {application/json: {schema: {type: object, required: [beforeInvocationId], properties: {beforeInvocationId: {type: string}}}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Session"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/sessions/{session}/fork:
+    parameters: [*app, *user, *session]
+    post:
+      operationId: fork
+      summary: "Makes a new session from the start of this one"
+      requestBody: {content: {application/json: {schema: {type: object, properties: {beforeInvocationId: {type: string}, sessionId: {type: string}}}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Session"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/sessions/{session}/export:
+    parameters: [*app, *user, *session]
+    get:
+      operationId: exportSession
+      summary: "The session, with its initial state and its artifacts"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Session"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/sessions/{session}/artifacts:
+    parameters: [*app, *user, *session]
+    get:
+      operationId: listArtifacts
+      summary: "The names of the session's artifacts and its user's"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: array, items: {type: string}}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: saveArtifact
+      summary: "Saves a version of an artifact"
+      parameters: [*key]
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Artifact"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/ArtifactVersion"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/sessions/{session}/artifacts/{name}:
+    parameters: [*app, *user, *session, *name]
+    get:
+      operationId: getArtifact
+      summary: "An artifact"
+      parameters: [*version]
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Part"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteArtifact
+      summary: "Deletes every version of an artifact"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: "null"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/sessions/{session}/artifacts/{name}/versions:
+    parameters: [*app, *user, *session, *name]
+    get:
+      operationId: listVersions
+      summary: "Its version numbers"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: array, items: {type: integer}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/sessions/{session}/artifacts/{name}/versions/metadata:
+    parameters: [*app, *user, *session, *name]
+    get:
+      operationId: describeVersions
+      summary: "The records of its versions"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/ArtifactVersion"}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/sessions/{session}/artifacts/{name}/versions/{number}:
+    parameters: [*app, *user, *session, *name, *number]
+    get:
+      operationId: getVersion
+      summary: "One version"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Part"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/sessions/{session}/artifacts/{name}/versions/{number}/metadata:
+    parameters: [*app, *user, *session, *name, *number]
+    get:
+      operationId: describeVersion
+      summary: "The record of one version"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/ArtifactVersion"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /tasks/save-memory:
+    post:
+      operationId: saveMemory
+      summary: "Pub/Sub's push target"
+      requestBody: {content: {application/json: {schema: {type: object, required: [message], properties: {message: {type: object}}}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: "null"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /tasks/sweep:
+    post:
+      operationId: sweep
+      summary: "Saves idle sessions, removes expired ones and finishes erases"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: object, additionalProperties: {type: [integer, boolean]}}}}}
+        default: {$ref: "#/components/responses/Error"}
