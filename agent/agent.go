@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"unicode/utf8"
 
 	"google.golang.org/genai"
 
@@ -62,7 +63,7 @@ var (
 	ErrMissingKey = errors.New("missing state key")
 )
 
-var namePattern = regexp.MustCompile(`^[\pL_][\pL\pN_]{0,127}$`)
+var namePattern = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
 
 // Validate checks an agent and those below it, so that a mistake stops a
 // program's start and not a user's turn. It calls an agent's own Validate
@@ -96,8 +97,8 @@ func validate(a Agent, seen map[string]bool) error {
 
 func checkName(name string) error {
 	switch {
-	case !namePattern.MatchString(name):
-		return fmt.Errorf("the agent name %q is not an identifier: use letters, digits and _", name)
+	case !namePattern.MatchString(name) || utf8.RuneCountInString(name) > 128:
+		return fmt.Errorf("the agent name %q is not an identifier: use up to 128 letters, digits and _", name)
 	case name == sessionstore.UserAuthor || name == sessionstore.SystemAuthor:
 		return fmt.Errorf("the agent name %q is reserved", name)
 	}

@@ -140,13 +140,13 @@ func asObject(result any) (map[string]any, error) {
 // Functions implements Tool.
 func (f *Function) Functions(context.Context, *Turn) ([]*Function, error) { return []*Function{f}, nil }
 
-var functionName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.:-]{0,127}$`)
+var functionName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.:-]*$`)
 
 // Validate checks the function's name and schema.
 func (f *Function) Validate() error {
 	f.once.Do(func() {
 		switch {
-		case !functionName.MatchString(f.Name):
+		case !functionName.MatchString(f.Name) || len(f.Name) > 128:
 			f.err = errors.New("its name must be up to 128 letters, digits and _.:- and start with a letter or _")
 		case f.Name == sessionstore.ConfirmationCall:
 			f.err = errors.New("its name is reserved")

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/internal/budget"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -64,6 +65,7 @@ var kinds = []struct {
 	{sessionstore.ErrCancelled, false, apiError{status: http.StatusConflict, code: "cancelled"}},
 	{agent.ErrMissingKey, false, apiError{status: http.StatusInternalServerError, code: "missing_state_key"}},
 	{sessionstore.ErrFormat, false, apiError{status: http.StatusInternalServerError, code: "unreadable_data"}},
+	{budget.ErrFull, false, apiError{status: http.StatusServiceUnavailable, code: "overloaded", retryAfter: 5 * time.Second}},
 	{agent.ErrSuspended, false, apiError{
 		status: http.StatusServiceUnavailable, code: "shutting_down", retryAfter: time.Second,
 		text: "This instance is stopping. Send the request again, with the same Idempotency-Key.",

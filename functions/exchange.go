@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/hearth/hearth/internal/budget"
 	"github.com/hearth/hearth/internal/jsonx"
 	"github.com/hearth/hearth/internal/textfile"
 	"github.com/hearth/hearth/sessionstore"
@@ -19,6 +20,9 @@ import (
 
 const (
 	maxBodyBytes = 16 << 20
+	// A decoded value takes far more room than its text, so they are counted too.
+	maxBodyValues = 1_000_000
+	bytesPerValue = 16
 	// A client that takes longer than this over a body, or over one chunk of a response, is given up on.
 	readTimeout  = 2 * time.Minute
 	writeTimeout = 30 * time.Second
@@ -88,9 +92,11 @@ func (x *exchange) body() ([]byte, error) {
 	}
 	control := http.NewResponseController(x.w)
 	_ = control.SetReadDeadline(time.Now().Add(readTimeout)) // Not every ResponseWriter has deadlines.
-	data, err := io.ReadAll(textfile.Reader(http.MaxBytesReader(x.w, x.r.Body, maxBodyBytes)))
+	data, err := io.ReadAll(textfile.Reader(&charged{ctx: x.ctx, body: http.MaxBytesReader(x.w, x.r.Body, maxBodyBytes), expected: int(x.r.ContentLength)}))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return nil, tooLarge
+	} else if errors.Is(err, budget.ErrFull) {
+		return nil, err
 	} else if err != nil {
 		return nil, badInput("reading the request body: %v", err)
 	}
@@ -98,7 +104,30 @@ func (x *exchange) body() ([]byte, error) {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return []byte("{}"), nil
 	}
-	return data, nil
+	_, values := jsonx.Measure(data)
+	if values > maxBodyValues {
+		return nil, fmt.Errorf("%w: the request body has over %d JSON values", sessionstore.ErrTooLarge, maxBodyValues)
+	}
+	return data, budget.Claim(x.ctx, budget.Body, len(data)+values*bytesPerValue)
+}
+
+// A charged body waits for room as it arrives. Its stated length is claimed only
+// once a fair part has come, so that a client cannot take the room by stating one.
+type charged struct {
+	ctx            context.Context
+	body           io.Reader
+	read, expected int
+}
+
+func (c *charged) Read(p []byte) (int, error) {
+	if c.read > writeChunk {
+		if err := budget.Claim(c.ctx, budget.Body, max(c.read, c.expected)); err != nil {
+			return 0, err
+		}
+	}
+	n, err := c.body.Read(p)
+	c.read += n
+	return n, err
 }
 
 func (x *exchange) decode(v any) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hearth/hearth/internal/budget"
 	"github.com/hearth/hearth/internal/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -63,8 +64,8 @@ type blobRead struct {
 func (s *Store) readBlobs(ctx context.Context, snap *snapshot, home backend.Key, reads []blobRead) error {
 	for len(reads) > 0 {
 		var keys []backend.Key
-		count := 0
-		for size := 0; count < min(len(reads), blobReadCount) && size < blobReadBytes; count++ {
+		count, size := 0, 0
+		for ; count < min(len(reads), blobReadCount) && size < blobReadBytes; count++ {
 			if reads[count].blob.Size > MaxEventBytes {
 				return record.Damaged(snap.key.headRecord(), errors.New("a blob is larger than any that is written"))
 			}
@@ -74,6 +75,9 @@ func (s *Store) readBlobs(ctx context.Context, snap *snapshot, home backend.Key,
 					keys = append(keys, key)
 				}
 			}
+		}
+		if err := budget.Claim(ctx, budget.Blobs, size); err != nil {
+			return err
 		}
 		result, err := s.db.Load(ctx, backend.Query{Keys: keys})
 		if err != nil {

@@ -21,7 +21,7 @@ type Page struct {
 
 const listBatch = 200
 
-var rankPattern = regexp.MustCompile(`^[0-9a-f]{16}\.[A-Za-z0-9_%-]{1,768}$`)
+var rankPattern = regexp.MustCompile(`^[0-9a-f]{16}\.[A-Za-z0-9_%-]+$`)
 
 // List returns a user's sessions, latest update first, with no events and with
 // session-scoped state only. next is the token of the following page, if there is one.
@@ -38,7 +38,7 @@ func (s *Store) List(ctx context.Context, user User, page Page) (sessions []*Ses
 	scan := backend.Scan{Order: backend.ByRank, Partition: user.partition(), From: "0", To: "g"}
 	if page.Token != "" {
 		rank, err := base64.RawURLEncoding.DecodeString(page.Token)
-		if err != nil || !rankPattern.Match(rank) {
+		if err != nil || len(rank) > 17+3*MaxIDBytes || !rankPattern.Match(rank) {
 			return nil, "", invalid("the page token is not one that a list returned")
 		}
 		scan.From = string(rank)

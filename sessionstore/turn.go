@@ -78,8 +78,12 @@ func (a *admission) newTurn(ctx context.Context, snap *snapshot, own []*Event, r
 	a.store.running.Store(a.Session, t)
 	go t.keepLease(keeping)
 
-	var err error
-	if t.history, err = a.store.loadHistory(ctx, snap, own[0].Seq, a.Window); err != nil {
+	// If the reply to the first commit was lost, the session may have moved on before that was found out.
+	err := t.verify(snap.head)
+	if err == nil {
+		t.history, err = a.store.loadHistory(ctx, snap, own[0].Seq, a.Window)
+	}
+	if err != nil {
 		_, _ = t.End(Suspended, Step{}) // If this fails too, the lease lapses.
 		return nil, err
 	}

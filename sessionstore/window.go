@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/hearth/hearth/internal/budget"
 	"github.com/hearth/hearth/internal/record"
 )
 
@@ -29,7 +30,7 @@ type history struct {
 func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, size int) (h history, err error) {
 	h.view = snap.head.view
 	var newestFirst []*entry
-	whole, blobBytes := 0, 0
+	whole, blobBytes, lineBytes := 0, 0, 0
 	pages, pagesLeft, at := snap.pages, windowPages(size), page{first: lastSeq}
 	seq := before - 1
 	for ; seq > snap.head.Summarized; seq-- {
@@ -45,6 +46,10 @@ func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, s
 				return h, err
 			}
 			pagesLeft--
+		}
+		lineBytes += len(at.lines[seq-at.first])
+		if err := budget.Claim(ctx, budget.Pages, lineBytes); err != nil {
+			return h, err
 		}
 		e, err := at.entry(seq)
 		if err != nil {

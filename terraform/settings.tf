@@ -3,7 +3,7 @@ locals {
   store  = var.database == "(default)" ? "firestore://${var.project_id}" : "firestore://${var.project_id}/${var.database}"
   memory = var.memory == "firestore" ? local.store : "${var.memory}://${var.project_id}/${var.region}/${basename(coalesce(var.rag_corpus, one(google_vertex_ai_reasoning_engine.memory[*].name)))}"
 
-  shared_env = merge({ HEARTH_TELEMETRY = "google" }, var.env, {
+  shared_env = merge({ HEARTH_TELEMETRY = "google", GOMEMLIMIT = "400MiB" }, var.env, {
     GOOGLE_CLOUD_PROJECT      = var.project_id
     GOOGLE_CLOUD_LOCATION     = var.model_location
     GOOGLE_GENAI_USE_VERTEXAI = tostring(var.api_key_secret == null)

@@ -53,7 +53,7 @@ func (c Client) Run(ctx context.Context, turn Turn, show func(*sessionstore.Even
 
 func (e *Error) passing() bool {
 	switch e.Code {
-	case "unavailable", "shutting_down", "lease_lost", "reader_too_slow":
+	case "unavailable", "overloaded", "shutting_down", "lease_lost", "reader_too_slow":
 		return true
 	}
 	return e.Code == "" && e.Status >= http.StatusInternalServerError

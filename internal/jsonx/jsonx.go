@@ -36,7 +36,13 @@ func Convert(from, to any) error {
 
 // Depth returns how deeply the arrays and objects of valid JSON nest.
 func Depth(data []byte) int {
-	depth, deepest, inString := 0, 0, false
+	deepest, _ := Measure(data)
+	return deepest
+}
+
+// Measure returns the Depth of JSON, and about how many values it has.
+func Measure(data []byte) (deepest, values int) {
+	depth, inString := 0, false
 	for i := 0; i < len(data); i++ {
 		switch c := data[i]; {
 		case c == '\\':
@@ -46,10 +52,12 @@ func Depth(data []byte) int {
 		case inString:
 		case c == '[' || c == '{':
 			depth++
-			deepest = max(deepest, depth)
+			deepest, values = max(deepest, depth), values+1
 		case c == ']' || c == '}':
 			depth--
+		case c == ',':
+			values++
 		}
 	}
-	return deepest
+	return deepest, values
 }

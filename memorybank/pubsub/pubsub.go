@@ -20,7 +20,7 @@ import (
 // publishTimeout is short because a notice that is lost only leaves the save to the sweep.
 const publishTimeout = 10 * time.Second
 
-var topicPattern = regexp.MustCompile(`^projects/[^/\s]+/topics/[A-Za-z][\w.~+%-]{2,254}$`)
+var topicPattern = regexp.MustCompile(`^projects/[^/\s]+/topics/[A-Za-z][\w.~+%-]{2,}$`)
 
 // Config says where to publish.
 type Config struct {

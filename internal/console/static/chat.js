@@ -67,7 +67,7 @@ function eventView(event, answered) {
       return result && result.name !== CONFIRMATION && !Object.keys(actions?.requestedToolConfirmations ?? {}).length && step(`result ${result.name}`, result.response);
     }),
     author === "user" && changed.length > 0 && notice(`Changed from outside: ${changed.join(", ")}`),
-    event.errorCode && notice(event.errorMessage || event.errorCode));
+    event.errorCode && (event.errorCode.endsWith("_ERROR") ? step("The turn failed:", event.errorMessage) : notice(event.errorMessage || event.errorCode)));
 }
 
 /**

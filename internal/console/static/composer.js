@@ -59,6 +59,5 @@ form.onsubmit = (event) => {
 on("chat", () => {
   byId("send", HTMLElement).hidden = model.running;
   byId("stop", HTMLElement).hidden = !model.running;
-  suggestions.className = model.events.length === 0 && !model.sending ? "all" : "";
   fill(suggestions, ...(model.info.suggestions?.[model.app] ?? []).map((text) => button(text, () => model.running || say([{ text }]), { className: "" })));
 });

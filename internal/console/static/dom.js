@@ -93,4 +93,4 @@ export function picture({ inlineData: blob }) {
 }
 
 /** @param {number | string} time milliseconds, or a date as text */
-export const when = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+export const when = (time) => new Date(time).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });

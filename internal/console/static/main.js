@@ -42,7 +42,7 @@ on("frame", () => {
 let draws = 0;
 on("panel", async () => {
   const [draw, tab] = [++draws, model.tab];
-  if (panel.ariaLabel === tab && document.activeElement?.matches("#panel textarea")) return; // An edit is under way.
+  if (panel.ariaLabel === tab && document.activeElement?.matches("#panel :is(textarea, input:not([type=search]))")) return; // An edit is under way.
   const children = await panels[tab]().catch((/** @type {unknown} */ error) => [h("p", { className: "error" }, describe(error))]);
   if (draw !== draws) return;
   fill(panel, ...children);

@@ -98,7 +98,7 @@ export async function open(place) {
 /** @param {boolean} running */
 function setRunning(running) {
   Object.assign(model, { running, draft: null });
-  redraw("chat");
+  redraw("chat", "panel");
 }
 
 /**
@@ -116,14 +116,18 @@ async function follow(events, ended) {
     model.failure ??= { text: describe(error) };
   }
   if (signal.aborted) return;
-  setRunning(false);
   await Promise.all([readSession(), listSessions()]).catch((/** @type {unknown} */ error) => {
-    if (!model.failure) throw error;
+    if (!signal.aborted) model.failure ??= { text: describe(error) };
   });
+  if (!signal.aborted) setRunning(false);
 }
 
 /** @param {TurnEvent} event */
 function take(event) {
+  const { sending: parts } = model;
+  // The stream leaves out the user's own message, so this stands for it until the session is read again.
+  if (parts) model.events.push({ id: "", invocationId: event.invocationId, author: "user", content: { parts } });
+  model.sending = null;
   if (event.partial) {
     const before = model.draft?.author === event.author ? model.draft.text : "";
     model.draft = { author: event.author, text: before + textOf(event.content) };
@@ -134,7 +138,7 @@ function take(event) {
   const changes = changesOf(event);
   for (const { key, value } of changes) if (key.startsWith("temp:")) model.temp[key] = value;
   redraw("chat");
-  if (changes.length > 0 || model.sending) readSession().catch(() => {}); // The read at the turn's end reports a failure.
+  if (changes.length > 0) readSession().catch(() => {}); // The read at the turn's end reports a failure.
 }
 
 /** @param {unknown} error */

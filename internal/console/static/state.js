@@ -39,10 +39,10 @@ function entry(key, value, changed) {
   /** @type {HTMLElement} */
   const card = h("div", { className: `card ${temp ? "temp" : changed ? "changed" : ""}` },
     h("div", { className: "row" }, h("code", { className: "grow" }, key),
-      (temp || changed) && h("span", { className: "badge" }, temp ? "not stored" : "changed"),
       !temp && button("Edit", () => edit(card, key, pretty(value)), { ariaLabel: `Edit ${key}` }),
       !temp && button("Delete", () => patch({ stateOps: [{ op: "delete", key }] }), { ariaLabel: `Delete ${key}` })),
-    h("pre", {}, pretty(value)));
+    h("div", { className: "row" }, h("pre", { className: "grow" }, pretty(value)),
+      (temp || changed) && h("span", { className: "badge" }, temp ? "not stored" : "changed")));
   return card;
 }
 
@@ -55,7 +55,7 @@ export async function statePanel() {
     ["", "Session", "this conversation"],
     ["user:", "User", `all of ${model.user}’s sessions`],
     ["app:", "App", "every user"],
-    ["temp:", "Temporary", model.running ? "this turn" : "gone since the last turn ended"],
+    ["temp:", "Temporary", model.running || Object.keys(model.temp).length === 0 ? "one turn" : "gone since the last turn ended"],
   ];
   /** @type {HTMLElement} */
   const adder = h("div", { className: "row" }, button("Add a key", () => edit(adder, "", ""), { className: "" }));

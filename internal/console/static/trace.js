@@ -25,7 +25,7 @@ function timeline(spans) {
  * @param {ModelRequest[]} all
  */
 function requestView(request, index, all) {
-  const view = folded("card", `Call ${index + 1}: ${request.agent}, ${request.contents.length} in its history`, () => [
+  const view = folded("card", `Call ${index + 1}: ${request.agent}, ${request.contents.length} messages`, () => [
     h("div", { className: "dim" }, "The instruction, filled, with any recalled memories"), h("pre", {}, request.instruction),
     folded("step", "The whole request", () => [h("pre", {}, pretty(request))]),
   ]);

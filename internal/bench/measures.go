@@ -1,0 +1,139 @@
+package main
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/hearth/hearth/emulator/proxy"
+)
+
+type measure struct {
+	name string
+	// target is how many times smaller Hearth's figure should be. A measure that is taken alone has none.
+	target float64
+	alone  bool
+	take   func(*rig, program) (float64, error)
+}
+
+var measures = []measure{
+	{name: "Start to first answer, ms", target: 30, take: coldStart},
+	{name: "Memory, idle, MiB", target: 5, take: warm(func(s *server) (float64, error) { return s.memory("VmRSS") })},
+	{name: "Memory, 80 turns in flight, MiB", target: 5, take: warm(inFlight)},
+	{name: "Latency, new session, ms", target: 3, take: warm(newSessions)},
+	{name: "Latency, 1,000 events, ms", target: 10, take: warm(func(s *server) (float64, error) { return longSession(s, 1000, 20) })},
+	{name: "CPU, one-tool turn, ms", target: 10, take: warm(cpuOfATurn)},
+	{name: "Documents read in 200 turns", target: 15, take: warm(reads)},
+	{name: "Latency at 10,000 events over 1,000", alone: true, take: warm(growth)},
+	{name: "CPU, one-tool turn on SQLite, ms", alone: true, take: func(r *rig, p program) (float64, error) {
+		return warm(cpuOfATurn)(r, append(slices.Clip(p), "--store", "sqlite:"+filepath.Join(r.dir, "bench.db")))
+	}},
+}
+
+// warm measures a process that has answered a few turns.
+func warm(work func(*server) (float64, error)) func(*rig, program) (float64, error) {
+	return func(r *rig, p program) (float64, error) {
+		return r.with(p, func(s *server) (float64, error) {
+			if err := s.crowd(1, "note", 3); err != nil {
+				return 0, err
+			}
+			return work(s)
+		})
+	}
+}
+
+// coldStart is the median of five, after one that fills the file cache.
+func coldStart(r *rig, p program) (float64, error) {
+	var times []float64
+	for range 6 {
+		took, err := r.with(p, func(s *server) (float64, error) {
+			key, err := s.create(0)
+			if err == nil {
+				err = s.say(key, "hello")
+			}
+			return milliseconds(time.Since(s.started)), err
+		})
+		if times = append(times, took); err != nil {
+			return 0, err
+		}
+	}
+	return slices.Sorted(slices.Values(times[1:]))[2], nil
+}
+
+// inFlight is the peak, with the model holding its replies until all the turns wait for it.
+func inFlight(s *server) (float64, error) {
+	const turns = 80
+	var waiting atomic.Int64
+	s.gate.Store(new(func() {
+		waiting.Add(1)
+		for start := time.Now(); waiting.Load() < turns && time.Since(start) < time.Minute; {
+			time.Sleep(time.Millisecond)
+		}
+	}))
+	defer s.gate.Store(nil)
+	if err := s.crowd(turns, "hello", 1); err != nil {
+		return 0, err
+	}
+	return s.memory("VmHWM")
+}
+
+// distant stands for the network between an instance and Firestore.
+var distant = proxy.Fault{Delay: 10 * time.Millisecond}
+
+func newSessions(s *server) (mean float64, err error) {
+	const sessions = 40
+	for range sessions {
+		key, err := s.create(0)
+		if err != nil {
+			return 0, err
+		}
+		restore := s.cloud.Proxy.Inject(distant)
+		took, err := s.converse(key, "hello", 1)
+		if restore(); err != nil {
+			return 0, err
+		}
+		mean += took / sessions
+	}
+	return mean, nil
+}
+
+func longSession(s *server, events, turns int) (float64, error) {
+	key, err := s.create(events)
+	if err != nil {
+		return 0, err
+	}
+	// Hearth's summaries first catch up with the imported log, as they would have while it grew.
+	if _, err := s.converse(key, "hello", 1+events/400); err != nil {
+		return 0, err
+	}
+	defer s.cloud.Proxy.Inject(distant)()
+	return s.converse(key, "hello", turns)
+}
+
+// growth takes enough turns to cover whole cycles of the window and its summary.
+func growth(s *server) (float64, error) {
+	short, shortErr := longSession(s, 1000, 160)
+	long, longErr := longSession(s, 10_000, 160)
+	return long / short, errors.Join(shortErr, longErr)
+}
+
+func cpuOfATurn(s *server) (float64, error) {
+	const users, turns = 16, 20
+	before, beforeErr := s.cpu()
+	err := s.crowd(users, "note", turns)
+	after, afterErr := s.cpu()
+	return (after - before) / (users * turns), errors.Join(beforeErr, err, afterErr)
+}
+
+func reads(s *server) (float64, error) {
+	key, err := s.create(0)
+	if err != nil {
+		return 0, err
+	}
+	s.cloud.Proxy.Reset()
+	_, err = s.converse(key, "hello", 200)
+	counts := s.cloud.Proxy.Counts()
+	return float64(counts.Reads + counts.CounterReads), err
+}

@@ -1,0 +1,4 @@
+name: keeper
+instruction: Keep notes for {user:name?}.
+tools:
+  - name: save_note

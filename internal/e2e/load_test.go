@@ -1,0 +1,65 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/hearth/hearth/emulator/scripted"
+	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/client"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// peakMiB is the most memory that a process has had.
+func peakMiB(t *testing.T, p *process) (kib int) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	apitest.Need(t, err == nil, "Linux's /proc")
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	if _, err := fmt.Sscan(rest, &kib); err != nil {
+		t.Fatal(err)
+	}
+	return kib >> 10
+}
+
+func TestManyLargeRequestsFitAnInstanceOf512MiB(t *testing.T) {
+	b := newBilling(t)
+	b.cloud.Gemini.Respond(func(context.Context, *scripted.Request) *scripted.Reply { return &scripted.Reply{Text: "ok"} })
+	server := launch(t, command(t, binary(t, "cmd/hearth-server"), b.cloud.Env(), "--agents", b.agents, "--no-summaries"), freePort(t))
+	keyOf := func(i int) sessionstore.Key { return sessionstore.Key{App: "bills", User: "u", ID: fmt.Sprint(i)} }
+	atOnce := func(what string, requests int, send func(i int) apitest.Response) {
+		var clients sync.WaitGroup
+		var served atomic.Int64
+		for i := range requests {
+			clients.Go(func() {
+				if response := send(i); response.Status == http.StatusOK {
+					served.Add(1)
+				} else if response.Status != 0 {
+					response.Fails(503, "overloaded", "large")
+				}
+			})
+		}
+		clients.Wait()
+		if t.Logf("%s: %d of %d served, and a peak of %d MiB", what, served.Load(), requests, peakMiB(t, server)); served.Load() < 2 || peakMiB(t, server) > 480 {
+			t.Fail()
+		}
+	}
+	// A client that is refused while it still sends may see only a broken connection.
+	post := func(path, body string) apitest.Response {
+		response, _ := server.Try("POST", path, body)
+		return response
+	}
+	text := strings.Repeat("word ", 3<<20)
+	server.Say(keyOf(0), text).OK()
+	atOnce("messages of 15 MiB", 8, func(i int) apitest.Response { return post("/run", apitest.RunBody(keyOf(i+1), text)) })
+	atOnce("reads of one", 16, func(int) apitest.Response { return server.Do("GET", client.SessionPath(keyOf(0)), "") })
+	server.Say(keyOf(0), text+text[:1<<20]).Fails(413, "too_large", "16 MiB")
+	tiny := `{"events":[` + strings.Repeat(`{},`, 5<<20) + `{}]}`
+	post(client.UserPath(keyOf(0).Owner())+"/sessions", tiny).Fails(413, "too_large", "values")
+	atOnce("turns after all that", 20, func(i int) apitest.Response { return server.Say(keyOf(i), "hi") })
+}
