@@ -16,7 +16,6 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/emulator/scripted"
-	"github.com/hearth/hearth/internal/teststores"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -165,33 +164,4 @@ func TestToolsSaveAndLoadArtifacts(t *testing.T) {
 		r.bot.Instruction = "{artifact.other.txt}"
 		r.fail(ask("again"), agent.ErrMissingKey, "artifact.other.txt")
 	})
-}
-
-func BenchmarkATurnOnSQLite(b *testing.B) {
-	for _, events := range []int{1000, 10_000} {
-		b.Run(fmt.Sprint(events, " events"), func(b *testing.B) {
-			store := sessionstore.New(teststores.SQLite.Start(b)(), sessionstore.Options{})
-			var seed sessionstore.Seed
-			for i := range events {
-				seed.Events = append(seed.Events, &sessionstore.Event{Author: []string{"user", "bot"}[i%2], Content: said(strings.Repeat("word ", 40))})
-			}
-			if _, err := store.Create(b.Context(), session, seed); err != nil {
-				b.Fatal(err)
-			}
-			runner := &agent.Runner{Agent: &agent.LLM{Name: "bot", Model: &counter{t: b}}, Store: store}
-			turn := func() {
-				for _, err := range runner.Run(b.Context(), agent.Request{Session: session, Message: agent.Text("hi")}) {
-					if err != nil {
-						b.Fatal(err)
-					}
-				}
-			}
-			for range 30 {
-				turn()
-			} // The summaries of the imported log catch up.
-			for b.Loop() {
-				turn()
-			}
-		})
-	}
 }

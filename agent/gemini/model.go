@@ -1,6 +1,7 @@
 package gemini
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/internal/jsonx"
 )
 
 var (
@@ -80,20 +82,22 @@ type attempt struct {
 }
 
 func (a *attempt) run(ctx context.Context, request *agent.ModelRequest) (*agent.ModelResponse, error) {
-	contents, config := prepareContents(request.Contents, a.model.client.vertex), prepareConfig(request)
-	// The SDK's errors have no types that tell its own refusals from a broken
-	// connection. It calls this hook between the two.
-	extras := config.HTTPOptions.ExtrasRequestProvider
+	config := prepareConfig(request)
+	history, err := jsonx.Marshal(prepareContents(request.Contents, a.model.client.vertex))
+	// The SDK ignores the second error, and goes on with an empty request.
+	if _, configErr := json.Marshal(config); err != nil || configErr != nil {
+		return nil, fmt.Errorf("the request is not JSON: %w", cmp.Or(err, configErr))
+	}
+
+	// The SDK would take the history through JSON three times, which is most of a long turn's
+	// CPU and rounds large integers. So it gets a placeholder, which this hook replaces.
+	// Its errors have no types that tell its own refusals from a broken connection, and it calls the hook between the two.
+	contents, extras := genai.Text("-"), config.HTTPOptions.ExtrasRequestProvider
 	config.HTTPOptions.ExtrasRequestProvider = func(body map[string]any) map[string]any {
-		a.built = true
-		if extras != nil {
+		if a.built, body["contents"] = true, json.RawMessage(history); extras != nil {
 			return extras(body)
 		}
 		return body
-	}
-	// The SDK ignores this error, and goes on with an empty request.
-	if _, err := json.Marshal([]any{contents, config}); err != nil {
-		return nil, fmt.Errorf("the request is not JSON: %w", err)
 	}
 
 	models := a.model.client.sdk.Models

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/emulator/proxy"
+	"github.com/hearth/hearth/sessionstore"
 )
 
 type measure struct {
@@ -21,15 +22,21 @@ type measure struct {
 var measures = []measure{
 	{name: "Start to first answer, ms", target: 30, take: coldStart},
 	{name: "Memory, idle, MiB", target: 5, take: warm(func(s *server) (float64, error) { return s.memory("VmRSS") })},
+	{name: "Memory, idle, less mapped files, MiB", target: 5, take: warm(func(s *server) (float64, error) { return s.memory("RssAnon") })},
 	{name: "Memory, 80 turns in flight, MiB", target: 5, take: warm(inFlight)},
 	{name: "Latency, new session, ms", target: 3, take: warm(newSessions)},
-	{name: "Latency, 1,000 events, ms", target: 10, take: warm(func(s *server) (float64, error) { return longSession(s, 1000, 20) })},
+	{name: "Latency, 1,000 events, ms", target: 10, take: warm(longLatency)},
 	{name: "CPU, one-tool turn, ms", target: 10, take: warm(cpuOfATurn)},
 	{name: "Documents read in 200 turns", target: 15, take: warm(reads)},
 	{name: "Latency at 10,000 events over 1,000", alone: true, take: warm(growth)},
-	{name: "CPU, one-tool turn on SQLite, ms", alone: true, take: func(r *rig, p program) (float64, error) {
-		return warm(cpuOfATurn)(r, append(slices.Clip(p), "--store", "sqlite:"+filepath.Join(r.dir, "bench.db")))
-	}},
+	{name: "The same on SQLite", alone: true, take: onSQLite(growth)},
+	{name: "CPU, one-tool turn on SQLite, ms", alone: true, take: onSQLite(cpuOfATurn)},
+}
+
+func onSQLite(work func(*server) (float64, error)) func(*rig, program) (float64, error) {
+	return func(r *rig, p program) (float64, error) {
+		return warm(work)(r, append(slices.Clip(p), "--store", "sqlite:"+filepath.Join(r.dir, "bench.db")))
+	}
 }
 
 // warm measures a process that has answered a few turns.
@@ -99,24 +106,37 @@ func newSessions(s *server) (mean float64, err error) {
 	return mean, nil
 }
 
-func longSession(s *server, events, turns int) (float64, error) {
+// longSession makes a session in which Hearth's summaries have caught up with the imported log, as they would have while it grew.
+func longSession(s *server, events int) (sessionstore.Key, error) {
 	key, err := s.create(events)
+	if err == nil {
+		_, err = s.converse(key, "hello", 1+events/400)
+	}
+	return key, err
+}
+
+func longLatency(s *server) (float64, error) {
+	key, err := longSession(s, 1000)
 	if err != nil {
 		return 0, err
 	}
-	// Hearth's summaries first catch up with the imported log, as they would have while it grew.
-	if _, err := s.converse(key, "hello", 1+events/400); err != nil {
-		return 0, err
-	}
 	defer s.cloud.Proxy.Inject(distant)()
-	return s.converse(key, "hello", turns)
+	return s.converse(key, "hello", 20)
 }
 
-// growth takes enough turns to cover whole cycles of the window and its summary.
+// growth alternates between the two sessions, so that a change in the machine's speed hits
+// both. It takes enough turns to cover whole cycles of the window and its summary.
 func growth(s *server) (float64, error) {
-	short, shortErr := longSession(s, 1000, 160)
-	long, longErr := longSession(s, 10_000, 160)
-	return long / short, errors.Join(shortErr, longErr)
+	short, shortErr := longSession(s, 1000)
+	long, longErr := longSession(s, 10_000)
+	err, took := errors.Join(shortErr, longErr), map[sessionstore.Key]float64{}
+	for turn := 0; turn < 320 && err == nil; turn++ {
+		var one float64
+		key := []sessionstore.Key{short, long}[turn%2]
+		one, err = s.converse(key, "hello", 1)
+		took[key] += one
+	}
+	return took[long] / took[short], err
 }
 
 func cpuOfATurn(s *server) (float64, error) {
