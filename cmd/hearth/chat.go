@@ -22,7 +22,7 @@ import (
 
 type chatCommand struct {
 	remote
-	Name    string `arg:"" optional:"" name:"app" env:"-" help:"The app, as with --app."`
+	Name    string `arg:"" optional:"" name:"app" help:"The app, as with --app."`
 	Session string `help:"The session to carry on. Default: a new one."`
 }
 

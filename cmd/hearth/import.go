@@ -20,7 +20,7 @@ import (
 )
 
 type sessionsImport struct {
-	File  string `arg:"" env:"-" help:"A session, a list of them, or a user's export. - is standard input."`
+	File  string `arg:"" help:"A session, a list of them, or a user's export. - is standard input."`
 	URL   string `default:"http://127.0.0.1:8080" help:"The server."`
 	Token string `help:"A bearer token for the server."`
 	Into  string `env:"-" placeholder:"URL" help:"Write straight to this store, with no server and no limit on a session's size."`

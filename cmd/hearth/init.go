@@ -14,7 +14,7 @@ import (
 )
 
 type initCommand struct {
-	Dir    string `arg:"" name:"name" env:"-" help:"The directory to create. Its last part names the project."`
+	Dir    string `arg:"" name:"name" help:"The directory to create. Its last part names the project."`
 	Lang   string `default:"yaml" enum:"yaml,go" help:"What the agent is written in: yaml or go."`
 	Module string `placeholder:"PATH" help:"The Go module's path. Default: example.com/NAME."`
 	From   string `placeholder:"DIR|URL" help:"A checkout or a git URL of Hearth. Default: the checkout that this command was built in, or is run in."`

@@ -28,7 +28,7 @@ func memoryLine(m memorybank.Memory) string {
 
 type memorySearch struct {
 	remote
-	Query []string `arg:"" env:"-" help:"What to look for."`
+	Query []string `arg:"" help:"What to look for."`
 	Limit int      `default:"10" help:"The most to print."`
 }
 
@@ -64,7 +64,7 @@ func (c *memoryList) Run() error {
 
 type memoryForget struct {
 	remote
-	ID string `arg:"" env:"-" help:"The memory's id."`
+	ID string `arg:"" help:"The memory's id."`
 }
 
 func (c *memoryForget) Run() error {

@@ -23,7 +23,7 @@ type sessionsCommand struct {
 
 type oneSession struct {
 	remote
-	ID string `arg:"" name:"session" env:"-" help:"The session's id."`
+	ID string `arg:"" name:"session" help:"The session's id."`
 }
 
 func (s oneSession) path() string { return "/sessions/" + client.Segment(s.ID) }

@@ -44,6 +44,8 @@ type Server struct {
 	generations int
 	memories    []*aiplatformpb.Memory
 	files       []*ragFile
+	// sessions are replaced, never edited.
+	sessions map[string]*aiplatformpb.Session
 }
 
 // A Fault makes one call fail.
@@ -63,14 +65,14 @@ func Start() (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{addr: listener.Addr().String(), operations: map[string]*operation{}}
+	s := &Server{addr: listener.Addr().String(), sessions: map[string]*aiplatformpb.Session{}, operations: map[string]*operation{}}
 	services := grpc.NewServer(grpc.MaxRecvMsgSize(10<<20), grpc.UnaryInterceptor(
 		func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 			return s.call(path.Base(info.FullMethod), func() (any, error) { return handle(ctx, request) })
 		}))
 	longrunningpb.RegisterOperationsServer(services, &operationService{s: s})
 	aiplatformpb.RegisterMemoryBankServiceServer(services, &memoryService{s: s})
-	aiplatformpb.RegisterSessionServiceServer(services, &sessionService{s: s, sessions: map[string]*aiplatformpb.Session{}})
+	aiplatformpb.RegisterSessionServiceServer(services, &sessionService{s: s})
 	aiplatformpb.RegisterVertexRagDataServiceServer(services, &ragFileService{s: s})
 	aiplatformpb.RegisterVertexRagServiceServer(services, &retrievalService{s: s})
 

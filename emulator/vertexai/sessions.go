@@ -20,8 +20,6 @@ import (
 type sessionService struct {
 	aiplatformpb.UnimplementedSessionServiceServer
 	s *Server
-	// sessions are replaced, never edited.
-	sessions map[string]*aiplatformpb.Session
 }
 
 var (
@@ -55,24 +53,24 @@ func (v *sessionService) CreateSession(_ context.Context, r *aiplatformpb.Create
 	}
 	session.Name = r.GetParent() + "/sessions/" + cmp.Or(r.GetSessionId(), v.s.newID())
 	return v.beginQuick(session.GetName(), func() (proto.Message, error) {
-		if v.sessions[session.GetName()] != nil {
+		if v.s.sessions[session.GetName()] != nil {
 			return nil, status.Error(codes.AlreadyExists, session.GetName())
 		}
 		session.CreateTime, session.UpdateTime = timestamppb.Now(), timestamppb.Now()
-		v.sessions[session.GetName()] = session
+		v.s.sessions[session.GetName()] = session
 		return &aiplatformpb.Session{Name: session.GetName(), UserId: session.GetUserId()}, nil
 	}), nil
 }
 
 func (v *sessionService) GetSession(_ context.Context, r *aiplatformpb.GetSessionRequest) (*aiplatformpb.Session, error) {
-	if session := v.sessions[r.GetName()]; session != nil {
+	if session := v.s.sessions[r.GetName()]; session != nil {
 		return session, nil
 	}
 	return nil, notFound(r.GetName())
 }
 
 func (v *sessionService) UpdateSession(_ context.Context, r *aiplatformpb.UpdateSessionRequest) (*aiplatformpb.Session, error) {
-	old := v.sessions[r.GetSession().GetName()]
+	old := v.s.sessions[r.GetSession().GetName()]
 	if old == nil {
 		return nil, notFound(r.GetSession().GetName())
 	}
@@ -90,16 +88,16 @@ func (v *sessionService) UpdateSession(_ context.Context, r *aiplatformpb.Update
 	if err := checkLabels(next.GetLabels()); err != nil {
 		return nil, err
 	}
-	next.UpdateTime, v.sessions[next.GetName()] = timestamppb.Now(), next
+	next.UpdateTime, v.s.sessions[next.GetName()] = timestamppb.Now(), next
 	return next, nil
 }
 
 func (v *sessionService) DeleteSession(_ context.Context, r *aiplatformpb.DeleteSessionRequest) (*longrunningpb.Operation, error) {
-	if v.sessions[r.GetName()] == nil {
+	if v.s.sessions[r.GetName()] == nil {
 		return nil, notFound(r.GetName())
 	}
 	return v.beginQuick(r.GetName(), func() (proto.Message, error) {
-		delete(v.sessions, r.GetName())
+		delete(v.s.sessions, r.GetName())
 		return &emptypb.Empty{}, nil
 	}), nil
 }
@@ -110,7 +108,7 @@ func (v *sessionService) ListSessions(_ context.Context, r *aiplatformpb.ListSes
 		return nil, invalid("the stand-in filters by one label")
 	}
 	var names []string
-	for name, session := range v.sessions {
+	for name, session := range v.s.sessions {
 		if (filter == nil || session.GetLabels()[filter[1]] == filter[2]) && name > r.GetPageToken() && strings.HasPrefix(name, r.GetParent()+"/") {
 			names = append(names, name)
 		}
@@ -119,7 +117,7 @@ func (v *sessionService) ListSessions(_ context.Context, r *aiplatformpb.ListSes
 	page, more, err := pageOf(names, r.GetPageSize(), 100, "")
 	response := &aiplatformpb.ListSessionsResponse{}
 	for _, name := range page {
-		if response.Sessions = append(response.Sessions, v.sessions[name]); more != "" {
+		if response.Sessions = append(response.Sessions, v.s.sessions[name]); more != "" {
 			response.NextPageToken = name
 		}
 	}

@@ -1,0 +1,157 @@
+package compat
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"io"
+	"net/http/httptest"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"google.golang.org/genai"
+
+	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/emulator"
+	"github.com/hearth/hearth/emulator/embeddings"
+	"github.com/hearth/hearth/emulator/scripted"
+	"github.com/hearth/hearth/functions"
+	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/bundle"
+	"github.com/hearth/hearth/internal/client"
+	"github.com/hearth/hearth/internal/storecopy"
+	"github.com/hearth/hearth/memorybank"
+	"github.com/hearth/hearth/memorybank/builtin"
+	"github.com/hearth/hearth/sessionstore"
+	"github.com/hearth/hearth/sessionstore/backend"
+	"github.com/hearth/hearth/sessionstore/memstore"
+)
+
+var newFixtures = flag.String("write-fixtures", "", "write fixtures of today's format into this new directory of testdata")
+
+var (
+	key   = sessionstore.Key{App: "shop", User: "ü/1", ID: "s 1"}
+	banks = map[string]string{"memory-bank.json": "vertex://demo/us-central1/1", "rag.json": "rag://demo/us-central1/7"}
+)
+
+type embedder struct{}
+
+func (embedder) Name() string { return "fixture" }
+
+func (embedder) Embed(_ context.Context, texts []string, _ bool) (vectors [][]float32, _ error) {
+	for _, text := range texts {
+		vectors = append(vectors, embeddings.Vector(strings.ReplaceAll(text, "bird", "heron"), 768))
+	}
+	return vectors, nil
+}
+
+// serve runs an agent that calls the tool which a message names, within a sequence.
+func serve(t *testing.T, b backend.Backend, bank memorybank.Bank) apitest.API {
+	cloud := emulator.New(t, emulator.Options{InMemory: true})
+	cloud.Gemini.Respond(func(_ context.Context, r *scripted.Request) *scripted.Reply {
+		if r.Function(r.User) != nil && len(r.Results) == 0 {
+			return &scripted.Reply{Calls: []scripted.Call{{Name: r.User}}}
+		}
+		return &scripted.Reply{Text: "ok"}
+	})
+	order := func(_ context.Context, call *agent.Call, _ struct{}) (string, error) {
+		return "done", errors.Join(call.State.Add("app:orders", 1), call.State.Append("user:orders", call.Name), call.State.Add("n", 1),
+			call.SaveArtifact("receipt", genai.NewPartFromText(call.Name)), call.SaveArtifact("user:card", genai.NewPartFromBytes([]byte{0, 255}, "image/png")))
+	}
+	clerk := &agent.LLM{Name: "clerk", Model: must(cloud.Models()("")), Tools: []agent.Tool{
+		agent.NewTool("order", "", order), agent.NewTool("refund", "", order, agent.RequireApproval()),
+	}}
+	store := sessionstore.New(b, sessionstore.Options{})
+	if bank == nil {
+		bank = builtin.New(b, builtin.Options{Embedder: embedder{}})
+	}
+	server := httptest.NewServer(must(functions.New(functions.Config{
+		Apps: map[string]agent.Agent{"shop": &agent.Sequence{Name: "all", Agents: []agent.Agent{clerk}}}, Store: store,
+		Memory: &memorybank.Keeper{Store: store, Bank: bank}, Limits: agent.Limits{Window: 12},
+	})))
+	t.Cleanup(server.Close)
+	return apitest.API{T: t, URL: server.URL}
+}
+
+func export(api apitest.API) string {
+	return api.Do("GET", client.UserPath(key.Owner())+"/export", "").OK().Body
+}
+
+func tell(api apitest.API, key sessionstore.Key, text string) {
+	api.Say(key, text).OK()
+	api.Do("POST", client.SessionPath(key)+"/end", "").OK()
+}
+
+func (d database) bank(t *testing.T) memorybank.Bank {
+	scheme, _, _ := strings.Cut(d.url, ":")
+	bank := must(bundle.Program().Banks[scheme](t.Context(), d.url))
+	t.Cleanup(func() { must(0, bank.(io.Closer).Close()) })
+	return bank
+}
+
+func TestWriteFixtures(t *testing.T) {
+	if *newFixtures == "" {
+		t.Skip("this is for a release with a new format: give -write-fixtures")
+	}
+	source := memstore.New()
+	api, path := serve(t, source, nil), client.SessionPath(key)
+	api.Do("POST", path, `{"big":9007199254740993,"none":null}`).OK()
+	api.Keyed("first").Say(key, "order").OK()
+	api.Say(key, "order").OK()
+	tell(api, key, "I saw a heron")
+	tell(api, key, strings.Repeat("A long message goes into pieces. ", 2500))
+	api.Do("POST", path+"/rewind", `{"beforeInvocationId":"`+api.Say(key, "order").Events()[0].InvocationID+`"}`).OK()
+	api.Say(key, "refund").OK()
+	writeFixture(*newFixtures+"/export.json", []byte(export(api)))
+	for name, start := range databases {
+		d := start(t)
+		must(storecopy.Copy{From: source, To: d.open(t)}.Run(t.Context()))
+		writeFixture(*newFixtures+"/"+name, d.dump())
+	}
+	for name, address := range banks {
+		d := onVertex(t, address)
+		tell(serve(t, memstore.New(), d.bank(t)), key, "My favourite bird is the heron")
+		writeFixture(*newFixtures+"/"+name, d.dump())
+	}
+}
+
+func eachFormat(t *testing.T, name string, test func(t *testing.T, format string)) {
+	for _, format := range must(os.ReadDir("testdata")) {
+		t.Run(format.Name()+"/"+name, func(t *testing.T) { test(t, format.Name()+"/") })
+	}
+}
+
+func TestReleasedStoresOpenWholeAndCarryOn(t *testing.T) {
+	for name, start := range databases {
+		eachFormat(t, name, func(t *testing.T, format string) {
+			d := start(t)
+			d.restore(readFixture(format + name))
+			api := serve(t, d.open(t), nil)
+			apitest.Equal(t, "the export", export(api), string(readFixture(format+"export.json")))
+			apitest.Contains(t, "its kinds of event", export(api), `"compaction"`, `"rewindBeforeInvocationId"`)
+			apitest.Equal(t, "a retry", apitest.Outline(api.Keyed("first").Say(key, "order").Events()), "call:order result:order clerk:ok")
+			apitest.Contains(t, "a search by meaning", api.Do("GET", client.UserPath(key.Owner())+"/memory?query=bird&limit=1", "").Body, "I saw a heron")
+			question := regexp.MustCompile(`"longRunningToolIds":\["(.*?)"`).FindStringSubmatch(export(api))[1]
+			approval := client.Turn{App: key.App, User: key.User, Session: key.ID, Message: agent.Approve(question, true)}
+			apitest.Equal(t, "the approval", apitest.Outline(api.Do("POST", "/run", string(must(json.Marshal(approval)))).Events()), "result:refund clerk:ok")
+			apitest.Equal(t, "the state", string(must(json.Marshal(api.Session(key).State))),
+				`{"app:orders":4,"big":9007199254740993,"n":3,"none":null,"user:orders":["order","order","order","refund"]}`)
+			apitest.Equal(t, "versions", api.Do("GET", client.SessionPath(key)+"/artifacts/receipt/versions", "").Body, "[0,1,3]")
+		})
+	}
+}
+
+func TestReleasedBanksOpenAndCarryOn(t *testing.T) {
+	for name, address := range banks {
+		eachFormat(t, name, func(t *testing.T, format string) {
+			d := onVertex(t, address)
+			d.restore(readFixture(format + name))
+			api := serve(t, memstore.New(), d.bank(t))
+			tell(api, key, "My favourite fish is the pike")
+			apitest.Contains(t, "the memories", api.Do("GET", client.UserPath(key.Owner())+"/memory?query=favourite", "").Body, "heron", "pike")
+		})
+	}
+}
