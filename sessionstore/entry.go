@@ -120,8 +120,10 @@ func (e *Event) check() error {
 		return invalid("a partial event cannot be stored")
 	case len(e.InvocationID) > MaxIDBytes:
 		return checkID("invocation id", e.InvocationID)
-	case !e.Time.IsZero() && (e.Time.Unix() < 0 || e.Time.Unix() >= millisecondsFrom):
-		return invalid("the event's time is outside the years 1970 to 5138, which ADK's timestamps can carry")
+	case e.Summary != nil && e.Summary.Content != nil && slices.Contains(e.Summary.Content.Parts, nil):
+		return invalid("a part of the summary is null")
+	case !fitsADK(e.Time) || e.Summary != nil && (!fitsADK(e.Summary.From) || !fitsADK(e.Summary.To)):
+		return invalid("a time in the event is outside the years 1970 to 5138, which ADK's timestamps can carry")
 	case e.Metadata[seqKey] != nil || e.Metadata[stateOpsKey] != nil:
 		return invalid("the metadata keys %q and %q are reserved", seqKey, stateOpsKey)
 	}

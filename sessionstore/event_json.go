@@ -169,12 +169,20 @@ func (e *Event) UnmarshalJSON(data []byte) error {
 type adkTime struct{ time.Time }
 
 func (t adkTime) MarshalJSON() ([]byte, error) {
+	if t.IsZero() {
+		return []byte("0"), nil
+	}
 	return strconv.AppendFloat(nil, float64(t.UnixMicro())/1e6, 'f', 6, 64), nil
 }
 
 // millisecondsFrom is the year 5138 in seconds and 1973 in milliseconds, so a
 // larger timestamp is in the milliseconds of ADK's JavaScript runtime.
 const millisecondsFrom = 1e11
+
+// fitsADK leaves out the last second, which could be rounded up to millisecondsFrom.
+func fitsADK(t time.Time) bool {
+	return t.IsZero() || 0 <= t.Unix() && t.Unix() < millisecondsFrom-1
+}
 
 func (t *adkTime) UnmarshalJSON(data []byte) error {
 	if data[0] == '"' || data[0] == 'n' {

@@ -21,6 +21,7 @@ func FuzzEventJSON(f *testing.F) {
 	f.Add(`{"author":"user","timestamp":1.5,"content":{"parts":[{"text":"a","other":1},{"inline_data":{"data":"-_8"}}]},"x":[1]}`)
 	f.Add(`{"author":"b","actions":{"stateDelta":{"a":null},"artifactDelta":{"f":1},"compaction":{"compactedContent":{}}},"customMetadata":{"stateOps":[{"op":"add","key":"n","value":1}]}}`)
 	f.Add(`{"author":"b","longRunningToolIds":["c"],"content":{"parts":[{"functionCall":{"id":"c","name":"adk_request_confirmation","args":{"originalFunctionCall":{}}}}]}}`)
+	f.Add(`{"author":"b","actions":{"compaction":{"startTimestamp":"1960-01-01T00:00:00Z","endTimestamp":"9999-01-01T00:00:00Z"}}}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		var event, again sessionstore.Event
 		if event.UnmarshalJSON([]byte(text)) != nil {

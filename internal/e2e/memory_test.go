@@ -207,5 +207,5 @@ func TestExamplesRecallAcrossSessions(t *testing.T) {
 		t.Errorf("erased with no --yes: %s", output)
 	}
 	run("", "user", "erase", "--app=tickets", "--yes")
-	apitest.Contains(t, "export", run("", "user", "export", "--app=tickets"), `"sessions":[],"memories":[]`)
+	apitest.Contains(t, "export", run("", "user", "export", "--app=tickets"), `"sessions":[],"artifacts":[],"memories":[]`)
 }
