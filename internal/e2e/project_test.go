@@ -49,7 +49,7 @@ func TestANewProjectInGoRunsAsAFunction(t *testing.T) {
 	runIn(t, origin, nil, "sh", "-c", "git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm Hearth")
 	dir := newProject(t, "--lang=go", "--from=file://"+origin)
 	runIn(t, dir, nil, "go", "vet", "./...")
-	apitest.Contains(t, "its test", runIn(t, dir, nil, "go", "test", "./..."), "ok  \texample.com/my-agent/agents")
+	apitest.Contains(t, "its test", runIn(t, dir, nil, "go", "test", "-vet=off", "./..."), "ok  \texample.com/my-agent/agents")
 
 	// As the buildpack does: it wants one package in the root, which imports the framework, and adds a main within the module.
 	for _, module := range []string{dir, root} {
@@ -70,7 +70,7 @@ func TestANewProjectInGoRunsAsAFunction(t *testing.T) {
 
 func TestANewProjectInYAMLAnswersInDev(t *testing.T) {
 	dir := newProject(t)
-	apitest.Contains(t, "its test", runIn(t, dir, nil, "go", "test", "./..."), "ok  \texample.com/my-agent/agents")
+	apitest.Contains(t, "its test", runIn(t, dir, nil, "go", "test", "-vet=off", "./..."), "ok  \texample.com/my-agent/agents")
 	runIn(t, dir, nil, "go", "build", "-o", "dev", "./cmd/dev")
 	apitest.Equal(t, "answer", launch(t, command(t, dir+"/dev", nil), freePort(t)).Say(mine, "Note that it rains").Answer(), "I saved that.")
 

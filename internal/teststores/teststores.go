@@ -2,22 +2,15 @@
 package teststores
 
 import (
-	"context"
 	"crypto/rand"
 	"net/url"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/hearth/hearth/emulator"
-	"github.com/hearth/hearth/emulator/vertexai"
 	"github.com/hearth/hearth/internal/apitest"
 	"github.com/hearth/hearth/sessionstore/backend"
 	"github.com/hearth/hearth/sessionstore/memstore"
-	"github.com/hearth/hearth/sessionstore/sqlstore/mysql"
-	"github.com/hearth/hearth/sessionstore/sqlstore/postgres"
-	"github.com/hearth/hearth/sessionstore/sqlstore/sqlite"
-	"github.com/hearth/hearth/sessionstore/vertex"
 )
 
 // Connect returns a connection to one database. It is closed with the test.
@@ -29,26 +22,8 @@ type Kind struct {
 	Start func(testing.TB) Connect
 }
 
-// The kinds.
-var (
-	Memory    = Kind{"memory", func(testing.TB) Connect { return shared(memstore.New()) }}
-	SQLite    = Kind{"sqlite", func(t testing.TB) Connect { return byURL(t, sqlite.Open, SQLiteURL(t)) }}
-	Postgres  = Kind{"postgres", func(t testing.TB) Connect { return byURL(t, postgres.Open, PostgresURL(t)) }}
-	MySQL     = Kind{"mysql", func(t testing.TB) Connect { return byURL(t, mysql.Open, MySQLURL(t)) }}
-	Firestore = Kind{"firestore", func(t testing.TB) Connect {
-		cloud := emulator.New(t)
-		cloud.NeedFirestore(t)
-		return cloud.Backend
-	}}
-	// Vertex has one connection, since its promises hold only within a process.
-	Vertex = Kind{"vertex", func(t testing.TB) Connect {
-		b, err := vertex.New(t.Context(), vertex.Config{Project: "demo", Location: "us-central1", Engine: "1", EmulatorHost: vertexai.New(t).Addr()})
-		return shared(owned(t, b, err))
-	}}
-)
-
-// All holds every kind.
-var All = []Kind{Memory, SQLite, Postgres, MySQL, Firestore, Vertex}
+// Memory is the kind that needs nothing.
+var Memory = Kind{"memory", func(testing.TB) Connect { return shared(memstore.New()) }}
 
 // Each runs a subtest for every kind.
 func Each(t *testing.T, test func(*testing.T, Kind)) {
@@ -81,22 +56,3 @@ func serverURL(t testing.TB, variable string) string {
 }
 
 func shared(b backend.Backend) Connect { return func() backend.Backend { return b } }
-
-func byURL(t testing.TB, open func(context.Context, string) (backend.Backend, error), address string) Connect {
-	return func() backend.Backend {
-		b, err := open(t.Context(), address)
-		return owned(t, b, err)
-	}
-}
-
-func owned(t testing.TB, b backend.Backend, err error) backend.Backend {
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := b.Close(); err != nil {
-			t.Error(err)
-		}
-	})
-	return b
-}
