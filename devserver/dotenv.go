@@ -14,14 +14,17 @@ import (
 
 // loadDotEnv sets the variables in a file that are not set already.
 func loadDotEnv(path string) error {
-	file, err := os.Open(path)
+	data, err := os.ReadFile(path)
+	if err == nil {
+		data, err = textfile.Decode(data)
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	defer file.Close()
-	variables, err := godotenv.Parse(textfile.Reader(file))
+	// The parser would take lines that end in a lone CR for one, and so for one comment.
+	variables, err := godotenv.Unmarshal(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)))
 	if err != nil {
 		// The parser quotes the rest of the file, which may hold keys.
 		cause, _, _ := strings.Cut(err.Error(), " near ")

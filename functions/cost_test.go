@@ -10,6 +10,7 @@ import (
 
 	"github.com/hearth/hearth/emulator/proxy"
 	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/client"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -72,4 +73,23 @@ func TestASummaryCostsOneMoreCommit(t *testing.T) {
 	for _, trips := range []int{4, 3, 3} {
 		apitest.Equal(t, "round trips", w.cloud.Proxy.Measure(func() { api.Say(chat, "hi").OK() }).RoundTrips, trips)
 	}
+}
+
+func TestAUserWithManySessionsPaysOnlyForThoseAskedFor(t *testing.T) {
+	t.Parallel()
+	w := onFirestore(t)
+	api := w.start(func(s *setup) { s.Lease = time.Hour })
+	var reads []string
+	for _, more := range []int{20, 180} {
+		for range more {
+			if _, err := api.store.Create(t.Context(), sessionstore.Key{App: chat.App, User: chat.User}, sessionstore.Seed{}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		fresh := sessionstore.Key{App: chat.App, User: chat.User, ID: fmt.Sprint(more)}
+		turn := w.cloud.Proxy.Measure(func() { api.Say(fresh, "hi").OK() })
+		page := w.cloud.Proxy.Measure(func() { api.Do("GET", client.UserPath(chat.Owner())+"/sessions?pageSize=10", "").OK() })
+		reads = append(reads, fmt.Sprintf("%d for a turn, %d for a page", turn.Reads, page.Reads))
+	}
+	apitest.Equal(t, "reads with ten times the sessions", reads[1], reads[0])
 }

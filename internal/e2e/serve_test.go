@@ -97,10 +97,10 @@ func TestDevAndChatNeedNothing(t *testing.T) {
 func TestDevReadsDotEnvAsPeopleSaveIt(t *testing.T) {
 	cloud := exampleCloud(t)
 	cmd := command(t, binary(t, "cmd/hearth"), nil, "dev")
-	text := "\ufeff# keys\r\n\r\n"
+	text := "\ufeff\r\n"
 	for _, variable := range cloud.Env() {
 		name, value, _ := strings.Cut(variable, "=")
-		text += "export " + name + ` = "` + value + "\"\r\n"
+		text += "# a comment\rexport " + name + ` = "` + value + "\"\r\n"
 	}
 	if err := os.WriteFile(filepath.Join(cmd.Dir, ".env"), []byte(text), 0o600); err != nil {
 		t.Fatal(err)
