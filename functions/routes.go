@@ -97,9 +97,9 @@ func (h *Handler) serve(r route) http.Handler {
 		ctx, release := h.drain.bind(propagation.TraceContext{}.Extract(request.Context(), propagation.HeaderCarrier(request.Header)))
 		defer release()
 		ctx, work := observe.Request.Start(ctx, name)
-		ctx, settle := h.room.Open(ctx)
-		defer settle()
 		x := &exchange{ctx: ctx, w: w, r: request}
+		settle := h.openShare(x)
+		defer settle()
 		leave, err := h.enter(ctx)
 		if err == nil {
 			defer leave()
