@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,21 +15,10 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// peakMiB is the most memory that a process has had.
-func peakMiB(t *testing.T, p *process) (kib int) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
-	apitest.Need(t, err == nil, "Linux's /proc")
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	if _, err := fmt.Sscan(rest, &kib); err != nil {
-		t.Fatal(err)
-	}
-	return kib >> 10
-}
-
 func TestManyLargeRequestsFitAnInstanceOf512MiB(t *testing.T) {
 	b := newBilling(t)
 	b.cloud.Gemini.Respond(func(context.Context, *scripted.Request) *scripted.Reply { return &scripted.Reply{Text: "ok"} })
-	server := launch(t, command(t, binary(t, "cmd/hearth-server"), b.cloud.Env(), "--agents", b.agents, "--no-summaries"), freePort(t))
+	server := serveCapped(t, b.cloud.Env(), "--agents", b.agents, "--no-summaries")
 	keyOf := func(i int) sessionstore.Key { return sessionstore.Key{App: "bills", User: "u", ID: fmt.Sprint(i)} }
 	atOnce := func(what string, requests int, send func(i int) apitest.Response) {
 		var clients sync.WaitGroup
@@ -45,7 +33,8 @@ func TestManyLargeRequestsFitAnInstanceOf512MiB(t *testing.T) {
 			})
 		}
 		clients.Wait()
-		if t.Logf("%s: %d of %d served, and a peak of %d MiB", what, served.Load(), requests, peakMiB(t, server)); served.Load() < 2 || peakMiB(t, server) > 480 {
+		server.checkPeak(t, fmt.Sprintf("%s, %d of %d served", what, served.Load(), requests))
+		if served.Load() < 2 {
 			t.Fail()
 		}
 	}
