@@ -99,12 +99,19 @@ type Scan struct {
 	From, To  string
 	// Limit is the most records to return. It is positive.
 	Limit int
+	// EnoughBytes, if positive, lets the backend end the scan at the first record
+	// that brings the total of their Data to so many bytes. A backend that reads
+	// on to Limit is as correct, but then a list of large records is held at once.
+	EnoughBytes int
 	// KeysOnly lets the backend leave out everything but Key and Version.
 	KeysOnly bool
 	// MayLead lets this scan see a later instant than the rest of the query,
 	// which spares a second read when its records change often.
 	MayLead bool
 }
+
+// Enough reports whether records with so many bytes of Data may end the scan.
+func (s Scan) Enough(bytes int) bool { return s.EnoughBytes > 0 && bytes >= s.EnoughBytes }
 
 // A Query is a set of reads. A backend makes them in as few round trips as it can.
 type Query struct {
