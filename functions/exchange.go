@@ -2,6 +2,7 @@ package functions
 
 import (
 	"context"
+	"io"
 	"math"
 	"net/http"
 	"net/url"
@@ -29,6 +30,16 @@ type exchange struct {
 	streaming bool
 	// broken says that the response stopped midway, and must not look complete.
 	broken bool
+}
+
+// setReadDeadline bounds the wait for more of the request's body. The zero time lifts the bound.
+func (x *exchange) setReadDeadline(deadline time.Time) {
+	_ = http.NewResponseController(x.w).SetReadDeadline(deadline) // Not every ResponseWriter has deadlines.
+}
+
+// limitedBody returns the request's body, which fails with an *http.MaxBytesError past the limit.
+func (x *exchange) limitedBody(limit int64) io.Reader {
+	return http.MaxBytesReader(x.w, x.r.Body, limit)
 }
 
 func (x *exchange) pathValue(name string) string {
