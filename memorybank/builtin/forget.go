@@ -46,10 +46,14 @@ func (b *Bank) Forget(ctx context.Context, user sessionstore.User, id string) er
 		m.Epoch = rand.Text()
 		return append(writes, put(manifestKey(user), result.Records[0].Version, m)), nil
 	})
-	if err == nil && !existed {
+	if err != nil {
+		return err
+	}
+	if !existed {
 		return fmt.Errorf("%w: %.64q", memorybank.ErrNotFound, id)
 	}
-	return err
+	b.db.TryScrub(ctx)
+	return nil
 }
 
 // ForgetUser implements [memorybank.Bank]. The manifest sorts first, so the first commit hides everything.
@@ -69,5 +73,5 @@ func (b *Bank) ForgetUser(ctx context.Context, user sessionstore.User) error {
 			return err
 		}
 	}
-	return nil
+	return b.db.Rewrite(ctx)
 }

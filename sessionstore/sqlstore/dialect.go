@@ -22,6 +22,8 @@ type dialect struct {
 	snapshot, latest sql.IsolationLevel
 	// rowLocks says that writers run at once, and so must lock what they touch.
 	rowLocks bool
+	// ownsFiles says that no server stands between this process and the files, so it is the one to clear them.
+	ownsFiles bool
 	// lock and unlock keep migrations apart, on one connection. lock gives 1 once it has the lock.
 	lock, unlock string
 	// migrations holds the statements of each version, from 1. They can be run again, since MySQL cannot undo a part of one.
@@ -31,7 +33,7 @@ type dialect struct {
 // Names are bytes in every dialect, so that no collation folds or reorders them.
 var dialects = map[Dialect]dialect{
 	SQLite: {
-		upsert: onConflict,
+		upsert: onConflict, ownsFiles: true,
 		migrations: [][]string{slices.Concat([]string{`CREATE TABLE IF NOT EXISTS {records} (
 			app BLOB NOT NULL, owner BLOB NOT NULL, id BLOB NOT NULL, version INTEGER NOT NULL,
 			ranked BLOB, due BLOB, counters BLOB, data BLOB, PRIMARY KEY (app, owner, id))`}, partialIndexes)},

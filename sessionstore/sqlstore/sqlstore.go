@@ -21,7 +21,8 @@ type Config struct {
 	Dialect Dialect
 	// TablePrefix starts the name of each table and index. The default is "hearth_".
 	TablePrefix string
-	// Writer, if not nil, is used for commits. SQLite needs a pool of one connection whose transactions begin as IMMEDIATE.
+	// Writer, if not nil, is used for commits. SQLite needs a pool of one connection whose transactions begin as IMMEDIATE,
+	// and should have secure_delete on.
 	Writer *sql.DB
 }
 
@@ -34,6 +35,8 @@ type Backend struct {
 	get, inspect, put, remove *sql.Stmt
 	// scans is by order, and then by whether only keys are wanted.
 	scans [3]map[bool]*sql.Stmt
+
+	rewrites rewrites
 }
 
 var prefixPattern = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,39}$`)

@@ -38,7 +38,7 @@ func Open(ctx context.Context, address string) (backend.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	writer, err := sql.Open("sqlite", name+"&_pragma=journal_mode(wal)&_pragma=synchronous(full)&_txlock=immediate")
+	writer, err := sql.Open("sqlite", name+"&_pragma=journal_mode(wal)&_pragma=synchronous(full)&_pragma=secure_delete(on)&_txlock=immediate")
 	if err != nil {
 		return nil, errors.Join(err, reader.Close())
 	}
