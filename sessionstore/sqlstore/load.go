@@ -13,7 +13,7 @@ func (b *Backend) Load(ctx context.Context, query backend.Query) (backend.Result
 	result := backend.Result{Records: make([]backend.Record, len(query.Keys)), Scans: make([][]backend.Record, len(query.Scans))}
 	err := b.transact(ctx, b.reader, &sql.TxOptions{Isolation: b.dialect.snapshot, ReadOnly: true}, func(tx *sql.Tx) (err error) {
 		for i, key := range query.Keys {
-			found, err := b.read(ctx, tx, b.get, keyArgs(key))
+			found, err := b.read(ctx, tx, b.get, keyArgs(key), 0)
 			if err != nil {
 				return err
 			}
@@ -24,7 +24,7 @@ func (b *Backend) Load(ctx context.Context, query backend.Query) (backend.Result
 			if scan.Order == backend.ByDue {
 				args = args[2:]
 			}
-			if result.Scans[i], err = b.read(ctx, tx, b.scans[scan.Order][scan.KeysOnly], args); err != nil {
+			if result.Scans[i], err = b.read(ctx, tx, b.scans[scan.Order][scan.KeysOnly], args, scan.EnoughBytes); err != nil {
 				return err
 			}
 		}
@@ -35,13 +35,15 @@ func (b *Backend) Load(ctx context.Context, query backend.Query) (backend.Result
 
 func keyArgs(key backend.Key) []any { return []any{[]byte(key.App), []byte(key.User), []byte(key.ID)} }
 
-func (b *Backend) read(ctx context.Context, tx *sql.Tx, statement *sql.Stmt, args []any) (records []backend.Record, err error) {
+// read returns the rows of a statement. If enoughBytes is positive, it stops once it has so many.
+func (b *Backend) read(ctx context.Context, tx *sql.Tx, statement *sql.Stmt, args []any, enoughBytes int) (records []backend.Record, err error) {
 	ctx = b.statementContext(ctx)
 	rows, err := tx.StmtContext(ctx, statement).QueryContext(ctx, args...)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
+	size := 0
 	for rows.Next() {
 		var r backend.Record
 		var app, user, id, rank, due, counters sql.RawBytes
@@ -55,6 +57,10 @@ func (b *Backend) read(ctx context.Context, tx *sql.Tx, statement *sql.Stmt, arg
 			}
 		}
 		records = append(records, r)
+		size += len(r.Data)
+		if enoughBytes > 0 && size >= enoughBytes {
+			break
+		}
 	}
 	return records, rows.Err()
 }
