@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 
 	"google.golang.org/genai"
@@ -25,7 +24,8 @@ const maxArtifactNoteBytes = 64 << 10
 // shared by the user's sessions, and any other belongs to one session.
 //
 // To save one, put it in Event.Artifacts with its Name and Part. A stored event
-// has only the Name and Version, and Store.Artifact gives the rest.
+// has only the Name and Version, and Store.Artifact gives the rest. An event may save a
+// name more than once. Each save is a version, and ADK's artifactDelta has the last.
 type Artifact struct {
 	Name string `json:"filename"`
 	// Version counts from 0. A Store sets it.
@@ -132,11 +132,10 @@ func newArtifactDraft(a Artifact) (d artifactDraft, err error) {
 	return d, nil
 }
 
-// artifactDrafts takes an event's saves and deletions: the last for each name. The rest only mention a version, as imported events do.
+// artifactDrafts takes an event's saves and deletions, in order. The rest only mention a version, as imported events do.
 func artifactDrafts(artifacts []Artifact) (drafts []artifactDraft, mentions []Artifact, err error) {
-	for i, a := range artifacts {
+	for _, a := range artifacts {
 		switch {
-		case slices.ContainsFunc(artifacts[i+1:], func(later Artifact) bool { return later.Name == a.Name }):
 		case a.Part == nil && !a.Deleted:
 			mentions = append(mentions, Artifact{Name: a.Name, Version: a.Version})
 		case a.Deleted && sharedArtifact(a.Name):
