@@ -72,7 +72,7 @@ type Event struct {
 	// Metadata is ADK's customMetadata. The keys "seq" and "stateOps" are reserved.
 	Metadata map[string]json.RawMessage `json:"metadata,omitempty"`
 
-	// mirror holds what the adds, appends and deletes left in session scope, for ADK's clients.
+	// mirror holds what the adds, appends and deletes left in session scope, for ADK's clients. An event that is read back may lack a long value.
 	mirror State
 	// foreign holds the members of an imported event that Hearth has no field for.
 	foreign []jsonx.Member
