@@ -48,6 +48,8 @@ const (
 	Body Use = iota
 	Pages
 	Blobs
+	// Reply is encoded JSON that is held for the client.
+	Reply
 	uses
 )
 

@@ -29,17 +29,20 @@ func (b *Backend) scan(ctx context.Context, scan backend.Scan, at *timestamppb.T
 	if at != nil {
 		request.ConsistencySelector = &pb.RunQueryRequest_ReadTime{ReadTime: at}
 	}
-	return b.query(ctx, request, recordOf)
+	return b.query(ctx, request, scan.EnoughBytes, recordOf)
 }
 
-// query runs a request, and has read make a record of each document.
-func (b *Backend) query(ctx context.Context, request *pb.RunQueryRequest, read func(backend.Key, *pb.Document) backend.Record) (reading, error) {
+// query runs a request, and has read make a record of each document. If enoughBytes is positive, it hangs up once it has so many.
+func (b *Backend) query(ctx context.Context, request *pb.RunQueryRequest, enoughBytes int, read func(backend.Key, *pb.Document) backend.Record) (reading, error) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
 	stream, err := b.client.RunQuery(ctx, request)
 	if err != nil {
 		return reading{}, err
 	}
 	var seen reading
-	for {
+	size := 0
+	for enoughBytes <= 0 || size < enoughBytes {
 		response, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
 			return seen, nil
@@ -53,9 +56,12 @@ func (b *Backend) query(ctx context.Context, request *pb.RunQueryRequest, read f
 			if err != nil {
 				return reading{}, err
 			}
-			seen.records = append(seen.records, read(key, document))
+			record := read(key, document)
+			seen.records = append(seen.records, record)
+			size += len(record.Data)
 		}
 	}
+	return seen, nil
 }
 
 func (b *Backend) scanRequest(scan backend.Scan) (*pb.RunQueryRequest, error) {

@@ -30,7 +30,7 @@ func (b *Backend) Nearest(ctx context.Context, partition backend.Partition, vect
 	callCtx, cancel := b.callContext(ctx)
 	defer cancel()
 	var neighbors []backend.Neighbor
-	_, err := b.query(callCtx, request, func(key backend.Key, document *pb.Document) backend.Record {
+	_, err := b.query(callCtx, request, 0, func(key backend.Key, document *pb.Document) backend.Record {
 		neighbors = append(neighbors, backend.Neighbor{Key: key, Cosine: 1 - document.GetFields()[distanceField].GetDoubleValue()})
 		return backend.Record{}
 	})

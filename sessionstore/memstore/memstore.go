@@ -46,12 +46,17 @@ func (b *Backend) Load(ctx context.Context, query backend.Query) (backend.Result
 		result.Records[i] = b.copyOf(key)
 	}
 	for i, scan := range query.Scans {
+		size := 0
 		for _, key := range b.index.scan(scan) {
 			record := backend.Record{Key: key, Version: b.records[key].Version}
 			if !scan.KeysOnly {
 				record = b.copyOf(key)
 			}
 			result.Scans[i] = append(result.Scans[i], record)
+			size += len(record.Data)
+			if scan.Enough(size) {
+				break
+			}
 		}
 	}
 	return result, nil
