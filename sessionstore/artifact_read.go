@@ -190,5 +190,9 @@ func (s *Store) DeleteArtifact(ctx context.Context, key Key, name string) error 
 			return writes, nil
 		})
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	s.db.TryScrub(ctx)
+	return nil
 }
