@@ -29,9 +29,9 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 	if err != nil {
 		return err
 	}
-	start, watch := snap.head, observer{}
+	start, seen, watch := snap.head, snap.head, observer{}
 	for snap.head.visible() && snap.head.Incarnation == start.Incarnation {
-		for event, err := range s.stream(ctx, snap, min(after, snap.head.Seq)+1, snap.head.Seq, nil) {
+		for event, err := range s.streamNews(ctx, snap, seen, after) {
 			if err != nil || event.Seq > start.Seq && event.opensTurn() || !yield(event) {
 				return err
 			}
@@ -40,6 +40,7 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 		if snap.head.Turn.Invocation != start.Turn.Invocation || !watch.live(snap.head.Turn.Lease, s.now()) {
 			return nil
 		}
+		seen = snap.head
 		if snap, err = s.awaitProgress(ctx, snap, watch); err != nil {
 			return err
 		}

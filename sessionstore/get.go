@@ -74,7 +74,7 @@ func (s *Store) Read(ctx context.Context, key Key, filters ...Filter) (*Session,
 			return nil, nil, err
 		}
 	}
-	return snap.session(nil), s.stream(ctx, snap, from, snap.head.Seq, keep), nil
+	return snap.session(nil), s.streamToEnd(ctx, snap, from, keep), nil
 }
 
 // startOfRecent returns the seq, from oldest on, at which the last n entries that keep accepts begin.
