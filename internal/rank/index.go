@@ -1,126 +1,90 @@
 package rank
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
+	"unsafe"
 )
 
 // A Doc is one message.
 type Doc struct {
-	// Session groups the docs of one conversation, which are added in order.
+	// Number rises in the order that the messages were said. It may have gaps.
+	Number int
+	// Session groups the docs of one conversation.
 	Session string
 	Author  string
 	Time    time.Time
 	Text    string
 }
 
-// An Index holds docs, numbered from 0 as they are added. Searches may run at once, but not beside Add.
+// An Index is what searches need to know about a batch of docs. It holds none of their text, and never changes.
 type Index struct {
-	docs     []doc
-	sessions []session
-	terms    map[string]*postings
-	// byWord spares the stemmer a word that it has seen. A stop word maps to nil.
-	byWord    map[string]*postings
-	sessionAt map[string]int32
-	authors   []string
-	words     int
-	bytes     int
+	// first is the number of the first doc. The others are known by their distance from it.
+	first int
+	docs  []indexedDoc
+	// terms is sorted. The postings of terms[i] are postings[starts[i]:starts[i+1]].
+	terms    []key
+	starts   []uint32
+	postings []byte
 }
 
-const none = -1
-
-type doc struct {
-	session, author int32
-	// before and after are its neighbours in its session, or none.
-	before, after int32
-	length        int32
-	day           int32
-	asks          bool
-	tellsWhen     bool
+type indexedDoc struct {
+	session, author key
+	distance        int32
+	length          int32
+	day             int32
+	asks, tellsWhen bool
 }
 
-type session struct {
-	last   int32
-	length int32
-}
-
-type postings []posting
-
-type posting struct {
-	doc, count int32
-}
-
-// New returns an empty Index.
-func New() *Index {
-	return &Index{terms: map[string]*postings{}, byWord: map[string]*postings{}, sessionAt: map[string]int32{}}
-}
-
-// Bytes is roughly how much memory the index takes.
-func (x *Index) Bytes() int { return x.bytes }
-
-// Add indexes more docs.
-func (x *Index) Add(docs ...Doc) {
-	for _, d := range docs {
-		x.add(d)
+// NewIndex indexes docs, which are in the order of their numbers.
+func NewIndex(docs []Doc) *Index {
+	x := &Index{docs: make([]indexedDoc, len(docs))}
+	if len(docs) > 0 {
+		x.first = docs[0].Number
 	}
-}
-
-func (x *Index) add(d Doc) {
-	number := int32(len(x.docs))
-	added := doc{session: x.session(d.Session), author: x.author(d.Author), after: none, day: dayOf(d.Time)}
-	folded := fold(d.Text)
-	added.asks = strings.Contains(folded, "?")
-	for _, word := range wordsOf(folded) {
-		added.tellsWhen = added.tellsWhen || timeWords[word]
-		list := x.postingsOf(word)
-		if list == nil {
-			continue
+	// places has the distance of a doc once for each time that the doc uses the term.
+	places := map[key][]int32{}
+	for i, d := range docs {
+		folded := fold(d.Text)
+		indexed := indexedDoc{
+			session: keyOf(d.Session), author: keyOf(fold(d.Author)),
+			distance: int32(d.Number - x.first), day: dayOf(d.Time), asks: strings.Contains(folded, "?"),
 		}
-		if added.length++; len(*list) > 0 && (*list)[len(*list)-1].doc == number {
-			(*list)[len(*list)-1].count++
-		} else {
-			*list, x.bytes = append(*list, posting{number, 1}), x.bytes+12
+		for _, text := range wordsOf(folded) {
+			word := lookUp(text)
+			indexed.tellsWhen = indexed.tellsWhen || word.tellsWhen
+			if !word.saysNothing {
+				places[word.term] = append(places[word.term], indexed.distance)
+				indexed.length++
+			}
 		}
+		x.docs[i] = indexed
 	}
-	s := &x.sessions[added.session]
-	if added.before = s.last; s.last != none {
-		x.docs[s.last].after = number
+
+	x.terms = slices.AppendSeq(make([]key, 0, len(places)), maps.Keys(places))
+	slices.Sort(x.terms)
+	x.starts = make([]uint32, len(x.terms)+1)
+	var postings []byte
+	for i, term := range x.terms {
+		postings = appendPostings(postings, places[term])
+		x.starts[i+1] = uint32(len(postings))
 	}
-	s.last, s.length = number, s.length+added.length
-	x.docs, x.words, x.bytes = append(x.docs, added), x.words+int(added.length), x.bytes+40
+	x.postings = slices.Clone(postings) // Without the spare room that append left.
+	return x
 }
 
-func (x *Index) postingsOf(word string) *postings {
-	list, known := x.byWord[word]
-	if known {
-		return list
-	}
-	word = strings.Clone(word) // It would keep its whole text alive.
-	if term := termOf(word); term != "" {
-		if list = x.terms[term]; list == nil {
-			list = new(postings)
-			x.terms[term] = list
-		}
-	}
-	x.byWord[word], x.bytes = list, x.bytes+2*len(word)+120
-	return list
+// Bytes is how much memory the index takes.
+func (x *Index) Bytes() int {
+	return int(unsafe.Sizeof(*x)) + cap(x.docs)*int(unsafe.Sizeof(indexedDoc{})) + 8*cap(x.terms) + 4*cap(x.starts) + cap(x.postings)
 }
 
-func (x *Index) session(name string) int32 {
-	at, ok := x.sessionAt[name]
-	if !ok {
-		at = int32(len(x.sessions))
-		x.sessionAt[name], x.sessions = at, append(x.sessions, session{last: none})
+// postingsOf returns nil for a term that no doc has.
+func (x *Index) postingsOf(term key) []byte {
+	i, found := slices.BinarySearch(x.terms, term)
+	if !found {
+		return nil
 	}
-	return at
-}
-
-func (x *Index) author(name string) int32 {
-	name = fold(name)
-	if at := slices.Index(x.authors, name); at >= 0 {
-		return int32(at)
-	}
-	x.authors = append(x.authors, name)
-	return int32(len(x.authors) - 1)
+	return x.postings[x.starts[i]:x.starts[i+1]]
 }

@@ -12,7 +12,7 @@ import (
 
 func TestTheRightMessageComesFirst(t *testing.T) {
 	may, june := time.Date(2026, time.May, 3, 12, 0, 0, 0, time.UTC), time.Date(2026, time.June, 20, 12, 0, 0, 0, time.UTC)
-	index, docs := rank.New(), []rank.Doc{
+	docs := []rank.Doc{
 		{Text: "I was painting the fences"},
 		{Text: "We met at the Café Zürich"},
 		{Text: "私は東京に住んでいます"},
@@ -28,8 +28,9 @@ func TestTheRightMessageComesFirst(t *testing.T) {
 		{Text: "The oboe, mostly", Session: "talk"},
 	}
 	for i, doc := range docs {
-		doc.Session, doc.Author = cmp.Or(doc.Session, fmt.Sprint(i)), cmp.Or(doc.Author, "user")
-		index.Add(doc)
+		docs[i].Number = i
+		docs[i].Session = cmp.Or(doc.Session, fmt.Sprint(i))
+		docs[i].Author = cmp.Or(doc.Author, "user")
 	}
 	for query, want := range map[string][]int{
 		"who paints a fence?":      {0},
@@ -48,9 +49,20 @@ func TestTheRightMessageComesFirst(t *testing.T) {
 		"":                         nil,
 		"submarine \xff\x00 ?!? '": nil,
 	} {
+		search := func(batchSize int) []rank.Hit {
+			s := rank.NewSearch(rank.NewQuery(query, june, 2), 0, len(docs))
+			for _, batch := range slices.Backward(slices.Collect(slices.Chunk(docs, batchSize))) {
+				s.Add(rank.NewIndex(batch))
+			}
+			return s.Best(nil)
+		}
+		whole := search(len(docs))
+		if oneByOne := search(1); !slices.Equal(oneByOne, whole) {
+			t.Errorf("%q found %v with an index for each doc, and %v with one for all", query, oneByOne, whole)
+		}
 		var got []int
-		for _, hit := range index.Search(rank.Query{Text: query, Now: june, Limit: 2}) {
-			got = append(got, hit.Doc)
+		for _, hit := range whole {
+			got = append(got, hit.Number)
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("%q found the docs %v, want %v", query, got, want)

@@ -24,7 +24,7 @@ func (b *Bank) Forget(ctx context.Context, user sessionstore.User, id string) er
 		if err := record.Decode(result.Records[0], &m); err != nil {
 			return nil, err
 		}
-		holder := slices.IndexFunc(m.Segments, func(s segment) bool { return s.First <= number && number < s.End })
+		holder := slices.IndexFunc(m.Segments, func(s segment) bool { return s.holds(number) })
 		entries := m.Tail
 		if holder >= 0 {
 			if entries, err = b.readSegment(ctx, user, m.Segments[holder]); err != nil {
@@ -52,13 +52,14 @@ func (b *Bank) Forget(ctx context.Context, user sessionstore.User, id string) er
 	if !existed {
 		return fmt.Errorf("%w: %.64q", memorybank.ErrNotFound, id)
 	}
+	b.uncache(user)
 	b.db.TryScrub(ctx)
 	return nil
 }
 
 // ForgetUser implements [memorybank.Bank]. The manifest sorts first, so the first commit hides everything.
 func (b *Bank) ForgetUser(ctx context.Context, user sessionstore.User) error {
-	defer b.cache.drop(user)
+	defer b.uncache(user)
 	scan := record.Prefix(manifestKey(user).Partition, prefix, 400)
 	scan.KeysOnly = true
 	for more := true; more; {

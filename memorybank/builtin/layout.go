@@ -55,11 +55,14 @@ type segment struct {
 	Bytes int `json:"bytes"`
 }
 
+func (s segment) holds(number int) bool { return s.First <= number && number < s.End }
+
 func (s segment) key(user sessionstore.User) backend.Key {
 	return keyOf(user, fmt.Sprintf("segment.%012d", s.First))
 }
 
 type entry struct {
+	// Number stays the first field: a pack finds entries by it.
 	Number  int       `json:"n"`
 	Session string    `json:"session"`
 	Event   string    `json:"event"`

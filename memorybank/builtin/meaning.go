@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hearth/hearth/internal/rank"
-	"github.com/hearth/hearth/internal/record"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -25,11 +24,6 @@ type meaningSearch struct {
 	// vector is nil if there is nothing to search by.
 	vector    []float32
 	neighbors []backend.Neighbor
-}
-
-type numberedVector struct {
-	number int
-	vector []float32
 }
 
 func (b *Bank) beginByMeaning(ctx context.Context, user sessionstore.User, query string) *meaningSearch {
@@ -56,50 +50,39 @@ func (m *meaningSearch) stop() {
 	_ = m.work.Wait() // Whoever wanted the outcome has had it from hits.
 }
 
-// hits returns the shelf's entries that are nearest to the query, best first.
-func (m *meaningSearch) hits(ctx context.Context, s *shelf) (hits []rank.Hit, err error) {
+// hits returns the entries of a search that are nearest to the query, best first. None is numbered below first.
+func (m *meaningSearch) hits(ctx context.Context, s *shelf, search *rank.Search, first int) ([]rank.Hit, error) {
 	if err := m.work.Wait(); err != nil || m.vector == nil {
 		return nil, err
 	}
-	add := func(number int, cosine float64) {
-		if at, found := position(s.entries, number); found {
-			hits = append(hits, rank.Hit{Doc: at, Score: cosine})
+	var hits []rank.Hit
+	consider := func(number int, cosine float64) {
+		if !search.Has(number) {
+			return
 		}
+		hit := rank.Hit{Number: number, Score: cosine}
+		at, _ := slices.BinarySearchFunc(hits, hit, nearerFirst)
+		hits = slices.Insert(hits, at, hit)
+		hits = hits[:min(len(hits), neighbors)]
 	}
+
 	tag := tagOf(m.bank.embedder)
-	for _, neighbor := range m.neighbors {
-		if number, ok := numberOf(neighbor.Key, tag); ok {
-			add(number, neighbor.Cosine)
+	if _, indexed := m.bank.db.Backend.(backend.VectorIndex); indexed {
+		for _, neighbor := range m.neighbors {
+			if number, ok := numberOf(neighbor.Key, tag); ok {
+				consider(number, neighbor.Cosine)
+			}
 		}
+		return hits, nil
 	}
-	if _, indexed := m.bank.db.Backend.(backend.VectorIndex); !indexed {
-		if err := m.loadVectors(ctx, s, tag); err != nil {
-			return nil, err
-		}
-		for _, v := range s.vectors {
-			add(v.number, dot(v.vector, m.vector))
-		}
+	err := s.eachVector(ctx, tag, first, func(v numberedVector) { consider(v.number, dot(v.vector, m.vector)) })
+	if err != nil {
+		return nil, err
 	}
-	slices.SortFunc(hits, func(a, b rank.Hit) int { return cmp.Or(cmp.Compare(b.Score, a.Score), b.Doc-a.Doc) })
-	return hits[:min(len(hits), neighbors)], nil
+	return hits, nil
 }
 
-func (m *meaningSearch) loadVectors(ctx context.Context, s *shelf, tag string) error {
-	if s.vectorsEnd == s.next {
-		return nil
-	}
-	from := vectorKey(m.user, tag, s.vectorsEnd)
-	for r, err := range m.bank.db.All(ctx, backend.Scan{Partition: from.Partition, From: from.ID, To: vectorKey(m.user, tag, s.next).ID, Limit: 500}) {
-		if err != nil {
-			return err
-		}
-		vector, err := record.DecodeVector(r)
-		if err != nil {
-			return err
-		}
-		number, _ := numberOf(r.Key, tag)
-		s.vectors, s.vectorsEnd, s.bytes = append(s.vectors, numberedVector{number, vector}), number+1, s.bytes+4*len(vector)
-	}
-	s.vectorsEnd = s.next
-	return nil
+// nearerFirst puts the later of two equals first.
+func nearerFirst(a, b rank.Hit) int {
+	return cmp.Or(cmp.Compare(b.Score, a.Score), cmp.Compare(b.Number, a.Number))
 }

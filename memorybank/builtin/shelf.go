@@ -2,124 +2,183 @@ package builtin
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 
-	"golang.org/x/sync/semaphore"
-
-	"github.com/hearth/hearth/internal/rank"
 	"github.com/hearth/hearth/internal/record"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-// A shelf is one user's entries, as this process last saw them.
+// A shelf is one user's entries, as one reading of the manifest lists them. It reads them a few segments at a time.
 type shelf struct {
-	lock *semaphore.Weighted
-	contents
+	bank      *Bank
+	user      sessionstore.User
+	epoch     string
+	embedders []string
+	// segments are newest first. The first stands for the manifest's tail.
+	segments []segment
+	tail     *pack
 }
 
-type contents struct {
-	version backend.Version
-	epoch   string
-	next    int
-	entries []entry
-	// index covers the first indexed entries. It is built only when someone searches.
-	index   *rank.Index
-	indexed int
-	// vectors are those of the entries numbered below vectorsEnd, on a backend that cannot search them.
-	vectors    []numberedVector
-	vectorsEnd int
-	bytes      int
-}
+// errEmptied means that a user was forgotten while their shelf was being read.
+var errEmptied = errors.New("the shelf has been emptied")
 
-// withShelf brings a user's shelf up to date, which takes one read if nothing has changed, and lends it to use.
+// withShelf calls use with a user's shelf, if there is one. If that is emptied meanwhile, it begins again.
 func (b *Bank) withShelf(ctx context.Context, user sessionstore.User, use func(*shelf) error) error {
-	stored, err := b.db.Get(ctx, manifestKey(user))
-	if err != nil || stored.Version == backend.Absent {
-		b.cache.drop(user)
-		return err
-	}
-	s := b.cache.get(user)
-	if err := s.lock.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer s.lock.Release(1)
-	defer func() { b.cache.resize(user, s, s.size()) }()
-	for stored.Version != s.version {
-		if stored, err = b.restock(ctx, user, s, stored); err != nil {
+	for {
+		s, err := b.openShelf(ctx, user)
+		if err != nil || s == nil {
+			return err
+		}
+		if err := use(s); !errors.Is(err, errEmptied) {
 			return err
 		}
 	}
-	return use(s)
 }
 
-// restock adds what a manifest has and the shelf lacks. If something is removed
-// meanwhile it adds nothing, and returns the newer manifest.
-func (b *Bank) restock(ctx context.Context, user sessionstore.User, s *shelf, stored backend.Record) (backend.Record, error) {
-	var m manifest
+// openShelf takes one read. It returns nil for a user with no memories.
+func (b *Bank) openShelf(ctx context.Context, user sessionstore.User) (*shelf, error) {
+	stored, err := b.db.Get(ctx, manifestKey(user))
+	if err != nil {
+		return nil, err
+	}
+	if stored.Version == backend.Absent {
+		b.uncache(user)
+		return nil, nil
+	}
+	var m struct {
+		manifest
+		// Tail takes the place of the manifest's, and stays as JSON.
+		Tail json.RawMessage `json:"tail"`
+	}
 	if err := record.Decode(stored, &m); err != nil {
-		return stored, err
+		return nil, err
 	}
-	if m.Epoch != s.epoch {
-		s.contents = contents{epoch: m.Epoch}
-	}
-	missing := slices.DeleteFunc(m.Segments, func(g segment) bool { return g.End <= s.next })
-	if len(missing) > 0 {
-		query := backend.Query{Keys: []backend.Key{stored.Key}}
-		for _, g := range missing {
-			query.Keys = append(query.Keys, g.key(user))
+
+	tail := segment{End: m.Next, Bytes: len(m.Tail)}
+	for _, g := range m.Segments {
+		if g.First < tail.First || g.End < g.First || g.Bytes < 0 {
+			return nil, record.Damaged(stored.Key, errNotEntries)
 		}
-		result, err := b.db.Load(ctx, query)
+		tail.First = g.End
+	}
+	if tail.End < tail.First {
+		return nil, record.Damaged(stored.Key, errNotEntries)
+	}
+	s := &shelf{bank: b, user: user, epoch: m.Epoch, embedders: m.Embedders, segments: append(m.Segments, tail)}
+	slices.Reverse(s.segments)
+	s.tail, err = newPack(stored.Key, m.Tail, tail)
+	return s, err
+}
+
+func (s *shelf) isTail(g segment) bool { return g == s.segments[0] }
+
+// slotOf gives the tail a slot of its own, since its first number moves on each time that it is packed.
+func (s *shelf) slotOf(k kind, g segment) slot {
+	if s.isTail(g) {
+		return slot{k, -1}
+	}
+	return slot{k, g.First}
+}
+
+// cached returns a segment's item, or nil if the cache has none that is up to date.
+func (s *shelf) cached(c *cache, k kind, g segment) *item {
+	it := c.get(s.user, s.epoch, s.slotOf(k, g))
+	if it == nil || it.first != g.First || it.end != g.End {
+		return nil
+	}
+	return it
+}
+
+// segmentsPerLoad trades round trips against memory: a segment is up to 900 KiB.
+const segmentsPerLoad = 4
+
+// read calls use with the entries of each segment, in no set order. use must not keep the pack.
+func (s *shelf) read(ctx context.Context, segments []segment, use func(segment, *pack) error) error {
+	var missing []segment
+	for _, g := range segments {
+		p := s.atHand(g)
+		if p == nil {
+			missing = append(missing, g)
+		} else if err := use(g, p); err != nil {
+			return err
+		}
+	}
+	for batch := range slices.Chunk(missing, segmentsPerLoad) {
+		if err := s.load(ctx, batch, use); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// atHand returns nil if a segment must be loaded.
+func (s *shelf) atHand(g segment) *pack {
+	if s.isTail(g) {
+		return s.tail
+	}
+	if it := s.cached(s.bank.texts, textKind, g); it != nil {
+		return it.text
+	}
+	return nil
+}
+
+func (s *shelf) load(ctx context.Context, batch []segment, use func(segment, *pack) error) error {
+	release, err := s.bank.rooms.reading.take(ctx, storedBytes(batch))
+	if err != nil {
+		return err
+	}
+	defer release()
+
+	var query backend.Query
+	for _, g := range batch {
+		query.Keys = append(query.Keys, g.key(s.user))
+	}
+	result, err := s.bank.db.Load(ctx, query)
+	if err != nil {
+		return err
+	}
+	for i, g := range batch {
+		p, err := s.unpack(ctx, result.Records[i], g)
 		if err != nil {
-			return stored, err
+			return err
 		}
-		var latest manifest
-		if err := record.Decode(result.Records[0], &latest); err != nil || latest.Epoch != m.Epoch {
-			s.contents = contents{}
-			return result.Records[0], err
-		}
-		for _, r := range result.Records[1:] {
-			var entries []entry
-			if r.Version == backend.Absent {
-				return stored, record.Damaged(r.Key, errors.New("it is missing"))
-			} else if err := record.Decode(r, &entries); err != nil {
-				return stored, err
-			}
-			s.add(entries)
+		s.bank.texts.put(s.user, s.epoch, s.slotOf(textKind, g), &item{first: g.First, end: g.End, text: p, bytes: p.bytes})
+		if err := use(g, p); err != nil {
+			return err
 		}
 	}
-	s.add(m.Tail)
-	s.version = stored.Version
-	return stored, nil
+	return nil
 }
 
-// entryOverhead is an entry's struct and its short strings.
-const entryOverhead = 200
-
-func (s *shelf) add(entries []entry) {
-	for _, e := range entries {
-		if e.Number >= s.next {
-			s.entries, s.next, s.bytes = append(s.entries, e), e.Number+1, s.bytes+len(e.Text)+entryOverhead
-		}
+func (s *shelf) unpack(ctx context.Context, r backend.Record, g segment) (*pack, error) {
+	if r.Version == backend.Absent {
+		return nil, s.explainMissing(ctx, r.Key)
 	}
+	array, err := record.Body(r)
+	if err != nil {
+		return nil, err
+	}
+	return newPack(r.Key, array, g)
 }
 
-// ranked returns an index whose doc numbers are positions in entries.
-func (s *shelf) ranked() *rank.Index {
-	if s.index == nil {
-		s.index = rank.New()
+// explainMissing tells a user who has been forgotten from a record that has been lost.
+func (s *shelf) explainMissing(ctx context.Context, key backend.Key) error {
+	latest, err := s.bank.openShelf(ctx, s.user)
+	if err != nil {
+		return err
 	}
-	for _, e := range s.entries[s.indexed:] {
-		s.index.Add(rank.Doc{Session: e.Session, Author: e.Author, Time: e.Time, Text: e.Text})
+	if latest == nil || latest.epoch != s.epoch {
+		return errEmptied
 	}
-	s.indexed = len(s.entries)
-	return s.index
+	return record.Damaged(key, errors.New("it is missing"))
 }
 
-func (s *shelf) size() int {
-	if s.index == nil {
-		return s.bytes
+func storedBytes(segments []segment) (bytes int) {
+	for _, g := range segments {
+		bytes += g.Bytes
 	}
-	return s.bytes + s.index.Bytes()
+	return bytes
 }

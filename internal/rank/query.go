@@ -1,0 +1,56 @@
+package rank
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+// A Query is a search's text, taken apart.
+type Query struct {
+	limit int
+	// terms has each term once, in the order of the text.
+	terms []queryTerm
+	// names holds each word, as the author that it would name.
+	names       map[key]bool
+	firstPerson bool
+	periods     []period
+	asksWhen    bool
+}
+
+type queryTerm struct {
+	term key
+	// word is the first word that gave the term, and owner is that word without its "'s".
+	word, owner key
+}
+
+// firstPerson words name the user as the author.
+var firstPerson = setOf("i i'm i've me my mine")
+
+var userAuthor = keyOf("user")
+
+// NewQuery returns a query for up to limit docs. "Yesterday" is counted from now.
+func NewQuery(text string, now time.Time, limit int) *Query {
+	words := wordsOf(fold(text))
+	asksHowLong := len(words) > 1 && words[0] == "how" && words[1] == "long"
+	q := &Query{limit: limit, names: map[key]bool{}, periods: periodsOf(words, now), asksWhen: asksHowLong || slices.Contains(words, "when")}
+	seen := map[key]bool{}
+	for _, text := range words {
+		word := lookUp(text)
+		term := queryTerm{term: word.term, word: keyOf(text), owner: keyOf(strings.TrimSuffix(text, "'s"))}
+		q.names[term.word] = true
+		q.names[term.owner] = true
+		q.firstPerson = q.firstPerson || firstPerson[text]
+		if !word.saysNothing && !seen[word.term] {
+			seen[word.term] = true
+			q.terms = append(q.terms, term)
+		}
+	}
+	return q
+}
+
+// MostBytes is about the most memory that a search takes, of so many numbers whose docs have so much text.
+func (q *Query) MostBytes(numbers, textBytes int) int {
+	postings := min(len(q.terms)*numbers*maxPostingBytes, textBytes)
+	return numbers*(bytesPerNumber+bytesPerSession) + postings
+}
