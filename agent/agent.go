@@ -43,7 +43,7 @@ type Turn struct {
 	InvocationID string
 	// Agent is the name of the agent that is running.
 	Agent string
-	// Message is what the user sent. It must not be changed.
+	// Message is what the user sent. When paused work carries on, it is still the message that began it. It must not be changed.
 	Message *genai.Content
 	// EndUser is Request.EndUser. A tool's result is an event, so it should then hold no app: value.
 	EndUser bool

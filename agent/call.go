@@ -45,6 +45,10 @@ type callState struct {
 	function *Function
 	// agent is the one whose model made the call.
 	agent *LLM
+	// inDoubt says that an earlier attempt at the turn may have begun the call.
+	inDoubt bool
+	// approvedBy is the id of the question whose answer lets the call start, if it had to wait for one.
+	approvedBy string
 	// catchUp waits for the earlier calls of the reply, and commits what they did.
 	catchUp func() error
 

@@ -30,11 +30,8 @@ type callGroup struct {
 	answer map[string]any
 }
 
-// runCalls runs calls and commits their results. If they are resumed they may already have run, so only idempotent ones run now.
-func (a *LLM) runCalls(ctx context.Context, inv *Invocation, tools toolbox, calls []*Call, resumed bool) error {
-	if err := context.Cause(ctx); err != nil {
-		return err
-	}
+// runCalls runs calls and commits their results. Of those that may already have run, only idempotent ones run now.
+func (a *LLM) runCalls(ctx context.Context, inv *Invocation, tools toolbox, calls []*Call) error {
 	g := &callGroup{agent: a, inv: inv, calls: calls}
 	slots := make(chan struct{}, maxParallelCalls)
 	earlierDone := make(chan struct{})
@@ -53,7 +50,7 @@ func (a *LLM) runCalls(ctx context.Context, inv *Invocation, tools toolbox, call
 			switch {
 			case call.Approval != nil && !call.Approval.Confirmed:
 				call.result = map[string]any{"error": "the user declined this call, and it did not run"}
-			case resumed && !call.repeatable():
+			case call.inDoubt && !call.repeatable():
 				call.result = sessionstore.InterruptedResult()
 				call.pending = call.function != nil && call.function.LongRunning
 			default:
@@ -82,7 +79,8 @@ func (g *callGroup) results(n int) *sessionstore.Event {
 		if call.result == nil && !call.pending {
 			continue
 		}
-		if step.stopWaiting(call); call.pending {
+		step.stopWaiting(call.seq, call.index)
+		if call.pending {
 			step.startWaiting(call, forResult, call.ID)
 		}
 		if call.result == nil {
@@ -162,7 +160,8 @@ func (inv *Invocation) openCalls() ([]*Call, error) {
 	events := inv.run.turn.Events()
 	at := slices.IndexFunc(events, func(e *sessionstore.Event) bool { return e.ID == inv.step.Calls })
 	if at < 0 {
-		return nil, fmt.Errorf("%w: the turn's checkpoint names an event that it does not have", sessionstore.ErrFormat)
+		// The reply is from an earlier turn of this work, which was cut short. The store has closed its calls.
+		return nil, nil
 	}
 	answered := map[string]bool{}
 	for _, later := range events[at+1:] {

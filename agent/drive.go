@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/genai"
+
 	"github.com/hearth/hearth/agent/internal/history"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -97,16 +99,34 @@ func (r *run) drive(yield func(*sessionstore.Event) bool) error {
 }
 
 func (r *run) runRoot(ctx context.Context) (end ending) {
-	end.err = r.guard(ctx, "the agent", func() (err error) {
-		if err = r.restore(); err == nil {
-			end.last, err = r.runStep(ctx, r.runner.Agent, place{root: r.runner.Agent, message: r.turn.Events()[0].Content, beforeState: func() {}})
+	end.err = r.guard(ctx, "the agent", func() error {
+		if err := r.restore(); err != nil {
+			return err
 		}
+		message, err := r.firstMessage(ctx)
+		if err != nil {
+			return err
+		}
+		end.last, err = r.runStep(ctx, r.runner.Agent, place{root: r.runner.Agent, message: message, beforeState: func() {}})
 		return err
 	})
 	if errors.Is(end.err, ErrNoAnswer) {
 		return r.unansweredEnding(end.err)
 	}
 	return end
+}
+
+// firstMessage returns the message that began the work. After a pause that is not the turn's
+// own, and an agent that chooses its way by the message must choose the same way again.
+func (r *run) firstMessage(ctx context.Context) (*genai.Content, error) {
+	if r.progress.From == 0 {
+		return r.turn.Events()[0].Content, nil
+	}
+	event, err := r.turn.Event(ctx, r.progress.From)
+	if err != nil {
+		return nil, err
+	}
+	return event.Content, nil
 }
 
 // unansweredEnding ends the turn with no error, since one of its events gives the cause.

@@ -121,7 +121,7 @@ func (a *LLM) converse(ctx context.Context, inv *Invocation) error {
 
 // round runs the calls that are due or open, or else asks the model and runs those that it makes.
 func (a *LLM) round(ctx context.Context, inv *Invocation, due []*Call, first bool) error {
-	// An approved call is in doubt from the moment that its message is stored, so it does not give way to a shutdown.
+	// Run approved calls even during a shutdown, so that the user need not answer twice.
 	if err := inv.run.proceed(ctx); err != nil && len(due) == 0 {
 		return err
 	}
@@ -130,7 +130,7 @@ func (a *LLM) round(ctx context.Context, inv *Invocation, due []*Call, first boo
 		return err
 	}
 	if len(due) > 0 {
-		return a.runCalls(ctx, inv, tools, due, inv.run.turn.Resumed())
+		return a.runDue(ctx, inv, tools, due)
 	}
 	resumed := first && inv.step.Calls != ""
 	if !resumed {
@@ -142,7 +142,24 @@ func (a *LLM) round(ctx context.Context, inv *Invocation, due []*Call, first boo
 	if err != nil {
 		return err
 	}
-	return a.runCalls(ctx, inv, tools, calls, resumed)
+	for _, call := range calls {
+		call.inDoubt = resumed
+	}
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	return a.runCalls(ctx, inv, tools, calls)
+}
+
+// runDue runs the calls whose wait the turn's message has ended.
+func (a *LLM) runDue(ctx context.Context, inv *Invocation, tools toolbox, due []*Call) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	if err := inv.startApproved(tools, due); err != nil {
+		return err
+	}
+	return a.runCalls(ctx, inv, tools, due)
 }
 
 func (a *LLM) toolbox(ctx context.Context, inv *Invocation) (toolbox, error) {

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/google/uuid"
@@ -53,12 +54,12 @@ const (
 )
 
 // A step's Waits are shared with its committed copies, so these replace the slice.
-func (s *step) stopWaiting(call *Call) {
-	s.Waits = slices.DeleteFunc(slices.Clone(s.Waits), func(w wait) bool { return w.Seq == call.seq && w.Index == call.index })
+func (s *step) stopWaiting(seq int64, index int) {
+	s.Waits = slices.DeleteFunc(slices.Clone(s.Waits), func(w wait) bool { return w.Seq == seq && w.Index == index })
 }
 
 func (s *step) startWaiting(call *Call, kind waitKind, answer string) {
-	s.stopWaiting(call)
+	s.stopWaiting(call.seq, call.index)
 	w := wait{Seq: call.seq, Index: call.index, For: kind, Answer: answer}
 	if kind == forAgent {
 		w.Approval = &sessionstore.Confirmation{Confirmed: true}
@@ -102,33 +103,87 @@ func (inv *Invocation) holdQuestions(calls []*Call) error {
 }
 
 // dueCalls takes the answers in the turn's message, and returns the calls that can now go on.
-func (inv *Invocation) dueCalls(ctx context.Context) (due []*Call, err error) {
-	message := inv.run.turn.Events()[0]
-	results := message.Results()
+func (inv *Invocation) dueCalls(ctx context.Context) ([]*Call, error) {
+	turn := inv.run.turn
+	message := turn.Events()[0]
+	var due []*Call
 	for _, w := range inv.step.Waits {
-		at := slices.IndexFunc(results, func(result *genai.FunctionResponse) bool { return result.ID == w.Answer })
-		if w.Seq > message.Seq || at < 0 && w.For != forAgent {
+		if w.Seq > message.Seq {
 			continue
 		}
-		reply, err := inv.run.turn.Event(ctx, w.Seq)
-		if err != nil {
-			return nil, err
-		}
-		call, err := inv.newCall(reply, w.Index)
-		if err != nil {
-			return nil, err
-		}
-		switch inv.step.Idle, call.Approval = false, w.Approval; w.For {
-		case forResult:
-			inv.step.stopWaiting(call)
+		answer := w.answerIn(message)
+		stillOpen := w.For != forAgent && turn.Awaits(w.Answer)
+		if answer == nil && stillOpen {
 			continue
-		case forApproval:
-			approval, err := sessionstore.ReadConfirmation(results[at])
-			if call.Approval = &approval; err != nil {
+		}
+		inv.step.Idle = false
+		switch {
+		case w.For == forAgent, w.For == forApproval && answer != nil:
+			call, err := inv.dueCall(ctx, w, answer)
+			if err != nil {
 				return nil, err
 			}
+			due = append(due, call)
+		case !stillOpen:
+			// It has its result: from this message, or from the store when an earlier turn was cut short.
+			inv.step.stopWaiting(w.Seq, w.Index)
 		}
-		due = append(due, call)
 	}
 	return due, nil
+}
+
+// answerIn returns the message's response to a wait, or nil.
+func (w wait) answerIn(message *sessionstore.Event) *genai.FunctionResponse {
+	for _, result := range message.Results() {
+		if result.ID == w.Answer {
+			return result
+		}
+	}
+	return nil
+}
+
+// dueCall prepares a call whose wait is over.
+func (inv *Invocation) dueCall(ctx context.Context, w wait, answer *genai.FunctionResponse) (*Call, error) {
+	turn := inv.run.turn
+	reply, err := turn.Event(ctx, w.Seq)
+	if err != nil {
+		return nil, err
+	}
+	call, err := inv.newCall(reply, w.Index)
+	if err != nil {
+		return nil, err
+	}
+	if w.For == forAgent {
+		call.Approval, call.inDoubt = w.Approval, turn.Resumed()
+		return call, nil
+	}
+	approval, err := sessionstore.ReadConfirmation(answer)
+	if err != nil {
+		return nil, err
+	}
+	call.Approval = &approval
+	call.inDoubt = turn.Resumed() && !turn.Unstarted(w.Answer)
+	if approval.Confirmed && !call.inDoubt {
+		call.approvedBy = w.Answer
+	}
+	return call, nil
+}
+
+// startApproved marks the approved calls among those that are due as started. If it
+// fails, none has been, and their approvals stand for another attempt.
+func (inv *Invocation) startApproved(tools toolbox, due []*Call) error {
+	var questionIDs []string
+	for _, call := range due {
+		if call.approvedBy == "" {
+			continue
+		}
+		if tools.find(call.Name) == nil {
+			return fmt.Errorf("the approved tool %q is not available now, so it did not run; approve it again later, or decline it", call.Name)
+		}
+		questionIDs = append(questionIDs, call.approvedBy)
+	}
+	if len(questionIDs) == 0 {
+		return nil
+	}
+	return inv.run.turn.StartApproved(questionIDs)
 }

@@ -144,19 +144,33 @@ func (a *admission) step(c *change, atFront bool) error {
 		return a.joinQueue(c)
 	}
 	c.head.Queue = slices.DeleteFunc(c.head.Queue, func(q claim) bool { return q.Owner == a.owner || !a.observer.live(q, c.now) })
-	if err := cmp.Or(c.supersedeTurn(), c.closeCalls(abandoned)); err != nil {
+	return a.openTurn(c)
+}
+
+// openTurn closes what earlier turns left, stores the message and takes the lease.
+func (a *admission) openTurn(c *change) error {
+	if err := c.supersedeTurn(); err != nil {
 		return err
 	}
-	flow, err := c.head.flowAnswered(&a.message.event)
-	if len(a.message.event.Results()) == 0 {
-		err = c.closeOldest()
+	if err := c.closeCalls(abandoned); err != nil {
+		return err
 	}
-	if err := cmp.Or(err, c.append(a.message)); err != nil {
+	answered, err := c.head.readAnswers(&a.message.event)
+	if err != nil {
+		return err
+	}
+	if len(a.message.event.Results()) == 0 {
+		if err := c.closeOldest(); err != nil {
+			return err
+		}
+	}
+	if err := c.append(a.message); err != nil {
 		return err
 	}
 	invocation := a.message.event.InvocationID
 	c.head.Turn = turnRecord{
-		Invocation: invocation, Flow: cmp.Or(flow, invocation), First: c.head.Seq, Lease: a.lease(c.now), Checkpoint: c.head.Paused[flow],
+		Invocation: invocation, Flow: cmp.Or(answered.flow, invocation), First: c.head.Seq, Lease: a.lease(c.now),
+		Checkpoint: c.head.Paused[answered.flow], Answered: answered.questions,
 	}
 	if a.IdempotencyKey == "" {
 		return nil
@@ -179,11 +193,17 @@ func (a *admission) start(ctx context.Context, u *update) (*Turn, error) {
 // supersedeTurn ends the latest turn for good, because something else now follows it.
 func (c *change) supersedeTurn() error {
 	turn := c.head.Turn
-	c.head.Turn = turnRecord{}
-	if !turn.resumable() {
-		return nil
+	var err error
+	switch {
+	case !turn.resumable():
+	case len(turn.Answered) > 0:
+		err = c.reopenQuestions()
+	default:
+		err = c.abandon(turn)
 	}
-	if err := c.abandon(turn); err != nil || turn.Outcome == Failed {
+	c.head.Turn = turnRecord{}
+	// A turn that failed has its notice already.
+	if err != nil || !turn.resumable() || turn.Outcome == Failed {
 		return err
 	}
 	return c.appendEvents(notice(turn.Invocation, CodeInterrupted, "The turn stopped midway and the conversation has moved on."))

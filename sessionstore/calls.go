@@ -1,6 +1,7 @@
 package sessionstore
 
 import (
+	"cmp"
 	"slices"
 
 	"google.golang.org/genai"
@@ -48,14 +49,23 @@ func findOpen(open []openCall, event *Event, result *genai.FunctionResponse) int
 	return -1
 }
 
+// staysOpenAfter reports whether a result only tells of a long-running call's progress.
+func (c openCall) staysOpenAfter(result *genai.FunctionResponse) bool {
+	return c.ForClient && c.Name != ConfirmationCall && result.WillContinue != nil && *result.WillContinue
+}
+
+func bySeq(a, b openCall) int { return cmp.Compare(a.Seq, b.Seq) }
+
 func (h *head) trackCalls(event *Event, seq int64) {
 	for _, result := range event.Results() {
+		h.Turn.settleAnswer(event, result)
 		i := findOpen(h.Open, event, result)
-		if i < 0 {
+		if i < 0 || h.Open[i].staysOpenAfter(result) {
 			continue
 		}
 		call := h.Open[i]
-		if h.Open = slices.Delete(h.Open, i, i+1); call.Guards == nil {
+		h.Open = slices.Delete(h.Open, i, i+1)
+		if call.Guards == nil {
 			continue
 		}
 		// An approved call is as open as a new one, so a crash while it runs is closed the same way.
@@ -80,7 +90,7 @@ func (h *head) trackCalls(event *Event, seq int64) {
 	}
 }
 
-// closeCalls answers the open calls that match as interrupted, with one event for each reply that made some.
+// closeCalls answers the open calls that match as interrupted, or as not run, with one event for each reply that made some.
 func (c *change) closeCalls(match func(openCall) bool) error {
 	var events []*Event
 	var last openCall
@@ -95,9 +105,13 @@ func (c *change) closeCalls(match func(openCall) bool) error {
 				Content: &genai.Content{Role: genai.RoleUser},
 			})
 		}
+		result := InterruptedResult()
+		if c.head.Turn.neverStarted(call) {
+			result = notRunResult()
+		}
 		content := events[len(events)-1].Content
 		content.Parts = append(content.Parts, &genai.Part{
-			FunctionResponse: &genai.FunctionResponse{ID: call.ID, Name: call.Name, Response: InterruptedResult()},
+			FunctionResponse: &genai.FunctionResponse{ID: call.ID, Name: call.Name, Response: result},
 		})
 	}
 	// The rest are set aside meanwhile, or a result could be taken for that of another call with its id.

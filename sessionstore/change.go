@@ -69,6 +69,11 @@ func (c *change) append(drafts ...*draft) error {
 		if d.view == nil && (d.event.RewindBefore != "" || d.event.Summary != nil) {
 			return invalid("a rewind or a summary cannot be appended as an event")
 		}
+		if c.head.answersClientCall(&d.event) {
+			if err := c.keepWaiting(); err != nil {
+				return err
+			}
+		}
 		if err := c.apply(d.event.Delta); err != nil {
 			return err
 		}

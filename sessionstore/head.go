@@ -62,6 +62,9 @@ type turnRecord struct {
 	Outcome    Outcome         `json:"outcome,omitempty"`
 	Lease      claim           `json:"lease,omitzero"`
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
+	// Answered holds the questions that the message answered and the turn has not yet acted on. A
+	// release that does not know the field drops it, which rightly leaves their calls in doubt.
+	Answered []openCall `json:"answered,omitempty"`
 }
 
 func (t turnRecord) running() bool { return t.Lease.Owner != "" }
@@ -75,6 +78,7 @@ func (h head) visible() bool { return h.version != backend.Absent && h.Phase == 
 // clone returns a head that can be changed. State and Paused are replaced whole, never edited.
 func (h head) clone() head {
 	h.Queue, h.Open = slices.Clone(h.Queue), slices.Clone(h.Open)
+	h.Turn.Answered = slices.Clone(h.Turn.Answered)
 	return h
 }
 

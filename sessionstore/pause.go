@@ -32,31 +32,53 @@ func ReadConfirmation(result *genai.FunctionResponse) (Confirmation, error) {
 	return Confirmation{Confirmed: *answer.Confirmed, Payload: answer.Payload}, nil
 }
 
-// flowAnswered checks a message's function responses, and returns the paused work that they carry on, if any.
-func (h head) flowAnswered(message *Event) (flow string, err error) {
+// answers is what a message's function responses bring to paused work.
+type answers struct {
+	// flow is the work that they carry on. It is empty if there is none.
+	flow string
+	// questions are that work's requests for approval among the calls that they answer.
+	questions []openCall
+}
+
+// readAnswers checks a message's function responses against the open calls.
+func (h head) readAnswers(message *Event) (answers, error) {
+	var found answers
 	open := slices.Clone(h.Open)
 	for _, result := range message.Results() {
 		i := findOpen(open, message, result)
 		if i < 0 {
-			return "", invalid("newMessage has a functionResponse with the id %.80q, which answers no open call", result.ID)
+			return answers{}, invalid("newMessage has a functionResponse with the id %.80q, which answers no open call", result.ID)
 		}
 		call := open[i]
-		if result.Name != call.Name {
-			return "", invalid("the functionResponse with the id %.80q must have the name %q", result.ID, call.Name)
+		if err := call.checkAnswer(result); err != nil {
+			return answers{}, err
 		}
-		if call.Name == ConfirmationCall {
-			if _, err := ReadConfirmation(result); err != nil {
-				return "", err
-			}
+		if !call.staysOpenAfter(result) {
+			open = slices.Delete(open, i, i+1)
 		}
-		if h.Paused[call.Flow] != nil && flow != "" && flow != call.Flow {
-			return "", invalid("newMessage answers calls of different turns; send a message for each")
-		} else if h.Paused[call.Flow] != nil {
-			flow = call.Flow
+		if h.Paused[call.Flow] == nil {
+			continue
 		}
-		open = slices.Delete(open, i, i+1)
+		if found.flow != "" && found.flow != call.Flow {
+			return answers{}, invalid("newMessage answers calls of different turns; send a message for each")
+		}
+		found.flow = call.Flow
+		if call.Guards != nil {
+			found.questions = append(found.questions, call)
+		}
 	}
-	return flow, nil
+	return found, nil
+}
+
+func (c openCall) checkAnswer(result *genai.FunctionResponse) error {
+	if result.Name != c.Name {
+		return invalid("the functionResponse with the id %.80q must have the name %q", result.ID, c.Name)
+	}
+	if c.Name != ConfirmationCall {
+		return nil
+	}
+	_, err := ReadConfirmation(result)
+	return err
 }
 
 // setAside keeps the checkpoint of a turn that paused, for as long as one of its calls is open.
@@ -86,6 +108,9 @@ func (c *change) abandon(turn turnRecord) error {
 func (c *change) closeOldest() error {
 	if len(c.head.Open) <= maxClientCalls {
 		return nil
+	}
+	if err := c.keepWaiting(); err != nil {
+		return err
 	}
 	newest := c.head.Open[len(c.head.Open)-maxClientCalls-1].Seq
 	return c.closeCalls(func(call openCall) bool { return call.Seq <= newest })

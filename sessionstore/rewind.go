@@ -49,8 +49,8 @@ type view struct {
 }
 
 // Rewind takes a session back to just before an invocation: its state, its
-// artifacts and the history that the model sees. user: and app: state stay. It
-// appends one event, which it returns, and the log keeps everything. To undo it,
+// artifacts, the calls that wait for the client and the history that the model sees. user: and
+// app: state stay. It appends one event, which it returns, and the log keeps everything. To undo it,
 // rewind to before that event's invocation. While a turn runs it is ErrBusy.
 func (s *Store) Rewind(ctx context.Context, key Key, beforeInvocation string) (*Event, error) {
 	if err := cmp.Or(key.Validate(), checkID("invocation id", beforeInvocation)); err != nil {
@@ -71,7 +71,13 @@ func (s *Store) Rewind(ctx context.Context, key Key, beforeInvocation string) (*
 			}
 			return err
 		})
-		if err := cmp.Or(err, c.supersedeTurn()); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := c.supersedeTurn(); err != nil {
+			return err
+		}
+		if err := c.rewindWaiting(cut); err != nil {
 			return err
 		}
 		d, err := newDraft(&Event{ID: id, InvocationID: invocation, Author: UserAuthor, RewindBefore: beforeInvocation, Delta: c.head.State.changeTo(state)})

@@ -55,6 +55,9 @@ func (t *transcript) addOwn(event *sessionstore.Event, parts []*genai.Part, reto
 	for _, part := range parts {
 		switch {
 		case asksApproval(part):
+		case part.FunctionResponse != nil && isProgress(part.FunctionResponse):
+			// In the call's slot it would pass for the result.
+			misplaced = append(misplaced, part)
 		case part.FunctionResponse != nil:
 			placed := t.fill(part.FunctionResponse)
 			if !placed {
@@ -144,6 +147,8 @@ func (t *transcript) fill(result *genai.FunctionResponse) bool {
 	}
 	filled := *result
 	filled.Name = t.slots[i].FunctionResponse.Name
+	// Vertex AI refuses these two, which belong to its live protocol.
+	filled.WillContinue, filled.Scheduling = nil, ""
 	if len(filled.Response) == 0 {
 		filled.Response = map[string]any{"result": nil}
 	}
@@ -157,11 +162,13 @@ func (t *transcript) fill(result *genai.FunctionResponse) bool {
 // settle closes the slots of results that are not shown in them. Left as they are, they would say that the calls never ended.
 func (t *transcript) settle(results []*genai.FunctionResponse, status string) {
 	for _, result := range results {
-		if waitsForApproval(result) {
+		switch {
+		case isProgress(result):
+		case waitsForApproval(result):
 			t.fill(result)
-			continue
+		default:
+			t.fill(&genai.FunctionResponse{ID: result.ID, Name: result.Name, Response: map[string]any{"status": status}})
 		}
-		t.fill(&genai.FunctionResponse{ID: result.ID, Name: result.Name, Response: map[string]any{"status": status}})
 	}
 }
 
@@ -179,6 +186,11 @@ func (t *transcript) add(role string, parts []*genai.Part) {
 }
 
 func waitsForApproval(result *genai.FunctionResponse) bool { return result.Response["error"] == NotYet }
+
+// isProgress reports whether a long-running call's result is still to come after this one.
+func isProgress(result *genai.FunctionResponse) bool {
+	return result.WillContinue != nil && *result.WillContinue
+}
 
 // asksApproval reports whether a part is a question or an answer between Hearth and the client.
 func asksApproval(part *genai.Part) bool {
