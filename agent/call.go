@@ -18,7 +18,7 @@ import (
 //
 // The calls of one reply run concurrently, yet State ends as if they had run in
 // order: a call's first touch of State waits for the earlier calls to return. Do
-// the slow work first.
+// the slow work first. A result is stored without waiting long for slower calls.
 type Call struct {
 	Turn
 	// ID is the model's id for the call.
@@ -65,6 +65,9 @@ type callState struct {
 	failure error
 	// unanswered is the ErrorCode with which an agent within the call left an output key unset.
 	unanswered string
+
+	// returned says that the fields above are final, and taken that the result is in an event. The call's group guards both.
+	returned, taken bool
 }
 
 // runCall runs a call between its callbacks, and notes what came of it.

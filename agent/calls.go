@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"google.golang.org/genai"
 
@@ -14,57 +15,148 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// maxParallelCalls bounds the goroutines and connections that one reply can ask for.
-const maxParallelCalls = 32
+const (
+	// maxParallelCalls bounds the goroutines and connections that one reply can ask for.
+	maxParallelCalls = 32
+	// resultDelay is the longest that a result waits for the slower calls of its reply. Calls that
+	// end close together then share one commit, and a crash or a cancel takes no older result with it.
+	resultDelay = 250 * time.Millisecond
+)
 
 // A callGroup is calls that run together.
 type callGroup struct {
 	agent *LLM
 	inv   *Invocation
 	calls []*Call
-	// stored counts the calls at the front whose results are in an event.
-	stored int
+	// news is signalled when a call has returned.
+	news chan struct{}
+
+	// busy guards inv and the fields below while the calls run. It is held over commits, which a fake clock cannot wait out on a mutex.
+	busy chan struct{}
+	// lost is the error of a commit that held some of the results.
+	lost error
 	// lastWord says that a result is the agent's answer.
 	lastWord bool
 	// answer is that result, unless it only ends a loop.
 	answer map[string]any
 }
 
+func (g *callGroup) lock() { g.busy <- struct{}{} }
+
+func (g *callGroup) unlock() { <-g.busy }
+
 // runCalls runs calls and commits their results. Of those that may already have run, only idempotent ones run now.
 func (a *LLM) runCalls(ctx context.Context, inv *Invocation, tools toolbox, calls []*Call) error {
-	g := &callGroup{agent: a, inv: inv, calls: calls}
+	g := &callGroup{agent: a, inv: inv, calls: calls, news: make(chan struct{}, 1), busy: make(chan struct{}, 1)}
+	allDone := make(chan struct{})
+	go func() {
+		defer close(allDone)
+		g.runAll(ctx, tools)
+	}()
+	g.storeEarlyResults(ctx, allDone)
+	if g.lost != nil {
+		return g.lost
+	}
+	return g.finish(ctx)
+}
+
+// runAll returns when every call has.
+func (g *callGroup) runAll(ctx context.Context, tools toolbox) {
 	slots := make(chan struct{}, maxParallelCalls)
 	earlierDone := make(chan struct{})
 	close(earlierDone)
-	for i, call := range calls {
+	for _, call := range g.calls {
 		slots <- struct{}{}
 		ready, done := earlierDone, make(chan struct{})
-		call.State, earlierDone = inv.State.layer(ready), done
-		call.function, call.agent = tools.find(call.Name), a
+		earlierDone = done
+		call.function, call.agent = tools.find(call.Name), g.agent
+		call.State = g.stateAfter(ready)
 		call.catchUp = sync.OnceValue(func() error {
 			<-ready
-			return inv.commit(g.results(i))
+			return g.storeReturned()
 		})
 		go func() {
 			defer close(done)
-			switch {
-			case call.Approval != nil && !call.Approval.Confirmed:
-				call.result = map[string]any{"error": "the user declined this call, and it did not run"}
-			case call.inDoubt && !call.repeatable():
-				call.result = sessionstore.InterruptedResult()
-				call.pending = call.function != nil && call.function.LongRunning
-			default:
-				a.runCall(ctx, call, tools)
-			}
+			g.runOne(ctx, call, tools)
 			<-slots
+			g.noteReturn(call)
 			<-ready
-			if err := inv.State.merge(call.State.take()); err != nil {
-				call.result = errorResult(err)
-			}
 		}()
 	}
 	<-earlierDone
-	return g.finish(ctx)
+}
+
+func (g *callGroup) runOne(ctx context.Context, call *Call, tools toolbox) {
+	switch {
+	case call.Approval != nil && !call.Approval.Confirmed:
+		call.result = map[string]any{"error": "the user declined this call, and it did not run"}
+	case call.inDoubt && !call.repeatable():
+		call.result = sessionstore.InterruptedResult()
+		call.pending = call.function != nil && call.function.LongRunning
+	default:
+		g.agent.runCall(ctx, call, tools)
+	}
+}
+
+// stateAfter returns a call's own State, whose first touch waits for the earlier calls.
+func (g *callGroup) stateAfter(earlierDone <-chan struct{}) *State {
+	return &State{lost: g.inv.State.lost, source: func() view {
+		<-earlierDone
+		// This may wait for other agents, so it comes before the lock.
+		g.inv.beforeState()
+		// While a commit is on its way, its changes are neither pending nor stored.
+		g.lock()
+		defer g.unlock()
+		return g.inv.State.current()
+	}}
+}
+
+// noteReturn makes a call's result and its changes to State ready to be stored together.
+// A call that has any changes has waited for the earlier ones, so changes are merged in order.
+func (g *callGroup) noteReturn(call *Call) {
+	g.lock()
+	defer g.unlock()
+	if err := g.inv.State.merge(call.State.take()); err != nil {
+		call.result = errorResult(err)
+	}
+	call.returned = true
+	select {
+	case g.news <- struct{}{}:
+	default:
+	}
+}
+
+// storeEarlyResults commits the results that have waited too long for the others, until all calls are done.
+func (g *callGroup) storeEarlyResults(ctx context.Context, allDone <-chan struct{}) {
+	if len(g.calls) == 1 {
+		<-allDone
+		return
+	}
+	for {
+		select {
+		case <-allDone:
+			return
+		case <-g.news:
+		}
+		select {
+		case <-allDone:
+			return
+		case <-time.After(resultDelay):
+		case <-ctx.Done():
+		}
+		_ = g.storeReturned() // It is kept in lost, since the calls that still run must be waited for.
+	}
+}
+
+// storeReturned commits the results so far, unless that would be all of them, which are left to finish.
+func (g *callGroup) storeReturned() error {
+	g.lock()
+	defer g.unlock()
+	running := slices.ContainsFunc(g.calls, func(call *Call) bool { return !call.returned })
+	if g.lost == nil && running {
+		g.lost = g.inv.commit(g.takeResults())
+	}
+	return g.lost
 }
 
 // repeatable reports whether a call that may have begun can begin again. One that must first be approved has not.
@@ -72,13 +164,19 @@ func (c *Call) repeatable() bool {
 	return c.function != nil && (c.function.Idempotent || c.function.RequireApproval && c.Approval == nil)
 }
 
-// results returns an event, or nil, with the results of the first n calls that are not stored yet. It notes them in the step.
-func (g *callGroup) results(n int) *sessionstore.Event {
+// takeResults returns an event, or nil, with the results that are not stored yet. It notes them in the step.
+func (g *callGroup) takeResults() *sessionstore.Event {
 	event, step := &sessionstore.Event{}, &g.inv.step
-	for _, call := range g.calls[g.stored:n] {
-		if call.result == nil && !call.pending {
+	for _, call := range g.calls {
+		if !call.returned || call.result == nil && !call.pending {
 			continue
 		}
+		// Results are stored in any order, yet the reply's last call has the last word.
+		g.noteActions(call)
+		if call.taken {
+			continue
+		}
+		call.taken = true
 		step.stopWaiting(call.seq, call.index)
 		if call.pending {
 			step.startWaiting(call, forResult, call.ID)
@@ -88,19 +186,27 @@ func (g *callGroup) results(n int) *sessionstore.Event {
 		}
 		addResult(event, call, call.result)
 		step.Unanswered = cmp.Or(step.Unanswered, call.unanswered)
-		if call.Actions.SkipSummarization && !call.Actions.Escalate {
-			g.answer = call.result
-		}
 		event.Grounding = withSources(event.Grounding, call.grounding)
 		event.Actions.TransferToAgent = cmp.Or(call.Actions.TransferToAgent, event.Actions.TransferToAgent)
 		event.Actions.Escalate = event.Actions.Escalate || call.Actions.Escalate
 		event.Actions.SkipSummarization = event.Actions.SkipSummarization || call.Actions.SkipSummarization
 	}
-	g.stored, g.lastWord = n, g.lastWord || event.Actions.SkipSummarization
-	if step.Transfer = cmp.Or(event.Actions.TransferToAgent, step.Transfer); event.Content == nil {
+	if event.Content == nil {
 		return nil
 	}
 	return event
+}
+
+// noteActions records what a call's result asks the agent to do next.
+func (g *callGroup) noteActions(call *Call) {
+	if call.result == nil {
+		return
+	}
+	g.inv.step.Transfer = cmp.Or(call.Actions.TransferToAgent, g.inv.step.Transfer)
+	g.lastWord = g.lastWord || call.Actions.SkipSummarization
+	if call.Actions.SkipSummarization && !call.Actions.Escalate {
+		g.answer = call.result
+	}
 }
 
 func addResult(event *sessionstore.Event, call *Call, result map[string]any) {
@@ -113,12 +219,13 @@ func addResult(event *sessionstore.Event, call *Call, result map[string]any) {
 }
 
 func (g *callGroup) finish(ctx context.Context) error {
-	inv, event := g.inv, g.results(len(g.calls))
+	inv, event := g.inv, g.takeResults()
 	var blocked []*Call
 	var failure error
 	news := false
 	for _, call := range g.calls {
-		switch news = news || call.result != nil; {
+		news = news || call.result != nil
+		switch {
 		case call.question != nil || call.paused != nil:
 			blocked = append(blocked, call)
 		case call.result == nil && !call.pending:

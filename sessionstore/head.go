@@ -28,6 +28,7 @@ type head struct {
 	// Turn is the latest turn, running or not.
 	Turn turnRecord `json:"turn,omitzero"`
 	// Cancelled is the last invocation that was, so that its holder learns why even after the next has begun.
+	// While that turn still runs, it has been asked to hand in its results and end.
 	Cancelled string `json:"cancelled,omitempty"`
 	// Queue holds a claim for each process that waits to run a turn, longest wait first.
 	Queue []claim    `json:"queue,omitempty"`
@@ -62,6 +63,8 @@ type turnRecord struct {
 	Outcome    Outcome         `json:"outcome,omitempty"`
 	Lease      claim           `json:"lease,omitzero"`
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
+	// Canceller names the cancel that has asked the turn to end, so that only one of several reports it.
+	Canceller string `json:"canceller,omitempty"`
 	// Answered holds the questions that the message answered and the turn has not yet acted on. A
 	// release that does not know the field drops it, which rightly leaves their calls in doubt.
 	Answered []openCall `json:"answered,omitempty"`

@@ -221,6 +221,10 @@ func (t *Turn) verify(h head) error {
 	switch {
 	case !h.visible() || h.Incarnation != t.incarnation:
 		err = notFound(t.latest().key)
+	case h.Turn.Lease.Owner == t.owner && h.Cancelled == t.invocation:
+		// A cancel is waiting for the results that the turn has, so its work stops and its commits go on.
+		t.stop(ErrCancelled)
+		return nil
 	case h.Turn.Lease.Owner == t.owner:
 		return nil
 	case h.Cancelled == t.invocation:
@@ -246,12 +250,16 @@ func (t *Turn) finish(cause error) {
 
 func (c *change) endTurn(outcome Outcome) error {
 	turn := &c.head.Turn
+	if c.head.Cancelled == turn.Invocation {
+		outcome = Cancelled
+	}
 	turn.Outcome, turn.Lease = outcome, claim{}
 	if turn.resumable() {
 		return nil
 	}
 	ended := *turn
-	if turn.Checkpoint = nil; outcome == Paused {
+	turn.Checkpoint = nil
+	if outcome == Paused {
 		c.head.setAside(ended)
 		return c.closeCalls(abandoned)
 	}
