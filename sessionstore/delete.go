@@ -13,7 +13,11 @@ func (s *Store) Delete(ctx context.Context, key Key) error {
 	if err := key.Validate(); err != nil {
 		return err
 	}
-	return s.remove(ctx, key, "", func(h head) bool { return h.Phase != creating })
+	if err := s.remove(ctx, key, "", func(h head) bool { return h.Phase != creating }); err != nil {
+		return err
+	}
+	s.db.TryScrub(ctx)
+	return nil
 }
 
 const purgeBatch = 300

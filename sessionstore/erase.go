@@ -63,18 +63,31 @@ var errErased = errors.New("already erased")
 const eraseWorkers = 8
 
 func (s *Store) finishErase(ctx context.Context, user User, erasure string, memory Memory) error {
-	e := eraser{s, user, erasure}
-	err := e.removeSessions(ctx)
-	if err == nil && memory != nil {
-		err = e.removeMemories(ctx, memory)
+	err := eraser{s, user, erasure}.run(ctx, memory)
+	if err != nil && !errors.Is(err, errErased) {
+		return err
 	}
-	if err == nil {
-		err = e.removeRest(ctx)
+	// The erasure's own record had the user's id in its key.
+	return s.db.Scrub(ctx)
+}
+
+func (e eraser) run(ctx context.Context, memory Memory) error {
+	if err := e.removeSessions(ctx); err != nil {
+		return err
 	}
-	if errors.Is(err, errErased) {
-		return nil
+	if memory != nil {
+		if err := e.removeMemories(e.db.PromiseRewrite(ctx), memory); err != nil {
+			return err
+		}
 	}
-	return err
+	// The erasure's record outlasts the rewrite, so that a sweep repeats one that failed.
+	if err := e.removeRest(ctx, backend.Check); err != nil {
+		return err
+	}
+	if err := e.db.Rewrite(ctx); err != nil {
+		return err
+	}
+	return e.removeRest(ctx, backend.Delete)
 }
 
 // guard returns the condition that the erasure is still going on.
@@ -159,15 +172,15 @@ func claimedSession(r backend.Record) (key Key, incarnation string, err error) {
 	return Key{App: r.Key.App, User: r.Key.User, ID: save.Session}, incarnation, nil
 }
 
-// removeRest empties the partition. The erasure's own record goes with the last of it.
-func (e eraser) removeRest(ctx context.Context) error {
+// removeRest empties the partition. Its last commit does lastOp to the erasure's own record.
+func (e eraser) removeRest(ctx context.Context, lastOp backend.Op) error {
 	everything := backend.Scan{Partition: e.user.partition(), From: "A", To: "zz", Limit: purgeBatch, KeysOnly: true}
 	query := backend.Query{Keys: []backend.Key{e.user.stateRecord()}, Scans: []backend.Scan{everything}}
 	for last := false; !last; {
 		err := e.db.Update(ctx, query, func(result backend.Result) ([]backend.Write, error) {
 			guard, err := e.guard(result.Records[0])
 			if last = len(result.Scans[0]) < purgeBatch; last {
-				guard.Op = backend.Delete
+				guard.Op = lastOp
 			}
 			writes := []backend.Write{guard}
 			for _, r := range result.Scans[0] {

@@ -72,6 +72,7 @@ func (s *Store) Sweep(ctx context.Context, sweep Sweep) (SweepReport, error) {
 	if ctx.Err() != nil {
 		return w.report, nil
 	}
+	s.db.TryScrub(ctx)
 	w.report.Complete = err == nil
 	return w.report, err
 }
