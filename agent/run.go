@@ -21,6 +21,7 @@ type run struct {
 	request Request
 	turn    *sessionstore.Turn
 	recall  *recall
+	summary *summaryJob
 
 	// outbox carries events to the caller's loop, and closed says that nobody reads it any more.
 	outbox chan delivery

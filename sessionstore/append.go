@@ -57,7 +57,7 @@ func (s *Store) Append(ctx context.Context, key Key, event *Event) (*Event, erro
 		return c.put(r.receipt, receipt{Seq: c.head.Seq})
 	})
 	if errors.Is(err, errDuplicate) {
-		return s.eventAt(ctx, u.snap, stored)
+		return s.mirroredEventAt(ctx, u.snap, stored)
 	} else if err != nil {
 		return nil, err
 	}

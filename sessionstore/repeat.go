@@ -70,9 +70,14 @@ func (a *admission) replay(ctx context.Context, snap *snapshot, invocation strin
 	}
 	a.replayed = snap.head.Seq
 	completed := snap.head.Turn.Invocation == invocation && (snap.head.Turn.Outcome == Completed || snap.head.Turn.Outcome == Paused)
+	mirrors := &mirrorReader{store: a.store, snap: snap}
 	for i, event := range events {
 		if event.Author == SystemAuthor && (resumable || completed || i < len(events)-1) {
 			continue
+		}
+		event, err := mirrors.withAllValues(ctx, event)
+		if err != nil {
+			return err
 		}
 		if err := a.Replay(event); err != nil {
 			return err
