@@ -192,6 +192,12 @@ func (a *admission) start(ctx context.Context, u *update) (*Turn, error) {
 
 // supersedeTurn ends the latest turn for good, because something else now follows it.
 func (c *change) supersedeTurn() error {
+	// A turn that was asked to end by a cancel, and died first, is still a cancelled one.
+	if c.head.Turn.running() && c.head.Cancelled == c.head.Turn.Invocation {
+		if err := c.endTurn(Cancelled); err != nil {
+			return err
+		}
+	}
 	turn := c.head.Turn
 	var err error
 	switch {
