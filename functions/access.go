@@ -75,7 +75,7 @@ func (h *Handler) admit(x *exchange, rule access) error {
 	}
 	if err != nil {
 		x.caller = Caller{}
-		x.w.Header().Set("WWW-Authenticate", "Bearer")
+		x.out.SetHeader("WWW-Authenticate", "Bearer")
 		return &apiError{status: http.StatusUnauthorized, code: "unauthenticated", text: sentence(err.Error())}
 	}
 	if err := h.limiter.admit(x.caller); err != nil {
@@ -108,37 +108,4 @@ func (x *exchange) checkWrite(delta sessionstore.Delta) error {
 		return forbidden(fmt.Sprintf("End users may not change %.80q, which belongs to the app.", ops[0].Key))
 	}
 	return nil
-}
-
-var endUserScopes = []sessionstore.Scope{sessionstore.SessionScope, sessionstore.UserScope}
-
-// visibleEvent returns as much of an event as the caller may see.
-func (x *exchange) visibleEvent(event *sessionstore.Event) *sessionstore.Event {
-	if x.caller.Trusted {
-		return event
-	}
-	visible := *event
-	visible.Delta = event.Delta.In(endUserScopes...)
-	return &visible
-}
-
-func (x *exchange) visibleEvents(source events) events {
-	return func(yield func(*sessionstore.Event, error) bool) {
-		for event, err := range source {
-			if err == nil {
-				event = x.visibleEvent(event)
-			}
-			if !yield(event, err) {
-				return
-			}
-		}
-	}
-}
-
-// visibleState returns as much of a state as the caller may see.
-func (x *exchange) visibleState(state sessionstore.State) sessionstore.State {
-	if x.caller.Trusted {
-		return state
-	}
-	return state.In(endUserScopes...)
 }

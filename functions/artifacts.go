@@ -10,25 +10,19 @@ import (
 
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/functions/internal/gate"
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// artifactVersion is ADK's ArtifactVersion.
-type artifactVersion struct {
-	Version      int                        `json:"version"`
-	CanonicalURI string                     `json:"canonicalUri"`
-	Metadata     map[string]json.RawMessage `json:"customMetadata"`
-	CreateTime   float64                    `json:"createTime"`
-	MIMEType     string                     `json:"mimeType,omitempty"`
-}
-
-func versionOf(key sessionstore.Key, a sessionstore.Artifact) artifactVersion {
+func versionOf(key sessionstore.Key, a sessionstore.Artifact) gate.Value {
 	if a.Metadata == nil {
 		a.Metadata = map[string]json.RawMessage{}
 	}
 	uri := fmt.Sprintf("artifact://apps/%s/users/%s/sessions/%s/artifacts/%s/versions/%d",
 		url.PathEscape(key.App), url.PathEscape(key.User), url.PathEscape(key.ID), url.PathEscape(a.Name), a.Version)
-	return artifactVersion{a.Version, uri, a.Metadata, float64(a.Time.UnixMicro()) / 1e6, a.MIMEType}
+	return gate.Plain(gate.ArtifactVersion{
+		Version: a.Version, CanonicalURI: uri, Metadata: a.Metadata, CreateTime: float64(a.Time.UnixMicro()) / 1e6, MIMEType: a.MIMEType,
+	})
 }
 
 func (h *Handler) listArtifacts(x *exchange) error {
@@ -36,7 +30,7 @@ func (h *Handler) listArtifacts(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	return x.reply(names)
+	return x.reply(gate.Plain(names))
 }
 
 func (h *Handler) saveArtifact(x *exchange) error {
@@ -85,7 +79,7 @@ func (h *Handler) getArtifact(x *exchange) error {
 	} else if metadata {
 		return x.reply(versionOf(x.session(), *artifact))
 	}
-	return x.reply(artifact.Part)
+	return x.reply(gate.Plain(artifact.Part))
 }
 
 func (h *Handler) listVersions(x *exchange, name string, metadata bool) error {
@@ -93,19 +87,17 @@ func (h *Handler) listVersions(x *exchange, name string, metadata bool) error {
 	if err != nil {
 		return err
 	}
-	numbers, versions := []int{}, []artifactVersion{}
-	for _, artifact := range artifacts {
-		numbers, versions = append(numbers, artifact.Version), append(versions, versionOf(x.session(), artifact))
-	}
-	if metadata {
-		return x.reply(versions)
-	}
-	return x.reply(numbers)
+	return x.reply(gate.List(gate.Items(artifacts), func(artifact sessionstore.Artifact) gate.Value {
+		if metadata {
+			return versionOf(x.session(), artifact)
+		}
+		return gate.Plain(artifact.Version)
+	}))
 }
 
 func (h *Handler) deleteArtifact(x *exchange) error {
 	if err := h.store.DeleteArtifact(x.ctx, x.session(), x.pathValue("name")); err != nil {
 		return err
 	}
-	return x.reply(nil)
+	return x.reply(gate.Null())
 }

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/functions/internal/gate"
 	"github.com/hearth/hearth/internal/budget"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
@@ -17,22 +18,19 @@ import (
 
 // An apiError is a failure as a client is told of it.
 type apiError struct {
-	status     int
-	code       string
-	text       string
-	retryAfter time.Duration
+	status int
+	code   string
+	text   string
+	// endUserText, if it is set, stands in for a text that could quote an app: or temp: value.
+	endUserText string
+	retryAfter  time.Duration
 }
 
 func (e *apiError) Error() string { return e.text }
 
-// errorBody has the text twice, because ADK Python's clients read detail and its JavaScript client reads error.
-type errorBody struct {
-	Detail string `json:"detail"`
-	Error  string `json:"error"`
-	Code   string `json:"code"`
+func (e *apiError) told() gate.Failure {
+	return gate.Failure{Status: e.status, Code: e.code, Text: e.text, EndUserText: e.endUserText, RetryAfter: e.retryAfter}
 }
-
-func (e *apiError) body() errorBody { return errorBody{e.text, e.text, e.code} }
 
 func badInput(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", sessionstore.ErrInvalid, fmt.Sprintf(format, args...))
@@ -58,13 +56,18 @@ var kinds = []struct {
 	{sessionstore.ErrNoArtifact, true, apiError{status: http.StatusNotFound, code: "artifact_not_found"}},
 	{sessionstore.ErrNoInvocation, true, apiError{status: http.StatusNotFound, code: "invocation_not_found"}},
 	{context.Canceled, true, *errClientLeft},
+	{gate.ErrClientLeft, false, *errClientLeft},
+	{gate.ErrTooSlow, false, apiError{
+		status: http.StatusRequestTimeout, code: "reader_too_slow",
+		text: "The stream was read too slowly. The turn is stored: GET the session's /stream?after=SEQ for the rest.",
+	}},
 	{memorybank.ErrNotFound, true, apiError{status: http.StatusNotFound, code: "memory_not_found"}},
 	{sessionstore.ErrErasing, false, apiError{status: http.StatusConflict, code: "user_being_erased", retryAfter: 5 * time.Second}},
 	{sessionstore.ErrNotFound, false, apiError{status: http.StatusNotFound, code: "session_not_found"}},
 	{sessionstore.ErrLeaseLost, false, apiError{status: http.StatusConflict, code: "lease_lost", retryAfter: time.Second}},
 	{sessionstore.ErrCancelled, false, apiError{status: http.StatusConflict, code: "cancelled"}},
 	{agent.ErrMissingKey, false, apiError{status: http.StatusInternalServerError, code: "missing_state_key"}},
-	{sessionstore.ErrFormat, false, apiError{status: http.StatusInternalServerError, code: "unreadable_data"}},
+	{sessionstore.ErrFormat, false, apiError{status: http.StatusInternalServerError, code: "unreadable_data", endUserText: "Unreadable stored data."}},
 	{budget.ErrFull, false, apiError{status: http.StatusServiceUnavailable, code: "overloaded", retryAfter: 5 * time.Second}},
 	{agent.ErrSuspended, false, apiError{
 		status: http.StatusServiceUnavailable, code: "shutting_down", retryAfter: time.Second,
@@ -87,6 +90,9 @@ func explain(err error) *apiError {
 	_, begun := errors.AsType[*agent.TurnError](err)
 	for _, kind := range kinds {
 		if errors.Is(err, kind.err) && (!begun || !kind.refusal) {
+			if kind.text == "" && begun {
+				kind.endUserText = sentence(kind.err.Error()) // An agent's code may have added to the text.
+			}
 			if kind.text == "" {
 				kind.text = text
 			}
@@ -97,7 +103,7 @@ func explain(err error) *apiError {
 		}
 	}
 	if begun {
-		return &apiError{status: http.StatusInternalServerError, code: "agent_failed", text: text}
+		return &apiError{status: http.StatusInternalServerError, code: "agent_failed", text: text, endUserText: gate.AgentFailed}
 	}
 	return &apiError{status: http.StatusInternalServerError, code: "internal", text: "Internal error. The server's log has the cause."}
 }
@@ -108,13 +114,13 @@ const usualModelWait = 5 * time.Second
 // explainModel passes on the wait that the provider asked for, whatever its status.
 func explainModel(failure *agent.ModelError, text string) *apiError {
 	if failure.Status != http.StatusTooManyRequests {
-		return &apiError{status: http.StatusBadGateway, code: "model_failed", text: text, retryAfter: failure.RetryAfter}
+		return &apiError{status: http.StatusBadGateway, code: "model_failed", text: text, endUserText: gate.ModelFailed, retryAfter: failure.RetryAfter}
 	}
 	wait := failure.RetryAfter
 	if wait <= 0 {
 		wait = usualModelWait
 	}
-	return &apiError{status: http.StatusTooManyRequests, code: "model_rate_limited", text: text, retryAfter: wait}
+	return &apiError{status: http.StatusTooManyRequests, code: "model_rate_limited", text: text, endUserText: gate.ModelFailed, retryAfter: wait}
 }
 
 // sentence gives Go's "session not found" the capital that ADK's clients see.

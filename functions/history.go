@@ -1,10 +1,9 @@
 package functions
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
+	"context"
 
+	"github.com/hearth/hearth/functions/internal/gate"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -38,50 +37,30 @@ func (h *Handler) fork(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	session.State = x.visibleState(session.State)
-	return x.reply(session)
+	return x.reply(gate.Session(session, nil))
 }
 
 func (h *Handler) exportSession(x *exchange) error {
-	out := &document{x: x}
-	if err := h.writeExport(out, x.session()); err != nil {
-		return err
-	}
-	return out.close()
-}
-
-// errGone marks a session that was missing before any of it was written.
-var errGone = fmt.Errorf("%w", sessionstore.ErrNotFound)
-
-// writeExport writes a session in ADK's shape, with what else it takes to import it whole.
-func (h *Handler) writeExport(out *document, key sessionstore.Key) error {
-	session, events, err := h.store.Read(out.x.ctx, key)
-	if errors.Is(err, sessionstore.ErrNotFound) {
-		return fmt.Errorf("%w: %s", errGone, key.ID)
-	} else if err != nil {
-		return err
-	}
-	initial, err := h.store.InitialState(out.x.ctx, key)
+	export, err := h.readExport(x.ctx, x.session())
 	if err != nil {
 		return err
 	}
-	session.State = session.State.In(sessionstore.SessionScope)
-	if err := out.item().session(session, events); err != nil {
-		return err
-	}
-	if err := h.writeArtifacts(out.text(`,"initialState":`).value(initial).text(","), key); err != nil {
-		return err
-	}
-	return out.text("}").err
+	return x.reply(export)
 }
 
-func (h *Handler) writeArtifacts(out *document, key sessionstore.Key) error {
-	out.text(`"artifacts":[`)
-	for artifact, err := range h.store.AllArtifacts(out.x.ctx, key) {
-		if err := cmp.Or(err, out.err); err != nil {
-			return err
-		}
-		out.item().value(artifact)
+// readExport returns a session in ADK's shape, with what else it takes to import it whole. Its events and artifacts are read as they are sent.
+func (h *Handler) readExport(ctx context.Context, key sessionstore.Key) (gate.Value, error) {
+	session, events, err := h.store.Read(ctx, key)
+	if err != nil {
+		return gate.Value{}, err
 	}
-	return out.text("]").err
+	initial, err := h.store.InitialState(ctx, key)
+	if err != nil {
+		return gate.Value{}, err
+	}
+	session.State = session.State.In(sessionstore.SessionScope)
+	return gate.Session(session, events,
+		gate.Field("initialState", gate.State(initial)),
+		gate.Field("artifacts", gate.List(h.store.AllArtifacts(ctx, key), gate.Plain)),
+	), nil
 }

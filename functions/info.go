@@ -11,49 +11,57 @@ import (
 
 	"github.com/goccy/go-yaml"
 
+	"github.com/hearth/hearth/functions/internal/gate"
+	"github.com/hearth/hearth/internal/jsonx"
 	"github.com/hearth/hearth/internal/version"
 )
 
-func (h *Handler) health(x *exchange) error { return x.reply(map[string]string{"status": "ok"}) }
-
-func (h *Handler) version(x *exchange) error {
-	return x.reply(map[string]string{
-		"version": version.Number, "language": "go", "language_version": strings.TrimPrefix(runtime.Version(), "go"),
-	})
+func (h *Handler) health(x *exchange) error {
+	return x.reply(gate.Object(gate.Field("status", gate.Plain("ok"))))
 }
 
-type appInfo struct {
-	Name          string `json:"name"`
-	RootAgentName string `json:"rootAgentName"`
-	Description   string `json:"description"`
-	// Language is always "yaml": ADK's only other value is "python".
-	Language      string `json:"language"`
-	IsComputerUse bool   `json:"isComputerUse"`
+func (h *Handler) version(x *exchange) error {
+	return x.reply(gate.Object(
+		gate.Field("language", gate.Plain("go")),
+		gate.Field("language_version", gate.Plain(strings.TrimPrefix(runtime.Version(), "go"))),
+		gate.Field("version", gate.Plain(version.Number)),
+	))
 }
 
 func (h *Handler) listApps(x *exchange) error {
 	runners := *h.runners.Load()
 	names := append([]string{}, slices.Sorted(maps.Keys(runners))...)
 	if !strings.EqualFold(x.r.URL.Query().Get("detailed"), "true") {
-		return x.reply(names)
+		return x.reply(gate.Plain(names))
 	}
-	apps := make([]appInfo, len(names))
-	for i, name := range names {
+	details := func(name string) gate.Value {
 		root := runners[name].Agent.Describe()
-		apps[i] = appInfo{Name: name, RootAgentName: root.Name, Description: root.Description, Language: "yaml"}
+		return gate.Object(
+			gate.Field("name", gate.Plain(name)),
+			gate.Field("rootAgentName", gate.Plain(root.Name)),
+			gate.Field("description", gate.Plain(root.Description)),
+			gate.Field("language", gate.Plain("yaml")), // ADK's only other value is "python".
+			gate.Field("isComputerUse", gate.Plain(false)),
+		)
 	}
-	return x.reply(map[string][]appInfo{"apps": apps})
+	return x.reply(gate.Object(gate.Field("apps", gate.List(gate.Items(names), details))))
 }
 
 //go:embed openapi.yaml
 var openAPISource []byte
 
-var openAPI = sync.OnceValues(func() ([]byte, error) { return yaml.YAMLToJSON(openAPISource) })
+var openAPI = sync.OnceValues(func() ([]byte, error) {
+	document, err := yaml.YAMLToJSON(openAPISource)
+	if err != nil {
+		return nil, err
+	}
+	return jsonx.Marshal(json.RawMessage(document)) // This makes it compact.
+})
 
 func (h *Handler) describe(x *exchange) error {
 	document, err := openAPI()
 	if err != nil {
 		return err
 	}
-	return x.reply(json.RawMessage(document))
+	return x.reply(gate.Static(document))
 }

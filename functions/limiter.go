@@ -32,5 +32,6 @@ func (l limiter) admit(caller Caller) error {
 	if bucket, ok := l.users.Get(caller.User); !ok || bucket.Allow() {
 		return nil
 	}
-	return &apiError{http.StatusTooManyRequests, "rate_limited", fmt.Sprintf("Each user may send %d requests a minute.", l.perMinute), interval}
+	return &apiError{status: http.StatusTooManyRequests, code: "rate_limited", retryAfter: interval,
+		text: fmt.Sprintf("Each user may send %d requests a minute.", l.perMinute)}
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/hearth/hearth/functions/internal/gate"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -48,7 +49,7 @@ func (h *Handler) endSession(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	return x.send(code, map[string]memorybank.Status{"memory": status})
+	return x.out.Send(code, gate.Object(gate.Field("memory", gate.Plain(string(status)))))
 }
 
 // addToMemory is ADK's spelling of endSession.
@@ -67,12 +68,7 @@ func (h *Handler) addToMemory(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	return x.send(code, nil)
-}
-
-type memoriesBody struct {
-	Memories      []memorybank.Memory `json:"memories"`
-	NextPageToken string              `json:"nextPageToken,omitempty"`
+	return x.out.Send(code, gate.Null())
 }
 
 func (h *Handler) getMemories(x *exchange) error {
@@ -82,24 +78,28 @@ func (h *Handler) getMemories(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	var body memoriesBody
+	var memories []memorybank.Memory
+	var next string
 	if query := x.r.URL.Query(); query.Get("query") != "" {
-		body.Memories, err = h.memory.Search(x.ctx, x.user(), query.Get("query"), limit)
+		memories, err = h.memory.Search(x.ctx, x.user(), query.Get("query"), limit)
 	} else {
 		page := sessionstore.Page{Size: cmp.Or(size, limit), Token: query.Get("pageToken")}
-		body.Memories, body.NextPageToken, err = h.memory.List(x.ctx, x.user(), page)
+		memories, next, err = h.memory.List(x.ctx, x.user(), page)
 	}
 	if err != nil {
 		return err
 	}
-	x.announceNextPage(body.NextPageToken)
-	body.Memories = append([]memorybank.Memory{}, body.Memories...)
-	return x.reply(body)
+	x.announceNextPage(next)
+	body := []gate.Member{gate.Field("memories", gate.List(gate.Items(memories), gate.Plain))}
+	if next != "" {
+		body = append(body, gate.Field("nextPageToken", gate.Plain(next)))
+	}
+	return x.reply(gate.Object(body...))
 }
 
 func (h *Handler) forgetMemory(x *exchange) error {
 	if err := h.memory.Forget(x.ctx, x.user(), x.pathValue("memory")); err != nil {
 		return err
 	}
-	return x.reply(nil)
+	return x.reply(gate.Null())
 }

@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/functions/internal/gate"
 	"github.com/hearth/hearth/internal/observe"
 )
 
@@ -79,7 +80,7 @@ func (h *Handler) newMux() *http.ServeMux {
 	for path, allowed := range methods {
 		allow := strings.Join(slices.Sorted(slices.Values(allowed)), ", ")
 		mux.Handle(path, h.serve(route{path: path, access: open, serve: func(x *exchange) error {
-			x.w.Header().Set("Allow", allow)
+			x.out.SetHeader("Allow", allow)
 			return &apiError{status: http.StatusMethodNotAllowed, code: "method_not_allowed", text: "This route takes " + allow}
 		}}))
 	}
@@ -97,31 +98,40 @@ func (h *Handler) serve(r route) http.Handler {
 		ctx, release := h.drain.bind(propagation.TraceContext{}.Extract(request.Context(), propagation.HeaderCarrier(request.Header)))
 		defer release()
 		ctx, work := observe.Request.Start(ctx, name)
-		x := &exchange{ctx: ctx, w: w, r: request}
+		x := &exchange{ctx: ctx, w: w, r: request, out: gate.New(w, request)}
 		settle := h.openShare(x)
 		defer settle()
 		leave, err := h.enter(ctx)
 		if err == nil {
 			defer leave()
-			if err = h.admit(x, r.access); err == nil {
-				err = r.serve(x)
-			}
+			err = h.serveAdmitted(x, r)
 		}
 		level, outcome := slog.LevelDebug, observe.OK
 		attrs := []slog.Attr{slog.String("route", name)}
 		if err != nil {
 			failure := explain(err)
-			x.fail(failure)
+			x.out.Fail(failure.told())
 			if outcome = failure.code; failure.status >= http.StatusInternalServerError {
 				level, attrs = slog.LevelError, append(attrs, slog.String("error", err.Error()))
 			}
 		}
 		h.log.LogAttrs(ctx, level, "request", append(attrs,
-			slog.String("outcome", outcome), slog.Int("status", x.status), slog.Duration("took", time.Since(start)))...)
-		if work.End(outcome); x.broken {
+			slog.String("outcome", outcome), slog.Int("status", x.out.Status()), slog.Duration("took", time.Since(start)))...)
+		work.End(outcome)
+		if x.out.Broken() {
 			panic(http.ErrAbortHandler)
 		}
 	})
+}
+
+func (h *Handler) serveAdmitted(x *exchange, r route) error {
+	if err := h.admit(x, r.access); err != nil {
+		return err
+	}
+	if x.caller.Trusted {
+		x.out.Trust()
+	}
+	return r.serve(x)
 }
 
 // enter admits a request to the instance. The last one to leave flushes, since the instance may then be frozen.

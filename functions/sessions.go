@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/hearth/hearth/functions/internal/gate"
 	"github.com/hearth/hearth/internal/jsonx"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -22,7 +23,7 @@ func (h *Handler) listSessions(x *exchange) error {
 		return err
 	}
 	x.announceNextPage(next)
-	return x.reply(append([]*sessionstore.Session{}, sessions...))
+	return x.reply(gate.List(gate.Items(sessions), func(session *sessionstore.Session) gate.Value { return gate.Session(session, nil) }))
 }
 
 type createBody struct {
@@ -86,8 +87,7 @@ func (h *Handler) create(x *exchange, body createBody) error {
 	if err != nil {
 		return err
 	}
-	session.State = x.visibleState(session.State)
-	return x.reply(session)
+	return x.reply(gate.Session(session, nil))
 }
 
 func (x *exchange) filters() ([]sessionstore.Filter, error) {
@@ -117,11 +117,7 @@ func (h *Handler) getSession(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	out := &document{x: x}
-	if err := out.session(session, events); err != nil {
-		return err
-	}
-	return out.text("}").close()
+	return x.reply(gate.Session(session, events))
 }
 
 // stateChange is the part of a body that changes state.
@@ -178,5 +174,5 @@ func (h *Handler) deleteSession(x *exchange) error {
 	if err := h.store.Delete(x.ctx, x.session()); err != nil {
 		return err
 	}
-	return x.reply(nil)
+	return x.reply(gate.Null())
 }

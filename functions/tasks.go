@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/functions/internal/gate"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -53,7 +54,7 @@ func (h *Handler) saveMemory(x *exchange) error {
 	if err := h.SaveMemory(x.ctx, delivery); err != nil {
 		return err
 	}
-	return x.reply(nil)
+	return x.reply(gate.Null())
 }
 
 func (h *Handler) sweep(x *exchange) error {
@@ -63,5 +64,5 @@ func (h *Handler) sweep(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	return x.reply(report)
+	return x.reply(gate.Plain(report))
 }

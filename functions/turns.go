@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"iter"
-	"net/http"
 	"sync"
 
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/functions/internal/gate"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -25,14 +24,14 @@ type runBody struct {
 	stateChange
 }
 
-type events = iter.Seq2[*sessionstore.Event, error]
+func (b runBody) session() sessionstore.Key {
+	return sessionstore.Key{App: b.AppName, User: b.UserID, ID: b.SessionID}
+}
 
-// turn reads a run request and returns its turn, which a client's leaving does not stop.
-func (h *Handler) turn(x *exchange, canStream bool, completed func()) (events, error) {
-	var body runBody
-	if err := x.decode(&body); err != nil {
-		return nil, err
-	}
+type events = gate.Events
+
+// turn checks a run request and returns its turn, which a client's leaving does not stop.
+func (h *Handler) turn(x *exchange, body runBody, canStream bool, completed func()) (events, error) {
 	for _, field := range [][2]string{{"appName", body.AppName}, {"userId", body.UserID}, {"sessionId", body.SessionID}} {
 		if field[1] == "" {
 			return nil, badInput("%s is required", field[0])
@@ -46,7 +45,7 @@ func (h *Handler) turn(x *exchange, canStream bool, completed func()) (events, e
 		return nil, err
 	}
 	request := agent.Request{
-		Session: sessionstore.Key{App: body.AppName, User: body.UserID, ID: body.SessionID},
+		Session: body.session(),
 		Message: body.NewMessage, Delta: body.delta(), IdempotencyKey: x.r.Header.Get(idempotencyHeader),
 		OnBusy: body.OnBusy, CreateSession: body.CreateSession, InitialState: h.config.InitialState,
 		Stream: body.Streaming && canStream, Suspend: h.drain.suspended, EndUser: !x.caller.Trusted, Completed: completed,
@@ -55,7 +54,7 @@ func (h *Handler) turn(x *exchange, canStream bool, completed func()) (events, e
 		ctx, release := h.drain.bind(context.WithoutCancel(x.ctx))
 		defer release()
 		var last *sessionstore.Event
-		for event, err := range x.visibleEvents(runner.Run(ctx, request)) {
+		for event, err := range runner.Run(ctx, request) {
 			if err != nil && toldByEvent(last, err) || !yield(event, err) {
 				return
 			}
@@ -71,11 +70,15 @@ func toldByEvent(last *sessionstore.Event, err error) bool {
 }
 
 func (h *Handler) run(x *exchange) error {
-	all := []*sessionstore.Event{}
-	reply := sync.OnceValue(func() error { return x.reply(all) })
-	turn, err := h.turn(x, false, func() {
+	var body runBody
+	if err := x.decode(&body); err != nil {
+		return err
+	}
+	all := &runReply{x: x, store: h.store, session: body.session()}
+	reply := sync.OnceValue(func() error { return x.reply(gate.Array(all.values)) })
+	turn, err := h.turn(x, body, false, func() {
 		if reply() == nil {
-			_ = http.NewResponseController(x.w).Flush() // The reply does not wait for a summary.
+			x.out.Flush() // The reply does not wait for a summary.
 		}
 	})
 	if err != nil {
@@ -85,17 +88,21 @@ func (h *Handler) run(x *exchange) error {
 		if err != nil {
 			return err
 		}
-		all = append(all, event)
+		all.add(event)
 	}
 	return reply()
 }
 
 func (h *Handler) runStream(x *exchange) error {
-	turn, err := h.turn(x, true, nil)
+	var body runBody
+	if err := x.decode(&body); err != nil {
+		return err
+	}
+	turn, err := h.turn(x, body, true, nil)
 	if err != nil {
 		return err
 	}
-	return h.stream(x, turn, neverWait)
+	return x.out.Stream(x.ctx, turn, gate.NeverWait, h.config.KeepAlive)
 }
 
 func (h *Handler) follow(x *exchange) error {
@@ -103,7 +110,7 @@ func (h *Handler) follow(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	return h.stream(x, x.visibleEvents(h.store.Follow(x.ctx, x.session(), int64(after))), waitForClient)
+	return x.out.Stream(x.ctx, h.store.Follow(x.ctx, x.session(), int64(after)), gate.WaitForClient, h.config.KeepAlive)
 }
 
 func (h *Handler) cancel(x *exchange) error {
@@ -111,5 +118,5 @@ func (h *Handler) cancel(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	return x.reply(map[string]bool{"cancelled": cancelled})
+	return x.reply(gate.Object(gate.Field("cancelled", gate.Plain(cancelled))))
 }

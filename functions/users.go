@@ -1,10 +1,14 @@
 package functions
 
 import (
+	"context"
 	"errors"
+	"iter"
 	"net/http"
 	"time"
 
+	"github.com/hearth/hearth/functions/internal/gate"
+	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -14,32 +18,57 @@ func (h *Handler) exportUser(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	out := &document{x: x}
-	out.text(`{"appName":`).value(user.App).text(`,"userId":`).value(user.ID).text(`,"state":`).value(state).text(`,"sessions":[`)
-	for key, err := range h.store.Keys(x.ctx, user) {
-		if err != nil {
-			return err
-		}
-		if err := h.writeExport(out, key); errors.Is(err, errGone) {
-			continue
-		} else if err != nil {
-			return err
+	return x.reply(gate.Object(
+		gate.Field("appName", gate.Plain(user.App)),
+		gate.Field("userId", gate.Plain(user.ID)),
+		gate.Field("state", gate.State(state)),
+		gate.Field("sessions", gate.Array(h.sessionExports(x.ctx, user))),
+		gate.Field("artifacts", gate.List(h.store.AllArtifacts(x.ctx, sessionstore.Key{App: user.App, User: user.ID}), gate.Plain)),
+		gate.Field("memories", gate.List(h.allMemories(x.ctx, user), gate.Plain)),
+	))
+}
+
+func (h *Handler) sessionExports(ctx context.Context, user sessionstore.User) iter.Seq2[gate.Value, error] {
+	return func(yield func(gate.Value, error) bool) {
+		for key, err := range h.store.Keys(ctx, user) {
+			if err != nil {
+				yield(gate.Value{}, err)
+				return
+			}
+			export, err := h.readExport(ctx, key)
+			if errors.Is(err, sessionstore.ErrNotFound) {
+				continue // It is being created or deleted.
+			}
+			if !yield(export, err) || err != nil {
+				return
+			}
 		}
 	}
-	if err := h.writeArtifacts(out.text("],"), sessionstore.Key{App: user.App, User: user.ID}); err != nil {
-		return err
-	}
-	out.text(`,"memories":[`)
-	for page, more := (sessionstore.Page{}), h.memory != nil; more; more = page.Token != "" {
-		memories, next, err := h.memory.List(x.ctx, user, page)
-		if page.Token = next; err != nil {
-			return err
+}
+
+func (h *Handler) allMemories(ctx context.Context, user sessionstore.User) iter.Seq2[memorybank.Memory, error] {
+	return func(yield func(memorybank.Memory, error) bool) {
+		if h.memory == nil {
+			return
 		}
-		for _, memory := range memories {
-			out.item().value(memory)
+		var page sessionstore.Page
+		for {
+			memories, next, err := h.memory.List(ctx, user, page)
+			if err != nil {
+				yield(memorybank.Memory{}, err)
+				return
+			}
+			for _, memory := range memories {
+				if !yield(memory, nil) {
+					return
+				}
+			}
+			if next == "" {
+				return
+			}
+			page.Token = next
 		}
 	}
-	return out.text("]}").close()
 }
 
 // eraseTimeout is how long a client waits for an erase before the sweep takes it over.
@@ -55,9 +84,9 @@ func (h *Handler) eraseUser(x *exchange) (err error) {
 	}
 	if errors.Is(err, sessionstore.ErrErasing) {
 		h.log.WarnContext(ctx, "an erase is left to the sweep", "app", x.user().App, "error", err)
-		return x.send(http.StatusAccepted, map[string]bool{"erased": false})
+		return x.out.Send(http.StatusAccepted, gate.Object(gate.Field("erased", gate.Plain(false))))
 	} else if err != nil {
 		return err
 	}
-	return x.reply(map[string]bool{"erased": true})
+	return x.reply(gate.Object(gate.Field("erased", gate.Plain(true))))
 }

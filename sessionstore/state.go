@@ -49,11 +49,26 @@ func (s State) Get(key string, v any) (bool, error) {
 	if !ok {
 		return false, nil
 	}
-	if err := json.Unmarshal(value, v); err != nil {
-		return true, fmt.Errorf("state key %q: %w", key, err)
+	err := json.Unmarshal(value, v)
+	if err == nil {
+		return true, nil
 	}
-	return true, nil
+	if scope := ScopeOf(key); scope == AppScope || scope == TempScope {
+		err = unquotedError{text: fmt.Sprintf("its value does not decode into a %T", v), cause: err}
+	}
+	return true, fmt.Errorf("state key %q: %w", key, err)
 }
+
+// An unquotedError keeps its cause out of its text. A decoder's error can quote
+// the value, and a tool's error is shown to the user.
+type unquotedError struct {
+	text  string
+	cause error
+}
+
+func (e unquotedError) Error() string { return e.text }
+
+func (e unquotedError) Unwrap() error { return e.cause }
 
 // In returns the keys that lie in the given scopes.
 func (s State) In(scopes ...Scope) State {

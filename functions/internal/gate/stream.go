@@ -1,6 +1,8 @@
-package functions
+package gate
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"runtime/debug"
@@ -8,17 +10,17 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hearth/hearth/internal/jsonx"
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// A pace says what happens when a client reads more slowly than events come.
-type pace int
+// A Pace says what happens when a client reads more slowly than events come.
+type Pace int
 
 const (
-	// neverWait is for a turn, which holds its session and must go on.
-	neverWait pace = iota
-	waitForClient
+	// NeverWait is for a turn, which holds its session and must go on.
+	NeverWait Pace = iota
+	// WaitForClient is for events that are already stored.
+	WaitForClient
 )
 
 const (
@@ -28,41 +30,39 @@ const (
 	maxBacklog = 24 << 20
 )
 
-var errTooSlow = &apiError{status: http.StatusRequestTimeout, code: "reader_too_slow",
-	text: "The stream was read too slowly. The turn is stored: GET the session's /stream?after=SEQ for the rest."}
+// ErrTooSlow ends a stream whose client has fallen too far behind.
+var ErrTooSlow = errors.New("the stream was read too slowly")
 
 // dataFrame is a bare data line: ADK's JavaScript client drops a frame that starts with anything else.
-func dataFrame(v any) ([]byte, error) {
-	data, err := jsonx.Marshal(v)
-	return slices.Concat([]byte("data: "), data, []byte("\n\n")), err
-}
+func dataFrame(data []byte) []byte { return slices.Concat([]byte("data: "), data, []byte("\n\n")) }
 
 // writeFrame starts the stream if need be. Until then, a failure can still have its own status.
-func (x *exchange) writeFrame(frame []byte) error {
-	if !x.streaming {
-		x.streaming = true
-		x.w.Header().Set("X-Accel-Buffering", "no")
-		x.begin(http.StatusOK, "text/event-stream")
+func (g *Gate) writeFrame(frame []byte) error {
+	if !g.streaming {
+		g.streaming = true
+		g.SetHeader("X-Accel-Buffering", "no")
+		g.begin(http.StatusOK, "text/event-stream")
 	}
-	if err := x.write(frame); err != nil {
+	if err := g.write(frame); err != nil {
 		return err
 	}
-	_ = http.NewResponseController(x.w).Flush() // A broken connection fails the next write.
+	g.Flush()
 	return nil
 }
 
-// stream sends events as they come. It returns only when they have ended, whatever the client does.
-func (h *Handler) stream(x *exchange, source events, pace pace) error {
-	queue := newBacklog(pace)
+// Stream sends events as they come, and a comment after each keepAlive of silence.
+// It returns only when they have ended, whatever the client does.
+func (g *Gate) Stream(ctx context.Context, source Events, pace Pace, keepAlive time.Duration) error {
+	queue := newBacklog(pace, g.audience)
 	done := make(chan error, 1)
-	go func() { done <- queue.fill(source) }()
-	silence := time.NewTimer(h.config.KeepAlive)
+	go func() { done <- queue.fill(ctx, source) }()
+	silence := time.NewTimer(keepAlive)
 	defer silence.Stop()
 	send := func(frame []byte) {
-		if x.writeFrame(frame) != nil {
+		if g.writeFrame(frame) != nil {
 			queue.abandon()
 		}
-		silence.Reset(h.config.KeepAlive)
+		silence.Reset(keepAlive)
 	}
 	flush := func() {
 		for frame := queue.take(); frame != nil; frame = queue.take() {
@@ -76,7 +76,8 @@ func (h *Handler) stream(x *exchange, source events, pace pace) error {
 		case <-silence.C:
 			send([]byte(": keep-alive\n\n"))
 		case err := <-done:
-			if flush(); err == nil && !x.streaming {
+			flush()
+			if err == nil && !g.streaming {
 				send(nil)
 			}
 			return err
@@ -86,8 +87,9 @@ func (h *Handler) stream(x *exchange, source events, pace pace) error {
 
 // A backlog holds the frames that a client has yet to read, up to a bound.
 type backlog struct {
-	pace  pace
-	ready chan struct{}
+	pace     Pace
+	audience audience
+	ready    chan struct{}
 
 	mu        sync.Mutex
 	room      sync.Cond
@@ -97,13 +99,13 @@ type backlog struct {
 	overrun   bool
 }
 
-func newBacklog(pace pace) *backlog {
-	b := &backlog{pace: pace, ready: make(chan struct{}, 1)}
+func newBacklog(pace Pace, audience audience) *backlog {
+	b := &backlog{pace: pace, audience: audience, ready: make(chan struct{}, 1)}
 	b.room.L = &b.mu
 	return b
 }
 
-func (b *backlog) fill(source events) (err error) {
+func (b *backlog) fill(ctx context.Context, source Events) (err error) {
 	defer func() {
 		// net/http recovers only on its own goroutine.
 		if value := recover(); value != nil {
@@ -114,30 +116,32 @@ func (b *backlog) fill(source events) (err error) {
 		if err != nil {
 			return err
 		}
-		if wanted, err := b.add(event); err != nil {
+		if wanted, err := b.add(ctx, event); err != nil {
 			return err
-		} else if !wanted && b.pace == waitForClient {
+		} else if !wanted && b.pace == WaitForClient {
 			return nil
 		}
 	}
 	if b.overrun {
-		return errTooSlow
+		return ErrTooSlow
 	}
 	return nil
 }
 
 // add queues an event, and reports whether the client is still being served.
-func (b *backlog) add(event *sessionstore.Event) (bool, error) {
-	frame, err := dataFrame(event)
+func (b *backlog) add(ctx context.Context, event *sessionstore.Event) (bool, error) {
+	data, err := b.audience.encodeEvent(event)
 	if err != nil {
 		return false, err
 	}
+	frame := dataFrame(data)
+	fits := event.Partial || b.pace == WaitForClient || b.fits(ctx, len(frame))
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for b.pace == waitForClient && b.size > maxPartialBacklog {
+	for b.pace == WaitForClient && b.size > maxPartialBacklog {
 		b.room.Wait()
 	}
-	if !event.Partial && b.size > 0 && b.size+len(frame) > maxBacklog {
+	if !fits {
 		b.overrun = true
 	}
 	if b.abandoned || b.overrun {
@@ -151,6 +155,17 @@ func (b *backlog) add(event *sessionstore.Event) (bool, error) {
 		}
 	}
 	return true, nil
+}
+
+// fits reports whether one more frame may wait. One with none ahead of it always may.
+func (b *backlog) fits(ctx context.Context, frameBytes int) bool {
+	b.mu.Lock()
+	waiting, served := b.size, !b.abandoned && !b.overrun
+	b.mu.Unlock()
+	if waiting == 0 || !served {
+		return true
+	}
+	return waiting+frameBytes <= maxBacklog && findRoom(ctx, waiting)
 }
 
 // take returns the oldest frame, or nil.

@@ -1,0 +1,131 @@
+// Package gate is the only way from a route to its client. It keeps the
+// http.ResponseWriter to itself and sends only a [Value], a stream of events or a
+// [Failure], each less what an end user may not see.
+package gate
+
+import (
+	"errors"
+	"io"
+	"math"
+	"net/http"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/hearth/hearth/internal/jsonx"
+)
+
+const (
+	// A client that takes longer than writeTimeout over one chunk of a response is given up on.
+	writeTimeout = 30 * time.Second
+	writeChunk   = 256 << 10
+)
+
+// ErrClientLeft means that a response could not be written.
+var ErrClientLeft = errors.New("the client has gone")
+
+// A Gate sends one response.
+type Gate struct {
+	w        http.ResponseWriter
+	r        *http.Request
+	audience audience
+	// status is zero until the response has begun.
+	status    int
+	streaming bool
+	broken    bool
+	heldBytes int
+
+	mayEndEarly atomic.Bool
+}
+
+// New returns the gate of a request. It takes the client for an end user until Trust is called.
+func New(w http.ResponseWriter, r *http.Request) *Gate { return &Gate{w: w, r: r} }
+
+// Trust lets the client see everything.
+func (g *Gate) Trust() { g.audience.trusted = true }
+
+// Status is that of the response, or zero if it has not begun.
+func (g *Gate) Status() int { return g.status }
+
+// Broken reports whether the response stopped midway. The handler must then drop the connection, or it would look complete.
+func (g *Gate) Broken() bool { return g.broken }
+
+// SetHeader sets a header of the response.
+func (g *Gate) SetHeader(name, value string) { g.w.Header().Set(name, value) }
+
+// SetReadDeadline bounds the wait for more of the request's body. The zero time lifts the bound.
+func (g *Gate) SetReadDeadline(deadline time.Time) {
+	_ = http.NewResponseController(g.w).SetReadDeadline(deadline) // Not every ResponseWriter has deadlines.
+}
+
+// LimitedBody returns the request's body, which fails with an *http.MaxBytesError past the limit.
+func (g *Gate) LimitedBody(limit int64) io.Reader { return http.MaxBytesReader(g.w, g.r.Body, limit) }
+
+// Send sends a value as JSON. A long one goes out as it is read, in chunks, which Cloud Run does not cap at 32 MiB.
+func (g *Gate) Send(status int, value Value) error {
+	d := &document{gate: g, status: status}
+	if err := value.write(d); err != nil {
+		return err
+	}
+	return d.close()
+}
+
+// A Failure is an error as a client is told of it.
+type Failure struct {
+	Status int
+	Code   string
+	Text   string
+	// EndUserText, if it is set, stands in for a Text that could quote a hidden value.
+	EndUserText string
+	RetryAfter  time.Duration
+}
+
+// errorBody has the text twice, because ADK Python's clients read detail and its JavaScript client reads error.
+type errorBody struct {
+	Detail string `json:"detail"`
+	Error  string `json:"error"`
+	Code   string `json:"code"`
+}
+
+// Fail reports a failure in the way that is still open: as the response, as the
+// last frame of a stream, or by leaving the response Broken.
+func (g *Gate) Fail(failure Failure) {
+	body, _ := jsonx.Marshal(g.audience.failure(failure)) // Strings always encode.
+	// If a write fails the client has gone, and there is nobody to tell.
+	switch {
+	case g.streaming:
+		_ = g.writeFrame(dataFrame(body))
+	case g.status == 0:
+		if failure.RetryAfter > 0 {
+			g.SetHeader("Retry-After", strconv.Itoa(int(math.Ceil(failure.RetryAfter.Seconds()))))
+		}
+		_ = g.Send(failure.Status, Value{func(d *document) error { return d.raw(body) }})
+	default:
+		g.broken = true
+	}
+}
+
+func (g *Gate) begin(status int, contentType string) {
+	g.SetHeader("Content-Type", contentType)
+	g.SetHeader("X-Content-Type-Options", "nosniff")
+	g.SetHeader("Cache-Control", "no-store")
+	g.refuseNextRequest()
+	g.w.WriteHeader(status)
+	g.status = status
+}
+
+func (g *Gate) write(data []byte) error {
+	control := http.NewResponseController(g.w)
+	for len(data) > 0 {
+		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+		n, err := g.w.Write(data[:min(len(data), writeChunk)])
+		if err != nil {
+			return ErrClientLeft
+		}
+		data = data[n:]
+	}
+	return nil
+}
+
+// Flush sends what has been written. If the connection is broken, the next write fails.
+func (g *Gate) Flush() { _ = http.NewResponseController(g.w).Flush() }

@@ -1,0 +1,164 @@
+package gate
+
+import (
+	"bytes"
+	"encoding/json"
+	"iter"
+
+	"google.golang.org/genai"
+
+	"github.com/hearth/hearth/memorybank"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// A Value is JSON that is yet to be written. Only this package can make one, so
+// a state, an event or a session can get into a reply only through its filter.
+type Value struct {
+	write func(*document) error
+}
+
+// Events are read as they are sent.
+type Events = iter.Seq2[*sessionstore.Event, error]
+
+// stateless lists the types that can hold no state and no event, and so are the same for every caller.
+type stateless interface {
+	string | bool | int | []string | *genai.Part | *sessionstore.Artifact | ArtifactVersion |
+		memorybank.Memory | sessionstore.SweepReport
+}
+
+// ArtifactVersion is ADK's ArtifactVersion.
+type ArtifactVersion struct {
+	Version      int                        `json:"version"`
+	CanonicalURI string                     `json:"canonicalUri"`
+	Metadata     map[string]json.RawMessage `json:"customMetadata"`
+	CreateTime   float64                    `json:"createTime"`
+	MIMEType     string                     `json:"mimeType,omitempty"`
+}
+
+// Plain is a value that needs no filter.
+func Plain[T stateless](v T) Value {
+	return Value{func(d *document) error { return d.encode(v) }}
+}
+
+// Null is JSON's null.
+func Null() Value { return Static([]byte("null")) }
+
+// Static is JSON that is part of the program. It is not for anything that was read from a store.
+func Static(data []byte) Value {
+	return Value{func(d *document) error { return d.raw(data) }}
+}
+
+// State is as much of a state as the caller may see.
+func State(state sessionstore.State) Value {
+	return Value{func(d *document) error { return d.encode(d.gate.audience.state(state)) }}
+}
+
+// Event is as much of an event as the caller may see.
+func Event(event *sessionstore.Event) Value {
+	return Value{func(d *document) error {
+		data, err := d.gate.audience.encodeEvent(event)
+		if err != nil {
+			return err
+		}
+		return d.raw(data)
+	}}
+}
+
+// Session is as much of a session as the caller may see, with the given events, which may be nil, and any more members.
+func Session(session *sessionstore.Session, events Events, more ...Member) Value {
+	if events == nil {
+		events = Items(session.Events)
+	}
+	return Value{func(d *document) error {
+		visible := *session
+		visible.State, visible.Events = d.gate.audience.state(session.State), nil
+		data, err := visible.MarshalJSON()
+		if err != nil {
+			return err
+		}
+		// The state could hold the same text, but it comes first.
+		listAt := bytes.LastIndex(data, []byte(`"events":[]`)) + len(`"events":`)
+		if err := d.raw(data[:listAt]); err != nil {
+			return err
+		}
+		if err := List(events, Event).write(d); err != nil {
+			return err
+		}
+		if err := d.raw(data[listAt+len("[]") : len(data)-len("}")]); err != nil {
+			return err
+		}
+		return d.closeObject(",", more)
+	}}
+}
+
+// A Member is a part of an Object.
+type Member struct {
+	name  string
+	value Value
+}
+
+// Field names a value. The name must need no escape.
+func Field(name string, value Value) Member { return Member{name, value} }
+
+// Object has the members in the order given.
+func Object(members ...Member) Value {
+	return Value{func(d *document) error {
+		if err := d.text("{"); err != nil {
+			return err
+		}
+		return d.closeObject("", members)
+	}}
+}
+
+// closeObject writes the last members of an object. The separator goes before the first of them.
+func (d *document) closeObject(separator string, members []Member) error {
+	for _, member := range members {
+		if err := d.text(separator + `"` + member.name + `":`); err != nil {
+			return err
+		}
+		if err := member.value.write(d); err != nil {
+			return err
+		}
+		separator = ","
+	}
+	return d.text("}")
+}
+
+// List is an array whose items are read as they are sent.
+func List[T any](items iter.Seq2[T, error], valueOf func(T) Value) Value {
+	return Value{func(d *document) error {
+		if err := d.text("["); err != nil {
+			return err
+		}
+		separator := ""
+		for item, err := range items {
+			if err != nil {
+				return err
+			}
+			if err := d.text(separator); err != nil {
+				return err
+			}
+			if err := valueOf(item).write(d); err != nil {
+				return err
+			}
+			separator = ","
+		}
+		return d.text("]")
+	}}
+}
+
+// Array is a List of what are already values.
+func Array(values iter.Seq2[Value, error]) Value {
+	return List(values, func(value Value) Value { return value })
+}
+
+// Items lets List take what is already at hand.
+func Items[T any](items []T) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
+			}
+		}
+	}
+}
