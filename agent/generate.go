@@ -170,6 +170,7 @@ func (p prompt) call(ctx context.Context, contents []*genai.Content, show func(*
 			return attempt{request: request, response: response, replaced: true}
 		}
 	}
+	p.inv.run.summary.startIfDue()
 	response, err := observeCall(ctx, p.agent.Model, request, show)
 	if err != nil {
 		return attempt{request: request, err: err}

@@ -60,6 +60,9 @@ type Request struct {
 	Suspend <-chan struct{}
 	// Completed, if not nil, is called after the last event of a turn that ran to its end, when Run may still have a summary to write.
 	Completed func()
+	// Summarizing, if not nil, lets the loop over Run end with the turn while a summary is still under way. It is then
+	// called once, with a function that waits for the summary. Call that when the reply is sent, and before ctx ends.
+	Summarizing func(wait func())
 }
 
 // Text returns a message that holds only text.
@@ -71,6 +74,8 @@ func Text(text string) *genai.Content { return genai.NewContentFromText(text, ge
 //
 // The turn waits for the loop's body. Breaking out of the loop cancels the turn
 // for good, while the end of ctx leaves it for a repeat to resume.
+//
+// No event waits for a summary, but the end of the loop does, unless the request has Summarizing.
 func (r *Runner) Run(ctx context.Context, request Request) iter.Seq2[*sessionstore.Event, error] {
 	return func(yield func(*sessionstore.Event, error) bool) {
 		ctx, work := observe.Turn.Start(ctx, request.Session.App)
@@ -94,6 +99,7 @@ func (r *Runner) run(ctx context.Context, request Request, yield func(*sessionst
 	if err != nil {
 		return err
 	}
+	callerCtx := ctx // A summary may go on after this function has returned.
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	recall := r.newRecall(ctx, request)
@@ -118,6 +124,13 @@ func (r *Runner) run(ctx context.Context, request Request, yield func(*sessionst
 	}
 	observe.Show(ctx, observe.Began{Invocation: turn.InvocationID()})
 	attempt, listening := newRun(r, request, turn, temp, recall), true
+	attempt.summary = newSummaryJob(callerCtx, attempt)
+	handedOver := false
+	defer func() {
+		if !handedOver {
+			attempt.summary.abandon()
+		}
+	}()
 	err = attempt.drive(func(event *sessionstore.Event) bool {
 		observe.Show(ctx, event)
 		listening = yield(event)
@@ -129,9 +142,16 @@ func (r *Runner) run(ctx context.Context, request Request, yield func(*sessionst
 	if request.Completed != nil {
 		request.Completed()
 	}
-	if listening {
-		attempt.summarize(ctx)
+	if !listening {
+		return nil
 	}
+	underWay := attempt.summary.endTurn()
+	if underWay && request.Summarizing != nil {
+		handedOver = true
+		request.Summarizing(attempt.summary.wait)
+		return nil
+	}
+	attempt.summary.wait()
 	return nil
 }
 

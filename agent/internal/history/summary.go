@@ -89,7 +89,7 @@ func (l SummaryLimits) tokens() int {
 // all but half of it, so that summaries are rare. behind says that some history has left the window unsummarised.
 func SummaryCut(recent []*sessionstore.Event, limits SummaryLimits, behind bool) int {
 	nearlyFull := len(recent) > limits.Window*9/10
-	if !behind && !nearlyFull && !exceeds(recent, limits) {
+	if !behind && !nearlyFull && !exceeds(recent, limits, limits.tokens()) {
 		return 0
 	}
 	keep := limits.Window / 2
@@ -112,19 +112,36 @@ func SummaryCut(recent []*sessionstore.Event, limits SummaryLimits, behind bool)
 	return cut
 }
 
-// exceeds trusts the model's own count when that is low, if it was shown everything.
-// A high one may be due to the instruction, which no summary shortens.
-func exceeds(events []*sessionstore.Event, limits SummaryLimits) bool {
-	usage := cmp.Or(events[len(events)-1].Usage, &genai.GenerateContentResponseUsageMetadata{})
-	counted := int(usage.TotalTokenCount)
-	if limits.Room == 0 && counted > 0 && counted <= limits.Tokens {
+// SummaryOverdue reports whether the recent events have used up the margin that SummaryCut leaves,
+// so that the next turn may be shown less than all of them.
+func SummaryOverdue(recent []*sessionstore.Event, limits SummaryLimits) bool {
+	return len(recent) >= limits.Window || exceeds(recent, limits, limits.tokens()*4/3)
+}
+
+// exceeds reports whether the events have more than so many tokens. It trusts the model's own count when that
+// is low, if it was shown everything. A high one may be due to the instruction, which no summary shortens.
+func exceeds(events []*sessionstore.Event, limits SummaryLimits, most int) bool {
+	counted := countedTokens(events)
+	if limits.Room == 0 && counted > 0 && counted <= most {
 		return false
 	}
 	tokens := 0
 	for _, event := range events {
 		tokens += estimateTokens(event)
 	}
-	return tokens > limits.tokens()
+	return tokens > most
+}
+
+// countedTokens returns the model's own count at its last reply, or 0 if it gave none.
+func countedTokens(events []*sessionstore.Event) int {
+	for _, event := range slices.Backward(events) {
+		isReply := event.Content != nil && event.Content.Role == genai.RoleModel && !event.InTool()
+		if isReply {
+			usage := cmp.Or(event.Usage, &genai.GenerateContentResponseUsageMetadata{})
+			return int(usage.TotalTokenCount)
+		}
+	}
+	return 0
 }
 
 func estimateTokens(event *sessionstore.Event) int {
