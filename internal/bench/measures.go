@@ -109,10 +109,16 @@ func newSessions(s *server) (mean float64, err error) {
 // longSession makes a session in which Hearth's summaries have caught up with the imported log, as they would have while it grew.
 func longSession(s *server, events int) (sessionstore.Key, error) {
 	key, err := s.create(events)
-	if err == nil {
-		_, err = s.converse(key, "hello", 1+events/400)
+	if err != nil {
+		return key, err
 	}
-	return key, err
+	for range 1 + events/400 {
+		if err := s.say(key, "hello"); err != nil {
+			return key, err
+		}
+		time.Sleep(200 * time.Millisecond) // The summary outlasts the reply, and no other starts meanwhile.
+	}
+	return key, nil
 }
 
 func longLatency(s *server) (float64, error) {
