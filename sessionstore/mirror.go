@@ -62,6 +62,7 @@ func storedMirror(whole State) State {
 // encodeEntry returns an entry's line in the log. What is too large for a page goes in blobs.
 func (c *change) encodeEntry(e entry, body []byte) ([]byte, error) {
 	full := c.lineBytes >= inlineCommitBytes
+	e.Mirror = storedMirror(e.Mirror)
 	if e.Mirror.size(SessionScope) > inlineMirrorBytes || full && e.Mirror != nil {
 		data, err := jsonx.Marshal(e.Mirror)
 		if err != nil {

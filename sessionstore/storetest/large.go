@@ -66,7 +66,7 @@ var largeRules = []rule{
 		w.hasLog(append([]string{"go"}, describe(events)...)...)
 		w.hasState(w.key, `{"n":70}`)
 	}),
-	holds("EachAppendToALongListIsMirrored", func(w *world) {
+	holds("AnAppendIsMirroredWhileItsListIsShortAndAtTheEnd", func(w *world) {
 		w.create(w.key, `{}`)
 		var items []string
 		for i := range 20 {
@@ -76,7 +76,8 @@ var largeRules = []rule{
 		w.hasState(w.key, `{"notes":[`+strings.Join(items, ",")+`]}`)
 		for i, event := range w.get(w.key).Events {
 			mirror := `"stateDelta":{"notes":[` + strings.Join(items[:i+1], ",") + `]}`
-			w.equal(fmt.Sprint("event ", i, " mirrors the list"), strings.Contains(w.adkJSON(event), mirror), true)
+			want := len(mirror) <= 4<<10 || i == len(items)-1
+			w.equal(fmt.Sprint("event ", i, " mirrors the list"), strings.Contains(w.adkJSON(event), mirror), want)
 		}
 	}),
 	holds("TheWindowIsCutBetweenTurns", func(w *world) {
