@@ -143,14 +143,15 @@ func TestATurnThatStopsEarlyDoesNotWaitForItsSummary(t *testing.T) {
 			inBubble(t, func(r *rig) {
 				model := r.useSlowCounter(2*time.Second, time.Hour)
 				r.fillWindow()
-				suspend := make(chan struct{})
-				time.AfterFunc(time.Second, func() { r.equal("the stop's error", stop(r, suspend), nil) })
+				suspend, stopped := make(chan struct{}), make(chan error, 1)
+				time.AfterFunc(time.Second, func() { stopped <- stop(r, suspend) })
 				request, start := numbered(10), time.Now()
 				request.Suspend = suspend
 				_, err := r.try(r.Context(), request)
 				r.equal("the turn failed", err != nil, name != "suspend") // A model call that is under way may finish.
 				r.equal("summaries begun", model.started.Load(), int64(1))
 				r.equal("it ended with the turn", time.Since(start) <= model.answerTime, true)
+				r.equal("the stop's error", <-stopped, nil)
 			})
 		})
 	}
