@@ -1,6 +1,7 @@
 package functions_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -66,12 +67,18 @@ func TestANewSessionAndACounterCostNoMoreRoundTrips(t *testing.T) {
 func TestASummaryCostsOneMoreCommit(t *testing.T) {
 	t.Parallel()
 	w := onFirestore(t)
-	api := w.start(func(s *setup) { s.Lease = time.Hour })
+	// A summary may outlast the reply, so the count goes on until the handler returns.
+	ended := make(chan struct{}, 1)
+	api := w.start(func(s *setup) { s.Lease, s.Flush = time.Hour, func(context.Context) { ended <- struct{}{} } })
 	if _, err := api.store.Create(t.Context(), chat, sessionstore.Seed{Events: conversation(180)}); err != nil {
 		t.Fatal(err)
 	}
 	for _, trips := range []int{4, 3, 3} {
-		apitest.Equal(t, "round trips", w.cloud.Proxy.Measure(func() { api.Say(chat, "hi").OK() }).RoundTrips, trips)
+		cost := w.cloud.Proxy.Measure(func() {
+			api.Say(chat, "hi").OK()
+			<-ended
+		})
+		apitest.Equal(t, "round trips", cost.RoundTrips, trips)
 	}
 }
 

@@ -18,6 +18,8 @@ type exchange struct {
 	r      *http.Request
 	out    *gate.Gate
 	caller Caller
+	// lateSummary, if it is set, waits for a summary that outlasts the request's turn.
+	lateSummary func()
 	// w is for body.go alone.
 	w http.ResponseWriter
 }

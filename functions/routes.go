@@ -104,6 +104,7 @@ func (h *Handler) serve(r route) http.Handler {
 		leave, err := h.enter(ctx)
 		if err == nil {
 			defer leave()
+			defer x.awaitSummary()
 			err = h.serveAdmitted(x, r)
 		}
 		level, outcome := slog.LevelDebug, observe.OK

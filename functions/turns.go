@@ -2,9 +2,7 @@ package functions
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"sync"
 
 	"google.golang.org/genai"
 
@@ -31,7 +29,7 @@ func (b runBody) session() sessionstore.Key {
 type events = gate.Events
 
 // turn checks a run request and returns its turn, which a client's leaving does not stop.
-func (h *Handler) turn(x *exchange, body runBody, canStream bool, completed func()) (events, error) {
+func (h *Handler) turn(x *exchange, body runBody, canStream bool) (events, error) {
 	for _, field := range [][2]string{{"appName", body.AppName}, {"userId", body.UserID}, {"sessionId", body.SessionID}} {
 		if field[1] == "" {
 			return nil, badInput("%s is required", field[0])
@@ -48,13 +46,12 @@ func (h *Handler) turn(x *exchange, body runBody, canStream bool, completed func
 		Session: body.session(),
 		Message: body.NewMessage, Delta: body.delta(), IdempotencyKey: x.r.Header.Get(idempotencyHeader),
 		OnBusy: body.OnBusy, CreateSession: body.CreateSession, InitialState: h.config.InitialState,
-		Stream: body.Streaming && canStream, Suspend: h.drain.suspended, EndUser: !x.caller.Trusted, Completed: completed,
+		Stream: body.Streaming && canStream, Suspend: h.drain.suspended, EndUser: !x.caller.Trusted,
 	}
+	turn := h.runTurn(x, runner, request)
 	return func(yield func(*sessionstore.Event, error) bool) {
-		ctx, release := h.drain.bind(context.WithoutCancel(x.ctx))
-		defer release()
 		var last *sessionstore.Event
-		for event, err := range runner.Run(ctx, request) {
+		for event, err := range turn {
 			if err != nil && toldByEvent(last, err) || !yield(event, err) {
 				return
 			}
@@ -75,12 +72,7 @@ func (h *Handler) run(x *exchange) error {
 		return err
 	}
 	all := &runReply{x: x, store: h.store, session: body.session()}
-	reply := sync.OnceValue(func() error { return x.reply(gate.Array(all.values)) })
-	turn, err := h.turn(x, body, false, func() {
-		if reply() == nil {
-			x.out.Flush() // The reply does not wait for a summary.
-		}
-	})
+	turn, err := h.turn(x, body, false)
 	if err != nil {
 		return err
 	}
@@ -90,7 +82,7 @@ func (h *Handler) run(x *exchange) error {
 		}
 		all.add(event)
 	}
-	return reply()
+	return x.reply(gate.Array(all.values))
 }
 
 func (h *Handler) runStream(x *exchange) error {
@@ -98,7 +90,7 @@ func (h *Handler) runStream(x *exchange) error {
 	if err := x.decode(&body); err != nil {
 		return err
 	}
-	turn, err := h.turn(x, body, true, nil)
+	turn, err := h.turn(x, body, true)
 	if err != nil {
 		return err
 	}
