@@ -26,11 +26,7 @@ func versionOf(key sessionstore.Key, a sessionstore.Artifact) gate.Value {
 }
 
 func (h *Handler) listArtifacts(x *exchange) error {
-	names, err := h.store.ArtifactNames(x.ctx, x.session())
-	if err != nil {
-		return err
-	}
-	return x.reply(gate.Plain(names))
+	return x.reply(gate.List(h.store.StreamArtifactNames(x.ctx, x.session()), gate.Plain))
 }
 
 func (h *Handler) saveArtifact(x *exchange) error {
@@ -83,11 +79,8 @@ func (h *Handler) getArtifact(x *exchange) error {
 }
 
 func (h *Handler) listVersions(x *exchange, name string, metadata bool) error {
-	artifacts, err := h.store.ArtifactVersions(x.ctx, x.session(), name)
-	if err != nil {
-		return err
-	}
-	return x.reply(gate.List(gate.Items(artifacts), func(artifact sessionstore.Artifact) gate.Value {
+	artifacts := h.store.StreamArtifactVersions(x.ctx, x.session(), name)
+	return x.reply(gate.List(artifacts, func(artifact sessionstore.Artifact) gate.Value {
 		if metadata {
 			return versionOf(x.session(), artifact)
 		}

@@ -18,12 +18,12 @@ func (h *Handler) listSessions(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	sessions, next, err := h.store.List(x.ctx, x.user(), sessionstore.Page{Size: size, Token: x.r.URL.Query().Get("pageToken")})
+	sessions, next, err := h.store.StreamList(x.ctx, x.user(), sessionstore.Page{Size: size, Token: x.r.URL.Query().Get("pageToken")})
 	if err != nil {
 		return err
 	}
 	x.announceNextPage(next)
-	return x.reply(gate.List(gate.Items(sessions), func(session *sessionstore.Session) gate.Value { return gate.Session(session, nil) }))
+	return x.reply(gate.List(sessions, func(session *sessionstore.Session) gate.Value { return gate.Session(session, nil) }))
 }
 
 type createBody struct {

@@ -1,12 +1,10 @@
 package sessionstore
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 
 	"google.golang.org/genai"
 
@@ -20,10 +18,10 @@ const Latest = -1
 
 const artifactBatch = 50
 
-// artifactRecords yields the versions of one name, or of all in a scope. Each name's come together, newest first.
-func (s *Store) artifactRecords(ctx context.Context, home backend.Key, name string) iter.Seq2[artifactRecord, error] {
+// artifactRecords yields the versions that an artifactScan finds. Each name's come together, newest first.
+func (s *Store) artifactRecords(ctx context.Context, scan backend.Scan) iter.Seq2[artifactRecord, error] {
 	return func(yield func(artifactRecord, error) bool) {
-		for r, err := range s.db.All(ctx, artifactScan(home, name, artifactBatch)) {
+		for r, err := range s.records(ctx, scan, 0) {
 			var a artifactRecord
 			if err == nil {
 				err = record.Decode(r, &a)
@@ -36,10 +34,10 @@ func (s *Store) artifactRecords(ctx context.Context, home backend.Key, name stri
 }
 
 // currentArtifacts leaves out the versions that were rewound or deleted.
-func (s *Store) currentArtifacts(ctx context.Context, snap *snapshot, scope, name string) iter.Seq2[artifactRecord, error] {
+func (s *Store) currentArtifacts(ctx context.Context, snap *snapshot, scan backend.Scan) iter.Seq2[artifactRecord, error] {
 	return func(yield func(artifactRecord, error) bool) {
 		deleted := ""
-		for a, err := range s.artifactRecords(ctx, artifactHome(snap.key, scope), name) {
+		for a, err := range s.artifactRecords(ctx, scan) {
 			switch {
 			case err == nil && !sharedArtifact(a.Name) && (a.Seq > snap.head.Seq || snap.head.Rewound.hold(a.Seq) || a.Name == deleted):
 			case a.Deleted:
@@ -63,48 +61,22 @@ func (s *Store) loadVisible(ctx context.Context, key Key) (*snapshot, error) {
 	return &snapshot{key: key, head: h}, err
 }
 
-// ArtifactNames returns the names of the session's artifacts and its user's, in order.
-func (s *Store) ArtifactNames(ctx context.Context, key Key) ([]string, error) {
+// findVersions returns a session's head, and the scan for the versions of a name.
+func (s *Store) findVersions(ctx context.Context, key Key, name string) (*snapshot, backend.Scan, error) {
 	snap, err := s.loadVisible(ctx, key)
 	if err != nil {
-		return nil, err
+		return nil, backend.Scan{}, err
 	}
-	names := []string{}
-	for _, scope := range []Scope{SessionScope, UserScope} {
-		for a, err := range s.currentArtifacts(ctx, snap, string(scope), "") {
-			if err != nil {
-				return nil, err
-			}
-			names = append(names, a.Name)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names), nil
-}
-
-// ArtifactVersions returns the versions of a name, oldest first, each without its Part.
-func (s *Store) ArtifactVersions(ctx context.Context, key Key, name string) (versions []Artifact, err error) {
-	snap, err := s.loadVisible(ctx, key)
-	if err := cmp.Or(err, checkID("artifact's name", name)); err != nil {
-		return nil, err
-	}
-	for a, err := range s.currentArtifacts(ctx, snap, name, name) {
-		if err != nil {
-			return nil, err
-		}
-		versions = append(versions, a.Artifact)
-	}
-	slices.Reverse(versions)
-	return versions, nil
+	return snap, artifactScan(artifactHome(key, name), name, artifactBatch), checkID("artifact's name", name)
 }
 
 // Artifact returns one version, or the Latest. One that was rewound or deleted is ErrNoArtifact.
 func (s *Store) Artifact(ctx context.Context, key Key, name string, version int) (*Artifact, error) {
-	snap, err := s.loadVisible(ctx, key)
-	if err := cmp.Or(err, checkID("artifact's name", name)); err != nil {
+	snap, scan, err := s.findVersions(ctx, key, name)
+	if err != nil {
 		return nil, err
 	}
-	for a, err := range s.currentArtifacts(ctx, snap, name, name) {
+	for a, err := range s.currentArtifacts(ctx, snap, scan) {
 		if err != nil {
 			return nil, err
 		} else if version == Latest || a.Version == version {
@@ -149,7 +121,7 @@ func (s *Store) AllArtifacts(ctx context.Context, key Key) iter.Seq2[*Artifact, 
 			yield(nil, err)
 			return
 		}
-		for stored, err := range s.artifactRecords(ctx, artifactHome(key, string(scope)), "") {
+		for stored, err := range s.artifactRecords(ctx, artifactScan(artifactHome(key, string(scope)), "", artifactBatch)) {
 			var a *Artifact
 			if err == nil {
 				a, err = s.readArtifact(ctx, snap, stored)
@@ -165,8 +137,16 @@ func (s *Store) AllArtifacts(ctx context.Context, key Key) iter.Seq2[*Artifact, 
 // artifact is gone for good. A session's is hidden by an event, which a rewind
 // can undo, and its bytes go with the session.
 func (s *Store) DeleteArtifact(ctx context.Context, key Key, name string) error {
-	versions, err := s.ArtifactVersions(ctx, key, name)
-	if err != nil || len(versions) == 0 {
+	snap, scan, err := s.findVersions(ctx, key, name)
+	if err != nil {
+		return err
+	}
+	exists := false
+	for _, err = range s.currentArtifacts(ctx, snap, scan) {
+		exists = true
+		break
+	}
+	if err != nil || !exists {
 		return err
 	}
 	if !sharedArtifact(name) {
@@ -174,9 +154,10 @@ func (s *Store) DeleteArtifact(ctx context.Context, key Key, name string) error 
 		return err
 	}
 	home := artifactHome(key, name)
+	scan.EnoughBytes = smallScanBytes
 	for more := true; more && err == nil; {
-		err = s.db.Update(ctx, backend.Query{Scans: []backend.Scan{artifactScan(home, name, artifactBatch)}}, func(result backend.Result) (writes []backend.Write, _ error) {
-			more = len(result.Scans[0]) == artifactBatch
+		err = s.db.Update(ctx, backend.Query{Scans: []backend.Scan{scan}}, func(result backend.Result) (writes []backend.Write, _ error) {
+			more = len(result.Scans[0]) == scan.Limit || scan.Enough(recordBytes(result.Scans[0]))
 			for _, r := range result.Scans[0] {
 				a := artifactRecord{Bytes: &blob{}}
 				if err := record.Decode(r, &a); err != nil {

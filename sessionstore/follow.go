@@ -11,11 +11,7 @@ import (
 // Follow yields the events that come after a seq, as they are committed, until
 // the turn that is running ends. With no turn running it yields what is there.
 func (s *Store) Follow(ctx context.Context, key Key, after int64) iter.Seq2[*Event, error] {
-	return func(yield func(*Event, error) bool) {
-		if err := s.follow(ctx, key, after, func(e *Event) bool { return yield(e, nil) }); err != nil {
-			yield(nil, err)
-		}
-	}
+	return streamOf(func(yield func(*Event) bool) error { return s.follow(ctx, key, after, yield) })
 }
 
 func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Event) bool) error {
@@ -25,7 +21,7 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 	if after < 0 {
 		return invalid("after cannot be negative")
 	}
-	snap, err := s.load(ctx, key, reach{pages: 1})
+	snap, err := s.loadToRead(ctx, key, reach{pages: 1})
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ func (s *Store) seedOf(ctx context.Context, snap *snapshot, beforeInvocation str
 	if err != nil {
 		return Seed{}, err
 	}
-	for stored, err := range s.artifactRecords(ctx, snap.key.record(""), "") {
+	for stored, err := range s.artifactRecords(ctx, artifactScan(snap.key.record(""), "", artifactBatch)) {
 		if err != nil {
 			return Seed{}, err
 		} else if stored.Seq >= cut {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"iter"
 	"time"
+
+	"github.com/hearth/hearth/internal/budget"
 )
 
 // A Filter narrows the events that Get returns. The state is always whole.
@@ -45,23 +47,47 @@ func (s *Store) Read(ctx context.Context, key Key, filters ...Filter) (*Session,
 	if err := key.Validate(); err != nil {
 		return nil, nil, err
 	}
+	want, err := newSelection(filters)
+	if err != nil {
+		return nil, nil, err
+	}
+	r := reach{pages: 2, exactApp: true}
+	if want.recent != nil && *want.recent == 0 {
+		r.pages = 0
+	}
+	snap, err := s.loadToRead(ctx, key, r)
+	if err != nil {
+		return nil, nil, err
+	}
+	return s.read(ctx, snap, want)
+}
+
+func newSelection(filters []Filter) (selection, error) {
 	var want selection
 	for _, filter := range filters {
 		filter(&want)
 	}
-	r := reach{pages: 2, exactApp: true}
 	if want.after < 0 || want.recent != nil && *want.recent < 0 {
-		return nil, nil, invalid("recent and after cannot be negative")
-	} else if want.recent != nil && *want.recent == 0 {
-		r.pages = 0
+		return want, invalid("recent and after cannot be negative")
 	}
+	return want, nil
+}
+
+// loadToRead loads a session that must exist, and claims room for its state, which a slow client can keep in memory for long.
+func (s *Store) loadToRead(ctx context.Context, key Key, r reach) (*snapshot, error) {
 	snap, err := s.load(ctx, key, r)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if !snap.head.visible() {
-		return nil, nil, notFound(key)
+		return nil, notFound(key)
 	}
+	size := snap.head.State.size(SessionScope) + snap.user.State.size(UserScope) + snap.app.State.size(AppScope)
+	return snap, budget.Claim(ctx, budget.Pages, size)
+}
+
+// read returns a snapshot's session, and the events that are wanted of it.
+func (s *Store) read(ctx context.Context, snap *snapshot, want selection) (*Session, iter.Seq2[*Event, error], error) {
 	want.current = want.current && len(snap.head.Rewound) > 0
 	keep := func(e *entry) bool {
 		return !e.Time.Before(want.since) && (!want.current || !snap.head.Rewound.hold(e.seq))
@@ -70,9 +96,11 @@ func (s *Store) Read(ctx context.Context, key Key, filters ...Filter) (*Session,
 	if want.recent != nil && want.since.IsZero() && !want.current {
 		from = max(from, snap.head.Seq-int64(*want.recent)+1)
 	} else if want.recent != nil {
-		if from, err = s.startOfRecent(ctx, snap, from, *want.recent, keep); err != nil {
+		start, err := s.startOfRecent(ctx, snap, from, *want.recent, keep)
+		if err != nil {
 			return nil, nil, err
 		}
+		from = start
 	}
 	return snap.session(nil), s.streamToEnd(ctx, snap, from, keep), nil
 }
@@ -80,7 +108,7 @@ func (s *Store) Read(ctx context.Context, key Key, filters ...Filter) (*Session,
 // startOfRecent returns the seq, from oldest on, at which the last n entries that keep accepts begin.
 func (s *Store) startOfRecent(ctx context.Context, snap *snapshot, oldest int64, n int, keep func(*entry) bool) (int64, error) {
 	start := snap.head.Seq + 1
-	for step := int64(n); n > 0 && start > oldest; step = max(int64(n), scanEvents) {
+	for step := min(int64(n), scanEvents); n > 0 && start > oldest; step = scanEvents {
 		from := max(oldest, start-step)
 		var kept []int64
 		for e, err := range s.entries(ctx, snap, from, start-1) {

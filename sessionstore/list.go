@@ -3,6 +3,8 @@ package sessionstore
 import (
 	"context"
 	"encoding/base64"
+	"iter"
+	"math"
 	"net/url"
 	"regexp"
 	"strings"
@@ -29,47 +31,134 @@ var rankPattern = regexp.MustCompile(`^[0-9a-f]{16}\.[A-Za-z0-9_%-]+$`)
 // A session that is updated between two pages moves to the front. It is never
 // listed twice, and is missed if it had not been listed yet.
 func (s *Store) List(ctx context.Context, user User, page Page) (sessions []*Session, next string, err error) {
-	if err := user.Validate(); err != nil {
+	scan, err := page.scan(user)
+	if err != nil {
 		return nil, "", err
 	}
-	if page.Size < 0 {
-		return nil, "", invalid("the page size cannot be negative")
+	nextRank, err := s.walkPage(ctx, scan, page.Size, func(r backend.Record) error {
+		session, err := listedSession(r)
+		sessions = append(sessions, session)
+		return err
+	})
+	if err != nil {
+		return nil, "", err
 	}
-	scan := backend.Scan{Order: backend.ByRank, Partition: user.partition(), From: "0", To: "g"}
-	if page.Token != "" {
-		rank, err := base64.RawURLEncoding.DecodeString(page.Token)
-		if err != nil || len(rank) > 17+3*MaxIDBytes || !rankPattern.Match(rank) {
-			return nil, "", invalid("the page token is not one that a list returned")
-		}
-		scan.From = string(rank)
+	return sessions, pageToken(nextRank), nil
+}
+
+// StreamList is List for a page that may be too large to hold: the sessions are read as they are iterated.
+func (s *Store) StreamList(ctx context.Context, user User, page Page) (sessions iter.Seq2[*Session, error], next string, err error) {
+	scan, err := page.scan(user)
+	if err != nil {
+		return nil, "", err
 	}
-	for {
-		if scan.Limit = listBatch; page.Size > 0 {
-			scan.Limit = min(listBatch-1, page.Size-len(sessions)) + 1
+	if page.Size == 0 {
+		return s.listed(ctx, nil, scan), "", nil
+	}
+	// The token is due before the sessions, so the page is walked to its end first. What is not held is read again.
+	var held []backend.Record
+	heldBytes := 0
+	rest := backend.Scan{}
+	nextRank, err := s.walkPage(ctx, scan, page.Size, func(r backend.Record) error {
+		if heldBytes < smallScanBytes {
+			held = append(held, r)
+			heldBytes += len(r.Data)
+			return nil
 		}
-		records, err := s.db.Scan(ctx, scan)
+		if rest.From == "" {
+			rest = scan
+			rest.From = r.Rank
+		}
+		rest.To = record.After(r.Rank)
+		return nil
+	})
+	if err != nil {
+		return nil, "", err
+	}
+	return s.listed(ctx, held, rest), pageToken(nextRank), nil
+}
+
+// scan finds the user's sessions from the start of the page on.
+func (p Page) scan(user User) (backend.Scan, error) {
+	if err := user.Validate(); err != nil {
+		return backend.Scan{}, err
+	}
+	if p.Size < 0 {
+		return backend.Scan{}, invalid("the page size cannot be negative")
+	}
+	scan := backend.Scan{Order: backend.ByRank, Partition: user.partition(), From: "0", To: "g", Limit: listBatch}
+	if p.Token == "" {
+		return scan, nil
+	}
+	rank, err := base64.RawURLEncoding.DecodeString(p.Token)
+	if err != nil || len(rank) > 17+3*MaxIDBytes || !rankPattern.Match(rank) {
+		return backend.Scan{}, invalid("the page token is not one that a list returned")
+	}
+	scan.From = string(rank)
+	return scan, nil
+}
+
+func pageToken(rank string) string { return base64.RawURLEncoding.EncodeToString([]byte(rank)) }
+
+// walkPage passes on the first size heads of a scan, or all if size is 0. It returns the rank of the next, if there is one.
+func (s *Store) walkPage(ctx context.Context, scan backend.Scan, size int, use func(backend.Record) error) (nextRank string, err error) {
+	most := 0
+	if size > 0 && size < math.MaxInt {
+		most = size + 1
+	}
+	count := 0
+	for r, err := range s.records(ctx, scan, most) {
 		if err != nil {
-			return nil, "", err
+			return "", err
 		}
-		for _, r := range records {
-			if page.Size > 0 && len(sessions) == page.Size {
-				return sessions, base64.RawURLEncoding.EncodeToString([]byte(r.Rank)), nil
-			}
-			h, err := decodeHead(r)
-			if err != nil {
-				return nil, "", err
-			}
-			key, err := sessionKey(r.Key)
-			if err != nil {
-				return nil, "", err
-			}
-			sessions = append(sessions, &Session{Key: key, State: h.State.In(SessionScope), Updated: h.Updated})
-			scan.From = record.After(r.Rank)
+		count++
+		if count == most {
+			return r.Rank, nil
 		}
-		if len(records) < scan.Limit {
-			return sessions, "", nil
+		if err := use(r); err != nil {
+			return "", err
 		}
 	}
+	return "", nil
+}
+
+// listed yields the sessions of some heads, and then those of a scan, unless that is zero.
+func (s *Store) listed(ctx context.Context, heads []backend.Record, rest backend.Scan) iter.Seq2[*Session, error] {
+	return func(yield func(*Session, error) bool) {
+		send := func(r backend.Record) bool {
+			session, err := listedSession(r)
+			return yield(session, err) && err == nil
+		}
+		for _, r := range heads {
+			if !send(r) {
+				return
+			}
+		}
+		if rest == (backend.Scan{}) {
+			return
+		}
+		for r, err := range s.records(ctx, rest, 0) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if !send(r) {
+				return
+			}
+		}
+	}
+}
+
+func listedSession(r backend.Record) (*Session, error) {
+	h, err := decodeHead(r)
+	if err != nil {
+		return nil, err
+	}
+	key, err := sessionKey(r.Key)
+	if err != nil {
+		return nil, err
+	}
+	return &Session{Key: key, State: h.State.In(SessionScope), Updated: h.Updated}, nil
 }
 
 // sessionKey names the session whose head a record is.

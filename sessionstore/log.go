@@ -10,33 +10,111 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-// scanEvents is how much of the log one round trip reads.
-const scanEvents = 10 * pageEvents
+const (
+	// scanEvents is how much of the log one round trip reads, if its events are small.
+	scanEvents = 10 * pageEvents
+	// scanPageCount is how many pages that can take.
+	scanPageCount = scanEvents/pageEvents + 2
+)
 
 // entries yields the log from one seq to another, both included. It reads only
 // the pages that the snapshot lacks.
 func (s *Store) entries(ctx context.Context, snap *snapshot, from, to int64) iter.Seq2[*entry, error] {
 	return func(yield func(*entry, error) bool) {
-		pages := snap.pages
+		log := s.newLogReader(snap, to)
 		for seq := max(from, 1); seq <= to; seq++ {
-			p, ok := pageOf(pages, snap, seq)
-			if !ok {
-				var err error
-				scan := pageScan(snap.key, min(to, seq+scanEvents-1), max(seq-pageEvents+1, 1), scanEvents+pageEvents)
-				if pages, err = s.scanPages(ctx, scan); err != nil {
-					yield(nil, err)
-					return
-				}
-				if p, ok = pageOf(pages, snap, seq); !ok {
-					yield(nil, s.explainGap(ctx, snap, pageRecord(snap.key, seq)))
-					return
-				}
-			}
-			if e, err := p.entry(seq); !yield(e, err) || err != nil {
+			e, _, err := log.entry(ctx, seq)
+			if !yield(e, err) || err != nil {
 				return
 			}
 		}
 	}
+}
+
+// A logReader reads a log forward, holding a few pages at a time. A scan meets the newest page first,
+// so it cannot just stop when it has enough: the reader fits the span that it asks for to the size of the events.
+type logReader struct {
+	store   *Store
+	snap    *snapshot
+	scanner scanner
+	// end is the last seq that is wanted, and span how many to read ahead.
+	end, span int64
+	pages     []page
+	// nextPage is the seq that follows the last page used.
+	nextPage int64
+}
+
+func (s *Store) newLogReader(snap *snapshot, end int64) *logReader {
+	return &logReader{store: s, snap: snap, scanner: scanner{db: s.db}, end: end, span: scanEvents}
+}
+
+// entry returns the entry at a seq, and the length of its line.
+func (l *logReader) entry(ctx context.Context, seq int64) (*entry, int, error) {
+	p, ok := pageOf(l.pages, l.snap, seq)
+	if !ok {
+		p, ok = pageOf(l.snap.pages, l.snap, seq)
+	}
+	if !ok {
+		if err := l.readFrom(ctx, seq); err != nil {
+			return nil, 0, err
+		}
+		p, ok = pageOf(l.pages, l.snap, seq)
+	}
+	if !ok {
+		return nil, 0, l.store.explainGap(ctx, l.snap, pageRecord(l.snap.key, seq))
+	}
+	l.nextPage = p.last() + 1
+	e, err := p.entry(seq)
+	return e, len(p.lines[seq-p.first]), err
+}
+
+// readFrom reads the page that holds a seq, and some that follow.
+func (l *logReader) readFrom(ctx context.Context, seq int64) error {
+	for {
+		newest := min(l.end, seq+l.span-1)
+		size, err := l.scanBack(ctx, newest, seq)
+		if err != nil {
+			return err
+		}
+		if size < largeScanBytes {
+			if size < largeScanBytes/3 {
+				l.span = min(2*l.span, scanEvents)
+			}
+			return nil
+		}
+		reached := l.pages[len(l.pages)-1].first
+		fitted := newest - reached + 1
+		l.span = max(fitted*3/4, 1)
+		if reached <= seq {
+			return nil
+		}
+		l.span = min(l.span, reached-seq)
+	}
+}
+
+// scanBack reads pages from newest down to the one that holds a seq, or until it has largeScanBytes. It returns their size.
+func (l *logReader) scanBack(ctx context.Context, newest, seq int64) (size int, err error) {
+	oldest := max(seq-pageEvents+1, 1)
+	if seq == l.nextPage {
+		oldest = seq
+	}
+	l.pages = nil
+	scan := pageScan(l.snap.key, newest, oldest, int(min(newest-seq+1, scanPageCount)))
+	for r, err := range l.scanner.all(ctx, scan, 0) {
+		if err != nil {
+			return 0, err
+		}
+		decoded, err := decodePages([]backend.Record{r})
+		if err != nil {
+			return 0, err
+		}
+		l.pages = append(l.pages, decoded[0])
+		size += len(r.Data)
+		if decoded[0].first <= seq || size >= largeScanBytes {
+			break
+		}
+	}
+	return size, nil
 }
 
 func pageOf(pages []page, snap *snapshot, seq int64) (page, bool) {
@@ -70,44 +148,50 @@ func (s *Store) explainGap(ctx context.Context, snap *snapshot, missing backend.
 
 // stream yields the events that keep accepts, from one seq to another, holding only a few at a time. A nil keep accepts all.
 func (s *Store) stream(ctx context.Context, snap *snapshot, from, to int64, keep func(*entry) bool) iter.Seq2[*Event, error] {
-	return func(yield func(*Event, error) bool) {
-		var batch []*entry
-		blobBytes := 0
-		for e, err := range s.entries(ctx, snap, from, to) {
+	return streamOf(func(yield func(*Event) bool) error {
+		log := s.newLogReader(snap, to)
+		var batch entryBatch
+		for seq := max(from, 1); seq <= to; seq++ {
+			e, lineBytes, err := log.entry(ctx, seq)
 			if err != nil {
-				yield(nil, err)
-				return
+				return err
 			}
 			if keep == nil || keep(e) {
-				batch, blobBytes = append(batch, e), blobBytes+e.blobBytes()
+				batch.add(e, lineBytes)
 			}
-			if e.seq < to && len(batch) < scanEvents && blobBytes < blobReadBytes {
+			if seq < to && batch.wantsMore() {
 				continue
 			}
-			events, err := s.resolve(ctx, snap, batch)
+			events, err := s.resolve(ctx, snap, batch.entries)
 			if err != nil {
-				yield(nil, err)
-				return
+				return err
 			}
+			batch = entryBatch{}
 			for _, event := range events {
-				if !yield(event, nil) {
-					return
+				if !yield(event) {
+					return nil
 				}
 			}
-			batch, blobBytes = nil, 0
 		}
-	}
+		return nil
+	})
 }
 
-func collect(stream iter.Seq2[*Event, error]) ([]*Event, error) {
-	events := []*Event{}
-	for event, err := range stream {
-		if err != nil {
-			return nil, err
-		}
-		events = append(events, event)
-	}
-	return events, nil
+// An entryBatch gathers entries so that their blobs are read in one round trip.
+type entryBatch struct {
+	entries              []*entry
+	lineBytes, blobBytes int
+}
+
+func (b *entryBatch) add(e *entry, lineBytes int) {
+	b.entries = append(b.entries, e)
+	b.lineBytes += lineBytes
+	b.blobBytes += e.blobBytes()
+}
+
+func (b *entryBatch) wantsMore() bool {
+	hasRoom := len(b.entries) < scanEvents && b.lineBytes < smallScanBytes && b.blobBytes < largeScanBytes
+	return b.blobBytes > 0 && hasRoom
 }
 
 // resolve turns entries into events, reading the blobs that they point to.
