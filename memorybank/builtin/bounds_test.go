@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -299,4 +300,30 @@ func TestTextThatLooksLikeAnEntryIsText(t *testing.T) {
 	for i, m := range listed {
 		apitest.Equal(t, "text", m.Text, texts[len(texts)-1-i])
 	}
+}
+
+// slowScans makes every scan, which is how vectors are read, wait until its context ends.
+type slowScans struct{ backend.Backend }
+
+func (s slowScans) Load(ctx context.Context, query backend.Query) (backend.Result, error) {
+	if len(query.Scans) > 0 {
+		<-ctx.Done()
+	}
+	if err := ctx.Err(); err != nil {
+		return backend.Result{}, err
+	}
+	return s.Backend.Load(ctx, query)
+}
+
+func TestSlowVectorsLeaveTimeToAnswerByWords(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		options := builtin.Options{Embedder: scatter{4}, CacheBytes: 1, Logger: slog.New(slog.DiscardHandler)}
+		database := memstore.New()
+		stock(t, builtin.New(database, options), user, 20, 8000)
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		defer cancel()
+		found, err := builtin.New(slowScans{database}, options).Search(ctx, user, "item7", 1)
+		must(t, err)
+		apitest.Equal(t, "found", len(found), 1)
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -16,8 +17,10 @@ import (
 // A meaningSearch embeds a query, and asks the backend's vector index if it has
 // one, while the shelf is being loaded.
 type meaningSearch struct {
-	bank   *Bank
-	user   sessionstore.User
+	bank *Bank
+	user sessionstore.User
+	// ctx ends before the search's own, which leaves time to answer by words alone.
+	ctx    context.Context
 	cancel context.CancelFunc
 	work   errgroup.Group
 
@@ -27,8 +30,9 @@ type meaningSearch struct {
 }
 
 func (b *Bank) beginByMeaning(ctx context.Context, user sessionstore.User, query string) *meaningSearch {
-	m := &meaningSearch{bank: b, user: user}
-	if ctx, m.cancel = context.WithCancel(ctx); b.embedder == nil || strings.TrimSpace(query) == "" {
+	ctx, cancel := withMostOfTheTime(ctx)
+	m := &meaningSearch{bank: b, user: user, ctx: ctx, cancel: cancel}
+	if b.embedder == nil || strings.TrimSpace(query) == "" {
 		return m
 	}
 	m.work.Go(func() error {
@@ -45,13 +49,21 @@ func (b *Bank) beginByMeaning(ctx context.Context, user sessionstore.User, query
 	return m
 }
 
+func withMostOfTheTime(ctx context.Context) (context.Context, context.CancelFunc) {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, time.Until(deadline)/6*5)
+}
+
 func (m *meaningSearch) stop() {
 	m.cancel()
 	_ = m.work.Wait() // Whoever wanted the outcome has had it from hits.
 }
 
 // hits returns the entries of a search that are nearest to the query, best first. None is numbered below first.
-func (m *meaningSearch) hits(ctx context.Context, s *shelf, search *rank.Search, first int) ([]rank.Hit, error) {
+func (m *meaningSearch) hits(s *shelf, search *rank.Search, first int) ([]rank.Hit, error) {
 	if err := m.work.Wait(); err != nil || m.vector == nil {
 		return nil, err
 	}
@@ -75,7 +87,7 @@ func (m *meaningSearch) hits(ctx context.Context, s *shelf, search *rank.Search,
 		}
 		return hits, nil
 	}
-	err := s.eachVector(ctx, tag, first, func(v numberedVector) { consider(v.number, dot(v.vector, m.vector)) })
+	err := s.eachVector(m.ctx, tag, first, func(v numberedVector) { consider(v.number, dot(v.vector, m.vector)) })
 	if err != nil {
 		return nil, err
 	}

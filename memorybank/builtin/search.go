@@ -61,7 +61,7 @@ func (s *shelf) rank(ctx context.Context, query *rank.Query, meaning *meaningSea
 		s.bank.log.WarnContext(ctx, "a search leaves out a user's oldest memories, for want of room", "app", s.user.App, "searched", end-oldest)
 	}
 
-	similar, err := meaning.hits(ctx, s, search, oldest)
+	similar, err := meaning.hits(s, search, oldest)
 	if err != nil {
 		s.bank.log.WarnContext(ctx, "searching memory by words alone", "app", s.user.App, "error", err)
 	}
