@@ -128,6 +128,15 @@ func (c *change) place(d *draft) error {
 	return nil
 }
 
+// get reads a record that the snapshot does not have.
+func (c *change) get(key backend.Key) (backend.Record, error) {
+	records, err := c.scan(backend.Scan{Partition: key.Partition, From: key.ID, To: record.After(key.ID), Limit: 1})
+	if err != nil || len(records) == 0 {
+		return backend.Record{Key: key}, err
+	}
+	return records[0], nil
+}
+
 // put adds a record that belongs to the session, and so is guarded by its head.
 func (c *change) put(key backend.Key, value any) error {
 	w, err := put(key, backend.Any, value)

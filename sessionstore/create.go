@@ -23,8 +23,8 @@ type Seed struct {
 	// Artifacts are imported with their versions, and Seq ties each to its event. Those of the user are left out.
 	Artifacts []Artifact
 
-	// saved says that the events are not this session's to save to memory.
-	saved bool
+	// inheritance is set for a fork.
+	inheritance *inheritance
 }
 
 // Create makes a session, with a random id if key.ID is empty. It appears whole or not at all.

@@ -17,6 +17,9 @@ const (
 	dueNow      dueClass = "n"
 	dueWhenIdle dueClass = "u"
 	dueToExpire dueClass = "x"
+	// dueAsFork is for a fork whose only unsaved events are inherited. A release that knows no
+	// ledgers takes that fork for a saved one, and would expire it if it met it in another class.
+	dueAsFork dueClass = "f"
 )
 
 // dueShards spreads the index, because Firestore takes only 500 writes a second to one that rises.
@@ -42,6 +45,17 @@ func (h head) dueClass() dueClass {
 		return dueNow
 	case h.Saved < h.Seq:
 		return dueWhenIdle
+	case h.Inherits:
+		return dueAsFork
 	}
 	return dueToExpire
+}
+
+// dueMark returns the head's place in the index.
+func (h head) dueMark(key backend.Key) string {
+	class, since := h.dueClass(), h.Updated
+	if class == dueAsFork && h.Finished > 0 {
+		since = time.Time{} // A finished one is due at once, as if it had always been idle.
+	}
+	return class.mark(key, since)
 }

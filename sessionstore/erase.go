@@ -104,9 +104,9 @@ func (e eraser) guard(r backend.Record) (backend.Write, error) {
 
 // scan reads the first of the user's records under a prefix, as of an instant within the erasure.
 func (e eraser) scan(ctx context.Context, prefix string) ([]backend.Record, error) {
-	result, err := e.db.Load(ctx, backend.Query{
-		Keys: []backend.Key{e.user.stateRecord()}, Scans: []backend.Scan{record.Prefix(e.user.partition(), prefix, 50)},
-	})
+	scan := record.Prefix(e.user.partition(), prefix, 50)
+	scan.EnoughBytes = 4 << 20
+	result, err := e.db.Load(ctx, backend.Query{Keys: []backend.Key{e.user.stateRecord()}, Scans: []backend.Scan{scan}})
 	if err != nil {
 		return nil, err
 	}
@@ -157,7 +157,11 @@ func (e eraser) removeMemories(ctx context.Context, memory Memory) error {
 	if err != nil {
 		return err
 	}
-	return memory.ForgetUser(ctx, e.user)
+	fenced := e.db.Fence(ctx, e.user.stateRecord(), func(r backend.Record) error {
+		_, err := e.guard(r)
+		return err
+	})
+	return memory.ForgetUser(fenced, e.user)
 }
 
 // claimedSession names the session that a save's record is about.

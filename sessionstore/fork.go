@@ -7,8 +7,8 @@ import (
 
 // Fork makes a new session of the same user from what came before an invocation,
 // or from everything if that is empty. An empty id asks for a random one. The copy
-// is independent: its open calls are closed, it has no idempotency keys, and what
-// it inherits is left for the source to save to memory. While a turn runs it is ErrBusy.
+// is independent: its open calls are closed, and it has no idempotency keys. What it
+// inherits reaches memory once, through whichever is saved first. While a turn runs it is ErrBusy.
 func (s *Store) Fork(ctx context.Context, source Key, beforeInvocation, id string) (*Session, error) {
 	snap, err := s.loadVisible(ctx, source)
 	if err != nil {
@@ -20,7 +20,8 @@ func (s *Store) Fork(ctx context.Context, source Key, beforeInvocation, id strin
 	if err != nil {
 		return nil, err
 	}
-	seed.saved, source.ID = true, id
+	seed.inheritance = &inheritance{source: source, incarnation: snap.head.Incarnation, through: int64(len(seed.Events))}
+	source.ID = id
 	return s.Create(ctx, source, seed)
 }
 

@@ -21,9 +21,11 @@ type head struct {
 	Updated     time.Time `json:"updated"`
 	// Seq is that of the last event.
 	Seq int64 `json:"seq"`
-	// Saved is the last seq that has reached memory, and Finished the last that is wanted there at once.
+	// Saved is the last seq that a save has dealt with, and Finished the last that is wanted in memory at once.
 	Saved    int64 `json:"saved,omitempty"`
 	Finished int64 `json:"finished,omitempty"`
+	// Inherits says that the session is a fork, and no save has yet looked at the events that it copied.
+	Inherits bool `json:"inherits,omitempty"`
 	view
 	// Turn is the latest turn, running or not.
 	Turn turnRecord `json:"turn,omitzero"`
@@ -78,6 +80,9 @@ func (t turnRecord) resumable() bool {
 
 func (h head) visible() bool { return h.version != backend.Absent && h.Phase == "" }
 
+// unsaved reports whether the session may have something that memory lacks.
+func (h head) unsaved() bool { return h.Saved < h.Seq || h.Inherits }
+
 // clone returns a head that can be changed. State and Paused are replaced whole, never edited.
 func (h head) clone() head {
 	h.Queue, h.Open = slices.Clone(h.Queue), slices.Clone(h.Open)
@@ -91,6 +96,15 @@ func decodeHead(r backend.Record) (head, error) {
 	return h, err
 }
 
+// liveHead decodes a head, which is zero unless it is that of a visible session with the incarnation.
+func liveHead(r backend.Record, incarnation string) (head, error) {
+	h, err := decodeHead(r)
+	if err != nil || !h.visible() || h.Incarnation != incarnation {
+		return head{}, err
+	}
+	return h, nil
+}
+
 func (s *Store) loadHead(ctx context.Context, key Key) (head, error) {
 	r, err := s.db.Get(ctx, key.headRecord())
 	if err != nil {
@@ -102,7 +116,7 @@ func (s *Store) loadHead(ctx context.Context, key Key) (head, error) {
 // write returns the write that replaces the version that h was read at.
 func (h head) write(key Key) (backend.Write, error) {
 	w, err := put(key.headRecord(), h.version, h)
-	w.Due = h.dueClass().mark(w.Key, h.Updated)
+	w.Due = h.dueMark(w.Key)
 	if h.Phase == "" {
 		w.Rank = fmt.Sprintf("%016x.%s", math.MaxInt64-h.Updated.UnixMicro(), record.Escape(key.ID))
 	}

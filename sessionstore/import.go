@@ -30,7 +30,7 @@ func (s *Store) importSession(ctx context.Context, key Key, b birth, seed Seed) 
 	var placed []placement
 	for !snap.head.visible() || snap.head.Incarnation != b.incarnation {
 		u := &update{store: s, snap: snap}
-		if err := u.run(ctx, func(c *change) error { return b.importNext(c, drafts, artifacts, seed.saved) }); err != nil {
+		if err := u.run(ctx, func(c *change) error { return b.importNext(c, drafts, artifacts, seed.inheritance) }); err != nil {
 			s.discard(ctx, key, b.incarnation)
 			return nil, err
 		}
@@ -43,7 +43,7 @@ func (s *Store) importSession(ctx context.Context, key Key, b birth, seed Seed) 
 }
 
 // importNext takes an import one commit further, from wherever the head says that it stands.
-func (b birth) importNext(c *change, drafts []*draft, artifacts []artifactDraft, saved bool) error {
+func (b birth) importNext(c *change, drafts []*draft, artifacts []artifactDraft, in *inheritance) error {
 	switch ours := c.head.Incarnation == b.incarnation; {
 	case ours && c.head.visible():
 		return errUnchanged
@@ -52,6 +52,11 @@ func (b birth) importNext(c *change, drafts []*draft, artifacts []artifactDraft,
 			return err
 		}
 		c.head.Phase = creating
+		if in != nil {
+			if err := c.joinFamily(*in); err != nil {
+				return err
+			}
+		}
 	case c.head.Imported < len(artifacts):
 		for first := c.head.Imported; c.head.Imported < min(len(artifacts), first+artifactBatch/2) && dataBytes(c.pieces) < inlineCommitBytes; c.head.Imported++ {
 			if err := c.putArtifact(artifacts[c.head.Imported]); err != nil {
@@ -60,8 +65,9 @@ func (b birth) importNext(c *change, drafts []*draft, artifacts []artifactDraft,
 		}
 		return nil
 	case c.head.Seq == int64(len(drafts)):
-		if c.head.Phase, c.head.Imported, c.userChecked = "", 0, true; saved {
-			c.head.Saved = c.head.Seq
+		c.head.Phase, c.head.Imported, c.userChecked = "", 0, true
+		if in != nil {
+			c.markInherited(*in)
 		}
 		return errors.Join(c.closeCalls(anyCall), c.apply(b.initial.In(UserScope, AppScope)))
 	}

@@ -70,6 +70,8 @@ func (u User) partition() backend.Partition { return backend.Partition{App: u.Ap
 
 func (u User) record(id string) backend.Key { return backend.Key{Partition: u.partition(), ID: id} }
 
+func (u User) session(id string) Key { return Key{App: u.App, User: u.ID, ID: id} }
+
 func (u User) stateRecord() backend.Key { return u.record("user") }
 
 const headPrefix = "head."

@@ -7,7 +7,8 @@ import (
 	"iter"
 	"time"
 
-	"github.com/hearth/hearth/internal/retry"
+	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/sessionstore/backend"
 )
 
 // A Memory is where a Store sends conversations for the long term. Package
@@ -21,9 +22,12 @@ type Memory interface {
 
 // A Stretch is a run of events that one saver has claimed.
 type Stretch struct {
-	Session     Key
+	// Session is the one in which the events began. For those that a fork inherited, it is not the fork.
+	Session Key
+	// Incarnation is that session's. Seqs only ever rise under one, so
+	// a stretch that comes after later events were saved has a suffix on it.
 	Incarnation string
-	// Events is empty if the session was deleted before an earlier attempt had ended.
+	// Events lacks any that were rewound or deleted before an earlier attempt had ended.
 	Events iter.Seq2[*Event, error]
 	// Progress is what an earlier attempt last passed to Record.
 	Progress string
@@ -42,7 +46,7 @@ func (s *Store) Finish(ctx context.Context, key Key) (incarnation string, unsave
 		if !c.head.visible() {
 			return notFound(key)
 		}
-		if max(c.head.Saved, c.head.Finished) == c.head.Seq {
+		if !c.head.unsaved() || c.head.Finished == c.head.Seq {
 			return errUnchanged
 		}
 		c.head.Finished = c.head.Seq
@@ -51,33 +55,51 @@ func (s *Store) Finish(ctx context.Context, key Key) (incarnation string, unsave
 	if err != nil {
 		return "", false, err
 	}
-	return u.snap.head.Incarnation, u.snap.head.Saved < u.snap.head.Seq, nil
+	return u.snap.head.Incarnation, u.snap.head.unsaved(), nil
 }
 
-// Save gives memory the events past the session's saved mark, a stretch at a time,
-// and moves the mark. Savers take turns: it waits for one that is ahead of it, up
-// to Options.MaxWait. If that incarnation of the session is gone, there is nothing to do.
+// Save gives memory the events of the session's conversation that it lacks, a stretch at a
+// time: those that are new, that an undone rewind has brought back, or that a fork inherited
+// unsaved. Savers take turns: it waits for one that is ahead of it, up to Options.MaxWait.
+// If that incarnation of the session is gone, there is nothing to do.
 func (s *Store) Save(ctx context.Context, key Key, incarnation string, memory Memory) error {
 	if err := errors.Join(key.Validate(), checkID("incarnation", incarnation)); err != nil {
 		return err
 	}
-	v := &saver{store: s, key: key, incarnation: incarnation, owner: rand.Text(), observer: observer{}, target: lastSeq}
+	if memory == nil {
+		return invalid("there is no memory to save to")
+	}
 	deadline := time.Now().Add(s.maxWait)
-	for pacer := retry.NewPacer(20*time.Millisecond, time.Second); ; {
-		switch err := v.claim(ctx); {
-		case errors.Is(err, errUnchanged):
-			return nil
-		case errors.Is(err, ErrBusy) && time.Now().Before(deadline):
-			if err := pacer.Pause(ctx); err != nil {
-				return err
-			}
-		case err != nil:
+	f, origins, err := s.originsOf(ctx, key, incarnation)
+	if err != nil {
+		return err
+	}
+	for _, o := range origins {
+		v := &saver{
+			store: s, memory: memory, key: key, incarnation: incarnation,
+			family: f, origin: o, owner: rand.Text(), observer: observer{},
+		}
+		if err := v.run(ctx, deadline); err != nil {
 			return err
-		default:
-			// Whoever takes a claim over finishes it, so a lost one is only waited for.
-			if err := v.work(ctx, memory); err != nil && !errors.Is(err, ErrLeaseLost) && !errors.Is(err, ErrNotFound) {
-				return err
-			}
 		}
 	}
+	return nil
+}
+
+// originsOf returns where a session's events began. The last is the session itself,
+// up to where its log ends now, so that a busy session does not keep a saver for ever.
+func (s *Store) originsOf(ctx context.Context, key Key, incarnation string) (family, lineage, error) {
+	result, err := s.db.Load(ctx, backend.Query{Keys: []backend.Key{key.headRecord(), key.lineageRecord()}})
+	if err != nil {
+		return family{}, nil, err
+	}
+	h, err := liveHead(result.Records[0], incarnation)
+	if err != nil {
+		return family{}, nil, err
+	}
+	var inherited lineage
+	if h.visible() {
+		err = record.Decode(result.Records[1], &inherited)
+	}
+	return inherited.family(key.Owner(), incarnation), inherited.withOwn(member{key.ID, incarnation}, h.Seq), err
 }

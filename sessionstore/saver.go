@@ -2,14 +2,16 @@ package sessionstore
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/retry"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-// A saveRecord is a claim on a stretch. It is kept apart from the session, and
-// outlives it, so that an erase can wait for every save that is under way.
+// A saveRecord is a claim on a stretch. It is named by the stretch's origin, kept apart from
+// that session, and outlives it, so that an erase can wait for every save that is under way.
 type saveRecord struct {
 	Session  string `json:"session"`
 	To       int64  `json:"to"`
@@ -17,142 +19,299 @@ type saveRecord struct {
 	Progress string `json:"progress,omitempty"`
 }
 
-const (
-	savePrefix    = "save."
-	stretchEvents = 100
-)
+const savePrefix = "save."
 
+// A saver saves the events of one session's log that began in one origin, which may be that session itself.
 type saver struct {
 	store       *Store
+	memory      Memory
 	key         Key
 	incarnation string
+	family      family
+	origin      origin
 	owner       string
 	observer    observer
-	// target is where the log ended at the first look, so that a busy session does not keep a saver for ever.
-	target int64
 
-	// head and held are as of the last claim. head is zero if the session is gone.
+	// head and stretch are as of the last claim. head is zero if the session is gone.
+	head    head
+	stretch begunStretch
+}
+
+// A saveState is what a saver reads before each of its commits.
+type saveState struct {
+	save        saveRecord
+	saveVersion backend.Version
+	ledger      ledger
+	// head is that of the session whose log is read. It is zero if that is gone.
 	head head
-	held saveRecord
 }
 
-func (v *saver) recordKey() backend.Key {
-	return v.key.Owner().record(savePrefix + record.Escape(v.incarnation))
+// run returns when memory has every such event that is live.
+func (v *saver) run(ctx context.Context, deadline time.Time) error {
+	pacer := retry.NewPacer(20*time.Millisecond, time.Second)
+	for {
+		claimed, err := v.claim(ctx)
+		switch {
+		case errors.Is(err, ErrBusy) && time.Now().Before(deadline):
+			err = pacer.Pause(ctx)
+		case err != nil || !claimed:
+			return err
+		default:
+			err = v.work(ctx)
+		}
+		// Whoever takes a claim over finishes it, so a lost one is only waited for.
+		if err != nil && !errors.Is(err, ErrLeaseLost) && !errors.Is(err, ErrNotFound) {
+			return err
+		}
+	}
 }
 
-// update runs decide on the claim and the session's head.
-func (v *saver) update(ctx context.Context, decide func(save saveRecord, version backend.Version, h head) ([]backend.Write, error)) error {
-	query := backend.Query{Keys: []backend.Key{v.recordKey(), v.key.headRecord()}}
-	return v.store.db.Update(ctx, query, func(result backend.Result) ([]backend.Write, error) {
-		var save saveRecord
-		if err := record.Decode(result.Records[0], &save); err != nil {
+func (v *saver) savesOwnEvents() bool { return v.origin.Incarnation == v.incarnation }
+
+func (v *saver) originKey() Key { return v.key.Owner().session(v.origin.Session) }
+
+func (v *saver) claimKey() backend.Key {
+	return v.key.Owner().record(savePrefix + record.Escape(v.origin.Incarnation))
+}
+
+// update commits what decide makes of the present state.
+func (v *saver) update(ctx context.Context, decide func(*saveState) ([]backend.Write, error)) error {
+	keys := []backend.Key{v.claimKey(), v.family.ledgerRecord(v.origin.Incarnation), v.key.headRecord()}
+	if v.originKey() != v.key {
+		keys = append(keys, v.originKey().headRecord())
+	}
+	return v.store.db.Update(ctx, backend.Query{Keys: keys}, func(result backend.Result) ([]backend.Write, error) {
+		records := result.Records
+		state := &saveState{saveVersion: records[0].Version}
+		if err := record.Decode(records[0], &state.save); err != nil {
 			return nil, err
 		}
-		h, err := decodeHead(result.Records[1])
+		originHead, err := liveHead(records[len(records)-1], v.origin.Incarnation)
 		if err != nil {
 			return nil, err
 		}
-		if !h.visible() || h.Incarnation != v.incarnation {
-			h = head{}
+		if state.ledger, err = decodeLedger(records[1], originHead); err != nil {
+			return nil, err
 		}
-		return decide(save, result.Records[0].Version, h)
+		if state.head, err = liveHead(records[2], v.incarnation); err != nil {
+			return nil, err
+		}
+		return decide(state)
 	})
 }
 
-func (v *saver) write(save saveRecord, version backend.Version) (backend.Write, error) {
-	w, err := put(v.recordKey(), version, save)
+// live returns the origin's seqs that count in the session's conversation.
+func (v *saver) live(h head) spans {
+	to := h.Seq
+	if !v.savesOwnEvents() {
+		to = min(to, v.origin.To)
+	}
+	return between(v.origin.From, to).without(h.Rewound)
+}
+
+// owed returns the live seqs that memory lacks, and that were there at the first look.
+func (v *saver) owed(state *saveState) spans {
+	return v.live(state.head).within(between(1, v.origin.To)).without(state.ledger.Done)
+}
+
+// claim takes a stretch that another saver has dropped, or else the next. It reports false if there is none.
+func (v *saver) claim(ctx context.Context) (claimed bool, err error) {
+	err = v.update(ctx, func(state *saveState) ([]backend.Write, error) {
+		claimed = false
+		exists := state.saveVersion != backend.Absent
+		heldByAnother := state.save.Claim.Owner != v.owner && v.observer.live(state.save.Claim, v.store.now())
+		nothingOwed := len(v.owed(state)) == 0
+		// Save on a session that is gone is how an erase waits for a claim on that session's events.
+		awaitsClaim := !state.head.visible() && v.savesOwnEvents()
+		switch {
+		case exists && state.save.Session != v.origin.Session:
+			return nil, invalid("the incarnation belongs to another session")
+		case nothingOwed && (!exists || heldByAnother && !awaitsClaim):
+			return v.moveMark(state)
+		case heldByAnother:
+			return nil, &BusyError{RetryAfter: time.Second}
+		}
+		claimed = true
+		return v.take(state)
+	})
+	return claimed, err
+}
+
+// take returns the writes that claim a stretch.
+func (v *saver) take(state *saveState) ([]backend.Write, error) {
+	v.head, v.stretch = state.head, v.choose(state)
+	save := saveRecord{
+		Session: v.origin.Session, To: v.stretch.Seqs.last(),
+		Claim: claim{v.owner, v.store.now(), v.store.lease}, Progress: v.stretch.Progress,
+	}
+	if len(v.stretch.Seqs) == 0 {
+		// There is only the bank's work to wait for, which belongs to the dropped claim.
+		save.To = state.save.To
+	}
+	claimWrite, err := v.claimWrite(save, state.saveVersion)
+	if err != nil || len(v.stretch.Seqs) == 0 {
+		return []backend.Write{claimWrite}, err
+	}
+	ledgerWrite, err := state.ledger.write()
+	stillLive := backend.Write{Op: backend.Check, Key: v.key.headRecord(), If: state.head.version}
+	return []backend.Write{ledgerWrite, claimWrite, stillLive}, err
+}
+
+// choose notes in the ledger the stretch that is to be claimed, and returns it.
+func (v *saver) choose(state *saveState) begunStretch {
+	l, owed := &state.ledger, v.owed(state)
+	if state.saveVersion == backend.Absent {
+		return l.splitOff(l.next(owed, v.origin.Incarnation), v.live(state.head))
+	}
+	dropped := state.save
+	if at := l.endingAt(dropped.To); at >= 0 {
+		l.Begun[at].Progress = dropped.Progress
+		return l.splitOff(at, v.live(state.head))
+	}
+	// A release that knows no ledgers made the claim, on all from the mark up to its end.
+	owed = owed.within(between(l.Mark+1, dropped.To))
+	if len(owed) == 0 {
+		return begunStretch{Name: v.origin.Incarnation, Progress: dropped.Progress}
+	}
+	at := l.next(owed, v.origin.Incarnation)
+	l.Begun[at].Progress = dropped.Progress
+	return l.splitOff(at, v.live(state.head))
+}
+
+func (v *saver) claimWrite(save saveRecord, version backend.Version) (backend.Write, error) {
+	w, err := put(v.claimKey(), version, save)
 	w.Due = dueNow.mark(w.Key, v.store.now())
 	return w, err
 }
 
-// claim takes the next stretch, or one that another saver has dropped.
-func (v *saver) claim(ctx context.Context) error {
-	return v.update(ctx, func(save saveRecord, version backend.Version, h head) ([]backend.Write, error) {
-		v.target = min(v.target, h.Seq)
-		var guard []backend.Write
-		switch now := v.store.now(); {
-		case version != backend.Absent && save.Session != v.key.ID:
-			return nil, invalid("the incarnation belongs to another session")
-		case h.visible() && h.Saved >= v.target, !h.visible() && version == backend.Absent:
-			return nil, errUnchanged
-		case version == backend.Absent:
-			save = saveRecord{Session: v.key.ID, To: min(h.Seq, h.Saved+stretchEvents)}
-			guard = []backend.Write{{Op: backend.Check, Key: v.key.headRecord(), If: h.version}}
-		case save.Claim.Owner != v.owner && v.observer.live(save.Claim, now):
-			return nil, &BusyError{RetryAfter: time.Second}
-		}
-		save.Claim = claim{v.owner, v.store.now(), v.store.lease}
-		v.head, v.held = h, save
-		w, err := v.write(save, version)
-		return append(guard, w), err
-	})
+// checkHeld returns ErrLeaseLost unless a claim's record names this saver.
+func (v *saver) checkHeld(r backend.Record) (saveRecord, error) {
+	var save saveRecord
+	if err := record.Decode(r, &save); err != nil {
+		return saveRecord{}, err
+	}
+	if save.Claim.Owner != v.owner {
+		return saveRecord{}, ErrLeaseLost
+	}
+	return save, nil
 }
 
-// amend changes the claim, if this saver still holds it.
+// amend renews and changes the claim, if this saver still holds it.
 func (v *saver) amend(ctx context.Context, edit func(*saveRecord)) error {
-	return v.update(ctx, func(save saveRecord, version backend.Version, _ head) ([]backend.Write, error) {
-		if save.Claim.Owner != v.owner {
-			return nil, ErrLeaseLost
+	query := backend.Query{Keys: []backend.Key{v.claimKey()}}
+	return v.store.db.Update(ctx, query, func(result backend.Result) ([]backend.Write, error) {
+		save, err := v.checkHeld(result.Records[0])
+		if err != nil {
+			return nil, err
 		}
 		save.Claim.Renewed = v.store.now()
 		edit(&save)
-		w, err := v.write(save, version)
+		w, err := v.claimWrite(save, result.Records[0].Version)
 		return []backend.Write{w}, err
 	})
 }
 
 // work saves the claimed stretch, renewing the claim meanwhile.
-func (v *saver) work(ctx context.Context, memory Memory) error {
+func (v *saver) work(ctx context.Context) error {
 	working, stop := context.WithCancelCause(ctx)
 	renewed := make(chan struct{})
 	go func() {
 		defer close(renewed)
-		ticker := time.NewTicker(v.store.lease / 3)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-working.Done():
-				return
-			case <-ticker.C:
-				// A saver that cannot show that it is alive must stop: an erase will not wait for it.
-				if err := v.amend(working, func(*saveRecord) {}); err != nil {
-					stop(err)
-				}
-			}
-		}
+		// A saver that cannot show that it is alive must stop: an erase will not wait for it.
+		stop(v.keepClaim(working))
 	}()
-	snap := &snapshot{key: v.key, head: v.head}
-	err := memory.Save(working, Stretch{
-		Session: v.key, Incarnation: v.incarnation, Progress: v.held.Progress,
-		Events: v.store.stream(working, snap, v.head.Saved+1, min(v.held.To, v.head.Seq), snap.current),
-		Record: func(ctx context.Context, progress string) error {
-			return v.amend(context.WithoutCancel(ctx), func(save *saveRecord) { save.Progress = progress })
-		},
-	})
+	err := v.giveToMemory(working)
 	if err != nil && working.Err() != nil {
 		err = context.Cause(working)
 	}
 	stop(nil)
 	<-renewed
-	if ctx = context.WithoutCancel(ctx); err != nil {
+
+	ctx = context.WithoutCancel(ctx)
+	if err != nil {
 		_ = v.amend(ctx, func(save *saveRecord) { save.Claim = claim{} }) // Otherwise it lapses.
 		return err
 	}
 	return v.complete(ctx)
 }
 
-// complete moves the mark and drops the claim, at once.
+// keepClaim renews the claim until that fails or ctx ends.
+func (v *saver) keepClaim(ctx context.Context) error {
+	ticker := time.NewTicker(v.store.lease / 3)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		if err := v.amend(ctx, func(*saveRecord) {}); err != nil {
+			return err
+		}
+	}
+}
+
+func (v *saver) giveToMemory(ctx context.Context) error {
+	seqs := v.stretch.Seqs
+	snap := &snapshot{key: v.key, head: v.head}
+	inStretch := func(e *entry) bool { return seqs.hold(e.seq) }
+	fenced := v.store.db.Fence(ctx, v.claimKey(), func(r backend.Record) error {
+		_, err := v.checkHeld(r)
+		return err
+	})
+	return v.memory.Save(fenced, Stretch{
+		Session: v.originKey(), Incarnation: v.stretch.Name, Progress: v.stretch.Progress,
+		Events: v.store.stream(ctx, snap, seqs.first(), seqs.last(), inStretch),
+		Record: func(ctx context.Context, progress string) error {
+			return v.amend(context.WithoutCancel(ctx), func(save *saveRecord) { save.Progress = progress })
+		},
+	})
+}
+
+// complete records the stretch as saved and drops the claim, at once.
 func (v *saver) complete(ctx context.Context) error {
-	return v.update(ctx, func(save saveRecord, version backend.Version, h head) ([]backend.Write, error) {
-		if save.Claim.Owner != v.owner {
+	return v.update(ctx, func(state *saveState) ([]backend.Write, error) {
+		if state.save.Claim.Owner != v.owner {
 			return nil, nil
 		}
-		writes := []backend.Write{{Op: backend.Delete, Key: v.recordKey(), If: version}}
-		if !h.visible() {
-			return writes, nil
+		dropClaim := backend.Write{Op: backend.Delete, Key: v.claimKey(), If: state.saveVersion}
+		l := &state.ledger
+		if l.version == backend.Absent {
+			return []backend.Write{dropClaim}, nil // It went with the last session that had the events.
 		}
-		h.Saved = max(h.Saved, save.To)
-		w, err := h.write(v.key)
-		return append(writes, w), err
+		l.finish(v.stretch.Seqs)
+		if at := l.endingAt(state.save.To); at >= 0 {
+			l.Begun[at].Progress = state.save.Progress
+		}
+		writes, err := v.moveMark(state)
+		if err == nil && len(writes) == 0 {
+			writes = make([]backend.Write, 1)
+			writes[0], err = l.write()
+		}
+		return append(writes, dropClaim), err
 	})
+}
+
+// moveMark returns the writes, if there are any, that take the head's mark up to the first event that is still owed.
+// A session's own events are saved after those that it inherited, so it owes none of those.
+func (v *saver) moveMark(state *saveState) ([]backend.Write, error) {
+	h := state.head
+	if !v.savesOwnEvents() || !h.visible() {
+		return nil, nil
+	}
+	mark := v.origin.To
+	if owed := v.owed(state); len(owed) > 0 {
+		mark = owed.first() - 1
+	}
+	if mark <= h.Saved && !h.Inherits {
+		return nil, nil
+	}
+	h.Saved, h.Inherits = max(h.Saved, mark), false
+	state.ledger.Mark = max(state.ledger.Mark, h.Saved)
+	ledgerWrite, err := state.ledger.write()
+	if err != nil {
+		return nil, err
+	}
+	headWrite, err := h.write(v.key)
+	return []backend.Write{ledgerWrite, headWrite}, err
 }

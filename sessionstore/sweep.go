@@ -18,7 +18,8 @@ type Sweep struct {
 	// IdleAfter is how long after its last event a session is saved.
 	IdleAfter time.Duration
 	// TTL is how long after its last event a saved session is deleted. Zero means never.
-	TTL    time.Duration
+	TTL time.Duration
+	// Memory may be nil. Without it or Announce no session is saved, so none becomes ready to expire.
 	Memory Memory
 	// Announce, if not nil, is told of each session to save, in place of Memory.
 	Announce func(ctx context.Context, key Key, incarnation string) error
@@ -38,8 +39,10 @@ type SweepReport struct {
 }
 
 const (
-	sweepPage    = 25
-	sweepWorkers = 8
+	sweepPage = 25
+	// sweepPageBytes ends a page of large heads early, since one round reads a page of every scan.
+	sweepPageBytes = 256 << 10
+	sweepWorkers   = 8
 )
 
 // Sweep saves the sessions that are finished or idle, deletes those that have
@@ -47,21 +50,7 @@ const (
 // which is not an error. Any number of sweeps can run at once.
 func (s *Store) Sweep(ctx context.Context, sweep Sweep) (SweepReport, error) {
 	w := &sweeper{Sweep: sweep, store: s}
-	now := s.now()
-	var scans []backend.Scan
-	for _, class := range []struct {
-		dueClass
-		cutoff time.Time
-	}{{dueNow, now.AddDate(100, 0, 0)}, {dueWhenIdle, now.Add(-sweep.IdleAfter)}, {dueToExpire, now.Add(-sweep.TTL)}} {
-		// A random order keeps two sweeps apart, and a short one from always starving the same shard.
-		for _, shard := range rand.Perm(len(dueShards)) {
-			if class.dueClass != dueToExpire || sweep.TTL > 0 {
-				scan := class.scan(dueShards[shard], class.cutoff, sweepPage)
-				scan.MayLead = true
-				scans = append(scans, scan)
-			}
-		}
-	}
+	scans := sweep.scans(s.now())
 	var chores errgroup.Group
 	chores.SetLimit(sweepWorkers)
 	var err error
@@ -75,6 +64,30 @@ func (s *Store) Sweep(ctx context.Context, sweep Sweep) (SweepReport, error) {
 	s.db.TryScrub(ctx)
 	w.report.Complete = err == nil
 	return w.report, err
+}
+
+func (s Sweep) saves() bool { return s.Memory != nil || s.Announce != nil }
+
+// scans returns the first page of each part of the index that may hold something to do.
+func (s Sweep) scans(now time.Time) []backend.Scan {
+	var scans []backend.Scan
+	add := func(class dueClass, cutoff time.Time) {
+		// A random order keeps two sweeps apart, and a short one from always starving the same shard.
+		for _, shard := range rand.Perm(len(dueShards)) {
+			scan := class.scan(dueShards[shard], cutoff, sweepPage)
+			scan.MayLead, scan.EnoughBytes = true, sweepPageBytes
+			scans = append(scans, scan)
+		}
+	}
+	add(dueNow, now.AddDate(100, 0, 0))
+	if s.saves() {
+		add(dueWhenIdle, now.Add(-s.IdleAfter))
+		add(dueAsFork, now.Add(-s.IdleAfter))
+	}
+	if s.TTL > 0 {
+		add(dueToExpire, now.Add(-s.TTL))
+	}
+	return scans
 }
 
 type sweeper struct {
@@ -92,7 +105,9 @@ func (w *sweeper) round(ctx context.Context, scans []backend.Scan, chores *errgr
 		return nil, err
 	}
 	for i, records := range result.Scans {
+		size := 0
 		for _, r := range records {
+			size += len(r.Data)
 			if err := ctx.Err(); err != nil {
 				return nil, err
 			}
@@ -103,7 +118,7 @@ func (w *sweeper) round(ctx context.Context, scans []backend.Scan, chores *errgr
 			})
 			scans[i].From = record.After(r.Due)
 		}
-		if len(records) == sweepPage {
+		if len(records) == sweepPage || scans[i].Enough(size) {
 			more = append(more, scans[i])
 		}
 	}
@@ -133,15 +148,7 @@ func (w *sweeper) attend(ctx context.Context, r backend.Record) (*int, error) {
 		}
 		return &w.report.Erased, w.store.finishErase(ctx, user, stored.Erasure, w.Memory)
 	case strings.HasPrefix(r.Key.ID, savePrefix):
-		key, incarnation, err := claimedSession(r)
-		if err != nil {
-			return nil, err
-		}
-		// While its session lasts, a dropped claim is found through the head.
-		if h, err := w.store.loadHead(ctx, key); err != nil || h.visible() && h.Incarnation == incarnation {
-			return nil, err
-		}
-		return nil, w.store.Save(ctx, key, incarnation, w.Memory)
+		return nil, w.finishClaim(ctx, r)
 	}
 	key, err := sessionKey(r.Key)
 	if err != nil {
@@ -155,10 +162,32 @@ func (w *sweeper) attend(ctx context.Context, r backend.Record) (*int, error) {
 		return nil, w.store.vacate(ctx, key, h)
 	case h.dueClass() == dueToExpire:
 		return w.expire(ctx, key, h.Incarnation)
+	case !w.saves():
+		return nil, nil
 	case w.Announce != nil:
 		return &w.report.Saved, w.Announce(ctx, key, h.Incarnation)
 	}
 	return &w.report.Saved, w.store.Save(ctx, key, h.Incarnation, w.Memory)
+}
+
+// finishClaim sees to a claim that nothing else would come back to.
+func (w *sweeper) finishClaim(ctx context.Context, r backend.Record) error {
+	if w.Memory == nil {
+		return nil
+	}
+	key, incarnation, err := claimedSession(r)
+	if err != nil {
+		return err
+	}
+	h, err := w.store.loadHead(ctx, key)
+	if err != nil {
+		return err
+	}
+	foundThroughHead := h.visible() && h.Incarnation == incarnation && h.unsaved()
+	if foundThroughHead {
+		return nil
+	}
+	return w.store.Save(ctx, key, incarnation, w.Memory)
 }
 
 func (w *sweeper) expire(ctx context.Context, key Key, incarnation string) (count *int, err error) {

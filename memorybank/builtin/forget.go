@@ -63,7 +63,7 @@ func (b *Bank) ForgetUser(ctx context.Context, user sessionstore.User) error {
 	scan := record.Prefix(manifestKey(user).Partition, prefix, 400)
 	scan.KeysOnly = true
 	for more := true; more; {
-		err := b.db.Update(ctx, backend.Query{Scans: []backend.Scan{scan}}, func(result backend.Result) (writes []backend.Write, _ error) {
+		err := b.db.FencedUpdate(ctx, backend.Query{Scans: []backend.Scan{scan}}, func(result backend.Result) (writes []backend.Write, _ error) {
 			for _, r := range result.Scans[0] {
 				writes = append(writes, backend.Write{Op: backend.Delete, Key: r.Key, If: backend.Any})
 			}

@@ -38,7 +38,7 @@ func (b *Bank) commit(ctx context.Context, batch memorybank.Batch, entries []mem
 	user := batch.Session.Owner()
 	markKey := keyOf(user, "mark."+record.Escape(batch.Incarnation))
 	var vectors [][]float32
-	return b.db.Update(ctx, backend.Query{Keys: []backend.Key{manifestKey(user), markKey}}, func(result backend.Result) (writes []backend.Write, err error) {
+	return b.db.FencedUpdate(ctx, backend.Query{Keys: []backend.Key{manifestKey(user), markKey}}, func(result backend.Result) (writes []backend.Write, err error) {
 		m, saved := manifest{Epoch: rand.Text()}, mark{}
 		if err := cmp.Or(record.Decode(result.Records[0], &m), record.Decode(result.Records[1], &saved)); err != nil {
 			return nil, err
