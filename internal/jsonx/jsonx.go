@@ -9,17 +9,35 @@ import (
 
 // Marshal is json.Marshal without HTML escapes.
 func Marshal(v any) ([]byte, error) {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(v); err != nil {
-		return nil, err
-	}
-	return out.Bytes()[:out.Len()-1], nil
+	var out []byte
+	err := Lend(v, func(data []byte) { out = bytes.Clone(data) })
+	return out, err
 }
+
+// Lend shows what Marshal would return to use, which must not keep it. That spares a copy.
+func Lend(v any, use func([]byte)) error {
+	encoder := json.NewEncoder(borrower(use))
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(v)
+}
+
+// A borrower counts on an Encoder writing each value at once, with a newline after it.
+type borrower func([]byte)
+
+func (use borrower) Write(line []byte) (int, error) {
+	use(line[:len(line)-1])
+	return len(line), nil
+}
+
+// largeBytes is the size from which it pays to spare a copy.
+const largeBytes = 64 << 10
 
 // Unmarshal is json.Unmarshal with json.Number in place of float64.
 func Unmarshal(data []byte, v any) error {
+	// Only a Decoder keeps numbers, but it copies its input into a buffer that doubles.
+	if len(data) > largeBytes && !Count(data).hasNumber {
+		return json.Unmarshal(data, v)
+	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
 	return decoder.Decode(v)
@@ -42,22 +60,57 @@ func Depth(data []byte) int {
 
 // Measure returns the Depth of JSON, and about how many values it has.
 func Measure(data []byte) (deepest, values int) {
-	depth, inString := 0, false
+	m := Count(data)
+	return m.Depth, m.Values
+}
+
+// Counts describe some JSON. Values is an estimate, and includes the Objects.
+type Counts struct {
+	Depth, Values, Objects int
+	hasNumber              bool
+}
+
+// Count looks through JSON without decoding it.
+func Count(data []byte) Counts {
+	var m Counts
+	depth := 0
 	for i := 0; i < len(data); i++ {
 		switch c := data[i]; {
-		case c == '\\':
-			i++
 		case c == '"':
-			inString = !inString
-		case inString:
+			i = endOfString(data, i)
 		case c == '[' || c == '{':
 			depth++
-			deepest, values = max(deepest, depth), values+1
+			m.Depth = max(m.Depth, depth)
+			m.Values++
+			if c == '{' {
+				m.Objects++
+			}
 		case c == ']' || c == '}':
 			depth--
 		case c == ',':
-			values++
+			m.Values++
+		case '0' <= c && c <= '9':
+			m.hasNumber = true
 		}
 	}
-	return deepest, values
+	return m
+}
+
+// endOfString returns the index of the quote that closes the one at start, or the data's length.
+func endOfString(data []byte, start int) int {
+	for from := start + 1; ; {
+		length := bytes.IndexByte(data[from:], '"')
+		if length < 0 {
+			return len(data)
+		}
+		quote := from + length
+		backslashes := 0
+		for data[quote-1-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
+			return quote
+		}
+		from = quote + 1
+	}
 }

@@ -141,20 +141,32 @@ func (d *adkDecoder) member(object reflect.Value) error {
 }
 
 func (d *adkDecoder) base64(v reflect.Value) error {
-	var text string
-	if err := d.in.Decode(&text); err != nil || text == "" {
-		return err
+	var data anyBase64
+	err := d.in.Decode(&data)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		mismatch.Type = reflect.TypeFor[string]()
 	}
-	encoding := base64.RawStdEncoding
-	if strings.ContainsAny(text, "-_") {
-		encoding = base64.RawURLEncoding
-	}
-	data, err := encoding.DecodeString(strings.TrimRight(text, "=\r\n"))
-	if err != nil {
+	if err != nil || data == nil {
 		return err
 	}
 	v.SetBytes(data)
 	return nil
+}
+
+// anyBase64 decodes straight from the decoder's buffer, which spares a copy of a file's text.
+type anyBase64 []byte
+
+func (b *anyBase64) UnmarshalText(text []byte) error {
+	if len(text) == 0 {
+		return nil
+	}
+	encoding := base64.RawStdEncoding
+	if bytes.IndexByte(text, '-') >= 0 || bytes.IndexByte(text, '_') >= 0 {
+		encoding = base64.RawURLEncoding
+	}
+	data, err := encoding.AppendDecode([]byte{}, bytes.TrimRight(text, "=\r\n"))
+	*b = data
+	return err
 }
 
 type field struct {
