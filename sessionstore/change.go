@@ -109,7 +109,7 @@ func (c *change) place(d *draft) error {
 			return err
 		}
 	}
-	c.placed = append(c.placed, placement{e, d.body})
+	c.placed = append(c.placed, d.placedAt(e))
 	c.addShort(&e, d.short)
 	line, err := c.encodeEntry(e, d.body)
 	if err != nil {

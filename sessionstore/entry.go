@@ -33,6 +33,8 @@ type entry struct {
 	Body      *eventBody      `json:"body,omitempty"`
 
 	seq int64
+	// split is set only on a placed entry, and may be nil there too.
+	split *splitBody
 }
 
 func (e *entry) blobBytes() (size int) {
@@ -66,6 +68,7 @@ type draft struct {
 	event     Event
 	body      []byte
 	short     []byte
+	split     *splitBody
 	artifacts []artifactDraft
 	// view is the one that the event leaves, if it changes that.
 	view *view
@@ -101,6 +104,12 @@ func newDraft(event *Event) (*draft, error) {
 	}
 	if jsonx.Depth(d.body) > bodyDepth+MaxDepth {
 		return nil, invalid("the event holds a value with more than %d levels of nesting", MaxDepth)
+	}
+	if len(d.body) <= inlineBodyBytes {
+		return d, nil
+	}
+	if d.split, err = splitBodyOf(d.event); err != nil {
+		return nil, err
 	}
 	return d, d.shorten()
 }
@@ -140,13 +149,24 @@ type placement struct {
 	body  json.RawMessage
 }
 
+func (d *draft) placedAt(e entry) placement {
+	e.split = d.split
+	return placement{e, d.body}
+}
+
 // event returns a copy of the event as a reader will find it.
 func (p placement) event() (*Event, error) {
 	e := p.entry
 	if e.Mirror != nil {
 		e.Mirror = e.Mirror.clone()
 	}
-	if err := jsonx.Unmarshal(p.body, &e.Body); err != nil {
+	var err error
+	if e.split != nil {
+		e.Body, err = e.split.decode()
+	} else {
+		err = jsonx.Unmarshal(p.body, &e.Body)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return e.event(), nil

@@ -30,6 +30,7 @@ const DefaultWindow = 200
 type TurnRequest struct {
 	Session Key
 	// Message is what the user says. A function response in it must answer an open call.
+	// The turn shares the bytes of its files, so do not change those until it ends.
 	Message *genai.Content
 	// Delta is committed with the message.
 	Delta Delta
@@ -59,10 +60,14 @@ func (r TurnRequest) messageDraft() (*draft, error) {
 	if err := cmp.Or(r.Session.Validate(), checkMessage(r.Message)); err != nil {
 		return nil, err
 	}
-	return newDraft(&Event{
+	message, err := newDraft(&Event{
 		InvocationID: "e-" + uuid.NewString(), Author: UserAuthor, Delta: r.Delta,
 		Content: &genai.Content{Role: genai.RoleUser, Parts: r.Message.Parts},
 	})
+	if err == nil && message.split != nil {
+		message.split.lent = true
+	}
+	return message, err
 }
 
 // checkMessage refuses what a model would refuse, since a stored message is sent with every later turn.
@@ -100,6 +105,7 @@ func fingerprint(message *draft) (string, error) {
 	if err := jsonx.Convert(delta, &sorted); err != nil {
 		return "", err
 	}
-	data, err := jsonx.Marshal([]any{message.event.Content, sorted})
-	return record.Digest(data), err
+	var digest string
+	err := jsonx.Lend([]any{message.event.Content, sorted}, func(data []byte) { digest = record.Digest(data) })
+	return digest, err
 }

@@ -3,6 +3,9 @@ package sessionstore
 import (
 	"context"
 	"encoding/json"
+	"slices"
+
+	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/internal/abridge"
 	"github.com/hearth/hearth/internal/jsonx"
@@ -23,9 +26,10 @@ func encodeShort(event *Event) ([]byte, error) {
 	return jsonx.Marshal(eventBody{eventFields: eventFields(short)})
 }
 
-// shorten gives the draft a short form, if its body is a blob and that saves a quarter of it.
+// shorten gives a draft whose body is a blob a short form, if that saves a quarter of it.
 func (d *draft) shorten() error {
-	if len(d.body) <= inlineBodyBytes {
+	canBeCut := func(part *genai.Part) bool { return part.InlineData != nil || part.FunctionResponse != nil }
+	if !slices.ContainsFunc(d.event.parts(), canBeCut) && len(d.event.foreign) == 0 {
 		return nil
 	}
 	short, err := encodeShort(&d.event)
