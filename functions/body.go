@@ -2,11 +2,12 @@ package functions
 
 import (
 	"bytes"
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/hearth/hearth/internal/budget"
@@ -19,61 +20,164 @@ const (
 	maxBodyBytes = 16 << 20
 	// A decoded value takes far more room than its text, so they are counted too.
 	maxBodyValues = 1_000_000
-	bytesPerValue = 16
-	// A client that takes longer than this over a body is given up on.
-	readTimeout = 2 * time.Minute
+	// An object takes the most: a million would take 700 MB.
+	maxBodyObjects = 100_000
+	// bodyChunk is how much of a large body is charged and read at a time.
+	bodyChunk = 256 << 10
+	// A body must keep arriving at minBytesPerSecond, and may fall behind that by maxLag.
+	minBytesPerSecond = 16 << 10
+	maxLag            = 10 * time.Second
+)
+
+var (
+	errBodyTooLarge = fmt.Errorf("%w: the request body is over the limit of %d bytes (16 MiB)", sessionstore.ErrTooLarge, maxBodyBytes)
+	errBodyTooSlow  = &apiError{status: http.StatusRequestTimeout, code: "body_too_slow",
+		text: "The request body must keep arriving, at 16 KiB a second or more."}
 )
 
 // openShare opens a request's share of the room. Settle gives it back.
 func (h *Handler) openShare(x *exchange) (settle func()) {
 	x.ctx, settle = h.room.Open(x.ctx)
+	// An end user who names another is refused before anything is charged.
+	_ = budget.SetUser(x.ctx, x.user().ID) // It holds nothing yet, so this cannot fail.
+	if x.r.ContentLength != 0 {
+		// net/http waits for a body that the route has not read before it sends the reply.
+		x.setReadDeadline(time.Now().Add(maxLag))
+	}
 	return settle
 }
 
 // body returns the request's body, which is "{}" if there is none.
 func (x *exchange) body() ([]byte, error) {
-	tooLarge := fmt.Errorf("%w: the request body is over the limit of %d bytes (16 MiB)", sessionstore.ErrTooLarge, maxBodyBytes)
 	if x.r.ContentLength > maxBodyBytes {
-		return nil, tooLarge
+		return nil, errBodyTooLarge
 	}
-	control := http.NewResponseController(x.w)
-	_ = control.SetReadDeadline(time.Now().Add(readTimeout)) // Not every ResponseWriter has deadlines.
-	data, err := io.ReadAll(textfile.Reader(&charged{ctx: x.ctx, body: http.MaxBytesReader(x.w, x.r.Body, maxBodyBytes), expected: int(x.r.ContentLength)}))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, tooLarge
-	} else if errors.Is(err, budget.ErrFull) {
+	chunks, err := x.readChunks()
+	if err != nil {
+		x.setReadDeadline(time.Now()) // Or the refusal would wait for the rest of the body.
 		return nil, err
-	} else if err != nil {
-		return nil, badInput("reading the request body: %v", err)
 	}
-	_ = control.SetReadDeadline(time.Time{})
+	size := 0
+	for _, chunk := range chunks {
+		size += len(chunk)
+	}
+	if err := budget.Arrived(x.ctx, size); err != nil {
+		return nil, err
+	}
+	data := bytes.Join(chunks, nil)
 	if len(bytes.TrimSpace(data)) == 0 {
 		return []byte("{}"), nil
 	}
-	_, values := jsonx.Measure(data)
-	if values > maxBodyValues {
-		return nil, fmt.Errorf("%w: the request body has over %d JSON values", sessionstore.ErrTooLarge, maxBodyValues)
+	counts := jsonx.Count(data)
+	if err := x.checkCounts(counts); err != nil {
+		return nil, err
 	}
-	return data, budget.Claim(x.ctx, budget.Body, len(data)+values*bytesPerValue)
+	return data, budget.Claim(x.ctx, budget.Values, budget.Overhead(counts))
 }
 
-// A charged body waits for room as it arrives. Its stated length is claimed only
-// once a fair part has come, so that a client cannot take the room by stating one.
-type charged struct {
-	ctx            context.Context
-	body           io.Reader
-	read, expected int
+func (x *exchange) checkCounts(counts jsonx.Counts) error {
+	if counts.Values > maxBodyValues {
+		return fmt.Errorf("%w: the request body has over %d JSON values", sessionstore.ErrTooLarge, maxBodyValues)
+	}
+	// A long session has more objects than any message, and only a trusted caller imports one.
+	mayImport := x.caller.Trusted && x.user().ID != ""
+	if counts.Objects > maxBodyObjects && !mayImport {
+		return fmt.Errorf("%w: the request body has over %d JSON objects", sessionstore.ErrTooLarge, maxBodyObjects)
+	}
+	return nil
 }
 
-func (c *charged) Read(p []byte) (int, error) {
-	if c.read > writeChunk {
-		if err := budget.Claim(c.ctx, budget.Body, max(c.read, c.expected)); err != nil {
-			return 0, err
+// readChunks reads the whole body as UTF-8. Each chunk but the first waits for room.
+func (x *exchange) readChunks() ([][]byte, error) {
+	body := textfile.Reader(&pacedBody{x: x, source: x.limitedBody(maxBodyBytes), slack: maxLag})
+	first, err := io.ReadAll(io.LimitReader(body, budget.FreeBytes))
+	if err != nil {
+		return nil, explainRead(err)
+	}
+	chunks := [][]byte{first}
+	if len(first) < budget.FreeBytes {
+		return chunks, nil
+	}
+	if err := x.chargeToUser(userNamedIn(first)); err != nil {
+		return nil, err
+	}
+	atMost := int(x.r.ContentLength)
+	if atMost < 0 {
+		atMost = maxBodyBytes
+	}
+	for size := len(first) + bodyChunk; ; size += bodyChunk {
+		if err := budget.Arrive(x.ctx, size, atMost+bodyChunk); err != nil {
+			return nil, err
+		}
+		chunk, err := readChunk(body)
+		chunks = append(chunks, chunk)
+		if errors.Is(err, io.EOF) {
+			return chunks, nil
+		}
+		if err != nil {
+			return nil, explainRead(err)
 		}
 	}
-	n, err := c.body.Read(p)
-	c.read += n
+}
+
+// readChunk is not io.ReadFull, which reports a body that ends and one that breaks off with the same error.
+func readChunk(body io.Reader) ([]byte, error) {
+	chunk := make([]byte, bodyChunk)
+	for size := 0; size < len(chunk); {
+		n, err := body.Read(chunk[size:])
+		size += n
+		if err != nil {
+			return chunk[:size], err
+		}
+	}
+	return chunk, nil
+}
+
+func explainRead(err error) error {
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return errBodyTooLarge
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return errBodyTooSlow
+	}
+	return badInput("reading the request body: %v", err)
+}
+
+// A pacedBody fails once its client has fallen too far behind. Only the time spent
+// waiting for the client counts, and a quick start earns no time for later.
+type pacedBody struct {
+	x      *exchange
+	source io.Reader
+	// slack is how long the next read may take.
+	slack time.Duration
+}
+
+func (b *pacedBody) Read(into []byte) (int, error) {
+	if b.slack <= 0 {
+		return 0, os.ErrDeadlineExceeded
+	}
+	start := time.Now()
+	b.x.setReadDeadline(start.Add(b.slack))
+	n, err := b.source.Read(into)
+	b.x.setReadDeadline(time.Time{})
+	earned := time.Duration(n) * time.Second / minBytesPerSecond
+	b.slack = min(b.slack-time.Since(start)+earned, maxLag)
 	return n, err
+}
+
+// chargeToUser counts the request against the end user who sent it, or else the user whom its path or its body names.
+func (x *exchange) chargeToUser(inBody string) error {
+	return budget.SetUser(x.ctx, cmp.Or(x.caller.User, x.user().ID, inBody))
+}
+
+// userNamedIn returns the userId of a body that has only begun, or "" if that comes later.
+func userNamedIn(start []byte) string {
+	var body struct {
+		UserID string `json:"userId"`
+	}
+	// It fails where the text breaks off, and keeps what came before.
+	_, _ = jsonx.DecodeADK(bytes.ToValidUTF8(start, nil), &body)
+	return body.UserID
 }
 
 func (x *exchange) decode(v any) error {
@@ -81,7 +185,13 @@ func (x *exchange) decode(v any) error {
 	if err != nil {
 		return err
 	}
-	return decode(data, v)
+	if err := decode(data, v); err != nil {
+		return err
+	}
+	if run, isRun := v.(*runBody); isRun {
+		return x.chargeToUser(run.UserID)
+	}
+	return nil
 }
 
 // decode does as ADK Python: it passes over an unknown key at the top, and refuses one further in.

@@ -1,12 +1,14 @@
 package sessionstore
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/hearth/hearth/internal/budget"
+	"github.com/hearth/hearth/internal/jsonx"
 	"github.com/hearth/hearth/internal/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -49,7 +51,7 @@ func (c *change) addPieces(home backend.Key, b *blob, data []byte) {
 		if !slices.ContainsFunc(c.pieces, func(w backend.Write) bool { return w.Key == key }) {
 			piece := data[i*pieceBytes : min(len(data), (i+1)*pieceBytes)]
 			c.pieces = append(c.pieces, backend.Write{
-				Op: backend.Put, Key: key, If: backend.Any, Data: append([]byte(record.Header), piece...),
+				Op: backend.Put, Key: key, If: backend.Any, Data: slices.Concat([]byte(record.Header), piece),
 			})
 		}
 	}
@@ -62,6 +64,8 @@ type blobRead struct {
 }
 
 func (s *Store) readBlobs(ctx context.Context, snap *snapshot, home backend.Key, reads []blobRead) error {
+	// The caller keeps what it makes of each blob, so the batches add up.
+	held, overhead := 0, 0
 	for len(reads) > 0 {
 		var keys []backend.Key
 		count, size := 0, 0
@@ -76,7 +80,8 @@ func (s *Store) readBlobs(ctx context.Context, snap *snapshot, home backend.Key,
 				}
 			}
 		}
-		if err := budget.Claim(ctx, budget.Blobs, size); err != nil {
+		held += size
+		if err := budget.Claim(ctx, budget.Blobs, held); err != nil {
 			return err
 		}
 		result, err := s.db.Load(ctx, backend.Query{Keys: keys})
@@ -84,7 +89,7 @@ func (s *Store) readBlobs(ctx context.Context, snap *snapshot, home backend.Key,
 			return err
 		}
 		for _, read := range reads[:count] {
-			data := make([]byte, 0, max(read.blob.Size, 0))
+			var bodies [][]byte
 			for _, key := range read.blob.pieces(home) {
 				piece := result.Records[slices.Index(keys, key)]
 				if piece.Version == backend.Absent {
@@ -94,7 +99,15 @@ func (s *Store) readBlobs(ctx context.Context, snap *snapshot, home backend.Key,
 				if err != nil {
 					return err
 				}
-				data = append(data, body...)
+				bodies = append(bodies, body)
+			}
+			data := bytes.Join(bodies, nil)
+			// The bytes of an artifact's file are not decoded.
+			if isJSON := bytes.HasPrefix(data, []byte("{")); isJSON {
+				overhead += budget.Overhead(jsonx.Count(data))
+			}
+			if err := budget.Claim(ctx, budget.Values, overhead); err != nil {
+				return err
 			}
 			if err := read.use(data); err != nil {
 				return record.Damaged(snap.key.record("piece."+read.blob.Digest), err)

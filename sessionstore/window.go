@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/hearth/hearth/internal/budget"
+	"github.com/hearth/hearth/internal/jsonx"
 	"github.com/hearth/hearth/internal/record"
 )
 
@@ -34,9 +35,16 @@ type history struct {
 // loadHistory returns the summary, and the whole turns after it that lie among the
 // size events before a seq. It takes fewer if they are large, so that what a turn reads has a bound.
 func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, size int) (h history, err error) {
+	// The message is stored by now. Once the history is decoded too, the turn mostly waits for its model.
+	budget.Settle(ctx)
+	defer budget.Settle(ctx)
 	h.view = snap.head.view
 	var newestFirst []*entry
-	whole, lineBytes := 0, 0
+	whole := 0
+	tally := historyTally{bytes: stateBytes(snap)}
+	if err := tally.claim(ctx); err != nil {
+		return h, err
+	}
 	room, siftRoom := windowBlobBytes, windowSiftBytes
 	pages, pagesLeft, at := snap.pages, windowPages(size), page{first: lastSeq}
 	seq := before - 1
@@ -54,8 +62,8 @@ func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, s
 			}
 			pagesLeft--
 		}
-		lineBytes += len(at.lines[seq-at.first])
-		if err := budget.Claim(ctx, budget.Pages, lineBytes); err != nil {
+		tally.add(at.lines[seq-at.first])
+		if err := tally.claim(ctx); err != nil {
 			return h, err
 		}
 		e, err := at.entry(seq)
@@ -99,6 +107,28 @@ func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, s
 		h.summary = event.Summary
 	}
 	return h, err
+}
+
+// plainOverhead is as much as decoding an ordinary event adds. It is not charged, so that an ordinary turn never waits.
+const plainOverhead = 4 << 10
+
+// A historyTally counts the state and the lines of the log that a turn holds.
+type historyTally struct{ bytes, overhead int }
+
+func stateBytes(snap *snapshot) int {
+	return snap.head.State.size(SessionScope) + snap.user.State.size(UserScope) + snap.app.State.size(AppScope)
+}
+
+func (t *historyTally) add(line []byte) {
+	t.bytes += len(line)
+	t.overhead += max(budget.Overhead(jsonx.Count(line))-plainOverhead, 0)
+}
+
+func (t *historyTally) claim(ctx context.Context) error {
+	if err := budget.Claim(ctx, budget.Pages, t.bytes); err != nil {
+		return err
+	}
+	return budget.Claim(ctx, budget.Values, t.overhead)
 }
 
 // shortenToFit gives the room that the short forms leave to whole events, newest first,

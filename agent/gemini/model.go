@@ -10,6 +10,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/internal/provider"
+	"github.com/hearth/hearth/internal/budget"
 )
 
 var (
@@ -51,7 +52,7 @@ func (m *Model) call(ctx context.Context, request *agent.ModelRequest, show func
 		try := attempt{model: m, show: show, exchange: exchange{stream: request.Stream}}
 		response, err := try.run(ctx, request)
 		switch {
-		case err == nil || errors.Is(err, errStopped):
+		case err == nil || errors.Is(err, errStopped) || errors.Is(err, budget.ErrFull):
 			return response, err
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
@@ -86,9 +87,24 @@ func (a *attempt) run(ctx context.Context, request *agent.ModelRequest) (*agent.
 	if err != nil {
 		return nil, fmt.Errorf("the request is not JSON: %w", err)
 	}
+	contents, release, err := budget.Encode(ctx, func() ([]byte, error) {
+		return encodeContents(prepareContents(request.Contents, a.model.backend))
+	})
+	if errors.Is(err, budget.ErrFull) {
+		return nil, err
+	} else if err != nil {
+		return nil, fmt.Errorf("the request is not JSON: %w", err)
+	}
+	defer release()
+	body.contents = contents
+	callersHook := config.HTTPOptions.ExtrasRequestProvider
+	if callersHook == nil { // A hook must see the real contents.
+		a.exchange.splice = newSplice(contents)
+		body.contents = a.exchange.splice.marker
+	}
+
 	// The SDK gets a placeholder for the contents, which this hook replaces.
 	placeholder := genai.Text("-")
-	callersHook := config.HTTPOptions.ExtrasRequestProvider
 	config.HTTPOptions.ExtrasRequestProvider = func(built map[string]any) map[string]any {
 		body.insertInto(built)
 		if callersHook != nil {

@@ -22,12 +22,8 @@ type body struct {
 	responseSchema json.RawMessage
 }
 
-// prepareRequest returns the config for the SDK, and the body to put into what the SDK makes of it.
+// prepareRequest returns the config for the SDK, and the body to put into what the SDK makes of it. The body has no contents yet.
 func prepareRequest(request *agent.ModelRequest, to backend) (*genai.GenerateContentConfig, *body, error) {
-	contents, err := encodeContents(prepareContents(request.Contents, to))
-	if err != nil {
-		return nil, nil, err
-	}
 	functions, err := encodeFunctions(request.Tools, to)
 	if err != nil {
 		return nil, nil, err
@@ -42,7 +38,7 @@ func prepareRequest(request *agent.ModelRequest, to backend) (*genai.GenerateCon
 	if _, err := json.Marshal(config); err != nil {
 		return nil, nil, err
 	}
-	return config, &body{contents: contents, functions: functions, responseSchema: responseSchema}, nil
+	return config, &body{functions: functions, responseSchema: responseSchema}, nil
 }
 
 // insertInto completes the request that the SDK has built.

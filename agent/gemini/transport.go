@@ -22,7 +22,9 @@ const (
 // An exchange is the HTTP traffic of one attempt. The SDK reads bodies without a limit
 // and drops an error's headers, so the exchange goes beneath it, in the context.
 type exchange struct {
-	stream   bool
+	stream bool
+	// splice is nil if the SDK was given the contents themselves.
+	splice   *splice
 	requests int
 	// pendingBytes counts what has been read since the SDK last had a chunk to hand on.
 	// Without a stream, that is all the bodies of the reply.
@@ -66,6 +68,10 @@ func (t exchangeTransport) RoundTrip(request *http.Request) (*http.Response, err
 		return nil, provider.ErrReplyTooLarge
 	}
 	x.requests++
+	request, err := x.splice.into(request)
+	if err != nil {
+		return nil, err
+	}
 	response, err := next.RoundTrip(request)
 	if err != nil {
 		return nil, err

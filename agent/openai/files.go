@@ -8,7 +8,9 @@ import (
 
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/internal/abridge"
 	"github.com/hearth/hearth/internal/textfile"
+	"github.com/hearth/hearth/sessionstore"
 )
 
 // userContent is plain text if it can be, since that is all that some servers take.
@@ -37,15 +39,27 @@ func (c *chat) userPart(part *genai.Part) object {
 		return object{"type": "file", "file": object{"file_data": dataURL(blob), "filename": cmp.Or(blob.DisplayName, "file.pdf")}}
 	case blob != nil && (strings.HasPrefix(blob.MIMEType, "text/") || blob.MIMEType == "application/json"):
 		text, _ := textfile.Decode(blob.Data) // What cannot be read is left out.
-		return textPart(string(text))
+		return textFilePart(string(text), blob)
 	case blob != nil:
-		return textPart(fmt.Sprintf("[A file of type %s, which this model cannot read]", blob.MIMEType))
+		return unreadablePart(blob)
 	case file != nil && c.sees(file.MIMEType) && strings.HasPrefix(file.FileURI, "http"):
 		return imagePart(file.FileURI)
 	case file != nil:
 		return textPart(fmt.Sprintf("[A file at %s, which this model cannot read]", file.FileURI))
 	}
 	return textPart(part.Text)
+}
+
+// textFilePart leaves out binary data that is called text, if its escapes would outgrow any message.
+func textFilePart(text string, blob *genai.Blob) object {
+	if abridge.Size(text) > sessionstore.MaxEventBytes {
+		return unreadablePart(blob)
+	}
+	return textPart(text)
+}
+
+func unreadablePart(blob *genai.Blob) object {
+	return textPart(fmt.Sprintf("[A file of type %s, which this model cannot read]", blob.MIMEType))
 }
 
 func (c *chat) sees(mimeType string) bool {
@@ -74,5 +88,13 @@ func imagePart(url string) object {
 }
 
 func dataURL(blob *genai.Blob) string {
-	return "data:" + blob.MIMEType + ";base64," + base64.StdEncoding.EncodeToString(blob.Data)
+	prefix := "data:" + blob.MIMEType + ";base64,"
+	var url strings.Builder
+	url.Grow(len(prefix) + base64.StdEncoding.EncodedLen(len(blob.Data)))
+	url.WriteString(prefix)
+	// A Builder takes every write.
+	encoder := base64.NewEncoder(base64.StdEncoding, &url)
+	_, _ = encoder.Write(blob.Data)
+	_ = encoder.Close()
+	return url.String()
 }

@@ -80,8 +80,13 @@ func (c *chat) lessonsIn(message string) []lesson {
 // The instruction is not searched, or one that speaks of the temperature would keep that from ever being learned.
 func (c *chat) markDoubtful(lessons []lesson, message string) {
 	quotesAll := quotedRequestWords.MatchString(message)
-	said := c.lowerJSONOf("user", "tool")
-	replied := c.lowerJSONOf("assistant")
+	// The messages are read back, because to keep them beside the body would be another copy of each file.
+	var sent struct {
+		Messages []object `json:"messages"`
+	}
+	_ = jsonx.Unmarshal(c.body, &sent) // newChat wrote it.
+	said := lowerJSONOf(sent.Messages, "user", "tool")
+	replied := lowerJSONOf(sent.Messages, "assistant")
 	for i, lesson := range lessons {
 		words := strings.Trim(lowerJSON(lesson.find(message)), `"`)
 		// The replies always name their own fields.
@@ -91,9 +96,9 @@ func (c *chat) markDoubtful(lessons []lesson, message string) {
 }
 
 // lowerJSONOf returns the messages that have one of the roles.
-func (c *chat) lowerJSONOf(roles ...string) string {
+func lowerJSONOf(all []object, roles ...string) string {
 	var messages []object
-	for _, message := range c.messages {
+	for _, message := range all {
 		if slices.Contains(roles, childText(message, "role")) {
 			messages = append(messages, message)
 		}

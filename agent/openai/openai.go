@@ -19,6 +19,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/internal/provider"
+	"github.com/hearth/hearth/internal/budget"
 	"github.com/hearth/hearth/internal/openaiapi"
 )
 
@@ -99,6 +100,8 @@ func (m *Model) Generate(ctx context.Context, request *agent.ModelRequest) iter.
 			yield(nil, ctx.Err())
 		case errors.Is(err, provider.ErrReplyTooLarge):
 			yield(nil, provider.ErrReplyTooLarge)
+		case errors.Is(err, budget.ErrFull):
+			yield(nil, err)
 		default:
 			yield(nil, m.failure(err))
 		}
@@ -107,10 +110,11 @@ func (m *Model) Generate(ctx context.Context, request *agent.ModelRequest) iter.
 
 // complete sends the request, and again for as long as a refusal says what to change.
 func (m *Model) complete(ctx context.Context, request *agent.ModelRequest, show func(*agent.ModelResponse) error) (*agent.ModelResponse, error) {
-	chat, err := m.newChat(request, m.learned.copy())
+	chat, release, err := m.chargedChat(ctx, request)
 	if err != nil {
-		return nil, &refusal{status: http.StatusBadRequest, message: err.Error()}
+		return nil, err
 	}
+	defer release()
 	var tried []lesson
 	for {
 		reply := newReply(m.origin, request, show)
@@ -137,6 +141,19 @@ func (m *Model) complete(ctx context.Context, request *agent.ModelRequest, show 
 		tried = append(tried, lessons...)
 		chat = next
 	}
+}
+
+// chargedChat returns the first form of a request, which holds room until release is called.
+func (m *Model) chargedChat(ctx context.Context, request *agent.ModelRequest) (first *chat, release func(), err error) {
+	_, release, err = budget.Encode(ctx, func() ([]byte, error) {
+		made, err := m.newChat(request, m.learned.copy())
+		if err != nil {
+			return nil, &refusal{status: http.StatusBadRequest, message: err.Error()}
+		}
+		first = made
+		return made.body, nil
+	})
+	return first, release, err
 }
 
 // amend returns the chat with the lessons applied, or nil if they change nothing in it.

@@ -17,8 +17,6 @@ type chat struct {
 	body   []byte
 	quirks quirks
 	origin string
-	// messages are those in the body.
-	messages []object
 	// optional holds the fields that were sent and can be done without, each under the quirk that leaves it out.
 	optional map[quirk]field
 }
@@ -52,8 +50,7 @@ func (m *Model) newChat(request *agent.ModelRequest, quirks quirks) (*chat, erro
 	if err != nil {
 		return nil, err
 	}
-	c.messages = c.layOut(joinTexts(instruction, reminder), request.Contents)
-	body["messages"] = c.messages
+	body["messages"] = c.layOut(joinTexts(instruction, reminder), request.Contents)
 	c.body, err = jsonx.Marshal(body)
 	return c, err
 }

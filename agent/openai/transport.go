@@ -9,13 +9,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	sdk "github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
-	"github.com/openai/openai-go/v3/packages/param"
 	"github.com/openai/openai-go/v3/packages/ssestream"
 
 	"github.com/hearth/hearth/agent/internal/provider"
@@ -33,8 +33,10 @@ const (
 func (m *Model) send(ctx context.Context, chat *chat, reply *reply) error {
 	var response *http.Response
 	watcher := &refusalWatcher{ctx: ctx, chat: chat}
-	params := param.Override[sdk.ChatCompletionNewParams](json.RawMessage(chat.body))
-	_, err := m.service.New(ctx, params, option.WithResponseBodyInto(&response), option.WithMiddleware(watcher.watch))
+	// The SDK would copy a body that came as parameters. This option goes first, so that the caller's may amend the body.
+	service := m.service
+	service.Options = slices.Concat([]option.RequestOption{option.WithRequestBody("application/json", chat.body)}, service.Options)
+	_, err := service.New(ctx, sdk.ChatCompletionNewParams{}, option.WithResponseBodyInto(&response), option.WithMiddleware(watcher.watch))
 	if err != nil && watcher.last != nil {
 		return watcher.last
 	}

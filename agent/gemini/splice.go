@@ -1,0 +1,53 @@
+package gemini
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"io"
+	"net/http"
+)
+
+// A splice puts the contents into a request beneath the SDK, which is given only a marker.
+// The SDK would make two more copies of them, and keep one until the reply is whole.
+type splice struct {
+	marker   json.RawMessage
+	contents json.RawMessage
+}
+
+func newSplice(contents json.RawMessage) *splice {
+	return &splice{marker: json.RawMessage(`"` + rand.Text() + `"`), contents: contents}
+}
+
+// into returns a copy of the request that has the contents in place of the marker.
+func (s *splice) into(request *http.Request) (*http.Request, error) {
+	if s == nil || request.Body == nil {
+		return request, nil
+	}
+	outline, err := io.ReadAll(request.Body)
+	_ = request.Body.Close()
+	if err != nil {
+		return nil, err
+	}
+	pieces := [][]byte{outline}
+	if before, after, found := bytes.Cut(outline, s.marker); found {
+		pieces = [][]byte{before, s.contents, after}
+	}
+
+	whole := request.Clone(request.Context())
+	whole.ContentLength = 0
+	for _, piece := range pieces {
+		whole.ContentLength += int64(len(piece))
+	}
+	whole.Body = readerOf(pieces)
+	whole.GetBody = func() (io.ReadCloser, error) { return readerOf(pieces), nil }
+	return whole, nil
+}
+
+func readerOf(pieces [][]byte) io.ReadCloser {
+	var readers []io.Reader
+	for _, piece := range pieces {
+		readers = append(readers, bytes.NewReader(piece))
+	}
+	return io.NopCloser(io.MultiReader(readers...))
+}
