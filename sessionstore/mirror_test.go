@@ -72,16 +72,17 @@ func (b *notebook) foldsToItsState(what string, key sessionstore.Key, filters ..
 // storedBytes is the size of a session's records.
 func (b *notebook) storedBytes(key sessionstore.Key) int {
 	partition := backend.Partition{App: key.App, User: key.User}
-	query := backend.Query{Scans: []backend.Scan{
-		record.Prefix(partition, "head."+key.ID, 1), record.Prefix(partition, "s."+key.ID+".", 10_000),
-	}}
-	result, err := b.db.Load(b.Context(), query)
+	result, err := b.db.Load(b.Context(), backend.Query{
+		Keys:  []backend.Key{{Partition: partition, ID: "head." + key.ID}},
+		Scans: []backend.Scan{record.Prefix(partition, "s."+key.ID+".", 10_000)},
+	})
 	b.ok(err)
-	size := 0
-	for _, records := range result.Scans {
-		for _, r := range records {
-			size += len(r.Data)
-		}
+	size := len(result.Records[0].Data)
+	if size == 0 || len(result.Scans[0]) == 0 {
+		b.Fatal("the session's records were not found")
+	}
+	for _, r := range result.Scans[0] {
+		size += len(r.Data)
 	}
 	return size
 }
