@@ -3,6 +3,8 @@ package agent_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"runtime/debug"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/emulator/scripted"
+	"github.com/hearth/hearth/internal/budget"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -83,6 +86,44 @@ func TestAnApprovedCallThatNeverStartedRunsOnARetry(t *testing.T) {
 				approval.IdempotencyKey = ""
 				r.fail(approval, sessionstore.ErrInvalid, "no open call")
 			})
+		})
+	}
+}
+
+// fullPool returns an instance's room, with all that other users can take of it taken.
+func fullPool(ctx context.Context) *budget.Pool {
+	limit := debug.SetMemoryLimit(400 << 20)
+	pool := budget.NewPool()
+	debug.SetMemoryLimit(limit)
+	for user := 0; ; user++ {
+		other, _ := pool.Open(ctx)
+		_ = budget.SetUser(other, fmt.Sprint("other ", user))
+		if budget.Claim(other, budget.Body, budget.FreeBytes+16<<10) != nil {
+			return pool
+		}
+	}
+}
+
+func TestAnApprovedCallOutlivesAnOverloadedInstance(t *testing.T) {
+	for _, key := range []string{"k", ""} {
+		inBubble(t, func(r *rig) {
+			runs := r.refunds()
+			r.runner.Summaries.Off = true
+			for i := range 12 {
+				request := ask(fmt.Sprint(i))
+				request.Message = agent.Text(strings.Repeat("word ", 12_000))
+				r.run(request)
+			}
+			r.script(calling("refund"))
+			approval := reply(agent.Approve(questions(r.run(ask("refund me")))[0], true))
+			approval.IdempotencyKey = key
+
+			crowded, release := fullPool(r.Context()).Open(r.Context())
+			_, err := r.try(crowded, approval)
+			release()
+			r.equal("the instance is overloaded", errors.Is(err, budget.ErrFull), true)
+			r.wantEvents(r.run(approval), `bot: refund={"result":1}`, "bot: done")
+			r.equal("runs", runs.Load(), int32(1))
 		})
 	}
 }
