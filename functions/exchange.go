@@ -20,11 +20,7 @@ type exchange struct {
 	caller Caller
 	// lateSummary, if it is set, waits for a summary that outlasts the request's turn.
 	lateSummary func()
-	// w is for body.go alone.
-	w http.ResponseWriter
 }
-
-const writeChunk = 256 << 10
 
 func (x *exchange) setReadDeadline(deadline time.Time) { x.out.SetReadDeadline(deadline) }
 

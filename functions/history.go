@@ -33,11 +33,15 @@ func (h *Handler) fork(x *exchange) error {
 	if err := x.decode(&body); err != nil {
 		return err
 	}
-	session, err := h.store.Fork(x.ctx, x.session(), body.Before, body.SessionID)
+	filters, err := x.filters()
 	if err != nil {
 		return err
 	}
-	return x.reply(gate.Session(session, nil))
+	session, events, err := h.store.StreamFork(x.ctx, x.session(), body.Before, body.SessionID, filters...)
+	if err != nil {
+		return err
+	}
+	return x.reply(gate.Session(session, events))
 }
 
 func (h *Handler) exportSession(x *exchange) error {

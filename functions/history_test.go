@@ -47,6 +47,9 @@ func TestRewindAndFork(t *testing.T) {
 		cut := `{"beforeInvocationId":"` + second + `","sessionId":"copy"}`
 		apitest.Equal(t, "fork", apitest.Outline(api.Do("POST", chatPath+"/fork", cut).Session().Events), "user:hi clerk:heard hi")
 		api.Do("POST", chatPath+"/fork", cut).Fails(409, "session_exists", "copy")
+		api.Do("POST", chatPath+"/fork?recent=x", `{"sessionId":"whole"}`).Fails(400, "invalid_input", "recent")
+		apitest.Equal(t, "a fork's last event", apitest.Outline(api.Do("POST", chatPath+"/fork?recent=1", `{"sessionId":"whole"}`).Session().Events), "clerk:done")
+		apitest.Equal(t, "all that it copied", len(api.Do("GET", sessionsPath+"/whole", "").Session().Events), 6)
 		api.Do("POST", chatPath+"/rewind", "{}").Fails(400, "invalid_input", "beforeInvocationId")
 		api.Do("POST", chatPath+"/rewind", `{"beforeInvocationId":"x"}`).Fails(404, "invocation_not_found", "x")
 		rewound := api.Do("POST", chatPath+"/rewind", cut)

@@ -98,7 +98,7 @@ func (h *Handler) serve(r route) http.Handler {
 		ctx, release := h.drain.bind(propagation.TraceContext{}.Extract(request.Context(), propagation.HeaderCarrier(request.Header)))
 		defer release()
 		ctx, work := observe.Request.Start(ctx, name)
-		x := &exchange{ctx: ctx, w: w, r: request, out: gate.New(w, request)}
+		x := &exchange{ctx: ctx, r: request, out: gate.New(w, request)}
 		settle := h.openShare(x)
 		defer settle()
 		leave, err := h.enter(ctx)

@@ -83,11 +83,11 @@ func (h *Handler) create(x *exchange, body createBody) error {
 	maps.Copy(state, body.State)
 	key := x.session()
 	key.ID = body.SessionID
-	session, err := h.store.Create(x.ctx, key, sessionstore.Seed{State: state, Events: body.Events, Artifacts: body.Artifacts})
+	session, events, err := h.store.StreamCreate(x.ctx, key, sessionstore.Seed{State: state, Events: body.Events, Artifacts: body.Artifacts})
 	if err != nil {
 		return err
 	}
-	return x.reply(gate.Session(session, nil))
+	return x.reply(gate.Session(session, events))
 }
 
 func (x *exchange) filters() ([]sessionstore.Filter, error) {

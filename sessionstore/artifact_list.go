@@ -17,13 +17,20 @@ func (s *Store) ArtifactNames(ctx context.Context, key Key) ([]string, error) {
 
 // StreamArtifactNames is ArtifactNames for a list that may be too large to hold.
 func (s *Store) StreamArtifactNames(ctx context.Context, key Key) iter.Seq2[string, error] {
+	return s.artifactNames(ctx, key, namesPerPass)
+}
+
+// namesPerPass bounds the names that are held. Records are in the order of their names' digests, so each pass reads them all.
+const namesPerPass = 10_000
+
+func (s *Store) artifactNames(ctx context.Context, key Key, perPass int) iter.Seq2[string, error] {
 	return streamOf(func(yield func(string) bool) error {
 		snap, err := s.loadVisible(ctx, key)
 		if err != nil {
 			return err
 		}
 		for after := ""; ; {
-			names, err := s.namesAfter(ctx, snap, after)
+			names, err := s.namesAfter(ctx, snap, after, perPass)
 			if err != nil {
 				return err
 			}
@@ -33,22 +40,19 @@ func (s *Store) StreamArtifactNames(ctx context.Context, key Key) iter.Seq2[stri
 				}
 				after = name
 			}
-			if len(names) < namesPerPass {
+			if len(names) < perPass {
 				return nil
 			}
 		}
 	})
 }
 
-// namesPerPass bounds the names that are held. Records are in the order of their names' digests, so each pass reads them all.
-const namesPerPass = 10_000
-
-// namesAfter returns the first namesPerPass names that follow one.
-func (s *Store) namesAfter(ctx context.Context, snap *snapshot, after string) ([]string, error) {
+// namesAfter returns the first count names that follow one.
+func (s *Store) namesAfter(ctx context.Context, snap *snapshot, after string, count int) ([]string, error) {
 	var names []string
 	keepFirst := func() {
 		slices.Sort(names)
-		names = names[:min(len(names), namesPerPass)]
+		names = names[:min(len(names), count)]
 	}
 	previous, size := "", 0
 	for _, scope := range []Scope{SessionScope, UserScope} {
@@ -60,11 +64,11 @@ func (s *Store) namesAfter(ctx context.Context, snap *snapshot, after string) ([
 				continue
 			}
 			previous, size = a.Name, size+len(a.Name)
-			if err := budget.Claim(ctx, budget.Reply, min(size, namesPerPass*MaxIDBytes)); err != nil {
+			if err := budget.Claim(ctx, budget.Reply, min(size, count*MaxIDBytes)); err != nil {
 				return nil, err
 			}
 			names = append(names, a.Name)
-			if len(names) == 2*namesPerPass {
+			if len(names) == 2*count {
 				keepFirst()
 			}
 		}

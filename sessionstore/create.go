@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/google/uuid"
@@ -22,17 +23,32 @@ type Seed struct {
 	Events []*Event
 	// Artifacts are imported with their versions, and Seq ties each to its event. Those of the user are left out.
 	Artifacts []Artifact
-
-	// inheritance is set for a fork.
-	inheritance *inheritance
 }
 
 // Create makes a session, with a random id if key.ID is empty. It appears whole or not at all.
 func (s *Store) Create(ctx context.Context, key Key, seed Seed) (*Session, error) {
-	if key.ID == "" {
-		key.ID = uuid.NewString()
+	snap, err := s.create(ctx, key, seed)
+	if err != nil {
+		return nil, err
 	}
-	if err := key.Validate(); err != nil {
+	if snap.head.Seq == 0 {
+		return snap.session(nil), nil
+	}
+	return withEvents(s.read(ctx, snap, selection{}))
+}
+
+// StreamCreate is Create for a caller that need not hold the events a second time. It returns the new session as Read does.
+func (s *Store) StreamCreate(ctx context.Context, key Key, seed Seed) (*Session, iter.Seq2[*Event, error], error) {
+	snap, err := s.create(ctx, key, seed)
+	if err != nil {
+		return nil, nil, err
+	}
+	return s.read(ctx, snap, selection{})
+}
+
+func (s *Store) create(ctx context.Context, key Key, seed Seed) (*snapshot, error) {
+	key, err := newKey(key.Owner(), key.ID)
+	if err != nil {
 		return nil, err
 	}
 	birth, err := newBirth(seed.State)
@@ -40,7 +56,11 @@ func (s *Store) Create(ctx context.Context, key Key, seed Seed) (*Session, error
 		return nil, err
 	}
 	if len(seed.Events)+len(seed.Artifacts) > 0 {
-		return s.importSession(ctx, key, birth, seed)
+		im, err := seedImporter(birth, seed)
+		if err != nil {
+			return nil, err
+		}
+		return im.run(ctx, s, key)
 	}
 	u, err := s.update(ctx, key, reach{}, func(c *change) error {
 		if c.head.visible() && c.head.Incarnation == birth.incarnation {
@@ -51,7 +71,16 @@ func (s *Store) Create(ctx context.Context, key Key, seed Seed) (*Session, error
 	if err != nil {
 		return nil, err
 	}
-	return u.snap.session(nil), nil
+	return u.snap, nil
+}
+
+// newKey names a new session, with a random id if none is given.
+func newKey(user User, id string) (Key, error) {
+	if id == "" {
+		id = uuid.NewString()
+	}
+	key := user.session(id)
+	return key, key.Validate()
 }
 
 // errOccupied is how a step says that a hidden session is in the way of a new one.

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/hearth/hearth/internal/budget"
 	"github.com/hearth/hearth/internal/retry"
 )
 
@@ -37,6 +38,7 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 			return nil
 		}
 		seen = snap.head
+		budget.Release(ctx) // A follower may wait for minutes, and holds none of what it has sent.
 		if snap, err = s.awaitProgress(ctx, snap, watch); err != nil {
 			return err
 		}

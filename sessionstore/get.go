@@ -32,11 +32,16 @@ func Current() Filter { return func(s *selection) { s.current = true } }
 
 // Get returns a session as it stood at one instant.
 func (s *Store) Get(ctx context.Context, key Key, filters ...Filter) (*Session, error) {
-	session, events, err := s.Read(ctx, key, filters...)
+	return withEvents(s.Read(ctx, key, filters...))
+}
+
+// withEvents takes what Read returns, and puts the events in the session.
+func withEvents(session *Session, events iter.Seq2[*Event, error], err error) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	if session.Events, err = collect(events); err != nil {
+	session.Events, err = collect(events)
+	if err != nil {
 		return nil, err
 	}
 	return session, nil

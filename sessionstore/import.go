@@ -1,17 +1,14 @@
 package sessionstore
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-// importSession builds the session out of sight, in as many commits as it takes, and then shows it.
-func (s *Store) importSession(ctx context.Context, key Key, b birth, seed Seed) (*Session, error) {
+// seedImporter checks all of a seed before any of it is written.
+func seedImporter(b birth, seed Seed) (*importer, error) {
 	drafts, err := importDrafts(b, seed.Events)
 	if err != nil {
 		return nil, err
@@ -20,74 +17,10 @@ func (s *Store) importSession(ctx context.Context, key Key, b birth, seed Seed) 
 	if err != nil {
 		return nil, err
 	}
-	snap, err := s.load(ctx, key, reach{pages: 1})
-	if err != nil {
-		return nil, err
-	}
-	if _, err := snap.state().with(b.initial); err != nil {
-		return nil, err
-	}
-	var placed []placement
-	for !snap.head.visible() || snap.head.Incarnation != b.incarnation {
-		u := &update{store: s, snap: snap}
-		if err := u.run(ctx, func(c *change) error { return b.importNext(c, drafts, artifacts, seed.inheritance) }); err != nil {
-			s.discard(ctx, key, b.incarnation)
-			return nil, err
-		}
-		if snap = u.snap; len(u.placed) > 0 {
-			placed = append(placed[:u.placed[0].entry.seq-1], u.placed...)
-		}
-	}
-	imported, err := eventsOf(placed)
-	return snap.session(imported), err
+	return &importer{birth: b, events: feedOf(drafts), artifacts: feedOf(artifacts)}, nil
 }
 
-// importNext takes an import one commit further, from wherever the head says that it stands.
-func (b birth) importNext(c *change, drafts []*draft, artifacts []artifactDraft, in *inheritance) error {
-	switch ours := c.head.Incarnation == b.incarnation; {
-	case ours && c.head.visible():
-		return errUnchanged
-	case !ours || c.head.Phase == deleting:
-		if err := b.begin(c, SessionScope); err != nil {
-			return err
-		}
-		c.head.Phase = creating
-		if in != nil {
-			if err := c.joinFamily(*in); err != nil {
-				return err
-			}
-		}
-	case c.head.Imported < len(artifacts):
-		for first := c.head.Imported; c.head.Imported < min(len(artifacts), first+artifactBatch/2) && dataBytes(c.pieces) < inlineCommitBytes; c.head.Imported++ {
-			if err := c.putArtifact(artifacts[c.head.Imported]); err != nil {
-				return err
-			}
-		}
-		return nil
-	case c.head.Seq == int64(len(drafts)):
-		c.head.Phase, c.head.Imported, c.userChecked = "", 0, true
-		if in != nil {
-			c.markInherited(*in)
-		}
-		return errors.Join(c.closeCalls(anyCall), c.apply(b.initial.In(UserScope, AppScope)))
-	}
-	for c.head.Seq < int64(len(drafts)) && c.lineBytes+dataBytes(c.pieces) < inlineCommitBytes {
-		d := drafts[c.head.Seq]
-		if d.event.opensTurn() {
-			// Too late to close in the log. The model is shown these as interrupted.
-			c.head.Open = slices.DeleteFunc(c.head.Open, abandoned)
-		}
-		if err := c.apply(d.event.Delta.In(SessionScope)); err != nil {
-			return err
-		}
-		if err := c.place(d); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// importDrafts checks a whole import before any of it is written. Like ADK, it skips partial events.
+// importDrafts skips partial events, as ADK does.
 func importDrafts(b birth, events []*Event) ([]*draft, error) {
 	state, err := State{}.with(b.initial.In(SessionScope))
 	if err != nil {

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// A client that takes longer than writeTimeout over one chunk of a response is given up on.
-	writeTimeout = 30 * time.Second
+	// A client that reads more slowly than 16 KiB a second is given up on, so that it cannot keep its room.
+	writeTimeout = 16 * time.Second
 	writeChunk   = 256 << 10
 )
 
