@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"os"
@@ -31,14 +32,14 @@ func (s oneSession) path() string { return "/sessions/" + client.Segment(s.ID) }
 type sessionsList struct{ remote }
 
 func (c *sessionsList) Run() error {
-	var sessions []sessionstore.Session
-	if err := c.callForUser(http.MethodGet, "/sessions", nil, &sessions); err != nil {
+	ctx := context.Background()
+	user, err := c.user(ctx)
+	if err != nil {
 		return err
 	}
-	for _, session := range sessions {
+	return client.ReadList(ctx, c.client(), client.UserPath(user)+"/sessions", func(session sessionstore.Session) {
 		fmt.Printf("%s\t%s\n", printable(session.Key.ID), session.Updated.Format(time.RFC3339))
-	}
-	return nil
+	})
 }
 
 type sessionsShow struct {
@@ -87,7 +88,7 @@ type sessionsFork struct {
 
 func (c *sessionsFork) Run() error {
 	var session sessionstore.Session
-	if err := c.callForUser(http.MethodPost, c.path()+"/fork", map[string]string{"beforeInvocationId": c.Before, "sessionId": c.As}, &session); err != nil {
+	if err := c.callForUser(http.MethodPost, c.path()+"/fork?recent=0", map[string]string{"beforeInvocationId": c.Before, "sessionId": c.As}, &session); err != nil {
 		return err
 	}
 	fmt.Println(printable(session.Key.ID))

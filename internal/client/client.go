@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -59,6 +60,38 @@ func (c Client) Call(ctx context.Context, method, path string, body, result any)
 		return fmt.Errorf("reading the answer of %s: %w", c.URL, err)
 	}
 	return nil
+}
+
+// ReadList passes on the items of the JSON array at a path as they arrive. A list that breaks off is an error.
+func ReadList[T any](ctx context.Context, c Client, path string, use func(T)) error {
+	response, err := c.Send(ctx, http.MethodGet, path, nil, nil)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if err := decodeList(json.NewDecoder(response.Body), use); err != nil {
+		return fmt.Errorf("the list from %s is incomplete: %w", c.URL, err)
+	}
+	return nil
+}
+
+func decodeList[T any](list *json.Decoder, use func(T)) error {
+	opening, err := list.Token()
+	if err != nil {
+		return err
+	}
+	if opening != json.Delim('[') {
+		return errors.New("it is not a JSON array")
+	}
+	for list.More() {
+		var item T
+		if err := list.Decode(&item); err != nil {
+			return err
+		}
+		use(item)
+	}
+	_, err = list.Token() // The closing bracket.
+	return err
 }
 
 // Send returns a successful response, whose body the caller must close.

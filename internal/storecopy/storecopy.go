@@ -39,7 +39,7 @@ const batchRecords = 32
 func (c Copy) Run(ctx context.Context) (Report, error) {
 	from := record.DB{Backend: c.From}
 	roots := map[backend.Partition][]backend.Key{}
-	for r, err := range from.All(ctx, backend.Scan{Order: backend.ByDue, From: "A", To: "zz", Limit: 100}) {
+	for r, err := range from.All(ctx, backend.Scan{Order: backend.ByDue, From: "A", To: "zz", Limit: batchRecords}) {
 		if err != nil {
 			return Report{}, fmt.Errorf("reading the source: %w", err)
 		}
