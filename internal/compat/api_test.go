@@ -37,20 +37,35 @@ func TestTheAPIOnlyGrows(t *testing.T) {
 	)
 	slices.Sort(now)
 	recorded := strings.FieldsFunc(string(must(os.ReadFile("api.txt"))), func(r rune) bool { return r == '\n' || r == '\r' })
-	for _, line := range recorded {
-		if !slices.Contains(now, line) {
-			t.Errorf("this was released, and is gone or changed: %s", line)
-		}
+	for _, line := range missingFrom(now, recorded) {
+		t.Errorf("this was released, and is gone or changed: %s", line)
 	}
+	added := missingFrom(recorded, now)
 	if *recordAPI && !t.Failed() {
-		must(0, os.WriteFile("api.txt", []byte(strings.Join(now, "\n")+"\n"), 0o600))
+		all := slices.Sorted(slices.Values(slices.Concat(recorded, added)))
+		must(0, os.WriteFile("api.txt", []byte(strings.Join(all, "\n")+"\n"), 0o600))
 		return
 	}
-	for _, line := range now {
-		if !slices.Contains(recorded, line) {
-			t.Errorf("this is new; record it with -record-api: %s", line)
+	for _, line := range added {
+		t.Errorf("this is new; record it with -record-api: %s", line)
+	}
+}
+
+// madeUpName is what the compiler calls a result of a function that returns from within a loop over an iterator.
+var madeUpName = regexp.MustCompile(`#rv\d+ `)
+
+// missingFrom returns the lines that known lacks.
+func missingFrom(known, lines []string) (missing []string) {
+	has := map[string]bool{}
+	for _, line := range known {
+		has[madeUpName.ReplaceAllString(line, "")] = true
+	}
+	for _, line := range lines {
+		if !has[madeUpName.ReplaceAllString(line, "")] {
+			missing = append(missing, line)
 		}
 	}
+	return missing
 }
 
 // matches lists a pattern's matches. One that has no first group continues the last that had.
