@@ -5,6 +5,8 @@ info:
   description: >-
     The REST API of Google's Agent Development Kit, in ADK Python's shapes, with Hearth's additions.
     Requests may also use snake_case, and any form of base64. A bearer token is needed if the server has --auth.
+    A long reply is sent as it is read. If that fails midway the connection is dropped, and the JSON is left unfinished.
+    An end user is sent no app: or temp: value.
   license: {name: Apache-2.0, identifier: Apache-2.0}
 security: [{}, {bearer: []}]
 components:
@@ -364,6 +366,7 @@ paths:
     post:
       operationId: fork
       summary: "Makes a new session from the start of this one"
+      parameters: [*recent, *after, *view]
       requestBody: {content: {application/json: {schema: {type: object, properties: {beforeInvocationId: {type: string}, sessionId: {type: string}}}}}}
       responses:
         "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Session"}}}}
