@@ -305,13 +305,3 @@ func TestALongRunningToolReportsProgressAndThenItsResult(t *testing.T) {
 		r.wantEvents(r.run(result), "bot: done", "last: done")
 	})
 }
-
-func TestTheModelIsNotSentWillContinue(t *testing.T) {
-	inBubble(t, func(r *rig) {
-		r.tool("render", func(context.Context, *agent.Call) (any, error) { return nil, nil }, agent.LongRunning())
-		r.script(calling("render"))
-		r.run(renderReport(questions(r.run(ask("go")))[0], false, map[string]any{"file": "film.mp4"}))
-		r.wantHistory("go", "render()", `render={"file":"film.mp4"}`)
-		r.equal("the flag was sent", strings.Contains(toJSON(r.lastRequest().Contents), "willContinue"), false)
-	})
-}

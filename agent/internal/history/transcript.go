@@ -147,8 +147,6 @@ func (t *transcript) fill(result *genai.FunctionResponse) bool {
 	}
 	filled := *result
 	filled.Name = t.slots[i].FunctionResponse.Name
-	// Vertex AI refuses these two, which belong to its live protocol.
-	filled.WillContinue, filled.Scheduling = nil, ""
 	if len(filled.Response) == 0 {
 		filled.Response = map[string]any{"result": nil}
 	}
