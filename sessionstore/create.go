@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -63,7 +65,7 @@ func (s *Store) create(ctx context.Context, key Key, seed Seed) (*snapshot, erro
 		return im.run(ctx, s, key)
 	}
 	u, err := s.update(ctx, key, reach{}, func(c *change) error {
-		if c.head.visible() && c.head.Incarnation == birth.incarnation {
+		if c.head.visible() && birth.made(c.head) {
 			return errUnchanged
 		}
 		return birth.begin(c, storedScopes...)
@@ -88,24 +90,43 @@ var errOccupied = errors.New("the session id is not free yet")
 
 // A birth is one attempt to create a session.
 type birth struct {
-	incarnation string
-	initial     Delta
+	// stem is random, and starts each incarnation that the birth tries.
+	stem    string
+	tries   int
+	initial Delta
 }
 
 func newBirth(initial State) (birth, error) {
 	delta, err := initial.Delta().normalized()
-	return birth{rand.Text(), delta}, err
+	return birth{stem: rand.Text(), initial: delta}, err
+}
+
+// made reports whether a head is this birth's work.
+func (b *birth) made(h head) bool { return strings.HasPrefix(h.Incarnation, b.stem) }
+
+// latest returns the incarnation of the last try.
+func (b *birth) latest() string {
+	if b.tries <= 1 {
+		return b.stem
+	}
+	return b.stem + strconv.Itoa(b.tries)
 }
 
 // begin starts the session, with the initial state of the given scopes.
-func (b birth) begin(c *change, scopes ...Scope) error {
+func (b *birth) begin(c *change, scopes ...Scope) error {
 	switch {
 	case c.head.visible():
 		return fmt.Errorf("%w: %s", ErrExists, c.key.ID)
-	case c.head.version != backend.Absent && (c.head.Incarnation != b.incarnation || c.head.Phase == deleting):
+	case c.head.version != backend.Absent && (!b.made(c.head) || c.head.Phase == deleting):
 		return errOccupied
 	}
-	c.head = head{Incarnation: b.incarnation, Updated: c.now, version: c.head.version}
+	incarnation := c.head.Incarnation
+	if c.head.version == backend.Absent {
+		// An earlier try may have landed unseen and been deleted since. Memory would take a second life under its name for the first.
+		b.tries++
+		incarnation = b.latest()
+	}
+	c.head = head{Incarnation: incarnation, Updated: c.now, version: c.head.version}
 	c.pages, c.userChecked = nil, true
 	if err := c.apply(b.initial.In(scopes...)); err != nil || len(c.head.State) == 0 {
 		return err

@@ -30,10 +30,10 @@ func (im *importer) run(ctx context.Context, s *Store, key Key) (*snapshot, erro
 	if _, err := snap.state().with(im.initial); err != nil {
 		return nil, err
 	}
-	for !snap.head.visible() || snap.head.Incarnation != im.incarnation {
+	for !snap.head.visible() || !im.made(snap.head) {
 		u := &update{store: s, snap: snap}
 		if err := u.run(ctx, im.step); err != nil {
-			s.discard(ctx, key, im.incarnation)
+			s.discard(ctx, key, im.latest())
 			return nil, err
 		}
 		snap, im.begun = u.snap, true
@@ -43,7 +43,7 @@ func (im *importer) run(ctx context.Context, s *Store, key Key) (*snapshot, erro
 
 // step takes the import one commit further, from wherever the head says that it stands.
 func (im *importer) step(c *change) error {
-	ours := c.head.Incarnation == im.incarnation && c.head.Phase != deleting
+	ours := im.made(c.head) && c.head.Phase != deleting
 	if ours && c.head.visible() {
 		return errUnchanged
 	}

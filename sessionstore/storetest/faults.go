@@ -17,6 +17,26 @@ var faultRules = []rule{
 	})),
 	holds("ACommitThatLandsAfterItsRetryBeganCountsOnce",
 		underFault(func(_ *world, send commitFunc) commitFunc { return send }), RetriesRepeatNothing),
+	holds("ASessionThatIsMadeAgainAfterALostReplyHasANewIncarnation", func(w *world) {
+		key := w.session("twice")
+		incarnation := func() string {
+			incarnation, _, err := w.b.Finish(w.ctx, key)
+			w.ok(err)
+			return incarnation
+		}
+		var first string
+		w.a.intercept(func(n int, send commitFunc) ([]backend.Version, error) {
+			if n > 0 {
+				return send()
+			}
+			w.ok(errOf(send()))
+			first = incarnation()
+			w.ok(w.b.Delete(w.ctx, key))
+			return nil, backend.ErrUnavailable
+		})
+		w.ok(errOf(w.a.Create(w.ctx, key, ss.Seed{})))
+		w.equal("the incarnation is the same", incarnation() == first, false)
+	}),
 	holds("ALostReplyIsRecognisedBehindLaterEvents", func(w *world) {
 		turn := w.begin(w.a, w.request("hi"))
 		w.a.intercept(func(_ int, send commitFunc) ([]backend.Version, error) {
