@@ -69,8 +69,8 @@ func (h *heldSummary) finish(w *world) {
 	apitest.Equal(w.t, "summaries asked for", h.asked.Load(), 1)
 }
 
-// postTurn returns a turn's response once its body has ended.
-func postTurn(t *testing.T, client *http.Client, url string) (*http.Response, string) {
+// postTurn returns a turn's body once it has ended, and whether the server closes the connection.
+func postTurn(t *testing.T, client *http.Client, url string) (text string, closes bool) {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(apitest.RunBody(chat, "hi")))
 	if err != nil {
@@ -86,7 +86,7 @@ func postTurn(t *testing.T, client *http.Client, url string) (*http.Response, st
 	if err != nil {
 		t.Fatal(err)
 	}
-	return response, string(body)
+	return string(body), response.Close
 }
 
 func TestNoReplyWaitsForASummary(t *testing.T) {
@@ -108,7 +108,7 @@ func checkNoReplyWaits(t *testing.T, w *world, route, answer string) {
 	client := &http.Client{Transport: &http.Transport{MaxConnsPerHost: 1}}
 	defer client.CloseIdleConnections()
 	for range 2 {
-		_, body := postTurn(t, client, held.URL+route)
+		body, _ := postTurn(t, client, held.URL+route)
 		apitest.Equal(t, "the reply has the answer", strings.Contains(body, answer), true)
 	}
 	held.finish(w)
@@ -145,6 +145,6 @@ func TestARunWithNoSummaryKeepsItsConnection(t *testing.T) {
 	t.Parallel()
 	api := inMemory(t).start()
 	api.Say(chat, "hi").OK()
-	response, _ := postTurn(t, http.DefaultClient, api.URL+"/run") //nolint:bodyclose // postTurn has.
-	apitest.Equal(t, "the connection is closed", response.Close, false)
+	_, closes := postTurn(t, http.DefaultClient, api.URL+"/run")
+	apitest.Equal(t, "the connection is closed", closes, false)
 }
