@@ -20,8 +20,9 @@ const (
 	maxBodyBytes = 16 << 20
 	// A decoded value takes far more room than its text, so they are counted too.
 	maxBodyValues = 1_000_000
-	// An object takes the most: a million would take 700 MB.
+	// A million objects would take 700 MB, and a million keys of state 300 MB.
 	maxBodyObjects = 100_000
+	maxBodyKeys    = 400_000
 	// bodyChunk is how much of a large body is charged and read at a time.
 	bodyChunk = 256 << 10
 	// A body must keep arriving at minBytesPerSecond, and may fall behind that by maxLag.
@@ -79,10 +80,10 @@ func (x *exchange) checkCounts(counts jsonx.Counts) error {
 	if counts.Values > maxBodyValues {
 		return fmt.Errorf("%w: the request body has over %d JSON values", sessionstore.ErrTooLarge, maxBodyValues)
 	}
-	// A long session has more objects than any message, and only a trusted caller imports one.
+	// A long session has more objects and keys than any message, and only a trusted caller imports one.
 	mayImport := x.caller.Trusted && x.user().ID != ""
-	if counts.Objects > maxBodyObjects && !mayImport {
-		return fmt.Errorf("%w: the request body has over %d JSON objects", sessionstore.ErrTooLarge, maxBodyObjects)
+	if !mayImport && (counts.Objects > maxBodyObjects || counts.Keys > maxBodyKeys) {
+		return fmt.Errorf("%w: the request body has over %d JSON objects or %d keys", sessionstore.ErrTooLarge, maxBodyObjects, maxBodyKeys)
 	}
 	return nil
 }

@@ -192,9 +192,10 @@ func TestAClientThatDoesNotReadItsReplyLosesItsRoom(t *testing.T) {
 	}
 }
 
-func TestAMessageOfTooManyObjectsIsRefused(t *testing.T) {
+func TestAMessageOfTooManyObjectsOrKeysIsRefused(t *testing.T) {
 	objects := `"padding":[` + strings.Repeat(`{},`, 100_000) + `{}]`
 	api := inMemory(t).start()
 	api.Say(chat, "hi", objects).Fails(413, "too_large", "100000 JSON objects")
+	api.Say(chat, "hi", `"padding":{`+strings.Repeat(`"k":0,`, 400_000)+`"k":0}`).Fails(413, "too_large", "400000 keys")
 	api.Do("POST", sessionsPath, "{"+objects+"}").OK()
 }

@@ -110,7 +110,7 @@ func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, s
 }
 
 // plainOverhead is as much as decoding an ordinary event adds. It is not charged, so that an ordinary turn never waits.
-const plainOverhead = 4 << 10
+const plainOverhead = 6 << 10
 
 // A historyTally counts the state and the lines of the log that a turn holds.
 type historyTally struct{ bytes, overhead int }

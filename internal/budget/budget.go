@@ -27,8 +27,9 @@ const (
 	workingCopies = 6
 	// settledCopies are those that last while a model answers: the data itself, and the request to the model.
 	settledCopies = 2
-	// Decoded, each JSON value takes this much beyond its text, and an object more, as a map with eight slots.
+	// Decoded, each JSON value takes this much beyond its text, and a key more. An object is a map with eight slots.
 	bytesPerValue  = 64
+	bytesPerKey    = 32
 	bytesPerObject = 320
 )
 
@@ -126,7 +127,7 @@ func Claim(ctx context.Context, use Use, bytes int) error {
 
 // Overhead is what JSON takes beyond its text, once it is decoded into maps and structs.
 func Overhead(json jsonx.Counts) int {
-	return json.Values*bytesPerValue + json.Objects*bytesPerObject
+	return json.Values*bytesPerValue + json.Keys*bytesPerKey + json.Objects*bytesPerObject
 }
 
 // Settle says that the request keeps what it has claimed, but has finished decoding and storing it.

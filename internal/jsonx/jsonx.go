@@ -66,8 +66,8 @@ func Measure(data []byte) (deepest, values int) {
 
 // Counts describe some JSON. Values is an estimate, and includes the Objects.
 type Counts struct {
-	Depth, Values, Objects int
-	hasNumber              bool
+	Depth, Values, Objects, Keys int
+	hasNumber                    bool
 }
 
 // Count looks through JSON without decoding it.
@@ -89,6 +89,8 @@ func Count(data []byte) Counts {
 			depth--
 		case c == ',':
 			m.Values++
+		case c == ':':
+			m.Keys++
 		case '0' <= c && c <= '9':
 			m.hasNumber = true
 		}

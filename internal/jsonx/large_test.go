@@ -18,7 +18,7 @@ func TestLargeJSONKeepsItsNumbersWhateverItsStringsEndIn(t *testing.T) {
 		if n := decoded[1].(map[string]any)["n"]; n != json.Number("9007199254740993") {
 			t.Errorf("after %s the number is %v", ending, n)
 		}
-		if counts := jsonx.Count(data); counts.Depth != 2 || counts.Values != 3 || counts.Objects != 1 {
+		if counts := jsonx.Count(data); counts.Depth != 2 || counts.Values != 3 || counts.Objects != 1 || counts.Keys != 1 {
 			t.Errorf("after %s the counts are %+v", ending, counts)
 		}
 	}
