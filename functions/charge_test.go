@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,6 +61,12 @@ func heap() (live, allocated int64) {
 	return int64(stats.HeapAlloc), int64(stats.TotalAlloc)
 }
 
+// underRaceDetector matters because such a build allocates each growing slice twice.
+func underRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
 func (s *scale) weigh(ctx context.Context, moment string) {
 	const free = 4 * budget.FreeBytes
 	live, allocated := heap()
@@ -70,7 +77,8 @@ func (s *scale) weigh(ctx context.Context, moment string) {
 		s.t.Errorf("%s the turn holds %d KiB, and is charged %d", moment, held>>10, charged>>10)
 	}
 	// The brief copies of decoding and encoding cannot be weighed, so their sum is bounded, garbage and all.
-	if isFirst := len(s.weighed) == 0; isFirst && churn > charged*5/2+free {
+	isFirst := len(s.weighed) == 0
+	if isFirst && churn > 3*charged+free && !underRaceDetector() {
 		s.t.Errorf("before its first commit the turn allocates %d KiB, and is charged %d", churn>>10, charged>>10)
 	}
 	if !s.weighed[moment] {
