@@ -1,187 +1,133 @@
 package simulation
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/sessionstore"
 )
 
-const (
-	clients       = 4
-	actionsEach   = 4
-	triesEach     = 5
-	messagePrefix = "message-"
-)
+// A client does a few things, one after another, on sessions that it shares with the others.
+type client struct {
+	*world
+	rand *rand.Rand
+	// name is that of what it is doing. Its requests and their labels are named after it.
+	name    string
+	session sessionstore.Key
+}
 
-var errWalkedAway = errors.New("the client broke out of the loop")
+// step returns the client under a new name, for a further request.
+func (c client) step(name string) client {
+	c.name += "." + name
+	return c
+}
 
-// runClients lets the clients do their worst, and then asks each session for one last turn with no faults.
+// An action is something that a client does.
+type action func(client)
+
+// A theme is a mix of actions. A seed draws one, since a few kinds of action meet each other more often than all would.
+type theme struct {
+	name             string
+	clients, actions int
+	// maxRounds is how many times an agent may call tools in a turn.
+	maxRounds int
+	// pause is the longest that a client waits before an action. A rewind and a fork need the session idle.
+	pause  time.Duration
+	shapes []shape
+	mix    []action
+}
+
+var themes = []theme{
+	{
+		name: "turns", clients: 4, actions: 2, maxRounds: 3, pause: time.Second, shapes: shapes,
+		mix: slices.Concat(times(7, client.talk), times(2, client.patch, client.cancel)),
+	},
+	{
+		name: "answers", clients: 2, actions: 3, maxRounds: 2, pause: lease, shapes: pausingShapes,
+		mix: slices.Concat(times(4, client.talk), times(3, client.regret), times(1, client.cancel, client.patch, client.branch)),
+	},
+	{
+		name: "rewinds", clients: 3, actions: 3, maxRounds: 1, pause: lease, shapes: shapes,
+		mix: slices.Concat(times(4, client.talk, client.regret), times(1, client.patch, client.cancel, client.end, client.branch)),
+	},
+	{
+		name: "forks", clients: 3, actions: 3, maxRounds: 1, pause: lease, shapes: shapes,
+		mix: slices.Concat(
+			times(3, client.talk, client.branch), times(2, client.end), times(1, client.race, client.regret, client.delete, client.sweep, client.forget)),
+	},
+	{
+		name: "erases", clients: 3, actions: 4, maxRounds: 1, pause: lease, shapes: shapes,
+		mix: slices.Concat(
+			times(5, client.race), times(3, client.talk), times(1, client.end, client.erase),
+			times(1, client.delete, client.sweep, client.branch, client.forget, client.patch, client.cancel, client.regret)),
+	},
+}
+
+func times(n int, actions ...action) []action { return slices.Repeat(actions, n) }
+
+// runClients lets the clients do their worst.
 func (w *world) runClients() {
-	var running sync.WaitGroup
-	for client := range clients {
-		running.Go(func() {
-			dice := w.dice("client", client)
-			for action := range actionsEach {
-				time.Sleep(upTo(dice, time.Second))
-				w.act(dice, fmt.Sprintf("%d.%d", client, action))
+	var clients sync.WaitGroup
+	for number := range w.theme.clients {
+		clients.Go(func() {
+			dice := w.dice("client", number)
+			for step := range w.theme.actions {
+				time.Sleep(upTo(dice, w.theme.pause))
+				c := client{world: w, rand: dice, name: fmt.Sprintf("%d.%d", number, step), session: w.pickSession(dice)}
+				act := oneOf(dice, w.theme.mix...)
+				if !w.exists(c.session) {
+					act = oneOf(dice, client.talk, client.talk, client.talk, act)
+				}
+				act(c)
 			}
 		})
 	}
-	running.Wait()
+	clients.Wait()
+}
 
-	w.locked(func() { w.calm = true })
-	fresh := w.newInstance(len(w.instances), 0)
-	for _, key := range sessions {
-		label := messagePrefix + "last." + key.ID
-		if err := w.send(as(fresh.life, label), fresh, turnRequest(key, label), false); err != nil {
-			w.t.Errorf("%s: the last turn on session %s failed: %v", poisonsNothing, key.ID, err)
-		}
+// pickSession favours one session, so that requests meet.
+func (w *world) pickSession(dice *rand.Rand) sessionstore.Key {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return oneOf(dice, w.sessions[0], oneOf(dice, w.sessions...))
+}
+
+func (w *world) exists(key sessionstore.Key) bool {
+	return slices.ContainsFunc(w.ledger.existing(), func(l *life) bool { return l.key == key })
+}
+
+// knowledge is what clients have been shown of a session. It may be out of date.
+type knowledge struct {
+	invocations []string
+	// rewinds are those of the invocations that are rewinds.
+	rewinds []string
+	// calls are all that were left to the client, and unanswered those that no client has taken up yet.
+	calls, unanswered []clientCall
+}
+
+// learn reads or changes what is known of a session.
+func (w *world) learn(key sessionstore.Key, use func(*knowledge)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.known[key] == nil {
+		w.known[key] = &knowledge{}
 	}
-	// Whatever is stalled or on its way gets its chance to do harm.
-	time.Sleep(time.Minute)
-	w.background.Wait()
+	use(w.known[key])
 }
 
-func turnRequest(key sessionstore.Key, label string) agent.Request {
-	return agent.Request{Session: key, Message: agent.Text(label), Delta: markOf(label), CreateSession: true}
-}
-
-func (w *world) act(dice *rand.Rand, name string) {
-	key := oneOf(dice, sessions[0], oneOf(dice, sessions...))
-	request := turnRequest(key, messagePrefix+name)
-	request.Stream, request.OnBusy = dice.IntN(2) == 0, oneOf(dice, "", "", "", sessionstore.Reject)
-	switch roll := dice.IntN(10); {
-	case roll < 1:
-		w.cancel(key, "cancel-"+name)
-	case roll < 3:
-		w.patch(key, "patch-"+name, dice.IntN(2) == 0)
-	case roll < 5:
-		w.converse(name, request)
-	default:
-		request.IdempotencyKey = name
-		var twin sync.WaitGroup
-		if delay := upTo(dice, oneOf(dice, time.Millisecond, lease)); roll < 8 {
-			twin.Go(func() {
-				time.Sleep(delay)
-				w.converse(name+" twin", request)
-			})
-		}
-		w.converse(name, request)
-		twin.Wait()
-	}
-	w.approve(dice, key, name)
-}
-
-// retry makes a request of any instance, and again while it fails and repeatable allows.
-func (w *world) retry(name string, repeatable func(error) bool, request func(context.Context, *instance, *rand.Rand) error) {
-	dice := w.dice("requests", name)
-	for try := range triesEach {
-		var in *instance
-		w.locked(func() { in = oneOf(dice, w.instances...) })
-		ctx := as(in.life, fmt.Sprintf("%s try %d", name, try))
-		w.note(actorOf(ctx), "sent to %v", in)
-		err := request(ctx, in, dice)
-		if in.life.Err() != nil {
-			err = errCrashed
-		}
-		if err == nil {
-			w.note(actorOf(ctx), "ok")
-			return
-		}
-		if w.note(actorOf(ctx), "%v", err); !expected(err) {
-			w.t.Errorf("%s got an error that no fault explains: %v", actorOf(ctx), err)
-		}
-		if !repeatable(err) {
-			return
-		}
-		time.Sleep(upTo(dice, time.Second))
+func (k *knowledge) addInvocation(id string) {
+	if !slices.Contains(k.invocations, id) {
+		k.invocations = append(k.invocations, id)
 	}
 }
 
-func expected(err error) bool {
-	for _, known := range []error{
-		errCrashed, errWalkedAway, errAnswered, context.DeadlineExceeded, agent.ErrSuspended, agent.ErrLimit,
-		sessionstore.ErrBusy, sessionstore.ErrUnavailable, sessionstore.ErrLeaseLost, sessionstore.ErrCancelled,
-	} {
-		if errors.Is(err, known) {
-			return true
-		}
+// recent picks an item, most often one of the last. It returns the zero value if there is none.
+func recent[T any](dice *rand.Rand, items []T) (item T) {
+	if len(items) == 0 {
+		return item
 	}
-	_, fromModel := errors.AsType[*agent.ModelError](err)
-	return fromModel
-}
-
-// converse repeats a request with no key only if it was refused as busy.
-func (w *world) converse(name string, request agent.Request) {
-	repeatable := func(err error) bool { return request.IdempotencyKey != "" || errors.Is(err, sessionstore.ErrBusy) }
-	w.retry(messagePrefix+name, repeatable, func(ctx context.Context, in *instance, dice *rand.Rand) error {
-		if dice.IntN(10) == 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, upTo(dice, time.Second))
-			defer cancel()
-		}
-		return w.send(ctx, in, request, dice.IntN(25) == 0)
-	})
-}
-
-func (w *world) send(ctx context.Context, in *instance, request agent.Request, walkAway bool) error {
-	request.Suspend = in.stopping
-	seen := reply{label: request.Message.Parts[0].Text}
-	for event, err := range in.runner.Run(ctx, request) {
-		if errors.Is(err, sessionstore.ErrInvalid) && len(request.Message.Parts) > 1 {
-			return errAnswered
-		} else if err != nil {
-			return err
-		}
-		if !event.Partial && in.life.Err() == nil {
-			w.acknowledge(ctx, request.Session, event)
-			seen.events = append(seen.events, event)
-		}
-		if walkAway {
-			return errWalkedAway
-		}
-	}
-	if in.life.Err() == nil {
-		w.locked(func() { w.replies = append(w.replies, seen) })
-	}
-	return nil
-}
-
-// patch repeats a change only if its event has an id.
-func (w *world) patch(key sessionstore.Key, label string, withID bool) {
-	w.retry(label, func(error) bool { return withID }, func(ctx context.Context, in *instance, _ *rand.Rand) error {
-		event := &sessionstore.Event{Author: sessionstore.UserAuthor, Delta: markOf(label)}
-		if withID {
-			event.ID = label
-		}
-		stored, err := in.runner.Store.Append(ctx, key, event)
-		if err == nil {
-			w.acknowledge(ctx, key, stored)
-		}
-		return unlessTooEarly(err)
-	})
-}
-
-func (w *world) cancel(key sessionstore.Key, label string) {
-	w.retry(label, func(error) bool { return false }, func(ctx context.Context, in *instance, _ *rand.Rand) error {
-		found, err := in.runner.Store.Cancel(ctx, key)
-		if found {
-			w.locked(func() { w.cancels++ })
-		}
-		return unlessTooEarly(err)
-	})
-}
-
-// unlessTooEarly forgives a request that came before its session's first turn.
-func unlessTooEarly(err error) error {
-	if errors.Is(err, sessionstore.ErrNotFound) {
-		return nil
-	}
-	return err
+	return items[max(dice.IntN(len(items)), dice.IntN(len(items)))]
 }

@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/memorybank"
+	"github.com/hearth/hearth/memorybank/builtin"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -21,6 +24,7 @@ const (
 	afterLoad    boundary = "after a load"
 	beforeCommit boundary = "before a commit"
 	afterCommit  boundary = "after a commit"
+	listing      boundary = "while tools are listed"
 	beforeModel  boundary = "before the model replies"
 	midReply     boundary = "within the model's reply"
 	beforeTool   boundary = "before a tool's effect"
@@ -33,6 +37,8 @@ const (
 	crash   fault = "crash"
 	stall   fault = "stall"
 	suspend fault = "suspend"
+	// slow holds up one call, while the rest of its instance goes on.
+	slow fault = "slow"
 	// failure is the boundary's own error: a lost request or reply, a 429, a cut stream, a tool's error.
 	failure fault = "failure"
 	// outage keeps the store out of reach, perhaps for longer than it is retried.
@@ -40,16 +46,19 @@ const (
 	// late reports a commit as failed and delivers it afterwards.
 	late   fault = "late"
 	panics fault = "panic"
+	// missing leaves a tool out of a listing.
+	missing fault = "missing"
 )
 
-// processFaults can strike at every boundary.
-var processFaults = []fault{crash, stall, suspend}
+// commonFaults can strike at every boundary.
+var commonFaults = []fault{crash, stall, suspend, slow}
 
 var faultsAt = map[boundary][]fault{
 	beforeLoad:   {failure, outage},
 	afterLoad:    {failure},
 	beforeCommit: {failure, outage, late, late},
 	afterCommit:  {failure, failure, failure, outage},
+	listing:      {failure, failure, missing},
 	beforeModel:  {failure, failure},
 	midReply:     {failure, failure},
 	beforeTool:   {failure, panics},
@@ -63,61 +72,99 @@ type strike struct {
 
 var errCrashed = errors.New("the instance crashed")
 
-// An instance is one process. It is its own Store's backend and its own agent's model.
+// An instance is one process. It is the backend of its own Store and bank.
 type instance struct {
 	*world
 	slot, generation int
 	runner           *agent.Runner
+	store            *sessionstore.Store
+	keeper           *memorybank.Keeper
 	// life ends with a crash. From then on the backend, the model and the tools do nothing.
-	life     context.Context
-	kill     context.CancelCauseFunc
-	stopping chan struct{}
+	life context.Context
+	kill context.CancelCauseFunc
+	// serving ends when the instance is told to stop, or crashes.
+	serving context.Context
+	stop    context.CancelFunc
 
 	// These are guarded by world.mu.
 	stalledUntil, cutOffUntil time.Time
 }
 
 func (w *world) newInstance(slot, generation int) *instance {
-	in := &instance{world: w, slot: slot, generation: generation, stopping: make(chan struct{})}
+	in := &instance{world: w, slot: slot, generation: generation}
 	in.life, in.kill = context.WithCancelCause(w.t.Context())
+	in.serving, in.stop = context.WithCancel(context.Background())
 	dice := w.dice("instance", slot, generation)
 	skew := upTo(dice, w.maxSkew) - w.maxSkew/2
+	quiet := slog.New(slog.DiscardHandler)
+	in.store = sessionstore.New(in, sessionstore.Options{Lease: lease, Now: func() time.Time { return time.Now().Add(skew) }})
+	in.keeper = &memorybank.Keeper{Store: in.store, Bank: builtin.New(in, builtin.Options{Logger: quiet}), IdleAfter: time.Second, Logger: quiet}
 	in.runner = &agent.Runner{
-		Agent:  w.shape.build(in),
-		Store:  sessionstore.New(in, sessionstore.Options{Lease: lease, Now: func() time.Time { return time.Now().Add(skew) }}),
-		Limits: agent.Limits{Timeout: 5*lease + upTo(dice, time.Second)},
-		Logger: slog.New(slog.DiscardHandler),
+		Agent: w.shape.agent, Store: in.store, Memory: in.keeper, Logger: quiet,
+		// No log outgrows the window, so the model is always shown every message.
+		Limits: agent.Limits{Timeout: 5*lease + upTo(dice, time.Second), Window: 1000},
 	}
 	return in
 }
 
 func (in *instance) String() string { return fmt.Sprintf("i%d.%d", in.slot, in.generation) }
 
+// stopSignal tells a request that the instance is stopping. Each hears at an instant of its own, or those that wait in one line would race.
+func (in *instance) stopSignal(name string) (signal <-chan struct{}, release func() bool) {
+	heard := make(chan struct{})
+	return heard, context.AfterFunc(in.serving, func() {
+		time.Sleep(upTo(in.dice("stop", name), 100*time.Microsecond))
+		close(heard)
+	})
+}
+
 // cross takes a little time and may meet a fault. It deals with those of the whole
 // process, and returns any other. An error means that the work must go no further.
-func (in *instance) cross(ctx context.Context, at boundary) (fault, error) {
+//
+// subject tells apart the goroutines of one actor that cross at the same instant.
+func (in *instance) cross(ctx context.Context, at boundary, subject int) (fault, error) {
 	if err := in.stopped(ctx); err != nil {
 		return "", err
 	}
-	dice := in.dice(actorOf(ctx), at, time.Now().UnixNano())
-	time.Sleep(upTo(dice, 5*time.Millisecond))
+	name := actorOf(ctx).name
+	dice := in.dice(name, string(at), subject, time.Now().UnixNano())
+	time.Sleep(upTo(dice, 6*time.Millisecond))
 	var f fault
-	odds := in.oneIn
-	if at == beforeLoad || at == afterLoad {
-		odds *= 10 // Polls would otherwise draw nearly every fault.
-	}
-	if dice.IntN(odds) == 0 && in.stopped(ctx) == nil {
-		f = in.suffer(strike{at, oneOf(dice, slices.Concat(processFaults, faultsAt[at])...)}, upTo(dice, 3*lease))
+	if oneIn(dice, in.odds(actorOf(ctx).request, at)) && in.stopped(ctx) == nil {
+		f = in.suffer(strike{at, oneOf(dice, slices.Concat(commonFaults, faultsAt[at])...)}, upTo(dice, 3*lease))
 	}
 	if f != "" {
-		in.note(actorOf(ctx), "%s %s on %v", f, at, in)
+		in.note(name, "%s %s on %v", f, at, in)
+		// Let whatever the fault has woken go first, since those that run at one instant have no fixed order.
+		time.Sleep(upTo(dice, time.Millisecond))
 	}
-	for wait := time.Duration(0); ; {
-		time.Sleep(wait + upTo(dice, time.Millisecond))
-		if in.locked(func() { wait = time.Until(in.stalledUntil) }); wait <= 0 {
-			return f, in.stopped(ctx)
-		}
+	if f == slow {
+		time.Sleep(upTo(dice, 3*lease))
 	}
+	for in.stallLeft() > 0 {
+		time.Sleep(in.stallLeft() + upTo(dice, time.Millisecond))
+	}
+	return f, in.stopped(ctx)
+}
+
+// odds returns how many crossings there are to a fault.
+func (w *world) odds(r *request, at boundary) int {
+	isLoad := at == beforeLoad || at == afterLoad
+	switch {
+	case at == listing && r.subject != "":
+		return 4 // This is the one step between an approval and its call.
+	case slices.Contains(w.victims, r.verb):
+		return 12
+	case isLoad:
+		return 10 * w.oneIn // Polls would otherwise draw nearly every fault.
+	}
+	return w.oneIn
+}
+
+func (in *instance) stallLeft() time.Duration {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return time.Until(in.stalledUntil)
 }
 
 func (in *instance) stopped(ctx context.Context) error {
@@ -133,6 +180,9 @@ func (in *instance) suffer(s strike, length time.Duration) fault {
 	if in.calm {
 		return ""
 	}
+	if len(in.struck) == 0 {
+		in.troubled = time.Now()
+	}
 	in.struck[s]++
 	switch s.fault {
 	case stall:
@@ -145,29 +195,33 @@ func (in *instance) suffer(s strike, length time.Duration) fault {
 	case suspend:
 		if in.instances[in.slot] == in {
 			in.instances[in.slot] = in.newInstance(in.slot, in.generation+1)
-			close(in.stopping)
+			in.stop()
 		}
 	}
 	return s.fault
 }
 
-// reach crosses a boundary with the store.
-func (in *instance) reach(ctx context.Context, at boundary) (fault, error) {
-	f, err := in.cross(ctx, at)
+// callStore crosses a boundary with the store.
+func (in *instance) callStore(ctx context.Context, at boundary, subject int) (fault, error) {
+	f, err := in.cross(ctx, at, subject)
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if err == nil && (f == failure || f == late || time.Now().Before(in.cutOffUntil)) {
 		err = backend.ErrUnavailable
 	}
+	if err != nil {
+		actorOf(ctx).request.cutOff = true
+	}
 	return f, err
 }
 
 func (in *instance) Load(ctx context.Context, query backend.Query) (backend.Result, error) {
-	if _, err := in.reach(ctx, beforeLoad); err != nil {
+	subject := in.ledger.fingerprint(query)
+	if _, err := in.callStore(ctx, beforeLoad, subject); err != nil {
 		return backend.Result{}, err
 	}
-	result, err := in.database.Load(ctx, query)
-	if _, err := in.reach(ctx, afterLoad); err != nil {
+	result, err := in.ledger.database.Load(ctx, query)
+	if _, err := in.callStore(ctx, afterLoad, subject); err != nil {
 		return backend.Result{}, err
 	}
 	return result, err
@@ -175,11 +229,14 @@ func (in *instance) Load(ctx context.Context, query backend.Query) (backend.Resu
 
 func (in *instance) Commit(ctx context.Context, writes []backend.Write) ([]backend.Version, error) {
 	commit := func() ([]backend.Version, error) {
-		versions, err := in.database.Commit(ctx, writes)
-		in.note(actorOf(ctx), "commit from %v, applied: %t", in, err == nil)
+		by := actorOf(ctx)
+		versions, err := in.ledger.commit(by.request, writes)
+		if in.tracing {
+			in.note(by.name, "commit from %v of %s, applied: %t, tick %d", in, describe(writes), err == nil, in.ledger.now())
+		}
 		return versions, err
 	}
-	f, err := in.reach(ctx, beforeCommit)
+	f, err := in.callStore(ctx, beforeCommit, 0)
 	if f == late {
 		// The short delays race with the Store's own second attempt.
 		dice := in.dice("late", time.Now().UnixNano())
@@ -193,10 +250,24 @@ func (in *instance) Commit(ctx context.Context, writes []backend.Write) ([]backe
 		return nil, err
 	}
 	versions, err := commit()
-	if _, err := in.reach(ctx, afterCommit); err != nil {
+	if _, err := in.callStore(ctx, afterCommit, 0); err != nil {
 		return nil, err
 	}
 	return versions, err
 }
 
 func (in *instance) Close() error { return nil }
+
+// describe names the kinds of record that a commit writes, since their ids may be random.
+func describe(writes []backend.Write) []string {
+	var kinds []string
+	for _, write := range writes {
+		kind, _, _ := strings.Cut(write.Key.ID, ".")
+		if strings.HasPrefix(write.Key.ID, headPrefix) {
+			kind = write.Key.ID
+		}
+		kinds = append(kinds, map[backend.Op]string{backend.Delete: "-", backend.Check: "?"}[write.Op]+kind)
+	}
+	slices.Sort(kinds)
+	return slices.Compact(kinds)
+}

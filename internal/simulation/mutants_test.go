@@ -13,10 +13,11 @@ import (
 
 var runMutants = flag.Bool("mutants", false, "build the simulation without each safeguard in turn, and expect it to fail")
 
-// A mutant takes one safeguard out of package sessionstore, by adding text after an anchor.
+// A mutant takes one safeguard out of the product, by adding text after an anchor.
 type mutant struct {
+	// file is relative to package sessionstore.
 	name, file, anchor, addition string
-	// breaks matches the promises whose failure shows that the safeguard was missed.
+	// breaks matches the violations that show that the safeguard was missed.
 	breaks string
 }
 
@@ -24,7 +25,17 @@ var mutants = []mutant{
 	{"fencing", "turn.go", "func (t *Turn) verify(h head) error {", "return nil;", oneAtATime + "|" + repeatsNothing},
 	{"lost-reply detection", "update.go", "slices.Backward(u.tried", "[:0]", repeatsNothing},
 	{"call closing", "calls.go", "closeCalls(match func(openCall) bool) error {", "return nil;", poisonsNothing},
+	{"approvals after a rewind", "waiting.go", "rewindWaiting(seq int64) error {", "return nil;", approvalsHold + ".* was refused"},
+	{"the mark of a started call", "approval.go", "Unstarted(questionID string) bool {", "return false;", approvalsHold + ".* as interrupted"},
+	{"progress reports", "calls.go", "staysOpenAfter(result *genai.FunctionResponse) bool {", "return false;", approvalsHold},
+	{"results before a cancel", "cancel.go", "runsSeveralCalls() bool {", "return false;", poisonsNothing + ".* had returned"},
+	{"saving after an undo", "saver.go", "(between(1, v.origin.To))", ".without(between(1, state.ledger.Mark))", reachesMemory + ".* once rewound event"},
+	{"the fence on the bank", "../internal/record/fence.go", "sameBackend := ", "false && ", staysTheirs + ": after the erase"},
+	{"saving what a fork inherits", "family.go", "c.head.Inherits = ", "false && ", reachesMemory + ".* inherited event"},
 }
+
+// mutantSeeds is the most that a mutant gets. The run stops at the first that fails.
+const mutantSeeds = "2000"
 
 var failedSeed = regexp.MustCompile(`seed \d+ failed`)
 
@@ -37,8 +48,8 @@ func TestMutantsAreFound(t *testing.T) {
 				return
 			}
 			output, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", ".",
-				"-run", "^TestInMemory$").CombinedOutput()
-			seed, violation := failedSeed.Find(output), regexp.MustCompile(`(`+m.breaks+`): .*`).Find(output)
+				"-run", "^TestInMemory$", "-tags", "memoryonly", "-seeds", mutantSeeds).CombinedOutput()
+			seed, violation := failedSeed.Find(output), regexp.MustCompile(`(`+m.breaks+`).*`).Find(output)
 			if err == nil || seed == nil || violation == nil {
 				t.Fatalf("the simulation did not find it (%v):\n%s", err, output)
 			}
@@ -63,7 +74,7 @@ func (m mutant) overlay(t *testing.T) string {
 		t.Fatalf("%s has %q %d times, and the mutant needs it once", m.file, m.anchor, n)
 	}
 	dir := t.TempDir()
-	changed, overlay := filepath.Join(dir, m.file), filepath.Join(dir, "overlay.json")
+	changed, overlay := filepath.Join(dir, "changed.go"), filepath.Join(dir, "overlay.json")
 	must(os.WriteFile(changed, []byte(strings.Replace(string(source), m.anchor, m.anchor+m.addition, 1)), 0o600))
 	replacements, err := json.Marshal(map[string]map[string]string{"Replace": {original: changed}})
 	must(err)

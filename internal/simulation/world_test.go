@@ -13,48 +13,66 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-const lease = 3 * time.Second
+// With a shorter lease a turn would look at it every 250 ms, at the very instant when the Runner stores
+// an early result. Goroutines that wake together run in no fixed order.
+const lease = 3800 * time.Millisecond
 
-// Two sessions share a user and all share an app, so that every scope has rivals.
-var sessions = []sessionstore.Key{
+// Two sessions share a user and all share an app, so that every scope has rivals. Forks add more.
+var firstSessions = []sessionstore.Key{
 	{App: "sim", User: "u1", ID: "a"}, {App: "sim", User: "u1", ID: "b"}, {App: "sim", User: "u2", ID: "c"},
 }
 
+var users = []sessionstore.User{{App: "sim", ID: "u1"}, {App: "sim", ID: "u2"}}
+
 // A world is one seed's run: its settings, its instances, and the evidence of what happened.
 type world struct {
-	t     *testing.T
-	seed  int
-	start time.Time
-	// database and witness are free of faults and take no time.
-	database backend.Backend
-	witness  *sessionstore.Store
+	t      *testing.T
+	seed   int
+	start  time.Time
+	ledger *ledger
 
 	shape   shape
+	theme   theme
 	maxSkew time.Duration
 	// oneIn is how many crossings of a boundary there are to a fault.
 	oneIn int
-	// background counts the clients and the commits that are still on their way.
+	// victims are the kinds of request that meet more, since they make too few calls to get their share.
+	victims []verb
+	// background counts the commits that are still on their way.
 	background sync.WaitGroup
 
 	mu        sync.Mutex
 	instances []*instance
-	calm      bool
-	struck    map[strike]int
-	turns     int
-	// trace holds nothing that differs between two runs of a seed, such as an id.
-	trace []string
+	// calm says that the faults are over.
+	calm bool
+	tally
+	// sessions are those that clients choose from, and known is what they have learned of each.
+	sessions []sessionstore.Key
+	known    map[sessionstore.Key]*knowledge
+	// trace is kept only if tracing is set. It holds nothing that differs between two runs of a seed, such as an id.
+	tracing bool
+	trace   []string
 	evidence
 }
 
-func newWorld(t *testing.T, seed int, database backend.Backend) *world {
+func newWorld(t *testing.T, seed int, database backend.Backend, tracing bool) *world {
 	w := &world{
-		t: t, seed: seed, start: time.Now(), struck: map[strike]int{},
-		database: database, witness: sessionstore.New(database, sessionstore.Options{}),
+		t: t, seed: seed, start: time.Now(), ledger: newLedger(t, database), tracing: tracing,
+		tally:    newTally(),
+		sessions: firstSessions, known: map[sessionstore.Key]*knowledge{},
 	}
+	w.listed, w.returned = map[string][]*request{}, map[string]time.Time{}
 	dice := w.dice("world")
-	w.shape, w.oneIn = oneOf(dice, shapes...), oneOf(dice, 10, 25, 60, 200)
+	w.theme = oneOf(dice, themes...)
+	w.shape = oneOf(dice, w.theme.shapes...)
+	w.oneIn = oneOf(dice, 10, 25, 60, 200)
+	for _, v := range verbs {
+		if v != running && oneIn(dice, 3) {
+			w.victims = append(w.victims, v)
+		}
+	}
 	w.maxSkew = oneOf(dice, time.Millisecond, lease/5, lease/5, 2*lease)
-	w.note("world", "%s, a fault in %d, skew up to %v", w.shape.name, w.oneIn, w.maxSkew)
+	w.note("world", "%s, %s, a fault in %d, skew up to %v", w.shape.name, w.theme.name, w.oneIn, w.maxSkew)
 	for slot := range 2 + dice.IntN(3) {
 		w.instances = append(w.instances, w.newInstance(slot, 0))
 	}
@@ -70,6 +88,8 @@ func (w *world) dice(names ...any) *rand.Rand {
 }
 
 func oneOf[T any](dice *rand.Rand, choices ...T) T { return choices[dice.IntN(len(choices))] }
+
+func oneIn(dice *rand.Rand, n int) bool { return dice.IntN(n) == 0 }
 
 // upTo is drawn to the nanosecond, so that no two sleepers wake together.
 func upTo(dice *rand.Rand, longest time.Duration) time.Duration {
@@ -90,54 +110,32 @@ func (w *world) locked(do func()) {
 }
 
 func (w *world) note(who, format string, args ...any) {
+	if !w.tracing {
+		return
+	}
 	line := fmt.Sprintf("%013.9f %s: %s", time.Since(w.start).Seconds(), who, fmt.Sprintf(format, args...))
 	w.locked(func() { w.trace = append(w.trace, line) })
 }
 
+// An actor is the work that a context belongs to.
+type actor struct {
+	// name is for its dice and for the trace.
+	name     string
+	instance *instance
+	request  *request
+}
+
 type actorKey struct{}
 
-// as names the work that ctx belongs to, for its dice and for the trace.
-func as(ctx context.Context, actor string) context.Context {
-	return context.WithValue(ctx, actorKey{}, actor)
+func (a actor) within(ctx context.Context) context.Context {
+	return context.WithValue(ctx, actorKey{}, a)
 }
 
-func actorOf(ctx context.Context) string { return fmt.Sprint(ctx.Value(actorKey{})) }
+func actorOf(ctx context.Context) actor { return ctx.Value(actorKey{}).(actor) }
 
-// A database runs a backend's calls outside the bubble, so that a real driver keeps
-// its own clock and goroutines. The fake clock stands still while it does.
-type database struct {
-	backend.Backend
-	ctx  context.Context
-	mu   sync.Mutex
-	work chan func()
-	done chan struct{}
-}
-
-func newDatabase(t *testing.T, b backend.Backend) *database {
-	d := &database{Backend: b, ctx: t.Context(), work: make(chan func()), done: make(chan struct{})}
-	go func() {
-		for call := range d.work {
-			call()
-			d.done <- struct{}{}
-		}
-	}()
-	t.Cleanup(func() { close(d.work) })
-	return d
-}
-
-func (d *database) outside(call func()) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.work <- call
-	<-d.done
-}
-
-func (d *database) Load(_ context.Context, query backend.Query) (result backend.Result, err error) {
-	d.outside(func() { result, err = d.Backend.Load(d.ctx, query) })
-	return result, err
-}
-
-func (d *database) Commit(_ context.Context, writes []backend.Write) (versions []backend.Version, err error) {
-	d.outside(func() { versions, err = d.Backend.Commit(d.ctx, writes) })
-	return versions, err
+// asPart names a part of an actor's work that may run beside others.
+func asPart(ctx context.Context, part string) context.Context {
+	a := actorOf(ctx)
+	a.name += " " + part
+	return a.within(ctx)
 }
