@@ -146,7 +146,7 @@ func TestATurnHoldsNoMoreThanItIsCharged(t *testing.T) {
 				// The second turn has the first in its history.
 				for key, parts := range []string{parts, `{"text":"And now?"}`} {
 					body := `{"appName":"shop","userId":"u","sessionId":"s","createSession":true,"newMessage":{"parts":[` + parts + `]}}`
-					request := httptest.NewRequest("POST", "http://localhost/run", strings.NewReader(body))
+					request := httptest.NewRequest(http.MethodPost, "http://localhost/run", strings.NewReader(body))
 					request.Header.Set("Idempotency-Key", fmt.Sprint(key))
 					response := httptest.NewRecorder()
 					s.weighed = map[string]bool{}

@@ -19,7 +19,9 @@ func TestManyLargeRequestsFitAnInstanceOf512MiB(t *testing.T) {
 	b := newBilling(t)
 	b.cloud.Gemini.Respond(func(context.Context, *scripted.Request) *scripted.Reply { return &scripted.Reply{Text: "ok"} })
 	server := serveCapped(t, b.cloud.Env(), "--agents", b.agents, "--no-summaries")
-	keyOf := func(i int) sessionstore.Key { return sessionstore.Key{App: "bills", User: fmt.Sprint("user", i), ID: "s"} }
+	keyOf := func(i int) sessionstore.Key {
+		return sessionstore.Key{App: "bills", User: fmt.Sprint("user", i), ID: "s"}
+	}
 	atOnce := func(what string, requests int, send func(i int) apitest.Response) {
 		var clients sync.WaitGroup
 		var served atomic.Int64
