@@ -1,5 +1,5 @@
 import { button, byId, fill, folded, h, hint, markdown, picture, pretty } from "./dom.js";
-import { changesOf, CONFIRMATION, messageOf, partsOf, textOf, turnsOf } from "./events.js";
+import { answeredCalls, changesOf, CONFIRMATION, messageOf, partsOf, textOf, turnsOf } from "./events.js";
 import { fork, model, on, readSession, redraw, rewind, say } from "./model.js";
 
 const log = byId("log", HTMLElement);
@@ -127,7 +127,7 @@ const [top, turns, bottom] = [h("div"), h("div"), h("div")];
 log.append(top, turns, bottom);
 
 function drawTurns() {
-  const answered = new Set(model.events.flatMap(partsOf).map((part) => part.functionResponse?.id));
+  const answered = answeredCalls(model.events, model.running);
   const before = drawn;
   drawn = new Map([...turnsOf(model.events)].map(([id, events]) => {
     const open = events.flatMap(partsOf).filter(({ functionCall: call }) => call && !answered.has(call.id)).length;

@@ -38,3 +38,36 @@ export const turnsOf = (events) => Map.groupBy(events, (event) => event.invocati
 
 /** @param {TurnEvent[]} turn */
 export const messageOf = (turn) => turn.find((event) => event.author === "user" && event.content);
+
+/**
+ * The ids of the calls that have their answer. An approval counts once the call that it guards has a
+ * result, or while its turn still runs. After a failure before that, the server takes it again.
+ * @param {TurnEvent[]} events
+ * @param {boolean} running
+ */
+export function answeredCalls(events, running) {
+  /** @type {Set<string | undefined>} */
+  const answered = new Set();
+  /** @type {Map<string | undefined, string | undefined>} the id of the call that each question guards */
+  const guarded = new Map();
+  /** @type {Map<string | undefined, string | undefined>} the answered question of each call that has no result since */
+  const awaited = new Map();
+  const lastTurn = events.findLast((event) => event.author === "user" && event.content)?.invocationId;
+  for (const event of events) {
+    for (const { functionCall: call, functionResponse: result } of partsOf(event)) {
+      if (call?.name === CONFIRMATION) {
+        const args = /** @type {{originalFunctionCall?: {id?: string}} | undefined} */ (call.args);
+        guarded.set(call.id, args?.originalFunctionCall?.id);
+      }
+      if (!result) continue;
+      const underWay = running && event.invocationId === lastTurn;
+      if (result.name === CONFIRMATION && !underWay) {
+        awaited.set(guarded.get(result.id), result.id);
+        continue;
+      }
+      answered.add(result.id);
+      if (awaited.has(result.id)) answered.add(awaited.get(result.id));
+    }
+  }
+  return answered;
+}

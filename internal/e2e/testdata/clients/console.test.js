@@ -153,6 +153,26 @@ test("an error says what to do, and then an approval, a reload in a turn and a s
   await sees(".notice", "cancelled");
 });
 
+test("an approval whose turn failed before the call ran can be answered again", async (t) => {
+  const name = "adk_request_confirmation";
+  const event = (invocationId, author, part) => ({ invocationId, author, content: { role: author === "user" ? "user" : "model", parts: [part] } });
+  const askedAndApproved = (id) => [
+    event(`ask-${id}`, "user", { text: `refund ${id}` }),
+    event(`ask-${id}`, "tutor", { functionCall: { id: `question-${id}`, name, args: { originalFunctionCall: { id, name: `refund_${id}` } } } }),
+    event(`answer-${id}`, "user", { functionResponse: { id: `question-${id}`, name, response: { confirmed: true } } }),
+  ];
+  const events = [
+    ...askedAndApproved("failed"),
+    ...askedAndApproved("ran"),
+    event("answer-ran", "tutor", { functionResponse: { id: "ran", name: "refund_ran", response: { result: 1 } } }),
+  ];
+  assert.ok((await fetch(`${url}/apps/tutor/users/approver/sessions/s`, { method: "POST", body: JSON.stringify({ events }) })).ok);
+  const { page, sees } = await openConsole(t, "app=tutor&user=approver&session=s");
+  await sees(".approval", "refund_ran");
+  const buttonsOf = (tool) => page.locator(".approval").filter({ hasText: tool }).locator("button").count();
+  assert.deepEqual([await buttonsOf("refund_failed"), await buttonsOf("refund_ran")], [2, 0]);
+});
+
 test("a session of 10,000 events shows its end, and more on request", async (t) => {
   const events = Array.from({ length: 10000 }, (_, i) => ({
     invocationId: `e-${i >> 1}`, author: i % 2 ? "tutor" : "user", content: { role: i % 2 ? "model" : "user", parts: [{ text: `line ${i}` }] },
