@@ -286,9 +286,61 @@ func renderReport(id string, willContinue bool, response map[string]any) agent.R
 	return reply(genai.NewContentFromParts([]*genai.Part{{FunctionResponse: result}}, genai.RoleUser))
 }
 
+func reportNothing(context.Context, *agent.Call) (any, error) { return nil, nil }
+
+func TestAFailedOrCancelledReportLeavesTheWorkPaused(t *testing.T) {
+	for _, cancelled := range []bool{false, true} {
+		inBubble(t, func(r *rig) {
+			r.tool("render", reportNothing, agent.LongRunning())
+			set := &flakySet{Tool: r.bot.Tools[0]}
+			r.bot.Tools = []agent.Tool{set}
+			r.runner.Agent = &agent.Sequence{Name: "all", Agents: []agent.Agent{r.llm("first"), r.bot, r.llm("last")}}
+			r.byAgent(map[string][]*scripted.Reply{"bot": {calling("render")}})
+			id := questions(r.run(ask("go")))[0]
+			set.trouble = func(ctx context.Context) error {
+				if cancelled {
+					_, _ = r.newStore().Cancel(ctx, session)
+				}
+				return errListing
+			}
+			r.fail(renderReport(id, true, map[string]any{"done": "50%"}), nil)
+			set.trouble = nil
+			r.wantEvents(r.run(renderReport(id, false, map[string]any{"file": "film.mp4"})), "bot: I am bot", "last: I am last")
+		})
+	}
+}
+
+func TestCallsOfTwoTurnsWithOneIDEachCarryTheirWorkOn(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.tool("render", reportNothing, agent.LongRunning())
+		r.bot.AfterModel = append(r.bot.AfterModel, func(_ context.Context, _ *agent.Turn, response *agent.ModelResponse) (*agent.ModelResponse, error) {
+			if call := response.Content.Parts[0].FunctionCall; call != nil {
+				call.ID = "call_0"
+			}
+			return response, nil
+		})
+		r.runner.Agent = &agent.Sequence{Name: "all", Agents: []agent.Agent{r.bot, r.llm("last")}}
+		r.script(calling("render"), calling("render"))
+		r.equal("the ids", append(questions(r.run(ask("one"))), questions(r.run(ask("two")))...), []string{"call_0", "call_0"})
+		for range 2 {
+			r.wantEvents(r.run(renderReport("call_0", false, map[string]any{"file": "film.mp4"})), "bot: done", "last: done")
+		}
+	})
+}
+
+func TestAnApprovedLongRunningToolIsSaidToHaveStarted(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.tool("render", reportNothing, agent.LongRunning(), agent.RequireApproval())
+		r.script(calling("render"))
+		ids := questions(r.run(ask("go")))
+		r.wantEvents(r.run(reply(agent.Approve(ids[1], true))), `bot: render={"status":"started; the result will come later"}`, "bot: done")
+		r.wantEvents(r.run(renderReport(ids[0], false, map[string]any{"file": "film.mp4"})), "bot: done")
+	})
+}
+
 func TestALongRunningToolReportsProgressAndThenItsResult(t *testing.T) {
 	onEveryStore(t, func(r *rig) {
-		r.tool("render", func(context.Context, *agent.Call) (any, error) { return nil, nil }, agent.LongRunning())
+		r.tool("render", reportNothing, agent.LongRunning())
 		r.runner.Agent = &agent.Sequence{Name: "all", Agents: []agent.Agent{r.bot, r.llm("last")}}
 		r.script(calling("render"))
 		id := questions(r.run(ask("go")))[0]

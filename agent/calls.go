@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/agent/internal/history"
 	"github.com/hearth/hearth/internal/jsonx"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -48,6 +49,7 @@ func (g *callGroup) unlock() { <-g.busy }
 // runCalls runs calls and commits their results. Of those that may already have run, only idempotent ones run now.
 func (a *LLM) runCalls(ctx context.Context, inv *Invocation, tools toolbox, calls []*Call) error {
 	g := &callGroup{agent: a, inv: inv, calls: calls, news: make(chan struct{}, 1), busy: make(chan struct{}, 1)}
+	g.recallLastWord()
 	allDone := make(chan struct{})
 	go func() {
 		defer close(allDone)
@@ -60,7 +62,31 @@ func (a *LLM) runCalls(ctx context.Context, inv *Invocation, tools toolbox, call
 	return g.finish(ctx)
 }
 
-// runAll returns when every call has.
+// recallLastWord finds an answer among the results that an earlier attempt stored ahead of these calls'.
+func (g *callGroup) recallLastWord() {
+	if !g.inv.run.turn.Resumed() {
+		return
+	}
+	for _, event := range slices.Backward(g.inv.run.turn.Events()) {
+		if event.Author != g.inv.Agent || event.Branch != g.inv.branch {
+			continue
+		}
+		results := event.Results()
+		if len(results) == 0 {
+			return // This is the reply that made the calls.
+		}
+		if event.Actions.SkipSummarization {
+			g.lastWord = true
+			if !event.Actions.Escalate {
+				g.answer = results[len(results)-1].Response
+			}
+			return
+		}
+	}
+}
+
+// runAll returns when every call has. Each call's done channel is closed
+// once it and all before it have returned, and is the next one's ready channel.
 func (g *callGroup) runAll(ctx context.Context, tools toolbox) {
 	slots := make(chan struct{}, maxParallelCalls)
 	earlierDone := make(chan struct{})
@@ -95,6 +121,10 @@ func (g *callGroup) runOne(ctx context.Context, call *Call, tools toolbox) {
 		call.pending = call.function != nil && call.function.LongRunning
 	default:
 		g.agent.runCall(ctx, call, tools)
+	}
+	// Its result so far says that it waits for approval, which must not stand.
+	if call.pending && call.result == nil && call.Approval != nil {
+		call.result = history.StartedResult()
 	}
 }
 
@@ -173,6 +203,9 @@ func (g *callGroup) takeResults() *sessionstore.Event {
 		}
 		// Results are stored in any order, yet the reply's last call has the last word.
 		g.noteActions(call)
+		if call.result != nil && call.Actions.SkipSummarization {
+			event.Actions.SkipSummarization = !call.taken
+		}
 		if call.taken {
 			continue
 		}
@@ -189,7 +222,6 @@ func (g *callGroup) takeResults() *sessionstore.Event {
 		event.Grounding = withSources(event.Grounding, call.grounding)
 		event.Actions.TransferToAgent = cmp.Or(call.Actions.TransferToAgent, event.Actions.TransferToAgent)
 		event.Actions.Escalate = event.Actions.Escalate || call.Actions.Escalate
-		event.Actions.SkipSummarization = event.Actions.SkipSummarization || call.Actions.SkipSummarization
 	}
 	if event.Content == nil {
 		return nil

@@ -140,3 +140,37 @@ func TestResultsThatAreStoredApartStillActInOrder(t *testing.T) {
 		r.wantState(`{"order":["a","b"]}`)
 	})
 }
+
+// lastWordAfter gives the bot a tool whose result, its own name, is the agent's answer.
+func (r *rig) lastWordAfter(name string, delay time.Duration) {
+	r.tool(name, func(_ context.Context, call *agent.Call) (any, error) {
+		time.Sleep(delay)
+		call.Actions.SkipSummarization = true
+		return name, nil
+	})
+}
+
+func TestAnAnswerThatWasStoredEarlyOutlivesAResume(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.payAndQuote()
+		r.lastWordAfter("final", 0)
+		r.bot.OutputKey = "out"
+		r.script(calling("pay", "final"))
+		ctx, release := context.WithTimeout(r.Context(), time.Second)
+		defer release()
+		<-r.inBackground(ctx, ask("go"))
+		r.wantEvents(r.run(ask("go")), "bot: pay(), final()", `bot: final={"result":"final"}`, "bot: pay interrupted")
+		r.wantState(`{"out":"final"}`)
+	})
+}
+
+func TestTheLastCallHasTheLastWordWhicheverIsStoredLast(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.lastWordAfter("first", time.Second)
+		r.lastWordAfter("second", 0)
+		r.runner.Agent = r.llm("outer", agent.AsTool(r.bot))
+		r.script(calling(`bot {"request":"go"}`), calling("first", "second"))
+		r.run(ask("go"))
+		r.wantHistory("go", "bot()", `bot={"result":"second"}`)
+	})
+}

@@ -79,7 +79,8 @@ func (inv *Invocation) holdQuestions(calls []*Call) error {
 	questions := &sessionstore.Event{Content: &genai.Content{Role: genai.RoleModel}}
 	var inner batch
 	for _, call := range calls {
-		if addResult(results, call, map[string]any{"error": history.NotYet}); call.paused != nil {
+		addResult(results, call, map[string]any{"error": history.NotYet})
+		if call.paused != nil {
 			inner.add(*call.paused)
 			inv.step.startWaiting(call, forAgent, "")
 			continue
@@ -96,7 +97,8 @@ func (inv *Invocation) holdQuestions(calls []*Call) error {
 	if err := inv.hold(results); err != nil {
 		return err
 	}
-	if inv.held.add(inner); len(questions.Content.Parts) == 0 {
+	inv.held.add(inner)
+	if len(questions.Content.Parts) == 0 {
 		return nil
 	}
 	return inv.hold(questions)
@@ -112,8 +114,7 @@ func (inv *Invocation) dueCalls(ctx context.Context) ([]*Call, error) {
 			continue
 		}
 		answer := w.answerIn(message)
-		stillOpen := w.For != forAgent && turn.Awaits(w.Answer)
-		if answer == nil && stillOpen {
+		if answer == nil && w.For != forAgent && turn.Awaits(w.Answer) {
 			continue
 		}
 		inv.step.Idle = false
@@ -124,7 +125,7 @@ func (inv *Invocation) dueCalls(ctx context.Context) ([]*Call, error) {
 				return nil, err
 			}
 			due = append(due, call)
-		case !stillOpen:
+		case answer == nil || !history.IsProgress(answer):
 			// It has its result: from this message, or from the store when an earlier turn was cut short.
 			inv.step.stopWaiting(w.Seq, w.Index)
 		}
@@ -132,9 +133,9 @@ func (inv *Invocation) dueCalls(ctx context.Context) ([]*Call, error) {
 	return due, nil
 }
 
-// answerIn returns the message's response to a wait, or nil.
+// answerIn returns the message's last response to a wait, or nil.
 func (w wait) answerIn(message *sessionstore.Event) *genai.FunctionResponse {
-	for _, result := range message.Results() {
+	for _, result := range slices.Backward(message.Results()) {
 		if result.ID == w.Answer {
 			return result
 		}

@@ -213,3 +213,30 @@ func TestASweepWithoutMemorySavesNothing(t *testing.T) {
 		apitest.Equal(t, "a sweep with memory", remembered(api), "I keep bees, I row boats")
 	})
 }
+
+// A forgetlessBank cannot erase a user while it is down.
+type forgetlessBank struct {
+	memorybank.Bank
+	down bool
+}
+
+func (b *forgetlessBank) ForgetUser(ctx context.Context, user sessionstore.User) error {
+	if b.down {
+		return sessionstore.ErrUnavailable
+	}
+	return b.Bank.ForgetUser(ctx, user)
+}
+
+func TestASweepWithoutMemoryLeavesAnEraseThatNeedsIt(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, w *world) {
+		bank := &forgetlessBank{down: true}
+		api := w.start(func(s *setup) { s.keeper = func(k *memorybank.Keeper) { bank.Bank, k.Bank = k.Bank, bank } })
+		tell(api, chat, "I keep bees")
+		apitest.Equal(t, "the erase", api.Do("DELETE", userPath, "").Status, 202)
+		report, err := sessionstore.New(w.open(), sessionstore.Options{}).Sweep(t.Context(), sessionstore.Sweep{})
+		apitest.Equal(t, "the error", err, nil)
+		apitest.Equal(t, "erased without memory", report.Erased, 0)
+		bank.down = false
+		apitest.Equal(t, "erased with it", sweep(api).Erased, 1)
+	})
+}

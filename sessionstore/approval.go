@@ -16,10 +16,11 @@ func notRunResult() map[string]any {
 	return map[string]any{"error": "this call did not run: its turn ended before it could start"}
 }
 
-// Awaits reports whether the call with an id waits for the client's answer.
+// Awaits reports whether the call with an id, in the work that this turn carries on, waits for the client's answer.
 func (t *Turn) Awaits(callID string) bool {
-	return slices.ContainsFunc(t.latest().head.Open, func(call openCall) bool {
-		return call.ForClient && call.ID == callID
+	h := t.latest().head
+	return slices.ContainsFunc(h.Open, func(call openCall) bool {
+		return call.ForClient && call.ID == callID && call.Flow == h.Turn.Flow
 	})
 }
 
@@ -74,7 +75,5 @@ func (c *change) reopenQuestions() error {
 	c.head.Open = slices.DeleteFunc(c.head.Open, turn.neverStarted)
 	c.head.Open = append(c.head.Open, turn.Answered...)
 	slices.SortStableFunc(c.head.Open, bySeq)
-	turn.Outcome = Paused
-	c.head.setAside(turn)
-	return c.closeCalls(abandoned)
+	return c.pause(turn)
 }

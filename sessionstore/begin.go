@@ -170,7 +170,7 @@ func (a *admission) openTurn(c *change) error {
 	invocation := a.message.event.InvocationID
 	c.head.Turn = turnRecord{
 		Invocation: invocation, Flow: cmp.Or(answered.flow, invocation), First: c.head.Seq, Lease: a.lease(c.now),
-		Checkpoint: c.head.Paused[answered.flow], Answered: answered.questions,
+		Checkpoint: c.head.Paused[answered.flow], Answered: answered.questions, OnlyProgress: answered.onlyProgress(),
 	}
 	if a.IdempotencyKey == "" {
 		return nil

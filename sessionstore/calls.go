@@ -23,6 +23,9 @@ type openCall struct {
 	Invocation string `json:"invocation,omitempty"`
 	Author     string `json:"author"`
 	Branch     string `json:"branch,omitempty"`
+	// Made is the call's own seq if a rewind has opened it again. Seq is then that of the rewind,
+	// so that a release which knows no more than Seq closes the call when the rewind is undone.
+	Made int64 `json:"made,omitempty"`
 	// ForClient marks a call that outlives its turn, for the client to answer.
 	ForClient bool `json:"forClient,omitempty"`
 	// Flow is that of the turn which made the call.
@@ -53,6 +56,9 @@ func findOpen(open []openCall, event *Event, result *genai.FunctionResponse) int
 func (c openCall) staysOpenAfter(result *genai.FunctionResponse) bool {
 	return c.ForClient && c.Name != ConfirmationCall && result.WillContinue != nil && *result.WillContinue
 }
+
+// madeAt returns the seq of the event that has the call.
+func (c openCall) madeAt() int64 { return cmp.Or(c.Made, c.Seq) }
 
 func bySeq(a, b openCall) int { return cmp.Compare(a.Seq, b.Seq) }
 

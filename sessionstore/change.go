@@ -102,7 +102,9 @@ func (c *change) place(d *draft) error {
 	}
 	if d.view != nil {
 		c.head.view = *d.view
-		c.head.Open = slices.DeleteFunc(c.head.Open, func(call openCall) bool { return c.head.Rewound.hold(call.Seq) })
+	}
+	if d.view != nil && d.event.RewindBefore != "" {
+		c.head.Open = slices.DeleteFunc(c.head.Open, func(call openCall) bool { return c.head.Rewound.hold(call.madeAt()) })
 	}
 	for _, artifact := range d.artifacts {
 		if err := c.saveArtifact(artifact, &e); err != nil {

@@ -17,8 +17,8 @@ const (
 	dueNow      dueClass = "n"
 	dueWhenIdle dueClass = "u"
 	dueToExpire dueClass = "x"
-	// dueAsFork is for a fork whose only unsaved events are inherited. A release that knows no
-	// ledgers takes that fork for a saved one, and would expire it if it met it in another class.
+	// dueAsFork is for a fork that has not been saved yet. A release that knows no ledgers takes
+	// what it inherited for saved, and would go on to expire it if it met it in another class.
 	dueAsFork dueClass = "f"
 )
 
@@ -41,12 +41,14 @@ func (c dueClass) scan(shard byte, cutoff time.Time, limit int) backend.Scan {
 
 func (h head) dueClass() dueClass {
 	switch {
-	case h.Phase != "" || h.Saved < h.Finished:
+	case h.Phase != "":
+		return dueNow
+	case h.Inherits:
+		return dueAsFork
+	case h.Saved < h.Finished:
 		return dueNow
 	case h.Saved < h.Seq:
 		return dueWhenIdle
-	case h.Inherits:
-		return dueAsFork
 	}
 	return dueToExpire
 }

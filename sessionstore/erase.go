@@ -36,7 +36,7 @@ func (s *Store) Erase(ctx context.Context, user User, memory Memory) error {
 			return nil, nil
 		}
 		erasure = rand.Text()
-		w, err := put(user.stateRecord(), result.Records[0].Version, userRecord{Erasure: erasure})
+		w, err := put(user.stateRecord(), result.Records[0].Version, userRecord{Erasure: erasure, ErasesMemory: memory != nil})
 		w.Due = dueNow.mark(w.Key, s.now())
 		return []backend.Write{w}, err
 	})

@@ -65,6 +65,8 @@ type turnRecord struct {
 	Outcome    Outcome         `json:"outcome,omitempty"`
 	Lease      claim           `json:"lease,omitzero"`
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
+	// OnlyProgress says that the message reported on long-running calls and ended none. Their work outlasts this turn, whatever becomes of it.
+	OnlyProgress bool `json:"onlyProgress,omitempty"`
 	// Canceller names the cancel that has asked the turn to end, so that only one of several reports it.
 	Canceller string `json:"canceller,omitempty"`
 	// Answered holds the questions that the message answered and the turn has not yet acted on. A

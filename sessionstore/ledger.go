@@ -15,6 +15,9 @@ const stretchEvents = 100
 //
 // For most sessions the head's saved mark says as much, and a ledger is stored only during a save.
 // It stays if a save passed over rewound events, which an undo can bring back, or if a fork shares the events.
+//
+// Say events 1 to 6 are saved while 3 and 4 are rewound. The head's mark goes to 6, and the ledger
+// has 1, 2, 5 and 6 as done. An undo makes 3 and 4 live again, and the next save finds them missing.
 type ledger struct {
 	Done spans `json:"done,omitempty"`
 	// Begun holds the stretches that memory may have in part.
@@ -71,7 +74,11 @@ func (l *ledger) next(owed spans, incarnation string) int {
 	// A bank may take a seq for a repeat if it has had a higher one under the same name.
 	name := incarnation
 	nameInUse := slices.ContainsFunc(l.Begun, func(b begunStretch) bool { return b.Name == name })
-	if nameInUse || owed.first() < l.Done.last() {
+	late := owed.within(between(1, l.Done.last()))
+	if len(late) > 0 {
+		owed = late // The newer ones keep the plain name, which a release that knows no ledgers uses too.
+	}
+	if nameInUse || len(late) > 0 {
 		name = fmt.Sprintf("%sfrom%d", incarnation, owed.first())
 	}
 	l.Begun = append(l.Begun, begunStretch{Name: name, Seqs: owed.take(stretchEvents)})
@@ -79,7 +86,8 @@ func (l *ledger) next(owed spans, incarnation string) int {
 }
 
 // splitOff returns the part of a begun stretch that is live in the saver's log, and leaves the rest as a stretch of its own.
-// That part is its start, since rewinds and forks only ever cut the end off a conversation.
+// Say a save of 1 to 6 failed, and 5 and 6 were rewound since: 1 to 4 are tried again, and 5 and 6 stay in doubt.
+// The live part is always the start, since rewinds and forks only cut the end off a conversation.
 func (l *ledger) splitOff(at int, live spans) begunStretch {
 	whole := l.Begun[at]
 	part := begunStretch{Name: whole.Name, Seqs: whole.Seqs.within(live), Progress: whole.Progress}

@@ -38,7 +38,11 @@ type answers struct {
 	flow string
 	// questions are that work's requests for approval among the calls that they answer.
 	questions []openCall
+	// ended counts those of its calls that they close.
+	ended int
 }
+
+func (a answers) onlyProgress() bool { return a.flow != "" && a.ended == 0 }
 
 // readAnswers checks a message's function responses against the open calls.
 func (h head) readAnswers(message *Event) (answers, error) {
@@ -63,6 +67,9 @@ func (h head) readAnswers(message *Event) (answers, error) {
 			return answers{}, invalid("newMessage answers calls of different turns; send a message for each")
 		}
 		found.flow = call.Flow
+		if !call.staysOpenAfter(result) {
+			found.ended++
+		}
 		if call.Guards != nil {
 			found.questions = append(found.questions, call)
 		}
@@ -87,7 +94,8 @@ func (h *head) setAside(turn turnRecord) {
 	for _, call := range h.Open {
 		checkpoint := h.Paused[call.Flow]
 		if call.Flow == turn.Flow {
-			if checkpoint = nil; turn.Outcome == Paused {
+			checkpoint = nil
+			if turn.Outcome == Paused {
 				checkpoint = turn.Checkpoint
 			}
 		}
@@ -98,8 +106,18 @@ func (h *head) setAside(turn turnRecord) {
 	h.Paused = paused
 }
 
+// pause keeps a turn's work for the answers that it waits for, and closes its other calls.
+func (c *change) pause(turn turnRecord) error {
+	turn.Outcome = Paused
+	c.head.setAside(turn)
+	return c.closeCalls(abandoned)
+}
+
 // abandon closes what a turn that will go no further left open. That takes its approvals, since nothing could act on them.
 func (c *change) abandon(turn turnRecord) error {
+	if turn.OnlyProgress && turn.Outcome != Completed {
+		return c.pause(turn)
+	}
 	err := c.closeCalls(func(call openCall) bool { return abandoned(call) || call.Flow == turn.Flow && call.Guards != nil })
 	c.head.setAside(turn)
 	return err

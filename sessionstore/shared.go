@@ -15,6 +15,8 @@ type userRecord struct {
 	State State `json:"state,omitempty"`
 	// Erasure names the erase that is under way, if one is.
 	Erasure string `json:"erasure,omitempty"`
+	// ErasesMemory says that the erase takes in a Memory, so a sweep that has none cannot finish it.
+	ErasesMemory bool `json:"erasesMemory,omitempty"`
 
 	version backend.Version
 }

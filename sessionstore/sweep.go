@@ -132,7 +132,8 @@ func (w *sweeper) tally(ctx context.Context, r backend.Record, count *int, err e
 	case err == nil && count != nil:
 		*count++
 	case err != nil && ctx.Err() == nil:
-		if w.report.Failed++; w.Failed != nil {
+		w.report.Failed++
+		if w.Failed != nil {
 			w.Failed(User{App: r.Key.App, ID: r.Key.User}, err)
 		}
 	}
@@ -145,6 +146,9 @@ func (w *sweeper) attend(ctx context.Context, r backend.Record) (*int, error) {
 		var stored userRecord
 		if err := record.Decode(r, &stored); err != nil {
 			return nil, err
+		}
+		if stored.ErasesMemory && w.Memory == nil {
+			return nil, nil
 		}
 		return &w.report.Erased, w.store.finishErase(ctx, user, stored.Erasure, w.Memory)
 	case strings.HasPrefix(r.Key.ID, savePrefix):
@@ -193,7 +197,10 @@ func (w *sweeper) finishClaim(ctx context.Context, r backend.Record) error {
 func (w *sweeper) expire(ctx context.Context, key Key, incarnation string) (count *int, err error) {
 	err = w.store.remove(ctx, key, incarnation, func(h head) bool {
 		now := w.store.now()
-		if count = nil; h.dueClass() == dueToExpire && now.Sub(h.Updated) >= w.TTL && !(observer{}).live(h.Turn.Lease, now) {
+		expired := h.dueClass() == dueToExpire && now.Sub(h.Updated) >= w.TTL
+		held := (observer{}).live(h.Turn.Lease, now)
+		count = nil
+		if expired && !held {
 			count = &w.report.Expired
 		}
 		return count != nil

@@ -260,8 +260,7 @@ func (c *change) endTurn(outcome Outcome) error {
 	ended := *turn
 	turn.Checkpoint = nil
 	if outcome == Paused {
-		c.head.setAside(ended)
-		return c.closeCalls(abandoned)
+		return c.pause(ended)
 	}
 	if err := c.abandon(ended); err != nil || outcome != Cancelled {
 		return err

@@ -59,7 +59,7 @@ func (c *change) waitingBefore(seq int64) (waiting, error) {
 	}
 	then := waiting{Paused: map[string]json.RawMessage{}}
 	for _, call := range later.Open {
-		if call.Seq >= seq {
+		if call.madeAt() >= seq {
 			continue
 		}
 		then.Open = append(then.Open, call)
@@ -81,8 +81,17 @@ func (c *change) rewindWaiting(seq int64) error {
 			return err
 		}
 	}
+	for i, call := range then.Open {
+		now := slices.IndexFunc(c.head.Open, func(open openCall) bool { return open.ID == call.ID && open.madeAt() == call.madeAt() })
+		if now >= 0 {
+			then.Open[i] = c.head.Open[now]
+		} else {
+			then.Open[i].Made, then.Open[i].Seq = call.madeAt(), c.head.Seq+1
+		}
+	}
 	others := slices.DeleteFunc(c.head.Open, func(call openCall) bool { return call.ForClient })
 	c.head.Open = slices.Concat(then.Open, others)
+	slices.SortStableFunc(c.head.Open, bySeq)
 	c.head.Paused = then.Paused
 	return nil
 }

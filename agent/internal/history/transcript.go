@@ -13,6 +13,11 @@ import (
 // NotYet is the stand-in result of a call that waits for approval.
 const NotYet = "this call has not run yet: it is waiting for the user"
 
+// StartedResult returns the stand-in result of a long-running call that has given no report.
+func StartedResult() map[string]any {
+	return map[string]any{"status": "started; the result will come later"}
+}
+
 // These take the place of a result that a repair has parted from its call.
 const (
 	resultFollows  = "this call has ended; its result follows as text"
@@ -55,7 +60,7 @@ func (t *transcript) addOwn(event *sessionstore.Event, parts []*genai.Part, reto
 	for _, part := range parts {
 		switch {
 		case asksApproval(part):
-		case part.FunctionResponse != nil && isProgress(part.FunctionResponse):
+		case part.FunctionResponse != nil && IsProgress(part.FunctionResponse):
 			// In the call's slot it would pass for the result.
 			misplaced = append(misplaced, part)
 		case part.FunctionResponse != nil:
@@ -130,7 +135,7 @@ func (t *transcript) addReply(parts []*genai.Part, longRunning []string) {
 		}
 		standIn := sessionstore.InterruptedResult()
 		if slices.Contains(longRunning, call.ID) {
-			standIn = map[string]any{"status": "started; the result will come later"}
+			standIn = StartedResult()
 		}
 		t.slots = append(t.slots, &genai.Part{FunctionResponse: &genai.FunctionResponse{ID: call.ID, Name: call.Name, Response: standIn}})
 	}
@@ -161,7 +166,7 @@ func (t *transcript) fill(result *genai.FunctionResponse) bool {
 func (t *transcript) settle(results []*genai.FunctionResponse, status string) {
 	for _, result := range results {
 		switch {
-		case isProgress(result):
+		case IsProgress(result):
 		case waitsForApproval(result):
 			t.fill(result)
 		default:
@@ -185,8 +190,8 @@ func (t *transcript) add(role string, parts []*genai.Part) {
 
 func waitsForApproval(result *genai.FunctionResponse) bool { return result.Response["error"] == NotYet }
 
-// isProgress reports whether a long-running call's result is still to come after this one.
-func isProgress(result *genai.FunctionResponse) bool {
+// IsProgress reports whether a long-running call's result is still to come after this one.
+func IsProgress(result *genai.FunctionResponse) bool {
 	return result.WillContinue != nil && *result.WillContinue
 }
 
