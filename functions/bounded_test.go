@@ -115,9 +115,7 @@ func storeHeavyUser(t *testing.T, store *sessionstore.Store, megabytes int) (ses
 func TestLargeDataIsReadInSmallBatchesAndArrivesWhole(t *testing.T) {
 	t.Parallel()
 	teststores.Each(t, func(t *testing.T, kind teststores.Kind) {
-		if kind.Name == "vertex" {
-			return // It has no ordered scan, so every scan lists all that it could find.
-		}
+		t.Parallel()
 		w, database := inMemory(t), &meter{}
 		w.open = kind.Start(t)
 		api := w.start(database.attach)
@@ -145,7 +143,8 @@ func TestLargeDataIsReadInSmallBatchesAndArrivesWhole(t *testing.T) {
 		api.Do("GET", sessionsPath+"/copy/artifacts/a/versions", "").Decode(&versions)
 		apitest.Equal(t, "versions", len(slices.Compact(versions)), events)
 		apitest.Equal(t, "in order", slices.IsSorted(versions), true)
-		if largest := database.read().largestLoad; largest > 3<<20 {
+		// Vertex AI Sessions has no ordered scan, so it cannot stop one early.
+		if largest := database.read().largestLoad; largest > 3<<20 && kind.Name != "vertex" {
 			t.Errorf("one load brought %d bytes", largest)
 		}
 	})
