@@ -143,7 +143,7 @@ func runFunction(ctx context.Context, call *Call, tools toolbox) (result map[str
 	ctx, work := observe.Tool.Start(ctx, function.Name)
 	defer func() { work.End(observe.Outcome(err)) }()
 	own := *call
-	own.State = call.State.layer(nil)
+	own.State = call.State.layer()
 	err = call.run.guard(ctx, "tool "+call.Name, func() (err error) {
 		result, err = function.Run(ctx, &own)
 		return err

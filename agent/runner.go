@@ -41,6 +41,7 @@ type Limits struct {
 // A Request is one message from a user.
 type Request struct {
 	Session sessionstore.Key
+	// Message shares its files' bytes with the turn, so they must not be changed while it runs.
 	Message *genai.Content
 	// Delta is committed with the message. Its temp: keys go to the turn alone, and are not echoed.
 	Delta sessionstore.Delta

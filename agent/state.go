@@ -229,12 +229,5 @@ func (s *State) refresh() {
 	}
 }
 
-// layer returns a State whose changes reach s only if they are merged. Its first touch waits for ready, if that is not nil.
-func (s *State) layer(ready <-chan struct{}) *State {
-	return &State{lost: s.lost, source: func() view {
-		if ready != nil {
-			<-ready
-		}
-		return s.current()
-	}}
-}
+// layer returns a State whose changes reach s only if they are merged.
+func (s *State) layer() *State { return &State{lost: s.lost, source: s.current} }
