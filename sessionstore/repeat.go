@@ -2,6 +2,8 @@ package sessionstore
 
 import (
 	"context"
+
+	"github.com/hearth/hearth/internal/budget"
 )
 
 // repeat serves a request whose key is known: it replays, follows, and at last may resume.
@@ -90,15 +92,21 @@ func (a *admission) replay(ctx context.Context, snap *snapshot, invocation strin
 // so they end where the next one opens.
 func (s *Store) turnEvents(ctx context.Context, snap *snapshot, invocation string, from int64) ([]*Event, error) {
 	var own []*entry
+	blobBytes := 0
 	for e, err := range s.entries(ctx, snap, from, snap.head.Seq) {
 		if err != nil {
 			return nil, err
 		}
 		if e.Invocation == invocation {
 			own = append(own, e)
+			blobBytes += e.blobBytes()
 		} else if e.OpensTurn {
 			break
 		}
+	}
+	// They are read in batches, and all held.
+	if err := budget.Claim(ctx, budget.Blobs, blobBytes); err != nil {
+		return nil, err
 	}
 	return s.resolve(ctx, snap, own)
 }
