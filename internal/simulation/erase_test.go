@@ -1,9 +1,8 @@
 package simulation
 
 import (
-	"bytes"
+	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -40,10 +39,14 @@ func (w *world) checkErase(r *request) {
 	if r.to > w.swept {
 		return
 	}
-	for _, record := range w.recordsAfterSweep[user] {
-		for _, l := range w.ledger.lives {
-			names := bytes.Contains(record.Data, []byte(l.incarnation)) || strings.Contains(record.Key.ID, l.incarnation)
-			if names && l.born <= r.from {
+	for _, l := range w.ledger.lives {
+		if l.key.Owner() != user || l.born > r.from {
+			continue
+		}
+		// A request that was under way may make a session anew, whose incarnation is this one with a number.
+		name := regexp.MustCompile(l.incarnation + `(\D|$)`)
+		for _, record := range w.recordsAfterSweep[user] {
+			if name.Match(record.Data) || name.MatchString(record.Key.ID) {
 				w.t.Errorf("%s: after the erase %s, the record %s is about session %s from before it", staysTheirs, r.name, record.Key.ID, l.key.ID)
 			}
 		}
