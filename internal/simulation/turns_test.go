@@ -200,8 +200,9 @@ func (r *reader) endTurn() {
 	reopened := r.settleAnswer()
 	for _, open := range t.open {
 		for _, call := range open {
-			leftToClient := call.Name == slowTool.Name && t.ending != ""
-			if !leftToClient && !t.cutShort {
+			if call.Name == slowTool.Name && t.ending != "" {
+				r.leaveToClient(call)
+			} else if !t.cutShort {
 				r.t.Errorf("%s: the call %s has no result", poisonsNothing, call.label)
 			}
 		}

@@ -17,8 +17,8 @@ type wait struct {
 	question bool
 	// flow is the work that an answer carries on. If it is empty, that work is over and an answer begins anew.
 	flow string
-	// failed marks a long-running call whose tool failed, so that its work does not wait for it.
-	failed bool
+	// unawaited marks a long-running call that its work does not wait for, since its tool failed or was cut short.
+	unawaited bool
 	// doubtful says that nothing is promised: an answer may be taken or refused.
 	doubtful bool
 }
@@ -33,7 +33,7 @@ type answer struct {
 // pauses reports whether a flow waits for the client.
 func (s standing) pauses(flow string) bool {
 	for _, w := range s.waits {
-		if w.flow == flow && !w.failed {
+		if w.flow == flow && !w.unawaited {
 			return true
 		}
 	}
@@ -53,7 +53,7 @@ func (s standing) asks(flow string) bool {
 // promises reports whether an answer to a call must be taken. A turn under way may yet void the calls of its own work.
 func (s standing) promises(id string) bool {
 	w, waits := s.waits[id]
-	return waits && !w.doubtful && !w.failed && (w.flow == "" || w.flow != s.running)
+	return waits && !w.doubtful && (w.flow == "" || w.flow != s.running)
 }
 
 // tear gives up the promises about a flow.
@@ -133,7 +133,7 @@ func (r *reader) noteResult(call *storedCall, result *genai.FunctionResponse, ev
 	interrupted := isInterrupted(result)
 	w, waits := r.now.waits[call.ID]
 	if waits && w.call == call && failure != "" && !interrupted {
-		w.failed = true
+		w.unawaited = true
 		r.now.waits[call.ID] = w
 	}
 	if t.answer == nil || t.answer.call != call || !t.answer.approves {
@@ -149,6 +149,13 @@ func (r *reader) noteResult(call *storedCall, result *genai.FunctionResponse, ev
 	case !strings.Contains(failure, "did not run") || strings.Contains(failure, "declined") || r.tookEffect(call):
 		r.t.Errorf("%s: %s approved the call %s, whose result is %q", approvalsHold, t.label, call.label, failure)
 	}
+}
+
+// leaveToClient takes in a long-running call whose turn ended before its first report.
+func (r *reader) leaveToClient(call *storedCall) {
+	w := r.now.waits[call.ID]
+	w.unawaited = true
+	r.now.waits[call.ID] = w
 }
 
 // mayHaveStarted reports whether an approved call could have been left in doubt by the time of an event.
@@ -168,7 +175,7 @@ func (r *reader) settleAnswer() bool {
 		return false
 	}
 	if !a.question {
-		blocked := a.failed || a.doubtful || r.now.asks(t.flow)
+		blocked := a.unawaited && a.flow != "" || a.doubtful || r.now.asks(t.flow)
 		if t.whole() && !blocked && len(t.events) == 0 {
 			r.t.Errorf("%s: the model was not asked about %s", approvalsHold, t.label)
 		}
@@ -195,13 +202,15 @@ func (r *reader) settleAnswer() bool {
 // settleWaits fixes what the session waits for once the present turn is over.
 func (r *reader) settleWaits(reopened bool) {
 	t := r.turn
-	if t.closedQuestions && (t.whole() || reopened) && !r.now.flows[t.flow].torn {
+	// A turn that only brought a report leaves its work paused, however it ends.
+	onlyReported := t.answer != nil && t.answer.progress && t.answer.flow != ""
+	if t.closedQuestions && (t.whole() || reopened || onlyReported) && !r.now.flows[t.flow].torn {
 		r.t.Errorf("%s: %s voids approvals of work that goes on", approvalsHold, t.label)
 	}
 	if t.cutShort {
 		return
 	}
-	goesOn := r.now.asks(t.flow) || t.whole() && r.now.pauses(t.flow)
+	goesOn := r.now.asks(t.flow) || (t.whole() || onlyReported) && r.now.pauses(t.flow)
 	for id, w := range r.now.waits {
 		if w.flow == t.flow && !goesOn && !r.now.flows[t.flow].torn {
 			w.flow = ""
