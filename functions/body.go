@@ -10,6 +10,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/hearth/hearth/functions/internal/gate"
 	"github.com/hearth/hearth/internal/budget"
 	"github.com/hearth/hearth/internal/jsonx"
 	"github.com/hearth/hearth/internal/textfile"
@@ -25,9 +26,8 @@ const (
 	maxBodyKeys    = 400_000
 	// bodyChunk is how much of a large body is charged and read at a time.
 	bodyChunk = 256 << 10
-	// A body must keep arriving at minBytesPerSecond, and may fall behind that by maxLag.
-	minBytesPerSecond = 16 << 10
-	maxLag            = 10 * time.Second
+	// A body must keep arriving at gate.MinBytesPerSecond, and may fall behind that by maxLag.
+	maxLag = 10 * time.Second
 )
 
 var (
@@ -36,16 +36,21 @@ var (
 		text: "The request body must keep arriving, at 16 KiB a second or more."}
 )
 
-// openShare opens a request's share of the room. Settle gives it back.
-func (h *Handler) openShare(x *exchange) (settle func()) {
-	x.ctx, settle = h.room.Open(x.ctx)
+// openShare opens a request's share of the room. Call closeShare as the handler returns.
+func (h *Handler) openShare(x *exchange) (closeShare func()) {
+	ctx, release := h.room.Open(x.ctx)
+	x.ctx = ctx
+	x.out.ChargeTo(ctx)
 	// An end user who names another is refused before anything is charged.
 	_ = budget.SetUser(x.ctx, x.user().ID) // It holds nothing yet, so this cannot fail.
 	if x.r.ContentLength != 0 {
 		// net/http waits for a body that the route has not read before it sends the reply.
-		x.setReadDeadline(time.Now().Add(maxLag))
+		x.out.SetReadDeadline(time.Now().Add(maxLag))
 	}
-	return settle
+	return func() {
+		release()
+		x.out.Leave()
+	}
 }
 
 // body returns the request's body, which is "{}" if there is none.
@@ -55,7 +60,7 @@ func (x *exchange) body() ([]byte, error) {
 	}
 	chunks, err := x.readChunks()
 	if err != nil {
-		x.setReadDeadline(time.Now()) // Or the refusal would wait for the rest of the body.
+		x.out.SetReadDeadline(time.Now()) // Or the refusal would wait for the rest of the body.
 		return nil, err
 	}
 	size := 0
@@ -90,7 +95,7 @@ func (x *exchange) checkCounts(counts jsonx.Counts) error {
 
 // readChunks reads the whole body as UTF-8. Each chunk but the first waits for room.
 func (x *exchange) readChunks() ([][]byte, error) {
-	body := textfile.Reader(&pacedBody{x: x, source: x.limitedBody(maxBodyBytes), slack: maxLag})
+	body := textfile.Reader(&pacedBody{gate: x.out, source: x.out.LimitedBody(maxBodyBytes), slack: maxLag})
 	first, err := io.ReadAll(io.LimitReader(body, budget.FreeBytes))
 	if err != nil {
 		return nil, explainRead(err)
@@ -147,7 +152,7 @@ func explainRead(err error) error {
 // A pacedBody fails once its client has fallen too far behind. Only the time spent
 // waiting for the client counts, and a quick start earns no time for later.
 type pacedBody struct {
-	x      *exchange
+	gate   *gate.Gate
 	source io.Reader
 	// slack is how long the next read may take.
 	slack time.Duration
@@ -158,10 +163,10 @@ func (b *pacedBody) Read(into []byte) (int, error) {
 		return 0, os.ErrDeadlineExceeded
 	}
 	start := time.Now()
-	b.x.setReadDeadline(start.Add(b.slack))
+	b.gate.SetReadDeadline(start.Add(b.slack))
 	n, err := b.source.Read(into)
-	b.x.setReadDeadline(time.Time{})
-	earned := time.Duration(n) * time.Second / minBytesPerSecond
+	b.gate.SetReadDeadline(time.Time{})
+	earned := time.Duration(n) * time.Second / gate.MinBytesPerSecond
 	b.slack = min(b.slack-time.Since(start)+earned, maxLag)
 	return n, err
 }

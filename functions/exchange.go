@@ -2,11 +2,9 @@ package functions
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"net/url"
 	"strconv"
-	"time"
 
 	"github.com/hearth/hearth/functions/internal/gate"
 	"github.com/hearth/hearth/sessionstore"
@@ -21,10 +19,6 @@ type exchange struct {
 	// lateSummary, if it is set, waits for a summary that outlasts the request's turn.
 	lateSummary func()
 }
-
-func (x *exchange) setReadDeadline(deadline time.Time) { x.out.SetReadDeadline(deadline) }
-
-func (x *exchange) limitedBody(limit int64) io.Reader { return x.out.LimitedBody(limit) }
 
 func (x *exchange) pathValue(name string) string {
 	value, _ := url.PathUnescape(x.r.PathValue(name)) // It came from EscapedPath, so it is well formed.

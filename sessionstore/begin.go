@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hearth/hearth/internal/budget"
 	"github.com/hearth/hearth/internal/line"
 )
 
@@ -93,7 +94,7 @@ func (a *admission) run(ctx context.Context) (*Turn, error) {
 	// A request with a key looks before it waits, since it may repeat the very turn that is ahead of it.
 	wait := a.awaitPlace
 	if a.twin != nil {
-		wait = a.twin.Wait
+		wait = a.awaitTwin
 	}
 	if err := wait(ctx); err != nil {
 		return nil, err
@@ -115,7 +116,7 @@ func (a *admission) run(ctx context.Context) (*Turn, error) {
 		case !atFront:
 			err = a.awaitPlace(ctx)
 		default:
-			err = a.awaitSession(ctx)
+			err = standBy(ctx, a.awaitSession)
 		}
 		if err != nil {
 			return nil, err
@@ -182,6 +183,7 @@ func (a *admission) lease(now time.Time) claim { return claim{a.owner, now, a.st
 
 // start hands over a turn whose message has just been committed.
 func (a *admission) start(ctx context.Context, u *update) (*Turn, error) {
+	budget.Lead(ctx)
 	message := u.placed[len(u.placed)-1]
 	own, err := eventsOf([]placement{message})
 	if err != nil {

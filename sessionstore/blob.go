@@ -106,7 +106,7 @@ func (s *Store) readBlobs(ctx context.Context, snap *snapshot, home backend.Key,
 			if isJSON := bytes.HasPrefix(data, []byte("{")); isJSON {
 				overhead += budget.Overhead(jsonx.Count(data))
 			}
-			if err := budget.Claim(ctx, budget.Values, overhead); err != nil {
+			if err := budget.Claim(ctx, budget.BlobValues, overhead); err != nil {
 				return err
 			}
 			if err := read.use(data); err != nil {

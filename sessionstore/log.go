@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 
+	"github.com/hearth/hearth/internal/budget"
 	"github.com/hearth/hearth/internal/jsonx"
 	"github.com/hearth/hearth/internal/record"
 	"github.com/hearth/hearth/sessionstore/backend"
@@ -77,20 +78,28 @@ func (l *logReader) readFrom(ctx context.Context, seq int64) error {
 			return err
 		}
 		if size < largeScanBytes {
-			if size < largeScanBytes/3 {
-				l.span = min(2*l.span, scanEvents)
-			}
+			l.widenSpan(size)
 			return nil
 		}
 		reached := l.pages[len(l.pages)-1].first
-		fitted := newest - reached + 1
-		l.span = max(fitted*3/4, 1)
+		l.narrowSpan(newest - reached + 1)
 		if reached <= seq {
 			return nil
 		}
+		// The scan was full before it came to the seq, so the next ends below the pages that it read.
 		l.span = min(l.span, reached-seq)
 	}
 }
+
+// widenSpan doubles the span if twice the last scan's size would still leave a third of a scan spare.
+func (l *logReader) widenSpan(size int) {
+	if size < largeScanBytes/3 {
+		l.span = min(2*l.span, scanEvents)
+	}
+}
+
+// narrowSpan takes a quarter off the events that filled a scan, so that the next has room for somewhat larger ones.
+func (l *logReader) narrowSpan(fitted int64) { l.span = max(fitted*3/4, 1) }
 
 // scanBack reads pages from newest down to the one that holds a seq, or until it has largeScanBytes. It returns their size.
 func (l *logReader) scanBack(ctx context.Context, newest, seq int64) (size int, err error) {
@@ -166,11 +175,15 @@ func (s *Store) stream(ctx context.Context, snap *snapshot, from, to int64, keep
 			if err != nil {
 				return err
 			}
+			hadBlobs := batch.blobBytes > 0
 			batch = entryBatch{}
 			for _, event := range events {
 				if !yield(event) {
 					return nil
 				}
+			}
+			if hadBlobs {
+				budget.Sent(ctx)
 			}
 		}
 		return nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hearth/hearth/internal/budget"
 	"github.com/hearth/hearth/internal/retry"
 )
 
@@ -25,9 +26,27 @@ func (a *admission) awaitPlace(ctx context.Context) error {
 	if a.OnBusy == Reject {
 		return a.busy()
 	}
-	ctx, cancel := context.WithDeadlineCause(ctx, a.deadline, a.busy())
-	defer cancel()
-	return a.place.Wait(ctx)
+	return standBy(ctx, func(ctx context.Context) error {
+		ctx, cancel := context.WithDeadlineCause(ctx, a.deadline, a.busy())
+		defer cancel()
+		return a.place.Wait(ctx)
+	})
+}
+
+// awaitTwin waits for this process's earlier requests with the same idempotency key.
+func (a *admission) awaitTwin(ctx context.Context) error {
+	if a.twin.AtFront() {
+		return nil
+	}
+	return standBy(ctx, a.twin.Wait)
+}
+
+// standBy waits for other turns, and meanwhile leaves them the room that storing the message will take.
+func standBy(ctx context.Context, wait func(context.Context) error) error {
+	if err := budget.Park(ctx, func() error { return wait(ctx) }); err != nil {
+		return err
+	}
+	return budget.Resume(ctx)
 }
 
 // mustWait reports whether a live claim comes before this request's.

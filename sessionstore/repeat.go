@@ -16,6 +16,9 @@ func (a *admission) repeat(ctx context.Context, snap *snapshot) (*Turn, error) {
 		}
 		turn := snap.head.Turn
 		ours := turn.Lease.Owner == a.owner
+		if ours {
+			budget.Lead(ctx)
+		}
 		resumable := turn.Invocation == first.Invocation && turn.resumable()
 		if err := a.replay(ctx, snap, first.Invocation, resumable); err != nil {
 			return nil, err
@@ -27,7 +30,7 @@ func (a *admission) repeat(ctx context.Context, snap *snapshot) (*Turn, error) {
 		case ours:
 			return a.resume(ctx, snap)
 		case a.observer.live(turn.Lease, a.store.now()):
-			snap, err = a.store.awaitProgress(ctx, snap, a.observer)
+			snap, err = a.awaitOriginal(ctx, snap)
 		default:
 			snap, err = a.takeOver(ctx, snap)
 		}
@@ -35,6 +38,15 @@ func (a *admission) repeat(ctx context.Context, snap *snapshot) (*Turn, error) {
 			return nil, err
 		}
 	}
+}
+
+// awaitOriginal waits for news of the turn that the request repeats.
+func (a *admission) awaitOriginal(ctx context.Context, snap *snapshot) (next *snapshot, err error) {
+	err = budget.Park(ctx, func() error {
+		next, err = a.store.awaitProgress(ctx, snap, a.observer)
+		return err
+	})
+	return next, err
 }
 
 // takeOver tries for the lease of a turn that has stopped. It goes ahead of the

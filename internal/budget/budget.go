@@ -5,9 +5,17 @@
 //
 //	Arrive   for each piece of its body, charged once
 //	Arrived  before the body is decoded, charged for the copies that decoding and storing make
-//	Claim    before stored data is read, charged likewise
+//	Park     while it waits for its session, and then Resume
+//	Lead     once it has the session
+//	Claim    before stored data is read, charged like the body
 //	Settle   when those copies are gone, and the turn only waits
 //	Encode   for each request to a model
+//
+// A large read goes through these, for each batch of stored data:
+//
+//	Claim    before the batch is read
+//	Sending  while it waits for its client, charged for what it still holds
+//	Sent     when the batch is gone
 package budget
 
 import (
@@ -25,6 +33,9 @@ const FreeBytes = 256 << 10
 const (
 	// workingCopies is how many times data is held at the worst moment of decoding, storing or sending it.
 	workingCopies = 6
+	// restingCopies are those that last while a request waits for its session or its client: the data decoded,
+	// the data encoded, and what a file gains as base64.
+	restingCopies = 3
 	// settledCopies are those that last while a model answers: the data itself, and the request to the model.
 	settledCopies = 2
 	// Decoded, each JSON value takes this much beyond its text, and a key more. An object is a map with eight slots.
@@ -46,10 +57,12 @@ const (
 	Body Use = iota
 	Pages
 	Blobs
-	// Reply is encoded JSON that is held for the client.
+	// Reply is encoded JSON that is held for the client. It is not copied again.
 	Reply
 	// Values is the Overhead of decoded JSON. Unlike text, it is never held more than twice.
 	Values
+	// BlobValues are the Values that came in Blobs, and go with them.
+	BlobValues
 	uses
 )
 
@@ -59,14 +72,22 @@ type holdings struct {
 	settled int64
 	// prompts are the requests to models that are under way.
 	prompts int64
+	// resting says that the request has claimed nothing since it began to wait for its session or its client.
+	resting bool
 }
+
+func (h *holdings) dropBlobs() { h.working[Blobs], h.working[BlobValues] = 0, 0 }
 
 // cost is the memory that the holdings take, less what is free.
 func (h holdings) cost() int64 {
-	working := h.working[Body] + h.working[Pages] + h.working[Blobs] + h.working[Reply]
+	working := h.working[Body] + h.working[Pages] + h.working[Blobs]
+	copies := int64(workingCopies)
+	if h.resting {
+		copies = restingCopies
+	}
 	// A prompt repeats the settled data, with an instruction and tools. Only one that is much larger costs more.
-	settled := max(h.settled, h.prompts-FreeBytes) + h.working[Values]
-	return workingCopies*max(working-FreeBytes, 0) + settledCopies*max(settled-FreeBytes, 0)
+	settled := max(h.settled, h.prompts-FreeBytes) + h.working[Values] + h.working[BlobValues] + h.working[Reply]
+	return copies*max(working-FreeBytes, 0) + settledCopies*max(settled-FreeBytes, 0)
 }
 
 // An account is one request's part of a pool, whose mutex guards it.
@@ -77,7 +98,9 @@ type account struct {
 	holdings holdings
 	// charged is what it has of the pool's room, and arriving what it has of the lobby.
 	charged, arriving int64
-	closed            bool
+	// parked says that it waits for another request's turn, and leads that others may wait for its own.
+	parked, leads bool
+	closed        bool
 }
 
 type accountKey struct{}
@@ -122,7 +145,15 @@ func Arrived(ctx context.Context, bytes int) error {
 
 // Claim waits until the request may work on so many bytes, as they are stored or sent.
 func Claim(ctx context.Context, use Use, bytes int) error {
-	return grow(ctx, func(h *holdings) { h.working[use] = max(h.working[use], int64(bytes)) })
+	if bytes == 0 {
+		return nil
+	}
+	return grow(ctx, func(h *holdings) {
+		h.working[use] = max(h.working[use], int64(bytes))
+		if use != Reply {
+			h.resting = false
+		}
+	})
 }
 
 // Overhead is what JSON takes beyond its text, once it is decoded into maps and structs.
@@ -146,9 +177,8 @@ func Release(ctx context.Context) {
 }
 
 // Encode returns a request to a model, which is charged until release is called.
-// Large turns encode one at a time, since the copies that it briefly takes are not charged.
 func Encode(ctx context.Context, encode func() ([]byte, error)) (prompt []byte, release func(), err error) {
-	prompt, err = inTurn(ctx, encode)
+	prompt, err = OneAtATime(ctx, encode)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -159,7 +189,8 @@ func Encode(ctx context.Context, encode func() ([]byte, error)) (prompt []byte, 
 	return prompt, func() { shrink(ctx, func(h *holdings) { h.prompts -= size }) }, nil
 }
 
-func inTurn(ctx context.Context, encode func() ([]byte, error)) ([]byte, error) {
+// OneAtATime lets large requests encode in turn, since the copies that it briefly takes may not be charged.
+func OneAtATime(ctx context.Context, encode func() ([]byte, error)) ([]byte, error) {
 	a := accountOf(ctx)
 	if a == nil || Charged(ctx) == 0 {
 		return encode()

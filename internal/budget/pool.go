@@ -13,7 +13,7 @@ const assumedLimit = 400 << 20
 
 // A Pool is the memory that one server's large requests share.
 type Pool struct {
-	// encoder admits one large turn at a time to Encode.
+	// encoder admits one large request to OneAtATime.
 	encoder chan struct{}
 
 	mu sync.Mutex
@@ -23,6 +23,7 @@ type Pool struct {
 	holders map[*account]bool
 	// pass is the one account that may hold more than it is charged. It never
 	// waits, so the largest request fits and no two wait for each other.
+	// Only admit gives it, and only apply takes it back.
 	pass *account
 	// waiters are in the order in which they came.
 	waiters []*waiter
@@ -146,6 +147,34 @@ func (p *Pool) close(a *account) {
 	p.apply(a, func(h *holdings) { *h = holdings{} })
 }
 
+func (p *Pool) park(a *account) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	a.parked = true
+	p.apply(a, func(h *holdings) {
+		h.dropBlobs()
+		h.resting = true
+	})
+	if p.pass == a {
+		a.parked = false
+		return ErrFull
+	}
+	p.serve() // It may be the last of its user's requests to wait.
+	return nil
+}
+
+func (p *Pool) unpark(a *account) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	a.parked = false
+}
+
+func (p *Pool) lead(a *account) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	a.leads = true
+}
+
 // apply makes a change that needs no more room, and passes on what it frees.
 func (p *Pool) apply(a *account, change func(*holdings)) {
 	p.leaveLobby(a)
@@ -154,20 +183,28 @@ func (p *Pool) apply(a *account, change func(*holdings)) {
 	if a.closed {
 		cost = 0
 	}
-	freesPass := p.pass == a && (cost <= a.charged || p.fits(a, cost))
-	if freesPass {
+	if p.pass == a && p.canDoWithoutPass(a, cost) {
 		p.pass = nil
+		p.charge(a, cost)
+		p.serve()
+		return
 	}
-	if freesPass || cost < a.charged {
+	if cost < a.charged {
 		p.charge(a, cost)
 		p.serve()
 	}
 }
 
-// fits reports whether an account that is in the room could be charged all of a cost.
-func (p *Pool) fits(a *account, cost int64) bool {
+// canDoWithoutPass reports whether the account that has the pass could be charged all of a cost instead.
+func (p *Pool) canDoWithoutPass(a *account, cost int64) bool {
 	more := cost - a.charged
-	return p.room.used+more <= p.room.size && p.room.inShare(a.user, more, p.room.size)
+	if more <= 0 {
+		return true
+	}
+	inRoom := p.room.used+more <= p.room.size
+	// A client may read for minutes. Its request had better exceed the user's share than keep the pass from everyone.
+	isSending := a.holdings.resting && !a.parked
+	return inRoom && (isSending || p.room.inShare(a.user, more, p.room.size))
 }
 
 func (p *Pool) charge(a *account, bytes int64) {
@@ -206,7 +243,7 @@ func (p *Pool) serve() {
 	for _, w := range slices.SortedStableFunc(slices.Values(p.waiters), p.byPriority) {
 		a := w.account
 		mustYield := blocked != nil && blocked.overtaken >= p.room.size
-		if mustYield && a.charged == 0 && !a.closed {
+		if mustYield && !p.isInside(a) && !a.closed {
 			continue
 		}
 		before := a.charged
@@ -251,44 +288,79 @@ const (
 	lacksPass
 )
 
-// admit charges a waiter's account if it can.
+// admit lets a waiter in if it can: by a charge, or failing that with the pass.
 func (p *Pool) admit(w *waiter) verdict {
 	a, cost := w.account, w.cost()
 	if a.closed || p.pass == a || cost <= a.charged {
 		return admitted
 	}
-	isInside := a.charged > 0
-	limit := p.entryLimit()
-	if isInside {
-		limit = p.room.size
-	}
 	// A request that is larger than a share is charged a share, and needs the pass for the rest.
 	charge := min(cost, p.entryLimit()/2)
-	inShare := p.room.inShare(a.user, charge-a.charged, limit)
-	inRoom := p.room.used+charge-a.charged <= limit
-	switch {
-	case inShare && inRoom && charge == cost:
+	found := p.findRoom(a, charge)
+	if found == admitted && charge == cost {
 		p.charge(a, charge)
-	case inShare && inRoom && p.pass == nil:
-		p.charge(a, charge)
-		p.pass = a
-	case isInside && p.pass == nil && (inShare || p.allWait(a.user)):
-		p.pass = a
-	case !inShare:
-		return lacksShare
-	case !inRoom:
-		return lacksRoom
-	default:
+		return admitted
+	}
+	if found != admitted && !p.mayOverdraw(a, found) {
+		return found
+	}
+
+	if p.pass != nil && found == admitted {
 		return lacksPass
+	}
+	if p.pass != nil {
+		return found
+	}
+	p.pass = a
+	if found == admitted {
+		p.charge(a, max(charge, a.charged))
 	}
 	return admitted
 }
 
-// allWait reports whether each of the user's requests that holds room waits for more.
+// findRoom says whether the account could be charged so much, and changes nothing.
+func (p *Pool) findRoom(a *account, charge int64) verdict {
+	limit := p.entryLimit()
+	if p.isInside(a) {
+		limit = p.room.size
+	}
+	more := charge - a.charged
+	if !p.room.inShare(a.user, more, limit) {
+		return lacksShare
+	}
+	if p.room.used+more > limit {
+		return lacksRoom
+	}
+	return admitted
+}
+
+// mayOverdraw reports whether the pass may make up for what an account lacks.
+// For a share it does so only if none of the user's requests could otherwise finish.
+func (p *Pool) mayOverdraw(a *account, lack verdict) bool {
+	return p.isInside(a) && (lack == lacksRoom || p.allWait(a.user))
+}
+
+// isInside reports whether room comes free when the account finishes: its own, or that of turns which may be waiting for its session.
+func (p *Pool) isInside(a *account) bool {
+	return a.charged > 0 || a.leads && p.anyParked(a.user)
+}
+
+func (p *Pool) anyParked(user string) bool {
+	for a := range p.holders {
+		if a.user == user && a.parked {
+			return true
+		}
+	}
+	return false
+}
+
+// allWait reports whether each of the user's requests that holds room waits, for more or for a session.
 func (p *Pool) allWait(user string) bool {
 	for a := range p.holders {
-		waits := slices.ContainsFunc(p.waiters, func(w *waiter) bool { return w.account == a })
-		if a.user == user && !waits {
+		if a.user != user || a.parked {
+			continue
+		}
+		if !slices.ContainsFunc(p.waiters, func(w *waiter) bool { return w.account == a }) {
 			return false
 		}
 	}

@@ -1,6 +1,9 @@
 package gate
 
-import "github.com/hearth/hearth/internal/jsonx"
+import (
+	"github.com/hearth/hearth/internal/budget"
+	"github.com/hearth/hearth/internal/jsonx"
+)
 
 // A document is a JSON response that may be too large to hold. Nothing is sent
 // until it outgrows its buffer, so an early failure still gets its own status.
@@ -14,7 +17,7 @@ func (d *document) text(text string) error { return d.raw([]byte(text)) }
 
 // encode writes anything, so its caller must have asked the audience.
 func (d *document) encode(v any) error {
-	data, err := jsonx.Marshal(v)
+	data, err := d.gate.encode(func() ([]byte, error) { return jsonx.Marshal(v) })
 	if err != nil {
 		return err
 	}
@@ -41,6 +44,7 @@ func (d *document) bufferBytes() int {
 }
 
 func (d *document) flush() error {
+	budget.Sending(d.gate.account)
 	if d.gate.status == 0 {
 		d.gate.begin(d.status, "application/json")
 	}

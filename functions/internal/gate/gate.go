@@ -4,6 +4,7 @@
 package gate
 
 import (
+	"context"
 	"errors"
 	"io"
 	"math"
@@ -12,13 +13,16 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hearth/hearth/internal/budget"
 	"github.com/hearth/hearth/internal/jsonx"
 )
 
 const (
-	// A client that reads more slowly than 16 KiB a second is given up on, so that it cannot keep its room.
-	writeTimeout = 16 * time.Second
+	// MinBytesPerSecond is the slowest that a client may send or read, so that it cannot keep its room for ever.
+	MinBytesPerSecond = 16 << 10
+	// A client has writeTimeout, which is 16 s, to take each writeChunk of a reply.
 	writeChunk   = 256 << 10
+	writeTimeout = writeChunk / MinBytesPerSecond * time.Second
 )
 
 // ErrClientLeft means that a response could not be written.
@@ -29,6 +33,8 @@ type Gate struct {
 	w        http.ResponseWriter
 	r        *http.Request
 	audience audience
+	// account carries the request's part of the budget.
+	account context.Context
 	// status is zero until the response has begun.
 	status    int
 	streaming bool
@@ -39,7 +45,12 @@ type Gate struct {
 }
 
 // New returns the gate of a request. It takes the client for an end user until Trust is called.
-func New(w http.ResponseWriter, r *http.Request) *Gate { return &Gate{w: w, r: r} }
+func New(w http.ResponseWriter, r *http.Request) *Gate {
+	return &Gate{w: w, r: r, account: r.Context()}
+}
+
+// ChargeTo names the context whose account pays for what is sent.
+func (g *Gate) ChargeTo(ctx context.Context) { g.account = ctx }
 
 // Trust lets the client see everything.
 func (g *Gate) Trust() { g.audience.trusted = true }
@@ -114,10 +125,16 @@ func (g *Gate) begin(status int, contentType string) {
 	g.status = status
 }
 
+// encode waits for other large requests that encode. It does not fail when the request's context ends, since a turn goes on.
+func (g *Gate) encode(encode func() ([]byte, error)) ([]byte, error) {
+	return budget.OneAtATime(context.WithoutCancel(g.account), encode)
+}
+
+// write gives the client writeTimeout for each writeChunk.
 func (g *Gate) write(data []byte) error {
-	control := http.NewResponseController(g.w)
+	defer g.stopClock()
 	for len(data) > 0 {
-		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+		g.startClock()
 		n, err := g.w.Write(data[:min(len(data), writeChunk)])
 		if err != nil {
 			return ErrClientLeft
@@ -128,4 +145,18 @@ func (g *Gate) write(data []byte) error {
 }
 
 // Flush sends what has been written. If the connection is broken, the next write fails.
-func (g *Gate) Flush() { _ = http.NewResponseController(g.w).Flush() }
+func (g *Gate) Flush() {
+	g.startClock()
+	defer g.stopClock()
+	_ = http.NewResponseController(g.w).Flush()
+}
+
+// Leave bounds the last write, which net/http makes once the handler has returned. It must be the handler's last step.
+func (g *Gate) Leave() { g.startClock() }
+
+func (g *Gate) startClock() {
+	_ = http.NewResponseController(g.w).SetWriteDeadline(time.Now().Add(writeTimeout)) // Not every ResponseWriter has deadlines.
+}
+
+// stopClock follows each write, since HTTP/2 resets a stream at its deadline even if nothing is being written.
+func (g *Gate) stopClock() { _ = http.NewResponseController(g.w).SetWriteDeadline(time.Time{}) }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hearth/hearth/internal/budget"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -53,7 +54,7 @@ func (g *Gate) writeFrame(frame []byte) error {
 // Stream sends events as they come, and a comment after each keepAlive of silence.
 // It returns only when they have ended, whatever the client does.
 func (g *Gate) Stream(ctx context.Context, source Events, pace Pace, keepAlive time.Duration) error {
-	queue := newBacklog(pace, g.audience)
+	queue := newBacklog(pace, g)
 	done := make(chan error, 1)
 	go func() { done <- queue.fill(ctx, source) }()
 	silence := time.NewTimer(keepAlive)
@@ -67,6 +68,7 @@ func (g *Gate) Stream(ctx context.Context, source Events, pace Pace, keepAlive t
 	flush := func() {
 		for frame := queue.take(); frame != nil; frame = queue.take() {
 			send(frame)
+			queue.written()
 		}
 	}
 	for {
@@ -76,6 +78,7 @@ func (g *Gate) Stream(ctx context.Context, source Events, pace Pace, keepAlive t
 		case <-silence.C:
 			send([]byte(": keep-alive\n\n"))
 		case err := <-done:
+			budget.Sending(ctx)
 			flush()
 			if err == nil && !g.streaming {
 				send(nil)
@@ -87,21 +90,23 @@ func (g *Gate) Stream(ctx context.Context, source Events, pace Pace, keepAlive t
 
 // A backlog holds the frames that a client has yet to read, up to a bound.
 type backlog struct {
-	pace     Pace
-	audience audience
-	ready    chan struct{}
+	pace  Pace
+	gate  *Gate
+	ready chan struct{}
 
-	mu        sync.Mutex
-	room      sync.Cond
-	frames    [][]byte
-	size      int
-	abandoned bool
-	overrun   bool
+	mu sync.Mutex
+	// shrunk is signalled when the client has less left to read.
+	shrunk sync.Cond
+	frames [][]byte
+	// size is that of the frames, and writing that of the one that was last taken, until it is written.
+	size, writing int
+	abandoned     bool
+	overrun       bool
 }
 
-func newBacklog(pace Pace, audience audience) *backlog {
-	b := &backlog{pace: pace, audience: audience, ready: make(chan struct{}, 1)}
-	b.room.L = &b.mu
+func newBacklog(pace Pace, gate *Gate) *backlog {
+	b := &backlog{pace: pace, gate: gate, ready: make(chan struct{}, 1)}
+	b.shrunk.L = &b.mu
 	return b
 }
 
@@ -116,9 +121,16 @@ func (b *backlog) fill(ctx context.Context, source Events) (err error) {
 		if err != nil {
 			return err
 		}
-		if wanted, err := b.add(ctx, event); err != nil {
+		if err := b.add(ctx, event); err != nil {
 			return err
-		} else if !wanted && b.pace == WaitForClient {
+		}
+		if b.pace == NeverWait {
+			continue
+		}
+		// The source stays at this event until it is written, and so its claim covers the frame.
+		budget.Sending(ctx)
+		stillReads := b.awaitClient()
+		if !stillReads {
 			return nil
 		}
 	}
@@ -128,24 +140,20 @@ func (b *backlog) fill(ctx context.Context, source Events) (err error) {
 	return nil
 }
 
-// add queues an event, and reports whether the client is still being served.
-func (b *backlog) add(ctx context.Context, event *sessionstore.Event) (bool, error) {
-	data, err := b.audience.encodeEvent(event)
+// add queues an event, if the client is still being served.
+func (b *backlog) add(ctx context.Context, event *sessionstore.Event) error {
+	frame, err := b.frameOf(event)
 	if err != nil {
-		return false, err
+		return err
 	}
-	frame := dataFrame(data)
 	fits := event.Partial || b.pace == WaitForClient || b.fits(ctx, len(frame))
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for b.pace == WaitForClient && b.size > maxPartialBacklog {
-		b.room.Wait()
-	}
 	if !fits {
 		b.overrun = true
 	}
 	if b.abandoned || b.overrun {
-		return false, nil
+		return nil
 	}
 	if !event.Partial || b.size <= maxPartialBacklog {
 		b.frames, b.size = append(b.frames, frame), b.size+len(frame)
@@ -154,7 +162,28 @@ func (b *backlog) add(ctx context.Context, event *sessionstore.Event) (bool, err
 		default:
 		}
 	}
-	return true, nil
+	return nil
+}
+
+func (b *backlog) frameOf(event *sessionstore.Event) ([]byte, error) {
+	encode := func() ([]byte, error) {
+		data, err := b.gate.audience.encodeEvent(event)
+		return dataFrame(data), err
+	}
+	if b.pace == NeverWait {
+		return encode()
+	}
+	return b.gate.encode(encode)
+}
+
+// awaitClient waits until the client has little left to read, and reports whether it is still there.
+func (b *backlog) awaitClient() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for b.size+b.writing > maxPartialBacklog {
+		b.shrunk.Wait()
+	}
+	return !b.abandoned
 }
 
 // fits reports whether one more frame may wait. One with none ahead of it always may.
@@ -177,13 +206,21 @@ func (b *backlog) take() []byte {
 	}
 	frame := b.frames[0]
 	b.frames[0], b.frames, b.size = nil, b.frames[1:], b.size-len(frame)
-	b.room.Signal()
+	b.writing = len(frame)
 	return frame
+}
+
+// written says that the frame that was last taken is no longer held.
+func (b *backlog) written() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.writing = 0
+	b.shrunk.Signal()
 }
 
 func (b *backlog) abandon() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.abandoned, b.frames, b.size = true, nil, 0
-	b.room.Signal()
+	b.shrunk.Signal()
 }

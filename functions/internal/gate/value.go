@@ -56,7 +56,7 @@ func State(state sessionstore.State) Value {
 // Event is as much of an event as the caller may see.
 func Event(event *sessionstore.Event) Value {
 	return Value{func(d *document) error {
-		data, err := d.gate.audience.encodeEvent(event)
+		data, err := d.gate.encode(func() ([]byte, error) { return d.gate.audience.encodeEvent(event) })
 		if err != nil {
 			return err
 		}

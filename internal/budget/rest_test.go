@@ -1,0 +1,54 @@
+package budget_test
+
+import (
+	"testing"
+
+	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/budget"
+)
+
+// park parks a request until the test ends.
+func (r *request) park() *request {
+	return r.start(func() error {
+		return budget.Park(r.ctx, func() error {
+			<-r.ctx.Done()
+			return nil
+		})
+	})
+}
+
+func TestATurnGoesOnOnceAllThatFillItsShareAreParked(t *testing.T) {
+	for name, bodyBytes := range map[string]int{"with room of its own": photo, "with none": 10} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w world) {
+				leader := w.send("a", bodyBytes)
+				budget.Lead(leader.ctx)
+				w.send("a", largest).park()
+				last := w.send("a", photo)
+				w.expect("while one still works", leader.claim(budget.Blobs, largest), "waiting")
+				last.park()
+				w.expect("once that parks", leader, "served")
+			})
+		})
+	}
+}
+
+func TestATurnCannotParkWithThePass(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.expect("one that rests within its share", w.send("a", 2*largest).park(), "waiting")
+		w.expect("one that does not", w.send("b", 3*largest).park(), budget.ErrFull.Error())
+	})
+}
+
+func TestOnlyBlobsThatWereSentAreGivenBack(t *testing.T) {
+	inWorld(t, func(w world) {
+		r := w.open("a").claim(budget.Blobs, photo)
+		working := budget.Charged(r.ctx)
+		budget.Sent(r.ctx)
+		apitest.Equal(w, "kept by their reader", budget.Charged(r.ctx), working)
+		budget.Sending(r.ctx)
+		apitest.Equal(w, "on their way", budget.Charged(r.ctx), working/2)
+		budget.Sent(r.ctx)
+		apitest.Equal(w, "sent", budget.Charged(r.ctx), 0)
+	})
+}
