@@ -12,6 +12,7 @@ import (
 
 	"github.com/hearth/hearth/agent/internal/history"
 	"github.com/hearth/hearth/internal/branch"
+	"github.com/hearth/hearth/internal/enduser"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -85,9 +86,21 @@ func (a *LLM) view(inv *Invocation) history.View {
 	defer r.mu.Unlock()
 	events := r.turn.Events()
 	if a.OmitHistory {
-		return history.FromSeq(reader, cmp.Or(r.progress.From, events[0].Seq), r.turn.Window(), events)
+		return history.FromSeq(reader, cmp.Or(r.progress.From, events[0].Seq), r.shownWindow(), events)
 	}
-	return history.Session(reader, r.turn.Summary(), r.turn.Window(), events)
+	return history.Session(reader, r.turn.Summary(), r.shownWindow(), events)
+}
+
+// shownWindow keeps from an end user's model the app: values that it read in a backend's turn.
+func (r *run) shownWindow() []*sessionstore.Event {
+	if !r.request.EndUser {
+		return r.turn.Window()
+	}
+	var shown []*sessionstore.Event
+	for _, event := range r.turn.Window() {
+		shown = append(shown, enduser.WithoutHiddenReadings(event))
+	}
+	return shown
 }
 
 // noteReader tells the turn which model reads the session's history, for the summary.

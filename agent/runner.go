@@ -60,6 +60,7 @@ type Request struct {
 	// Suspend, once closed, stops the turn before its next model call or tool, with ErrSuspended.
 	Suspend <-chan struct{}
 	// Completed, if not nil, is called after the last event of a turn that ran to its end, when Run may still have a summary to write.
+	// To leave the loop without waiting for that summary, use Summarizing.
 	Completed func()
 	// Summarizing, if not nil, lets the loop over Run end with the turn while a summary is still under way. It is then
 	// called once, with a function that waits for the summary. Call that when the reply is sent, and before ctx ends.

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/internal/enduser"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -27,12 +28,12 @@ func GetSessionState() *agent.Function {
 	type args struct {
 		Key string `json:"key,omitempty" jsonschema:"The key to read, with its user: or app: prefix if it has one. Leave it out to read every key."`
 	}
-	return agent.NewTool("get_session_state", "Read what is stored about this session, its user and the app.",
+	return agent.NewTool(enduser.StateTool, "Read what is stored about this session, its user and the app.",
 		func(_ context.Context, call *agent.Call, in args) (map[string]any, error) {
 			state := call.State.Stored()
 			delete(state, "__session_metadata__") // That is where a UI keeps the session's title.
 			if call.EndUser {
-				state = state.In(sessionstore.SessionScope, sessionstore.UserScope)
+				state = state.In(enduser.Scopes()...)
 			}
 			if in.Key == "" {
 				return map[string]any{"state": state}, nil

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/internal/abridge"
+	"github.com/hearth/hearth/internal/enduser"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -93,7 +94,8 @@ func (d *Digest) linesOf(event *sessionstore.Event) []*genai.Part {
 	}
 	s := newShape(f, lineBytes, false)
 	var lines []*genai.Part
-	for _, part := range s.parts(event) {
+	// A summary is an event that the session's user can read, whoever's turn wrote it.
+	for _, part := range s.parts(enduser.WithoutHiddenReadings(event)) {
 		for _, told := range retell(event.Author, []*genai.Part{part}, s.retoldBytes) {
 			line := strings.TrimPrefix(told.Text, contextPreface)
 			if isTraffic(part) {
