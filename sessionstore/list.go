@@ -7,6 +7,7 @@ import (
 	"math"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/hearth/hearth/internal/record"
@@ -35,6 +36,15 @@ func (s *Store) List(ctx context.Context, user User, page Page) (sessions []*Ses
 	if err != nil {
 		return nil, "", err
 	}
+	if page.Size == 0 {
+		for session, err := range s.listAll(ctx, scan) {
+			if err != nil {
+				return nil, "", err
+			}
+			sessions = append(sessions, session)
+		}
+		return sessions, "", nil
+	}
 	nextRank, err := s.walkPage(ctx, scan, page.Size, func(r backend.Record) error {
 		session, err := listedSession(r)
 		sessions = append(sessions, session)
@@ -47,18 +57,20 @@ func (s *Store) List(ctx context.Context, user User, page Page) (sessions []*Ses
 }
 
 // StreamList is List for a page that may be too large to hold: the sessions are read as they are iterated.
+// One of the first 200 that is updated meanwhile comes last.
 func (s *Store) StreamList(ctx context.Context, user User, page Page) (sessions iter.Seq2[*Session, error], next string, err error) {
 	scan, err := page.scan(user)
 	if err != nil {
 		return nil, "", err
 	}
 	if page.Size == 0 {
-		return s.listed(ctx, nil, scan), "", nil
+		return s.listAll(ctx, scan), "", nil
 	}
 	// The token is due before the sessions, so the page is walked to its end first. What is not held is read again.
 	var held []backend.Record
 	heldBytes := 0
 	rest := backend.Scan{}
+	var expected []backend.Key
 	nextRank, err := s.walkPage(ctx, scan, page.Size, func(r backend.Record) error {
 		if heldBytes < smallScanBytes {
 			held = append(held, r)
@@ -70,12 +82,15 @@ func (s *Store) StreamList(ctx context.Context, user User, page Page) (sessions 
 			rest.From = r.Rank
 		}
 		rest.To = record.After(r.Rank)
+		if len(expected) < listBatch {
+			expected = append(expected, r.Key)
+		}
 		return nil
 	})
 	if err != nil {
 		return nil, "", err
 	}
-	return s.listed(ctx, held, rest), pageToken(nextRank), nil
+	return s.listRest(ctx, held, rest, expected), pageToken(nextRank), nil
 }
 
 // scan finds the user's sessions from the start of the page on.
@@ -122,27 +137,93 @@ func (s *Store) walkPage(ctx context.Context, scan backend.Scan, size int, use f
 	return "", nil
 }
 
-// listed yields the sessions of some heads, and then those of a scan, unless that is zero.
-func (s *Store) listed(ctx context.Context, heads []backend.Record, rest backend.Scan) iter.Seq2[*Session, error] {
-	return func(yield func(*Session, error) bool) {
-		send := func(r backend.Record) bool {
-			session, err := listedSession(r)
-			return yield(session, err) && err == nil
+// listAll yields every session of a scan.
+func (s *Store) listAll(ctx context.Context, scan backend.Scan) iter.Seq2[*Session, error] {
+	return sessionsOf(func(yield func(backend.Record) bool) error {
+		heads := &scanner{db: s.db}
+		var expected []backend.Key
+		first := true
+		for r, err := range heads.all(ctx, scan, 0) {
+			if err == nil && first && heads.large {
+				// One round trip did not bring a whole batch, so note who is in it.
+				expected, err = s.keysOf(ctx, scan)
+			}
+			if err != nil {
+				return err
+			}
+			first = false
+			expected = withoutKey(expected, r.Key)
+			if !yield(r) {
+				return nil
+			}
 		}
+		return s.yieldMoved(ctx, expected, yield)
+	})
+}
+
+// listRest yields the sessions of some heads, and then those of a scan, unless that is zero. The scan is expected to meet some keys.
+func (s *Store) listRest(ctx context.Context, heads []backend.Record, rest backend.Scan, expected []backend.Key) iter.Seq2[*Session, error] {
+	return sessionsOf(func(yield func(backend.Record) bool) error {
 		for _, r := range heads {
-			if !send(r) {
-				return
+			if !yield(r) {
+				return nil
 			}
 		}
 		if rest == (backend.Scan{}) {
-			return
+			return nil
 		}
+		missing := slices.Clone(expected)
 		for r, err := range s.records(ctx, rest, 0) {
 			if err != nil {
-				yield(nil, err)
-				return
+				return err
 			}
-			if !send(r) {
+			missing = withoutKey(missing, r.Key)
+			if !yield(r) {
+				return nil
+			}
+		}
+		return s.yieldMoved(ctx, missing, yield)
+	})
+}
+
+func (s *Store) keysOf(ctx context.Context, scan backend.Scan) ([]backend.Key, error) {
+	scan.KeysOnly = true
+	records, err := s.db.Scan(ctx, scan)
+	var keys []backend.Key
+	for _, r := range records {
+		keys = append(keys, r.Key)
+	}
+	return keys, err
+}
+
+func withoutKey(keys []backend.Key, key backend.Key) []backend.Key {
+	return slices.DeleteFunc(keys, func(other backend.Key) bool { return other == key })
+}
+
+// yieldMoved passes on the heads that a scan missed because an update moved them to the front while it was read.
+func (s *Store) yieldMoved(ctx context.Context, keys []backend.Key, yield func(backend.Record) bool) error {
+	for _, key := range keys {
+		r, err := s.db.Get(ctx, key)
+		if err != nil {
+			return err
+		}
+		stillListed := r.Rank != ""
+		if stillListed && !yield(r) {
+			return nil
+		}
+	}
+	return nil
+}
+
+// sessionsOf turns a function that passes on heads into a stream of their sessions.
+func sessionsOf(produce func(yield func(backend.Record) bool) error) iter.Seq2[*Session, error] {
+	return func(yield func(*Session, error) bool) {
+		for r, err := range streamOf(produce) {
+			var session *Session
+			if err == nil {
+				session, err = listedSession(r)
+			}
+			if !yield(session, err) || err != nil {
 				return
 			}
 		}
