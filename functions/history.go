@@ -63,8 +63,28 @@ func (h *Handler) readExport(ctx context.Context, key sessionstore.Key) (gate.Va
 		return gate.Value{}, err
 	}
 	session.State = session.State.In(sessionstore.SessionScope)
-	return gate.Session(session, events,
+	var lastSeq int64
+	counted := func(yield func(*sessionstore.Event, error) bool) {
+		for event, err := range events {
+			if err == nil {
+				lastSeq = event.Seq
+			}
+			if !yield(event, err) {
+				return
+			}
+		}
+	}
+	// The artifacts are read after the events. One that was saved since has no event here, and could not be imported.
+	artifacts := func(yield func(*sessionstore.Artifact, error) bool) {
+		for artifact, err := range h.store.AllArtifacts(ctx, key) {
+			tooNew := err == nil && artifact.Seq > lastSeq
+			if !tooNew && !yield(artifact, err) {
+				return
+			}
+		}
+	}
+	return gate.Session(session, counted,
 		gate.Field("initialState", gate.State(initial)),
-		gate.Field("artifacts", gate.List(h.store.AllArtifacts(ctx, key), gate.Plain)),
+		gate.Field("artifacts", gate.List(artifacts, gate.Plain)),
 	), nil
 }

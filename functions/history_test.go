@@ -1,6 +1,7 @@
 package functions_test
 
 import (
+	"context"
 	"encoding/json"
 	"testing"
 
@@ -64,4 +65,19 @@ func TestRewindAndFork(t *testing.T) {
 		w.release()
 		running().OK()
 	})
+}
+
+func TestAnExportLeavesOutAnArtifactThatIsSavedWhileItIsRead(t *testing.T) {
+	w, watch := inMemory(t), &meter{}
+	api, other := w.start(watch.attach), w.start()
+	api.Say(chat, "hi").OK()
+	watch.reset(func(_ context.Context, loads int) error {
+		if loads == 1 {
+			other.Do("POST", chatPath+"/artifacts", `{"filename":"late","artifact":{"text":"x"}}`).OK()
+		}
+		return nil
+	})
+	export := api.Do("GET", chatPath+"/export", "").OK().Body
+	apitest.Contains(t, "the export", export, "heard hi", `"artifacts":[]`)
+	apitest.Contains(t, "the next one", other.Do("GET", chatPath+"/export", "").OK().Body, `"late"`)
 }
