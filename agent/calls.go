@@ -294,13 +294,17 @@ func (g *callGroup) endOnResult(event *sessionstore.Event) error {
 	return inv.hold(event)
 }
 
+// replyAt returns the place, among the turn's events, of the reply whose calls the step is running, or -1.
+func (inv *Invocation) replyAt() int {
+	return slices.IndexFunc(inv.run.turn.Events(), func(e *sessionstore.Event) bool { return e.ID == inv.step.Calls })
+}
+
 // openCalls returns the calls of the step's stored reply that have no stored result.
 func (inv *Invocation) openCalls() ([]*Call, error) {
+	at := inv.replyAt()
 	events := inv.run.turn.Events()
-	at := slices.IndexFunc(events, func(e *sessionstore.Event) bool { return e.ID == inv.step.Calls })
 	if at < 0 {
-		// The reply is from an earlier turn of this work, which was cut short. The store has closed its calls.
-		return nil, nil
+		return nil, fmt.Errorf("%w: the turn's checkpoint names an event that it does not have", sessionstore.ErrFormat)
 	}
 	answered := map[string]bool{}
 	for _, later := range events[at+1:] {

@@ -104,6 +104,10 @@ func (a *LLM) Run(ctx context.Context, inv *Invocation) error {
 }
 
 func (a *LLM) converse(ctx context.Context, inv *Invocation) error {
+	if inv.replyAt() < 0 {
+		// If the step names a reply, an earlier turn of this work was cut short, and the store has closed its calls.
+		inv.step.Calls = ""
+	}
 	due, err := inv.dueCalls(ctx)
 	for first := true; err == nil && inv.step.Stage < answered; first, due = false, nil {
 		switch busy := inv.step.Calls != "" || len(due) > 0; {
