@@ -99,8 +99,8 @@ func (h *Handler) serve(r route) http.Handler {
 		defer release()
 		ctx, work := observe.Request.Start(ctx, name)
 		x := &exchange{ctx: ctx, r: request, out: gate.New(w, request)}
-		settle := h.openShare(x)
-		defer settle()
+		closeShare := h.openShare(x)
+		defer closeShare()
 		leave, err := h.enter(ctx)
 		if err == nil {
 			defer leave()

@@ -35,7 +35,7 @@ func TestAListThatIsReadInBatchesKeepsASessionThatIsUpdatedMeanwhile(t *testing.
 					_, err := store.Append(t.Context(), key, &sessionstore.Event{Author: sessionstore.UserAuthor})
 					apitest.Equal(t, "updating", err, nil)
 				}
-				ids = append(ids, session.ID)
+				ids = append(ids, session.Key.ID)
 			}
 			slices.Sort(ids)
 			apitest.Equal(t, "the sessions", strings.Join(ids, " "), "0 1 2 3 4")
