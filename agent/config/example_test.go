@@ -102,3 +102,21 @@ func (g greeter) Run(ctx context.Context, inv *agent.Invocation) error {
 	}
 	return inv.Run(ctx, g.next)
 }
+
+// docs/agents.md quotes this example.
+func Example_replyBeforeTheSummary() {
+	ctx := context.Background()
+	var runner *agent.Runner
+	var request agent.Request
+
+	waitForSummary := func() {}
+	request.Summarizing = func(wait func()) { waitForSummary = wait }
+	for event, err := range runner.Run(ctx, request) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Print(event.Text())
+	}
+	// End the reply here.
+	waitForSummary()
+}
