@@ -3,6 +3,7 @@ package simulation
 import (
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hearth/hearth/sessionstore"
@@ -182,7 +183,9 @@ func (w *world) checkEffects() {
 			w.t.Errorf("%s: the call %s ran and is not stored", acknowledged, e.label)
 			continue
 		}
-		t := turns[0]
+		// A request whose session is deleted under it may make that anew, and store its message a second time.
+		own := slices.IndexFunc(turns, func(t *turn) bool { return strings.HasPrefix(e.key, t.calls[e.label].reply) })
+		t := turns[max(own, 0)]
 		call := t.calls[e.label].reply + e.label
 		approved := t.answer != nil && t.answer.approves && t.answer.call.label == e.label
 		switch {
