@@ -26,8 +26,9 @@ const (
 	maxBodyKeys    = 400_000
 	// bodyChunk is how much of a large body is charged and read at a time.
 	bodyChunk = 256 << 10
-	// A body must keep arriving at gate.MinBytesPerSecond, and may fall behind that by maxLag.
-	maxLag = 10 * time.Second
+	// A body must keep arriving at minBytesPerSecond, and may fall behind that by maxLag.
+	minBytesPerSecond = 16 << 10
+	maxLag            = 10 * time.Second
 )
 
 var (
@@ -166,7 +167,7 @@ func (b *pacedBody) Read(into []byte) (int, error) {
 	b.gate.SetReadDeadline(start.Add(b.slack))
 	n, err := b.source.Read(into)
 	b.gate.SetReadDeadline(time.Time{})
-	earned := time.Duration(n) * time.Second / gate.MinBytesPerSecond
+	earned := time.Duration(n) * time.Second / minBytesPerSecond
 	b.slack = min(b.slack-time.Since(start)+earned, maxLag)
 	return n, err
 }

@@ -188,7 +188,7 @@ func TestAClientThatDoesNotReadItsReplyLosesItsRoom(t *testing.T) {
 			time.Sleep(time.Second)
 			apitest.Equal(t, name, s.response(s.open("GET", chatPath, 0, writing(""))).Status, 200)
 			apitest.Equal(t, name+": the next read had to wait", time.Since(start) > time.Second, true)
-			apitest.Equal(t, name+": but no longer than 16 s", time.Since(start) <= 16*time.Second, true)
+			apitest.Equal(t, name+": but no longer than 30 s", time.Since(start) <= 30*time.Second, true)
 		})
 	}
 }

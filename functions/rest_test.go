@@ -219,9 +219,9 @@ func TestAClientThatStopsReadingIsCutOff(t *testing.T) {
 			onSmallInstance(t, 0, func(t *testing.T, s smallInstance) {
 				s.seed(chat, sessionstore.Seed{Events: []*sessionstore.Event{eventOfSize(100_000), eventOfSize(10)}})
 				conn := s.get(path)
-				time.Sleep(17 * time.Second)
+				time.Sleep(31 * time.Second)
 				_, err := bufio.NewReader(conn).ReadByte()
-				apitest.Equal(t, "a read after 17 s", err, io.EOF)
+				apitest.Equal(t, "a read after 31 s", err, io.EOF)
 			})
 		})
 	}

@@ -18,11 +18,10 @@ import (
 )
 
 const (
-	// MinBytesPerSecond is the slowest that a client may send or read, so that it cannot keep its room for ever.
-	MinBytesPerSecond = 16 << 10
-	// A client has writeTimeout, which is 16 s, to take each writeChunk of a reply.
+	// A client has writeTimeout to take each writeChunk of a reply. That is generous, because
+	// the system wakes a blocked write only when a good part of its send buffer has drained.
 	writeChunk   = 256 << 10
-	writeTimeout = writeChunk / MinBytesPerSecond * time.Second
+	writeTimeout = 30 * time.Second
 )
 
 // ErrClientLeft means that a response could not be written.
