@@ -197,6 +197,7 @@ func (c *Call) repeatable() bool {
 // takeResults returns an event, or nil, with the results that are not stored yet. It notes them in the step.
 func (g *callGroup) takeResults() *sessionstore.Event {
 	event, step := &sessionstore.Event{}, &g.inv.step
+	lastWordAt := -1
 	for _, call := range g.calls {
 		if !call.returned || call.result == nil && !call.pending {
 			continue
@@ -218,6 +219,9 @@ func (g *callGroup) takeResults() *sessionstore.Event {
 			continue
 		}
 		addResult(event, call, call.result)
+		if call.Actions.SkipSummarization {
+			lastWordAt = len(event.Content.Parts) - 1
+		}
 		step.Unanswered = cmp.Or(step.Unanswered, call.unanswered)
 		event.Grounding = withSources(event.Grounding, call.grounding)
 		event.Actions.TransferToAgent = cmp.Or(call.Actions.TransferToAgent, event.Actions.TransferToAgent)
@@ -225,6 +229,11 @@ func (g *callGroup) takeResults() *sessionstore.Event {
 	}
 	if event.Content == nil {
 		return nil
+	}
+	if lastWordAt >= 0 {
+		// The event cannot say which of its results is the answer, so that one goes last.
+		parts := event.Content.Parts
+		event.Content.Parts = slices.Concat(parts[:lastWordAt], parts[lastWordAt+1:], parts[lastWordAt:lastWordAt+1])
 	}
 	return event
 }

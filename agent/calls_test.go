@@ -155,11 +155,11 @@ func TestAnAnswerThatWasStoredEarlyOutlivesAResume(t *testing.T) {
 		r.payAndQuote()
 		r.lastWordAfter("final", 0)
 		r.bot.OutputKey = "out"
-		r.script(calling("pay", "final"))
+		r.script(calling("pay", "final", "quote"))
 		ctx, release := context.WithTimeout(r.Context(), time.Second)
 		defer release()
 		<-r.inBackground(ctx, ask("go"))
-		r.wantEvents(r.run(ask("go")), "bot: pay(), final()", `bot: final={"result":"final"}`, "bot: pay interrupted")
+		r.wantEvents(r.run(ask("go")), "bot: pay(), final(), quote()", `bot: quote={"result":12}, final={"result":"final"}`, "bot: pay interrupted")
 		r.wantState(`{"out":"final"}`)
 	})
 }
