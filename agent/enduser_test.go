@@ -30,3 +30,19 @@ func TestWhatABackendsTurnReadOfAppStateReachesNoEndUsersModelAndNoSummary(t *te
 		r.equal("a model was shown the value", strings.Contains(shown.String(), "SECRET"), false)
 	})
 }
+
+func TestAShortenedReadingOfAppStateIsNotShownEither(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.bot.Tools, r.runner.Summaries.Off = []agent.Tool{tools.GetSessionState()}, true
+		for i := range 6 {
+			r.script(calling("get_session_state"))
+			r.run(ask(fmt.Sprint("look ", i), "app:margin", "SECRET", "notes", strings.Repeat("x", 600_000)))
+		}
+		request := ask("chat")
+		request.EndUser = true
+		r.run(request)
+		shown := toJSON(r.lastRequest().Contents)
+		r.equal("a reading was withheld", strings.Contains(shown, "too long to show"), true)
+		r.equal("the model was shown the value", strings.Contains(shown, "SECRET"), false)
+	})
+}

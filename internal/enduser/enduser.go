@@ -48,6 +48,10 @@ func WithoutHiddenReadings(event *sessionstore.Event) *sessionstore.Event {
 
 // visibleReading takes a result of StateTool, which is {state} or {key, value}.
 func visibleReading(reading map[string]any) map[string]any {
+	// A long result is shortened to the start of its JSON, as text, in which keys cannot be told apart.
+	if reading["truncated"] == true {
+		return map[string]any{"error": "this result is too long to show"}
+	}
 	reading = maps.Clone(reading)
 	if key, ok := reading["key"].(string); ok && hiddenKey(key) {
 		delete(reading, "value")
