@@ -105,9 +105,7 @@ func (w *sweeper) round(ctx context.Context, scans []backend.Scan, chores *errgr
 		return nil, err
 	}
 	for i, records := range result.Scans {
-		size := 0
 		for _, r := range records {
-			size += len(r.Data)
 			if err := ctx.Err(); err != nil {
 				return nil, err
 			}
@@ -118,7 +116,7 @@ func (w *sweeper) round(ctx context.Context, scans []backend.Scan, chores *errgr
 			})
 			scans[i].From = record.After(r.Due)
 		}
-		if len(records) == sweepPage || scans[i].Enough(size) {
+		if len(records) == sweepPage || scans[i].Enough(recordBytes(records)) {
 			more = append(more, scans[i])
 		}
 	}

@@ -2,7 +2,6 @@ package record
 
 import (
 	"context"
-	"reflect"
 	"slices"
 
 	"github.com/hearth/hearth/sessionstore/backend"
@@ -27,8 +26,7 @@ func (db DB) Fence(ctx context.Context, key backend.Key, holds func(backend.Reco
 // FencedUpdate is Update, within the context's fence if it has one.
 func (db DB) FencedUpdate(ctx context.Context, query backend.Query, decide func(backend.Result) ([]backend.Write, error)) error {
 	f, fenced := ctx.Value(fenceKey{}).(fence)
-	sameBackend := fenced && reflect.ValueOf(f.backend).Comparable() && f.backend == db.Backend
-	if !sameBackend {
+	if !fenced || !sameBackend(f.backend, db.Backend) {
 		return db.Update(ctx, query, decide)
 	}
 	own := len(query.Keys)
