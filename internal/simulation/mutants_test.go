@@ -30,7 +30,7 @@ var mutants = []mutant{
 	{"progress reports", "calls.go", "staysOpenAfter(result *genai.FunctionResponse) bool {", "return false;", approvalsHold},
 	{"results before a cancel", "cancel.go", "runsSeveralCalls() bool {", "return false;", poisonsNothing + ".* had returned"},
 	{"saving after an undo", "saver.go", "(between(1, v.origin.To))", ".without(between(1, state.ledger.Mark))", reachesMemory + ".* once rewound event"},
-	{"the fence on the bank", "../internal/record/fence.go", "sameBackend := ", "false && ", staysTheirs + ": after the erase|" + reachesMemory + ".* removed the memory"},
+	{"the fence on the bank", "../internal/record/fence.go", "holds func(backend.Record) error) context.Context {", "return ctx;", staysTheirs + ": after the erase|" + reachesMemory + ".* removed the memory"},
 	{"saving what a fork inherits", "family.go", "c.head.Inherits = ", "false && ", reachesMemory + ".* inherited event"},
 }
 
