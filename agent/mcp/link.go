@@ -229,7 +229,12 @@ var quotedRequest = regexp.MustCompile(`\b(Get|Post|Delete) "(\\.|[^"\\])*"`)
 // explain keeps the URL, which may hold a secret, from the model and the log.
 func (l *link) explain(err error, timeout time.Duration) error {
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("the MCP server: it timed out after %v", timeout)
+		return fmt.Errorf("the MCP server: %w", timeoutError{limit: timeout})
+	}
+	// A call's deadline and its stream's limit on silence end together. Either gives the same words.
+	silence, fellSilent := errors.AsType[timeoutError](err)
+	if fellSilent {
+		return fmt.Errorf("the MCP server: %w", silence)
 	}
 	text := quotedRequest.ReplaceAllString(err.Error(), `$1 "its URL"`)
 	return fmt.Errorf("the MCP server: %.2000s", l.hide(text))

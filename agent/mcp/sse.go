@@ -2,12 +2,51 @@ package mcp
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
+	"sync/atomic"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 )
+
+// An sseTransport is the SDK's, but says when it was silence that ended the stream.
+// The SDK reports every end of a stream alike, as EOF.
+type sseTransport struct {
+	url        string
+	server     httpServer
+	maxSilence time.Duration
+}
+
+func (t sseTransport) Connect(ctx context.Context) (sdk.Connection, error) {
+	requests := &sseRequests{server: t.server, maxSilence: t.maxSilence}
+	transport := &sdk.SSEClientTransport{Endpoint: t.url, MaxEventSize: maxMessageBytes, HTTPClient: newClient(requests)}
+	connection, err := transport.Connect(ctx)
+	if err != nil {
+		return nil, requests.cause(err)
+	}
+	return sseConnection{Connection: connection, requests: requests}, nil
+}
+
+type sseConnection struct {
+	sdk.Connection
+	requests *sseRequests
+}
+
+func (c sseConnection) Read(ctx context.Context) (jsonrpc.Message, error) {
+	message, err := c.Connection.Read(ctx)
+	if err != nil {
+		return nil, c.requests.cause(err)
+	}
+	return message, nil
+}
+
+// A timeoutError says that the server gave no answer within the limit.
+type timeoutError struct{ limit time.Duration }
+
+func (e timeoutError) Error() string { return fmt.Sprintf("it timed out after %v", e.limit) }
 
 // sseRequests sends the requests of one HTTP+SSE connection: a GET for the stream, and then a POST for each message.
 // The stream has no bound on its length, since the SDK bounds each message in it.
@@ -16,6 +55,15 @@ type sseRequests struct {
 	// maxSilence is 0 for no limit. Otherwise silence ends the stream, and is set before the first POST.
 	maxSilence time.Duration
 	silence    *time.Timer
+	fellSilent atomic.Bool
+}
+
+// cause returns why the stream ended, given the SDK's error for it.
+func (s *sseRequests) cause(err error) error {
+	if s.fellSilent.Load() {
+		return timeoutError{limit: s.maxSilence}
+	}
+	return err
 }
 
 func (s *sseRequests) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -43,7 +91,10 @@ func (s *sseRequests) openStream(request *http.Request) (*http.Response, error) 
 		return nil, err
 	}
 	if s.maxSilence > 0 {
-		s.silence = time.AfterFunc(s.maxSilence, cancel)
+		s.silence = time.AfterFunc(s.maxSilence, func() {
+			s.fellSilent.Store(true)
+			cancel()
+		})
 	}
 	response.Body = watchedStream{body: response.Body, heard: s.restartSilence, cancel: cancel}
 	return response, nil

@@ -1,7 +1,9 @@
 package mcp_test
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -116,6 +118,41 @@ func TestTheReadTimeoutBoundsACallAndASilentStream(t *testing.T) {
 		apitest.Equal(t, "afterwards", b.say("work"), "done")
 		apitest.Contains(t, "too long a call", b.say(`work {"seconds":25}`), "timed out after 20s")
 		time.Sleep(time.Minute)
+	})
+}
+
+// The read timeout is the shorter one here, so it is the silence that ends each wait.
+func TestAnSSEServerThatFallsSilentHasTimedOut(t *testing.T) {
+	for step, server := range map[string]func() http.Handler{
+		"the endpoint":  func() http.Handler { return http.HandlerFunc(emptyStream) },
+		"the handshake": func() http.Handler { return ignoring("initialize", newSSEServer()) },
+		"the listing":   func() http.Handler { return ignoring("tools/list", newSSEServer()) },
+	} {
+		t.Run(step, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				b := sseBot(t, serveInMemory(t, server()), "timeout: 30, sse_read_timeout: 2")
+				apitest.Contains(t, "answer", b.say("work"), "the MCP server: it timed out after 2s")
+			})
+		})
+	}
+}
+
+func emptyStream(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.(http.Flusher).Flush()
+	<-r.Context().Done()
+}
+
+// ignoring accepts each message with the method, and never answers it.
+func ignoring(method string, server http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		message, _ := io.ReadAll(r.Body)
+		if strings.Contains(string(message), `"method":"`+method+`"`) {
+			w.WriteHeader(http.StatusAccepted)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(message))
+		server.ServeHTTP(w, r)
 	})
 }
 

@@ -25,8 +25,7 @@ func newTransport(config Config, header http.Header) (sdk.Transport, error) {
 	}
 	server := httpServer{home: home, header: header}
 	if config.SSE {
-		client := newClient(&sseRequests{server: server, maxSilence: config.ReadTimeout})
-		return sievedTransport{&sdk.SSEClientTransport{Endpoint: config.URL, MaxEventSize: maxMessageBytes, HTTPClient: client}}, nil
+		return sievedTransport{sseTransport{url: config.URL, server: server, maxSilence: config.ReadTimeout}}, nil
 	}
 	client := newClient(streamableRequests{server: server, keepSession: config.KeepSession})
 	// With no standing stream, nothing runs between requests.
