@@ -80,24 +80,26 @@ func (a *LLM) view(inv *Invocation) history.View {
 	r := inv.run
 	reader := history.Reader{Agent: a.Name, Branch: inv.branch, Apart: inv.apart}
 	if branch.ToolScope(inv.branch) != "" {
-		return history.InTool(reader, inv.Message, inv.History())
+		return history.InTool(reader, inv.Message, r.shown(inv.History()))
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	events := r.turn.Events()
+	window := r.shown(r.turn.Window())
+	events := r.shown(r.turn.Events())
 	if a.OmitHistory {
-		return history.FromSeq(reader, cmp.Or(r.progress.From, events[0].Seq), r.shownWindow(), events)
+		return history.FromSeq(reader, cmp.Or(r.progress.From, events[0].Seq), window, events)
 	}
-	return history.Session(reader, r.turn.Summary(), r.shownWindow(), events)
+	return history.Session(reader, r.turn.Summary(), window, events)
 }
 
-// shownWindow keeps from an end user's model the app: values that it read in a backend's turn.
-func (r *run) shownWindow() []*sessionstore.Event {
+// shown keeps from an end user's model the app: values that it read for a backend.
+// Those can be in this very turn, if a backend began it.
+func (r *run) shown(events []*sessionstore.Event) []*sessionstore.Event {
 	if !r.request.EndUser {
-		return r.turn.Window()
+		return events
 	}
 	var shown []*sessionstore.Event
-	for _, event := range r.turn.Window() {
+	for _, event := range events {
 		shown = append(shown, enduser.WithoutHiddenReadings(event))
 	}
 	return shown
