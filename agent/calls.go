@@ -75,12 +75,12 @@ func (g *callGroup) recallLastWord() {
 		if len(results) == 0 {
 			return // This is the reply that made the calls.
 		}
-		if event.Actions.SkipSummarization {
-			g.lastWord = true
-			if !event.Actions.Escalate {
-				g.answer = results[len(results)-1].Response
+		g.lastWord = g.lastWord || event.Actions.SkipSummarization
+		for _, result := range results {
+			if result.ID == g.inv.step.Answer {
+				g.answer = result.Response
+				return
 			}
-			return
 		}
 	}
 }
@@ -247,6 +247,7 @@ func (g *callGroup) noteActions(call *Call) {
 	g.lastWord = g.lastWord || call.Actions.SkipSummarization
 	if call.Actions.SkipSummarization && !call.Actions.Escalate {
 		g.answer = call.result
+		g.inv.step.Answer = call.ID
 	}
 }
 
@@ -280,6 +281,7 @@ func (g *callGroup) finish(ctx context.Context) error {
 		return inv.holdQuestions(blocked)
 	}
 	inv.step.Calls = ""
+	inv.step.Answer = ""
 	switch waiting := len(inv.step.Waits) > 0; {
 	case waiting:
 		inv.step.Idle = g.lastWord || !news

@@ -174,3 +174,27 @@ func TestTheLastCallHasTheLastWordWhicheverIsStoredLast(t *testing.T) {
 		r.wantHistory("go", "bot()", `bot={"result":"second"}`)
 	})
 }
+
+func TestAnAnswerBesideALoopsExitOutlivesAResume(t *testing.T) {
+	for name, exitDelay := range map[string]time.Duration{"in one event": 0, "in a later event": 500 * time.Millisecond} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(r *rig) {
+				r.payAndQuote()
+				r.lastWordAfter("final", 0)
+				r.tool("exit", func(_ context.Context, call *agent.Call) (any, error) {
+					time.Sleep(exitDelay)
+					call.Actions.SkipSummarization = true
+					call.Actions.Escalate = true
+					return "left", nil
+				})
+				r.bot.OutputKey = "out"
+				r.script(calling("pay", "final", "exit"))
+				ctx, release := context.WithTimeout(r.Context(), time.Second)
+				defer release()
+				<-r.inBackground(ctx, ask("go"))
+				r.run(ask("go"))
+				r.wantState(`{"out":"final"}`)
+			})
+		})
+	}
+}

@@ -27,6 +27,8 @@ type step struct {
 	Passed int `json:"passed,omitempty"`
 	// Calls is the id of the model's reply whose tool calls are being run.
 	Calls string `json:"calls,omitempty"`
+	// Answer is the id of the call among those whose stored result is the agent's answer.
+	Answer string `json:"answer,omitempty"`
 	// Waits are its calls that wait for the client. Idle says that the model has nothing to add meanwhile.
 	Waits []wait `json:"waits,omitempty"`
 	Idle  bool   `json:"idle,omitempty"`
