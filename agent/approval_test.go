@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"google.golang.org/genai"
 
@@ -355,5 +356,22 @@ func TestALongRunningToolReportsProgressAndThenItsResult(t *testing.T) {
 
 		r.rewindBefore(finished[0])
 		r.wantEvents(r.run(result), "bot: done", "last: done")
+	})
+}
+
+func TestAReportCarriesOnFromATurnThatWasCancelledDuringItsCalls(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.payAndQuote()
+		r.tool("render", reportNothing, agent.LongRunning())
+		r.script(calling("render"), calling("pay"))
+		id := questions(r.run(ask("go")))[0]
+		ended := r.inBackground(r.Context(), renderReport(id, true, map[string]any{"percent": 50}))
+		time.Sleep(time.Second)
+		_, err := r.runner.Store.Cancel(r.Context(), session)
+		r.equal("cancelling", err, nil)
+		<-ended
+
+		r.wantEvents(r.run(renderReport(id, true, map[string]any{"percent": 70})), "bot: done")
+		r.wantEvents(r.run(renderReport(id, false, map[string]any{"percent": 100})), "bot: done")
 	})
 }
