@@ -36,24 +36,18 @@ func (s *Store) List(ctx context.Context, user User, page Page) (sessions []*Ses
 	if err != nil {
 		return nil, "", err
 	}
-	if page.Size == 0 {
-		for session, err := range s.listAll(ctx, scan) {
-			if err != nil {
-				return nil, "", err
-			}
-			sessions = append(sessions, session)
-		}
-		return sessions, "", nil
-	}
-	nextRank, err := s.walkPage(ctx, scan, page.Size, func(r backend.Record) error {
-		session, err := listedSession(r)
-		sessions = append(sessions, session)
+	var end pageEnd
+	wholePage := sessionsOf(func(yield func(backend.Record) bool) (err error) {
+		end, err = s.yieldPage(ctx, scan, page.Size, yield)
 		return err
 	})
-	if err != nil {
-		return nil, "", err
+	for session, err := range wholePage {
+		if err != nil {
+			return nil, "", err
+		}
+		sessions = append(sessions, session)
 	}
-	return sessions, pageToken(nextRank), nil
+	return sessions, pageToken(end.nextRank), nil
 }
 
 // StreamList is List for a page that may be too large to hold: the sessions are read as they are iterated.
@@ -64,18 +58,21 @@ func (s *Store) StreamList(ctx context.Context, user User, page Page) (sessions 
 		return nil, "", err
 	}
 	if page.Size == 0 {
-		return s.listAll(ctx, scan), "", nil
+		return sessionsOf(func(yield func(backend.Record) bool) error {
+			_, err := s.yieldPage(ctx, scan, 0, yield)
+			return err
+		}), "", nil
 	}
 	// The token is due before the sessions, so the page is walked to its end first. What is not held is read again.
 	var held []backend.Record
 	heldBytes := 0
 	rest := backend.Scan{}
 	var expected []backend.Key
-	nextRank, err := s.walkPage(ctx, scan, page.Size, func(r backend.Record) error {
+	end, err := s.walkPage(ctx, scan, page.Size, func(r backend.Record) bool {
 		if heldBytes < smallScanBytes {
 			held = append(held, r)
 			heldBytes += len(r.Data)
-			return nil
+			return true
 		}
 		if rest.From == "" {
 			rest = scan
@@ -85,12 +82,13 @@ func (s *Store) StreamList(ctx context.Context, user User, page Page) (sessions 
 		if len(expected) < listBatch {
 			expected = append(expected, r.Key)
 		}
-		return nil
+		return true
 	})
 	if err != nil {
 		return nil, "", err
 	}
-	return s.listRest(ctx, held, rest, expected), pageToken(nextRank), nil
+	end.unmet = append(end.unmet, expected...)
+	return s.listRest(ctx, held, rest, end), pageToken(end.nextRank), nil
 }
 
 // scan finds the user's sessions from the start of the page on.
@@ -115,54 +113,64 @@ func (p Page) scan(user User) (backend.Scan, error) {
 
 func pageToken(rank string) string { return base64.RawURLEncoding.EncodeToString([]byte(rank)) }
 
-// walkPage passes on the first size heads of a scan, or all if size is 0. It returns the rank of the next, if there is one.
-func (s *Store) walkPage(ctx context.Context, scan backend.Scan, size int, use func(backend.Record) error) (nextRank string, err error) {
+// A pageEnd is what is known once a page has been walked.
+type pageEnd struct {
+	// nextRank is that of the next page's first head, if there is one.
+	nextRank string
+	// unmet are heads that belong on the page, and that no scan has passed on.
+	unmet []backend.Key
+}
+
+// yieldPage passes on the first size heads of a scan, or all if size is 0. Those that moved meanwhile come last.
+func (s *Store) yieldPage(ctx context.Context, scan backend.Scan, size int, yield func(backend.Record) bool) (pageEnd, error) {
+	end, err := s.walkPage(ctx, scan, size, yield)
+	if err != nil {
+		return pageEnd{}, err
+	}
+	return end, s.yieldMoved(ctx, end, yield)
+}
+
+// walkPage is yieldPage, but only names the heads that moved. If yield stops it, the end is zero.
+//
+// An update moves a head to the front, behind a scan that takes several round trips.
+// So the walk notes which heads to expect, and keeps a place on the page for each.
+func (s *Store) walkPage(ctx context.Context, scan backend.Scan, size int, yield func(backend.Record) bool) (pageEnd, error) {
+	places := math.MaxInt
 	most := 0
 	if size > 0 && size < math.MaxInt {
+		places = size
 		most = size + 1
 	}
-	count := 0
-	for r, err := range s.records(ctx, scan, most) {
+	heads := &scanner{db: s.db}
+	var expected []backend.Key
+	first := true
+	for r, err := range heads.all(ctx, scan, most) {
+		if err == nil && first && heads.cutShort {
+			expected, err = s.firstKeys(ctx, scan, min(places, listBatch))
+		}
 		if err != nil {
-			return "", err
+			return pageEnd{}, err
 		}
-		count++
-		if count == most {
-			return r.Rank, nil
+		first = false
+		expected = withoutKey(expected, r.Key)
+		readBeforeKeys := heads.trips == 1
+		if readBeforeKeys && places > 0 {
+			// This head may be gone since. It keeps its place, and the last that is expected gives way.
+			expected = expected[:min(len(expected), places-1)]
 		}
-		if err := use(r); err != nil {
-			return "", err
+		if len(expected) == places {
+			return pageEnd{nextRank: r.Rank, unmet: expected}, nil
+		}
+		places--
+		if !yield(r) {
+			return pageEnd{}, nil
 		}
 	}
-	return "", nil
+	return pageEnd{unmet: expected}, nil
 }
 
-// listAll yields every session of a scan.
-func (s *Store) listAll(ctx context.Context, scan backend.Scan) iter.Seq2[*Session, error] {
-	return sessionsOf(func(yield func(backend.Record) bool) error {
-		heads := &scanner{db: s.db}
-		var expected []backend.Key
-		first := true
-		for r, err := range heads.all(ctx, scan, 0) {
-			if err == nil && first && heads.large {
-				// One round trip did not bring a whole batch, so note who is in it.
-				expected, err = s.keysOf(ctx, scan)
-			}
-			if err != nil {
-				return err
-			}
-			first = false
-			expected = withoutKey(expected, r.Key)
-			if !yield(r) {
-				return nil
-			}
-		}
-		return s.yieldMoved(ctx, expected, yield)
-	})
-}
-
-// listRest yields the sessions of some heads, and then those of a scan, unless that is zero. The scan is expected to meet some keys.
-func (s *Store) listRest(ctx context.Context, heads []backend.Record, rest backend.Scan, expected []backend.Key) iter.Seq2[*Session, error] {
+// listRest yields the sessions of some heads, then those of a scan unless that is zero, and then those that are still unmet.
+func (s *Store) listRest(ctx context.Context, heads []backend.Record, rest backend.Scan, end pageEnd) iter.Seq2[*Session, error] {
 	return sessionsOf(func(yield func(backend.Record) bool) error {
 		for _, r := range heads {
 			if !yield(r) {
@@ -170,24 +178,25 @@ func (s *Store) listRest(ctx context.Context, heads []backend.Record, rest backe
 			}
 		}
 		if rest == (backend.Scan{}) {
-			return nil
+			return s.yieldMoved(ctx, end, yield)
 		}
-		missing := slices.Clone(expected)
+		unmet := slices.Clone(end.unmet)
 		for r, err := range s.records(ctx, rest, 0) {
 			if err != nil {
 				return err
 			}
-			missing = withoutKey(missing, r.Key)
+			unmet = withoutKey(unmet, r.Key)
 			if !yield(r) {
 				return nil
 			}
 		}
-		return s.yieldMoved(ctx, missing, yield)
+		return s.yieldMoved(ctx, pageEnd{nextRank: end.nextRank, unmet: unmet}, yield)
 	})
 }
 
-func (s *Store) keysOf(ctx context.Context, scan backend.Scan) ([]backend.Key, error) {
+func (s *Store) firstKeys(ctx context.Context, scan backend.Scan, count int) ([]backend.Key, error) {
 	scan.KeysOnly = true
+	scan.Limit = count
 	records, err := s.db.Scan(ctx, scan)
 	var keys []backend.Key
 	for _, r := range records {
@@ -201,14 +210,18 @@ func withoutKey(keys []backend.Key, key backend.Key) []backend.Key {
 }
 
 // yieldMoved passes on the heads that a scan missed because an update moved them to the front while it was read.
-func (s *Store) yieldMoved(ctx context.Context, keys []backend.Key, yield func(backend.Record) bool) error {
-	for _, key := range keys {
+func (s *Store) yieldMoved(ctx context.Context, end pageEnd, yield func(backend.Record) bool) error {
+	for _, key := range end.unmet {
 		r, err := s.db.Get(ctx, key)
 		if err != nil {
 			return err
 		}
 		stillListed := r.Rank != ""
-		if stillListed && !yield(r) {
+		onLaterPage := end.nextRank != "" && r.Rank >= end.nextRank
+		if !stillListed || onLaterPage {
+			continue
+		}
+		if !yield(r) {
 			return nil
 		}
 	}

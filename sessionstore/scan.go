@@ -20,6 +20,10 @@ const (
 type scanner struct {
 	db    record.DB
 	large bool
+	// trips counts the round trips so far.
+	trips int
+	// cutShort says that the backend may have ended the last of them early, for the records' size.
+	cutShort bool
 }
 
 // all yields the records of a scan, with at most scan.Limit to a round trip. If most is positive, it reads no more than so many.
@@ -56,11 +60,15 @@ func (s *scanner) batch(ctx context.Context, scan backend.Scan) (records []backe
 	if s.large {
 		scan.EnoughBytes = largeScanBytes
 	}
+	s.trips++
+	s.cutShort = false
 	records, err = s.db.Scan(ctx, scan)
 	if err != nil || !scan.Enough(recordBytes(records)) {
 		return records, false, err
 	}
 	s.large = true
+	readOn := scan.Enough(recordBytes(records[:len(records)-1]))
+	s.cutShort = !readOn && len(records) < scan.Limit
 	return records, true, budget.Claim(ctx, budget.Pages, largeScanBytes+backend.MaxRecordBytes)
 }
 
