@@ -169,6 +169,28 @@ func TestAReaderIsChargedForWhatItHoldsAndNoLonger(t *testing.T) {
 	}
 }
 
+func TestAnExportIsNotChargedForAnArtifactThatItHasSent(t *testing.T) {
+	const large, small = 4 << 20, 100_000
+	onSmallInstance(t, 0, func(t *testing.T, s smallInstance) {
+		s.seed(chat, sessionstore.Seed{
+			Events: []*sessionstore.Event{eventOfSize(10)},
+			// An export orders artifacts by the digests of their names, which puts b first.
+			Artifacts: []sessionstore.Artifact{
+				{Name: "b", Seq: 1, Part: genai.NewPartFromText(strings.Repeat("x", large))},
+				{Name: "a", Seq: 1, Part: genai.NewPartFromText(strings.Repeat("x", small))},
+			},
+		})
+		conn := s.get(chatPath + "/export")
+		account := <-s.witness.last
+		apitest.Equal(t, "the large one is charged", budget.Charged(account) > large/2, true)
+
+		_, err := io.CopyN(io.Discard, conn, large+small/2)
+		apitest.Equal(t, "reading past it", err, nil)
+		synctest.Wait()
+		apitest.Equal(t, "it is charged no longer", budget.Charged(account) <= 3*small, true)
+	})
+}
+
 // The heap is the whole process's, so this test must not be parallel.
 func TestAParkedTurnIsChargedForWhatItHolds(t *testing.T) {
 	const size = 1_500_000
