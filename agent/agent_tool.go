@@ -72,6 +72,7 @@ func (c *Call) askAgent(ctx context.Context, a Agent, request string) (any, erro
 		}
 		// The start of the agent's own answer is still the best that it has.
 		ownCutText := isCutText(event) && event.Author == a.Describe().Name
+		answer, _ := notedAnswer(event)
 		switch {
 		case unanswered && event.ErrorCode == "":
 			continue
@@ -80,9 +81,8 @@ func (c *Call) askAgent(ctx context.Context, a Agent, request string) (any, erro
 		case event.Text() != "":
 			c.grounding = event.Grounding
 			return answerOf(a, event.Text()), nil
-		case event.Actions.SkipSummarization && !event.Actions.Escalate && len(event.Results()) > 0:
-			results := event.Results()
-			return unwrapResult(results[len(results)-1].Response), nil
+		case answer != nil:
+			return unwrapResult(answer), nil
 		case event.ErrorCode != "":
 			return nil, c.noteNoAnswer(a, event)
 		}

@@ -35,11 +35,8 @@ type callGroup struct {
 	// busy guards inv and the fields below while the calls run. It is held over commits, which a fake clock cannot wait out on a mutex.
 	busy chan struct{}
 	// lost is the error of a commit that held some of the results.
-	lost error
-	// lastWord says that a result is the agent's answer.
-	lastWord bool
-	// answer is that result, unless it only ends a loop.
-	answer map[string]any
+	lost     error
+	lastWord lastWord
 }
 
 func (g *callGroup) lock() { g.busy <- struct{}{} }
@@ -49,7 +46,7 @@ func (g *callGroup) unlock() { <-g.busy }
 // runCalls runs calls and commits their results. Of those that may already have run, only idempotent ones run now.
 func (a *LLM) runCalls(ctx context.Context, inv *Invocation, tools toolbox, calls []*Call) error {
 	g := &callGroup{agent: a, inv: inv, calls: calls, news: make(chan struct{}, 1), busy: make(chan struct{}, 1)}
-	g.recallLastWord()
+	g.lastWord = a.recallLastWord(inv)
 	allDone := make(chan struct{})
 	go func() {
 		defer close(allDone)
@@ -60,29 +57,6 @@ func (a *LLM) runCalls(ctx context.Context, inv *Invocation, tools toolbox, call
 		return g.lost
 	}
 	return g.finish(ctx)
-}
-
-// recallLastWord finds an answer among the results that an earlier attempt stored ahead of these calls'.
-func (g *callGroup) recallLastWord() {
-	if !g.inv.run.turn.Resumed() {
-		return
-	}
-	for _, event := range slices.Backward(g.inv.run.turn.Events()) {
-		if event.Author != g.inv.Agent || event.Branch != g.inv.branch {
-			continue
-		}
-		results := event.Results()
-		if len(results) == 0 {
-			return // This is the reply that made the calls.
-		}
-		g.lastWord = g.lastWord || event.Actions.SkipSummarization
-		for _, result := range results {
-			if result.ID == g.inv.step.Answer {
-				g.answer = result.Response
-				return
-			}
-		}
-	}
 }
 
 // runAll returns when every call has. Each call's done channel is closed
@@ -184,6 +158,7 @@ func (g *callGroup) storeReturned() error {
 	defer g.unlock()
 	running := slices.ContainsFunc(g.calls, func(call *Call) bool { return !call.returned })
 	if g.lost == nil && running {
+		g.lastWord.keyIsSet = g.lastWord.keyIsSet || g.inv.State.changed(g.agent.OutputKey)
 		g.lost = g.inv.commit(g.takeResults())
 	}
 	return g.lost
@@ -197,17 +172,8 @@ func (c *Call) repeatable() bool {
 // takeResults returns an event, or nil, with the results that are not stored yet. It notes them in the step.
 func (g *callGroup) takeResults() *sessionstore.Event {
 	event, step := &sessionstore.Event{}, &g.inv.step
-	lastWordAt := -1
 	for _, call := range g.calls {
-		if !call.returned || call.result == nil && !call.pending {
-			continue
-		}
-		// Results are stored in any order, yet the reply's last call has the last word.
-		g.noteActions(call)
-		if call.result != nil && call.Actions.SkipSummarization {
-			event.Actions.SkipSummarization = !call.taken
-		}
-		if call.taken {
+		if !call.returned || call.taken || call.result == nil && !call.pending {
 			continue
 		}
 		call.taken = true
@@ -219,9 +185,8 @@ func (g *callGroup) takeResults() *sessionstore.Event {
 			continue
 		}
 		addResult(event, call, call.result)
-		if call.Actions.SkipSummarization {
-			lastWordAt = len(event.Content.Parts) - 1
-		}
+		g.lastWord.add(call, event)
+		step.noteTransfer(call)
 		step.Unanswered = cmp.Or(step.Unanswered, call.unanswered)
 		event.Grounding = withSources(event.Grounding, call.grounding)
 		event.Actions.TransferToAgent = cmp.Or(call.Actions.TransferToAgent, event.Actions.TransferToAgent)
@@ -230,25 +195,16 @@ func (g *callGroup) takeResults() *sessionstore.Event {
 	if event.Content == nil {
 		return nil
 	}
-	if lastWordAt >= 0 {
-		// The event cannot say which of its results is the answer, so that one goes last.
-		parts := event.Content.Parts
-		event.Content.Parts = slices.Concat(parts[:lastWordAt], parts[lastWordAt+1:], parts[lastWordAt:lastWordAt+1])
-	}
 	return event
 }
 
-// noteActions records what a call's result asks the agent to do next.
-func (g *callGroup) noteActions(call *Call) {
-	if call.result == nil {
+// noteTransfer records where a call's result sends the conversation. The last call decides, whichever is stored last.
+func (s *step) noteTransfer(call *Call) {
+	if call.Actions.TransferToAgent == "" || call.place().before(s.TransferBy) {
 		return
 	}
-	g.inv.step.Transfer = cmp.Or(call.Actions.TransferToAgent, g.inv.step.Transfer)
-	g.lastWord = g.lastWord || call.Actions.SkipSummarization
-	if call.Actions.SkipSummarization && !call.Actions.Escalate {
-		g.answer = call.result
-		g.inv.step.Answer = call.ID
-	}
+	s.Transfer = call.Actions.TransferToAgent
+	s.TransferBy = call.place()
 }
 
 func addResult(event *sessionstore.Event, call *Call, result map[string]any) {
@@ -274,6 +230,9 @@ func (g *callGroup) finish(ctx context.Context) error {
 			failure = cmp.Or(failure, call.failure, context.Cause(ctx))
 		}
 	}
+	if failure == nil {
+		inv.step.TransferBy = callPlace{} // A call that is approved later still overrules these.
+	}
 	if failure != nil || len(blocked) > 0 {
 		if err := cmp.Or(inv.commit(event), failure); err != nil {
 			return err
@@ -281,11 +240,10 @@ func (g *callGroup) finish(ctx context.Context) error {
 		return inv.holdQuestions(blocked)
 	}
 	inv.step.Calls = ""
-	inv.step.Answer = ""
 	switch waiting := len(inv.step.Waits) > 0; {
 	case waiting:
-		inv.step.Idle = g.lastWord || !news
-	case g.lastWord && inv.step.Transfer == "":
+		inv.step.Idle = g.lastWord.given || !news
+	case g.lastWord.given && inv.step.Transfer == "":
 		return g.endOnResult(event)
 	}
 	return inv.commit(event)
@@ -294,7 +252,7 @@ func (g *callGroup) finish(ctx context.Context) error {
 // endOnResult makes a result the agent's answer.
 func (g *callGroup) endOnResult(event *sessionstore.Event) error {
 	inv := g.inv
-	if err := g.agent.keepLastWord(inv, g.answer); err != nil {
+	if err := g.agent.keepLastWord(inv, g.lastWord); err != nil {
 		// The tools have run, so their results are stored whatever becomes of the key.
 		return errors.Join(fmt.Errorf("the output key of %s: %w", inv.Agent, err), inv.commit(event))
 	}

@@ -159,7 +159,7 @@ func TestAnAnswerThatWasStoredEarlyOutlivesAResume(t *testing.T) {
 		ctx, release := context.WithTimeout(r.Context(), time.Second)
 		defer release()
 		<-r.inBackground(ctx, ask("go"))
-		r.wantEvents(r.run(ask("go")), "bot: pay(), final(), quote()", `bot: quote={"result":12}, final={"result":"final"}`, "bot: pay interrupted")
+		r.wantEvents(r.run(ask("go")), "bot: pay(), final(), quote()", `bot: final={"result":"final"}, quote={"result":12}`, "bot: pay interrupted")
 		r.wantState(`{"out":"final"}`)
 	})
 }

@@ -228,7 +228,6 @@ func (inv *Invocation) commitCalls(ctx context.Context, event *sessionstore.Even
 	}
 	event.ID = uuid.NewString()
 	inv.step.Calls = event.ID
-	inv.step.Answer = ""
 	return inv.commit(event)
 }
 

@@ -130,11 +130,12 @@ func isCutText(reply *sessionstore.Event) bool {
 }
 
 // keepLastWord puts the result that ends an agent's work under the OutputKey, unless a tool has just set that itself.
-func (a *LLM) keepLastWord(inv *Invocation, result map[string]any) error {
-	if a.OutputKey == "" || result == nil || inv.State.changed(a.OutputKey) {
+func (a *LLM) keepLastWord(inv *Invocation, word lastWord) error {
+	setByTool := word.keyIsSet || inv.State.changed(a.OutputKey)
+	if a.OutputKey == "" || word.answer == nil || setByTool {
 		return nil
 	}
-	value := unwrapResult(result)
+	value := unwrapResult(word.answer)
 	if a.OutputSchema == nil {
 		return inv.State.Set(a.OutputKey, value)
 	}

@@ -27,15 +27,15 @@ type step struct {
 	Passed int `json:"passed,omitempty"`
 	// Calls is the id of the model's reply whose tool calls are being run.
 	Calls string `json:"calls,omitempty"`
-	// Answer is the id of the call among those whose stored result is the agent's answer.
-	Answer string `json:"answer,omitempty"`
 	// Waits are its calls that wait for the client. Idle says that the model has nothing to add meanwhile.
 	Waits []wait `json:"waits,omitempty"`
 	Idle  bool   `json:"idle,omitempty"`
 	// Transfer names the agent that takes over. Relay says that it had the conversation already, so this one does not run.
-	Transfer  string `json:"transfer,omitempty"`
-	Relay     bool   `json:"relay,omitempty"`
-	Escalated bool   `json:"escalated,omitempty"`
+	Transfer string `json:"transfer,omitempty"`
+	Relay    bool   `json:"relay,omitempty"`
+	// TransferBy is the call that set Transfer, while others of its reply have yet to end.
+	TransferBy callPlace `json:"transferBy,omitzero"`
+	Escalated  bool      `json:"escalated,omitempty"`
 	// Unanswered is the ErrorCode that leaves the agent without an answer.
 	Unanswered string `json:"unanswered,omitempty"`
 }

@@ -1,0 +1,100 @@
+package agent
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// answerKey is where an event's metadata says which of its results is the agent's answer.
+// The event's actions cannot, since all of its results share them. A later event's note replaces it.
+const answerKey = "hearth/answer"
+
+// A callPlace orders calls as the model made them. The zero value comes before any call.
+type callPlace struct {
+	// Seq is that of the model's reply.
+	Seq   int64 `json:"seq"`
+	Index int   `json:"index"`
+}
+
+func (c *Call) place() callPlace { return callPlace{Seq: c.seq, Index: c.index} }
+
+func (p callPlace) before(other callPlace) bool {
+	if p.Seq != other.Seq {
+		return p.Seq < other.Seq
+	}
+	return p.Index < other.Index
+}
+
+// An answerNote is what is kept under answerKey.
+type answerNote struct {
+	CallID string `json:"callId"`
+	callPlace
+}
+
+// A lastWord is what a group of calls has come to, if a result ends the agent's work.
+// Results are stored in any order, and by several attempts, yet the last call that gives an answer decides.
+type lastWord struct {
+	// given says that a result ends the agent's work.
+	given bool
+	// answer is that result, unless it only ends a loop. place is its call's.
+	answer map[string]any
+	place  callPlace
+	// keyIsSet says that a tool's own change to the output key is stored already.
+	keyIsSet bool
+}
+
+// add takes in a call's result, which is about to be stored in the event.
+func (w *lastWord) add(call *Call, event *sessionstore.Event) {
+	if !call.Actions.SkipSummarization || call.place().before(w.place) {
+		return
+	}
+	w.given = true
+	event.Actions.SkipSummarization = true
+	if call.Actions.Escalate {
+		return
+	}
+	w.answer = call.result
+	w.place = call.place()
+	note, _ := json.Marshal(answerNote{call.ID, w.place}) // It has only a string and integers.
+	event.Metadata = map[string]json.RawMessage{answerKey: note}
+}
+
+// recallLastWord reads the results that an earlier attempt stored for the calls that are about to go on.
+func (a *LLM) recallLastWord(inv *Invocation) lastWord {
+	var w lastWord
+	if !inv.run.turn.Resumed() {
+		return w
+	}
+	isOutput := func(op sessionstore.Op) bool { return op.Key == a.OutputKey }
+	for _, event := range slices.Backward(inv.run.turn.Events()) {
+		if event.Author != inv.Agent || event.Branch != inv.branch {
+			continue
+		}
+		if len(event.Calls()) > 0 {
+			break // This is the reply that made the calls.
+		}
+		w.given = w.given || event.Actions.SkipSummarization
+		w.keyIsSet = w.keyIsSet || slices.ContainsFunc(event.Delta, isOutput)
+		if w.answer == nil {
+			w.answer, w.place = notedAnswer(event)
+		}
+	}
+	return w
+}
+
+// notedAnswer returns the result that an event notes as an agent's answer, or nil.
+func notedAnswer(event *sessionstore.Event) (map[string]any, callPlace) {
+	var note answerNote
+	err := json.Unmarshal(event.Metadata[answerKey], &note)
+	if err != nil {
+		return nil, callPlace{}
+	}
+	for _, result := range event.Results() {
+		if result.ID == note.CallID {
+			return result.Response, note.callPlace
+		}
+	}
+	return nil, callPlace{}
+}
