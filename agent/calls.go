@@ -31,6 +31,8 @@ type callGroup struct {
 	calls []*Call
 	// news is signalled when a call has returned.
 	news chan struct{}
+	// hadResults says that an earlier attempt stored results, which the model has not seen yet.
+	hadResults bool
 
 	// busy guards inv and the fields below while the calls run. It is held over commits, which a fake clock cannot wait out on a mutex.
 	busy chan struct{}
@@ -46,7 +48,9 @@ func (g *callGroup) unlock() { <-g.busy }
 // runCalls runs calls and commits their results. Of those that may already have run, only idempotent ones run now.
 func (a *LLM) runCalls(ctx context.Context, inv *Invocation, tools toolbox, calls []*Call) error {
 	g := &callGroup{agent: a, inv: inv, calls: calls, news: make(chan struct{}, 1), busy: make(chan struct{}, 1)}
-	g.lastWord = a.recallLastWord(inv)
+	stored := inv.storedResults()
+	g.lastWord = a.recallLastWord(stored)
+	g.hadResults = slices.ContainsFunc(stored, func(e *sessionstore.Event) bool { return len(e.Results()) > 0 })
 	allDone := make(chan struct{})
 	go func() {
 		defer close(allDone)
@@ -57,6 +61,25 @@ func (a *LLM) runCalls(ctx context.Context, inv *Invocation, tools toolbox, call
 		return g.lost
 	}
 	return g.finish(ctx)
+}
+
+// storedResults returns the events that an earlier attempt stored for the calls that are about to go on, oldest first.
+func (inv *Invocation) storedResults() []*sessionstore.Event {
+	if !inv.run.turn.Resumed() {
+		return nil
+	}
+	var stored []*sessionstore.Event
+	for _, event := range inv.run.turn.Events() {
+		if event.Author != inv.Agent || event.Branch != inv.branch {
+			continue
+		}
+		if len(event.Calls()) > 0 {
+			stored = nil // What came before this reply belongs to other calls.
+			continue
+		}
+		stored = append(stored, event)
+	}
+	return stored
 }
 
 // runAll returns when every call has. Each call's done channel is closed
@@ -220,7 +243,7 @@ func (g *callGroup) finish(ctx context.Context) error {
 	inv, event := g.inv, g.takeResults()
 	var blocked []*Call
 	var failure error
-	news := false
+	news := g.hadResults
 	for _, call := range g.calls {
 		news = news || call.result != nil
 		switch {

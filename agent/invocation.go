@@ -83,7 +83,7 @@ func (inv *Invocation) Emit(ctx context.Context, event *sessionstore.Event) erro
 		inv.show(event)
 		return nil
 	}
-	return inv.commitOnce(event)
+	return inv.commitOnce(withAnswerNoted(event))
 }
 
 // commitOnce is commit, unless an earlier attempt came past this point.

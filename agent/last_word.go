@@ -2,6 +2,7 @@ package agent
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 
 	"github.com/hearth/hearth/sessionstore"
@@ -57,31 +58,41 @@ func (w *lastWord) add(call *Call, event *sessionstore.Event) {
 	}
 	w.answer = call.result
 	w.place = call.place()
-	note, _ := json.Marshal(answerNote{call.ID, w.place}) // It has only a string and integers.
-	event.Metadata = map[string]json.RawMessage{answerKey: note}
+	noteAnswer(event, answerNote{call.ID, w.place})
 }
 
-// recallLastWord reads the results that an earlier attempt stored for the calls that are about to go on.
-func (a *LLM) recallLastWord(inv *Invocation) lastWord {
+// recallLastWord returns what the results that an earlier attempt stored have come to.
+func (a *LLM) recallLastWord(stored []*sessionstore.Event) lastWord {
 	var w lastWord
-	if !inv.run.turn.Resumed() {
-		return w
-	}
 	isOutput := func(op sessionstore.Op) bool { return op.Key == a.OutputKey }
-	for _, event := range slices.Backward(inv.run.turn.Events()) {
-		if event.Author != inv.Agent || event.Branch != inv.branch {
-			continue
-		}
-		if len(event.Calls()) > 0 {
-			break // This is the reply that made the calls.
-		}
+	for _, event := range stored {
 		w.given = w.given || event.Actions.SkipSummarization
 		w.keyIsSet = w.keyIsSet || slices.ContainsFunc(event.Delta, isOutput)
-		if w.answer == nil {
-			w.answer, w.place = notedAnswer(event)
+		answer, place := notedAnswer(event)
+		if answer != nil {
+			w.answer = answer
+			w.place = place
 		}
 	}
 	return w
+}
+
+// withAnswerNoted returns a custom agent's event, or a copy that notes its last result if that is the agent's answer.
+func withAnswerNoted(event *sessionstore.Event) *sessionstore.Event {
+	results := event.Results()
+	if len(results) == 0 || !event.Actions.SkipSummarization || event.Actions.Escalate {
+		return event
+	}
+	noted := *event
+	noteAnswer(&noted, answerNote{CallID: results[len(results)-1].ID})
+	return &noted
+}
+
+func noteAnswer(event *sessionstore.Event, note answerNote) {
+	metadata := map[string]json.RawMessage{}
+	maps.Copy(metadata, event.Metadata)
+	metadata[answerKey], _ = json.Marshal(note) // It has only a string and integers.
+	event.Metadata = metadata
 }
 
 // notedAnswer returns the result that an event notes as an agent's answer, or nil.
@@ -91,7 +102,7 @@ func notedAnswer(event *sessionstore.Event) (map[string]any, callPlace) {
 	if err != nil {
 		return nil, callPlace{}
 	}
-	for _, result := range event.Results() {
+	for _, result := range slices.Backward(event.Results()) {
 		if result.ID == note.CallID {
 			return result.Response, note.callPlace
 		}

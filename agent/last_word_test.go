@@ -7,9 +7,12 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/genai"
+
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/emulator/scripted"
 	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/sessionstore"
 )
 
 // A timedCall is to an idempotent tool that takes a while, does what its kind says, and returns its own name.
@@ -105,4 +108,34 @@ func TestNeitherTheSpeedOfCallsNorAResumeChangesTheirOutcome(t *testing.T) {
 		what := fmt.Sprintf("seed %d: the outcome of %v, stopped after %v", seed, timed, stops)
 		apitest.Equal(t, what, outcomeOf(t, timed, stops...), outcomeOf(t, instant))
 	}
+}
+
+func TestACustomAgentsResultCanBeItsAnswerAsATool(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		results := genai.NewContentFromParts([]*genai.Part{
+			genai.NewPartFromFunctionResponse("stock", map[string]any{"left": 3}),
+			genai.NewPartFromFunctionResponse("price", map[string]any{"euros": 12}),
+		}, genai.RoleUser)
+		r.bot.Tools = []agent.Tool{agent.AsTool(custom{run: func(ctx context.Context, inv *agent.Invocation) error {
+			return inv.Emit(ctx, &sessionstore.Event{Content: results, Actions: sessionstore.Actions{SkipSummarization: true}})
+		}})}
+		r.script(calling(`boss {"request":"go"}`))
+		r.run(ask("go"))
+		r.wantHistory("go", "boss()", `boss={"euros":12}`)
+	})
+}
+
+func TestAResumedTurnTellsTheModelOfAResultBesideALongRunningCall(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.payAndQuote()
+		r.tool("render", func(ctx context.Context, _ *agent.Call) (any, error) {
+			time.Sleep(2 * time.Second)
+			return nil, ctx.Err()
+		}, agent.LongRunning(), agent.Idempotent())
+		r.script(calling("quote", "render"))
+		ctx, release := context.WithTimeout(r.Context(), time.Second)
+		defer release()
+		<-r.inBackground(ctx, ask("go"))
+		r.wantEvents(r.run(ask("go")), "bot: quote(), render()", `bot: quote={"result":12}`, "bot: done")
+	})
 }
