@@ -70,7 +70,7 @@ func (inv *Invocation) storedResults() []*sessionstore.Event {
 	}
 	var stored []*sessionstore.Event
 	for _, event := range inv.run.turn.Events() {
-		if event.Author != inv.Agent || event.Branch != inv.branch {
+		if !inv.wrote(event) {
 			continue
 		}
 		if len(event.Calls()) > 0 {
@@ -196,7 +196,8 @@ func (c *Call) repeatable() bool {
 func (g *callGroup) takeResults() *sessionstore.Event {
 	event, step := &sessionstore.Event{}, &g.inv.step
 	for _, call := range g.calls {
-		if !call.returned || call.taken || call.result == nil && !call.pending {
+		hasOutcome := call.returned && (call.result != nil || call.pending)
+		if !hasOutcome || call.taken {
 			continue
 		}
 		call.taken = true
@@ -300,7 +301,7 @@ func (inv *Invocation) openCalls() ([]*Call, error) {
 	}
 	answered := map[string]bool{}
 	for _, later := range events[at+1:] {
-		if later.Author == inv.Agent && later.Branch == inv.branch {
+		if inv.wrote(later) {
 			for _, result := range later.Results() {
 				answered[result.ID] = true
 			}

@@ -24,12 +24,8 @@ func TestWhatABackendsTurnReadOfAppStateReachesNoEndUsersModelAndNoSummary(t *te
 			request.EndUser = true
 			r.run(request)
 		}
-		var shown strings.Builder
-		for _, request := range r.model.Requests()[earlier:] {
-			shown.WriteString(toJSON(request.Contents))
-		}
-		r.wantIn(shown.String(), `"lang":"Finnish"`, "the tool get_session_state returned")
-		r.equal("a model was shown the value", strings.Contains(shown.String(), "SECRET"), false)
+		r.wantNoSecretSince(earlier)
+		r.wantIn(r.shownSince(earlier), "the tool get_session_state returned")
 	})
 }
 
@@ -49,14 +45,20 @@ func TestAShortenedReadingOfAppStateIsNotShownEither(t *testing.T) {
 	})
 }
 
-func (r *rig) wantNoSecretSince(first int) {
-	r.Helper()
+// shownSince returns the histories that models were sent, from one request on.
+func (r *rig) shownSince(first int) string {
 	var shown strings.Builder
 	for _, request := range r.model.Requests()[first:] {
 		shown.WriteString(toJSON(request.Contents))
 	}
-	r.wantIn(shown.String(), `"lang":"Finnish"`)
-	r.equal("a model was shown the value", strings.Contains(shown.String(), "SECRET"), false)
+	return shown.String()
+}
+
+func (r *rig) wantNoSecretSince(first int) {
+	r.Helper()
+	shown := r.shownSince(first)
+	r.wantIn(shown, `"lang":"Finnish"`)
+	r.equal("a model was shown the value", strings.Contains(shown, "SECRET"), false)
 }
 
 func TestAnEndUsersApprovalShowsNoAgentWhatABackendsTurnRead(t *testing.T) {

@@ -158,6 +158,11 @@ func (inv *Invocation) stamp(event *sessionstore.Event) *sessionstore.Event {
 	return &stamped
 }
 
+// wrote reports whether an event is this agent's, on this branch.
+func (inv *Invocation) wrote(event *sessionstore.Event) bool {
+	return event.Author == inv.Agent && event.Branch == inv.branch
+}
+
 func (inv *Invocation) streams() bool {
 	return inv.run.request.Stream && branch.ToolScope(inv.branch) == ""
 }

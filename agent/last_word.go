@@ -97,8 +97,12 @@ func noteAnswer(event *sessionstore.Event, note answerNote) {
 
 // notedAnswer returns the result that an event notes as an agent's answer, or nil.
 func notedAnswer(event *sessionstore.Event) (map[string]any, callPlace) {
+	data := event.Metadata[answerKey]
+	if data == nil {
+		return nil, callPlace{}
+	}
 	var note answerNote
-	err := json.Unmarshal(event.Metadata[answerKey], &note)
+	err := json.Unmarshal(data, &note)
 	if err != nil {
 		return nil, callPlace{}
 	}

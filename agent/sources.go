@@ -53,7 +53,7 @@ func withSources(to, from *genai.GroundingMetadata) *genai.GroundingMetadata {
 // citeSources gives an answer the sources of the results that led to it.
 func (inv *Invocation) citeSources(answer *sessionstore.Event) {
 	for _, event := range inv.run.turn.Events() {
-		if event.Grounding != nil && event.Author == inv.Agent && event.Branch == inv.branch && len(event.Results()) > 0 {
+		if event.Grounding != nil && inv.wrote(event) && len(event.Results()) > 0 {
 			answer.Grounding = withSources(answer.Grounding, event.Grounding)
 		}
 	}

@@ -145,11 +145,14 @@ func (s *Store) walkPage(ctx context.Context, scan backend.Scan, size int, yield
 	var expected []backend.Key
 	first := true
 	for r, err := range heads.all(ctx, scan, most) {
-		if err == nil && first && heads.cutShort {
-			expected, err = s.firstKeys(ctx, scan, min(places, listBatch))
-		}
 		if err != nil {
 			return pageEnd{}, err
+		}
+		if first && heads.cutShort {
+			expected, err = s.firstKeys(ctx, scan, min(places, listBatch))
+			if err != nil {
+				return pageEnd{}, err
+			}
 		}
 		first = false
 		expected = withoutKey(expected, r.Key)
@@ -158,7 +161,8 @@ func (s *Store) walkPage(ctx context.Context, scan backend.Scan, size int, yield
 			// This head may be gone since. It keeps its place, and the last that is expected gives way.
 			expected = expected[:min(len(expected), places-1)]
 		}
-		if len(expected) == places {
+		pageIsFull := len(expected) == places
+		if pageIsFull {
 			return pageEnd{nextRank: r.Rank, unmet: expected}, nil
 		}
 		places--
