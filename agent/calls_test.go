@@ -96,6 +96,33 @@ func TestAQuickCallKeepsItsResultAfterAKill(t *testing.T) {
 	})
 }
 
+// The test above holds how soon the result is stored, which needs a fake clock. This one waits until it is.
+func TestAQuickCallsStoredResultOutlivesAKillOnEveryStore(t *testing.T) {
+	onEveryStore(t, func(r *rig) {
+		quoted := r.payAndQuote()
+		doomed := &pluggedIn{Backend: r.backend}
+		r.runner.Store = sessionstore.New(doomed, sessionstore.Options{Lease: 5 * time.Second})
+		ctx, kill := context.WithCancel(r.Context())
+		defer kill()
+		ended := r.inBackground(ctx, ask("buy"))
+		<-quoted
+		for !strings.Contains(toJSON(r.stored().Events), `"result":12`) {
+			select {
+			case err := <-ended:
+				r.Fatalf("the turn ended before it stored the quick result: %v", err)
+			case <-time.After(100 * time.Millisecond):
+			}
+		}
+		doomed.pulled.Store(true)
+		kill()
+		<-ended
+
+		r.runner.Store = r.newStore()
+		r.run(ask("buy"))
+		r.wantHistory("buy", "pay(), quote()", `pay interrupted, quote={"result":12}`)
+	})
+}
+
 func TestACancelEndsATurnThatNeverHandsInItsResults(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		quoted := r.payAndQuote()
