@@ -17,9 +17,9 @@
 //   - Every conversation reaches memory, once.
 //   - A user's data is theirs.
 //
-// The clock is fake and a seed alone decides a run. The Store, the Runner, the
-// Keeper and the built-in bank are the real ones; the HTTP handler, Pub/Sub and the
-// model's SDK take no part.
+// The clock is fake, and nearly every seed gives the same run each time. The Store, the
+// Runner, the Keeper and the built-in bank are the real ones; the HTTP handler, Pub/Sub
+// and the model's SDK take no part.
 //
 //	go test ./internal/simulation                                          # a few seeds
 //	go test ./internal/simulation -run InMemory -seeds 10000 -v            # many, with counts of what happened
