@@ -58,11 +58,21 @@ func (r *run) restore() error {
 			return fmt.Errorf("%w: the turn's checkpoint: %w", sessionstore.ErrFormat, err)
 		}
 	}
+	if !r.hasCommitted() {
+		r.progress.ModelCalls = 0 // They are those of an earlier turn of this work, which was cut short.
+	}
 	r.lostTemp = map[string]bool{}
 	for _, digest := range r.progress.Temp {
 		r.lostTemp[digest] = true
 	}
 	return nil
+}
+
+// hasCommitted reports whether an earlier attempt at this turn stored a step, and so a checkpoint of the turn's own.
+func (r *run) hasCommitted() bool {
+	return slices.ContainsFunc(r.turn.Events()[1:], func(event *sessionstore.Event) bool {
+		return event.Author != sessionstore.SystemAuthor
+	})
 }
 
 func (r *run) newState(before func()) *State {
