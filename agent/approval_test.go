@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -307,6 +308,63 @@ func TestAFailedOrCancelledReportLeavesTheWorkPaused(t *testing.T) {
 			r.fail(renderReport(id, true, map[string]any{"done": "50%"}), nil)
 			set.trouble = nil
 			r.wantEvents(r.run(renderReport(id, false, map[string]any{"file": "film.mp4"})), "bot: I am bot", "last: I am last")
+		})
+	}
+}
+
+func TestATurnDoesNotInheritTheModelCallsOfOneThatFailed(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.runner.MaxModelCalls = 3
+		r.tool("render", reportNothing, agent.LongRunning())
+		r.tool("poll", reportNothing)
+		r.runner.Agent = &agent.Sequence{Name: "all", Agents: []agent.Agent{r.bot, r.llm("last")}}
+		r.script(calling("render"), calling("poll"), calling("poll"), calling("poll"))
+		id := questions(r.run(ask("go")))[0]
+		report := renderReport(id, true, map[string]any{"done": "50%"})
+		report.IdempotencyKey = "report"
+		r.fail(report, agent.ErrLimit)
+		r.fail(report, agent.ErrLimit) // A resume is the same turn, so its count stands.
+		r.wantEvents(r.run(renderReport(id, false, map[string]any{"file": "film.mp4"})), "bot: done", "last: done")
+	})
+}
+
+func TestAFailedTurnLeavesItsWorksOtherApprovalsOpen(t *testing.T) {
+	for _, first := range []string{"a result", "an approval", "a refusal"} {
+		t.Run(first, func(t *testing.T) {
+			inBubble(t, func(r *rig) {
+				runs := r.refunds()
+				if first == "a result" {
+					r.tool("render", reportNothing, agent.LongRunning())
+				} else {
+					r.tool("render", reportNothing, agent.RequireApproval())
+				}
+				left := r.llm("left", r.bot.Tools[1])
+				var failure error
+				left.BeforeModel = append(left.BeforeModel, func(context.Context, *agent.Turn, *agent.ModelRequest) (*agent.ModelResponse, error) {
+					return nil, failure
+				})
+				fan := &agent.Parallel{Name: "fan", Agents: []agent.Agent{left, r.llm("right", r.bot.Tools[0])}}
+				r.runner.Agent = &agent.Sequence{Name: "all", Agents: []agent.Agent{fan, r.llm("last")}}
+				r.byAgent(map[string][]*scripted.Reply{"left": {calling("render")}, "right": {calling("refund")}})
+				ids := map[string]string{}
+				for _, event := range r.run(ask("go")) {
+					for _, id := range event.LongRunningToolIDs {
+						ids[event.Author] = id
+					}
+				}
+				answer := reply(agent.Approve(ids["left"], first == "an approval"))
+				if first == "a result" {
+					answer = renderReport(ids["left"], false, map[string]any{"file": "film.mp4"})
+				}
+				failure = errListing
+				r.fail(answer, errListing)
+				failure = nil
+
+				events := r.run(reply(agent.Approve(ids["right"], true)))
+				r.equal("runs", runs.Load(), int32(1))
+				r.equal("the last word", events[len(events)-1].Text(), "I am last")
+				r.equal("left answered", slices.ContainsFunc(events, func(e *sessionstore.Event) bool { return e.Text() == "I am left" }), true)
+			})
 		})
 	}
 }

@@ -113,12 +113,32 @@ func (c *change) pause(turn turnRecord) error {
 	return c.closeCalls(abandoned)
 }
 
-// abandon closes what a turn that will go no further left open. That takes its approvals, since nothing could act on them.
+// leavesWorkPaused reports whether the work of a turn that will go no further outlasts it.
+func (h head) leavesWorkPaused(turn turnRecord) bool {
+	switch {
+	case turn.Outcome == Completed:
+		return false
+	case turn.OnlyProgress:
+		return true
+	case turn.Outcome == Cancelled:
+		return false
+	}
+	// The turn failed or died, which must not cost the user a question that they have yet to answer.
+	return slices.ContainsFunc(h.Open, turn.ownsQuestion)
+}
+
+// ownsQuestion reports whether an open call is a request for approval by the turn's work.
+func (t turnRecord) ownsQuestion(call openCall) bool {
+	return call.Flow == t.Flow && call.Guards != nil
+}
+
+// abandon closes what a turn that will go no further left open. If its work
+// ends with it, that takes its approvals, since nothing could act on them.
 func (c *change) abandon(turn turnRecord) error {
-	if turn.OnlyProgress && turn.Outcome != Completed {
+	if c.head.leavesWorkPaused(turn) {
 		return c.pause(turn)
 	}
-	err := c.closeCalls(func(call openCall) bool { return abandoned(call) || call.Flow == turn.Flow && call.Guards != nil })
+	err := c.closeCalls(func(call openCall) bool { return abandoned(call) || turn.ownsQuestion(call) })
 	c.head.setAside(turn)
 	return err
 }

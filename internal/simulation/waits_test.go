@@ -204,7 +204,8 @@ func (r *reader) settleWaits(reopened bool) {
 	t := r.turn
 	// A turn that only brought a report leaves its work paused, however it ends.
 	onlyReported := t.answer != nil && t.answer.progress && t.answer.flow != ""
-	if t.closedQuestions && (t.whole() || reopened || onlyReported) && !r.now.flows[t.flow].torn {
+	mayVoid := t.ending == sessionstore.CodeCancelled && !onlyReported
+	if t.closedQuestions && !mayVoid && !r.now.flows[t.flow].torn {
 		r.t.Errorf("%s: %s voids approvals of work that goes on", approvalsHold, t.label)
 	}
 	if t.cutShort {
