@@ -182,6 +182,9 @@ func (t *Turn) commit(step Step, outcome Outcome) ([]*Event, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, event := range own {
+		event.mirror = storedMirror(event.mirror) // Or the turn would hold a whole list for each append.
+	}
 	t.mu.Lock()
 	if t.events = append(t.events, own...); step.Checkpoint != nil {
 		t.checkpoint = slices.Clone(step.Checkpoint)
