@@ -52,6 +52,9 @@ func (r *removal) run(ctx context.Context) error {
 		children.KeysOnly = true
 		query := backend.Query{Keys: []backend.Key{r.key.headRecord(), r.key.lineageRecord()}, Scans: []backend.Scan{children}}
 		err := r.store.db.Update(ctx, query, func(result backend.Result) (writes []backend.Write, err error) {
+			if err := claimKeys(ctx, result.Records[0]); err != nil {
+				return nil, err
+			}
 			writes, err = r.nextBatch(result)
 			done = len(writes) == 0 || writes[0].Op == backend.Delete
 			return writes, err

@@ -138,6 +138,9 @@ func (e eraser) removeSessions(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if err := claimKeys(ctx, r); err != nil {
+			return err
+		}
 		h, err := decodeHead(r)
 		if err != nil {
 			return err

@@ -112,6 +112,9 @@ func (s *Store) loadHead(ctx context.Context, key Key) (head, error) {
 	if err != nil {
 		return head{}, err
 	}
+	if err := claimKeys(ctx, r); err != nil {
+		return head{}, err
+	}
 	return decodeHead(r)
 }
 

@@ -37,7 +37,7 @@ func (s *Store) List(ctx context.Context, user User, page Page) (sessions []*Ses
 		return nil, "", err
 	}
 	var end pageEnd
-	wholePage := sessionsOf(func(yield func(backend.Record) bool) (err error) {
+	wholePage := sessionsOf(ctx, func(yield func(backend.Record) bool) (err error) {
 		end, err = s.yieldPage(ctx, scan, page.Size, yield)
 		return err
 	})
@@ -58,7 +58,7 @@ func (s *Store) StreamList(ctx context.Context, user User, page Page) (sessions 
 		return nil, "", err
 	}
 	if page.Size == 0 {
-		return sessionsOf(func(yield func(backend.Record) bool) error {
+		return sessionsOf(ctx, func(yield func(backend.Record) bool) error {
 			_, err := s.yieldPage(ctx, scan, 0, yield)
 			return err
 		}), "", nil
@@ -175,7 +175,7 @@ func (s *Store) walkPage(ctx context.Context, scan backend.Scan, size int, yield
 
 // listRest yields the sessions of some heads, then those of a scan unless that is zero, and then those that are still unmet.
 func (s *Store) listRest(ctx context.Context, heads []backend.Record, rest backend.Scan, end pageEnd) iter.Seq2[*Session, error] {
-	return sessionsOf(func(yield func(backend.Record) bool) error {
+	return sessionsOf(ctx, func(yield func(backend.Record) bool) error {
 		for _, r := range heads {
 			if !yield(r) {
 				return nil
@@ -233,12 +233,12 @@ func (s *Store) yieldMoved(ctx context.Context, end pageEnd, yield func(backend.
 }
 
 // sessionsOf turns a function that passes on heads into a stream of their sessions.
-func sessionsOf(produce func(yield func(backend.Record) bool) error) iter.Seq2[*Session, error] {
+func sessionsOf(ctx context.Context, produce func(yield func(backend.Record) bool) error) iter.Seq2[*Session, error] {
 	return func(yield func(*Session, error) bool) {
 		for r, err := range streamOf(produce) {
 			var session *Session
 			if err == nil {
-				session, err = listedSession(r)
+				session, err = listedSession(ctx, r)
 			}
 			if !yield(session, err) || err != nil {
 				return
@@ -247,7 +247,10 @@ func sessionsOf(produce func(yield func(backend.Record) bool) error) iter.Seq2[*
 	}
 }
 
-func listedSession(r backend.Record) (*Session, error) {
+func listedSession(ctx context.Context, r backend.Record) (*Session, error) {
+	if err := claimKeys(ctx, r); err != nil {
+		return nil, err
+	}
 	h, err := decodeHead(r)
 	if err != nil {
 		return nil, err

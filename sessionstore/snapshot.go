@@ -52,6 +52,9 @@ func (s *Store) load(ctx context.Context, key Key, r reach) (*snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := claimKeys(ctx, result.Records[0], result.Records[1]); err != nil {
+		return nil, err
+	}
 	snap := &snapshot{key: key, reach: r, user: userRecord{version: result.Records[1].Version}}
 	if snap.head, err = decodeHead(result.Records[0]); err != nil {
 		return nil, err

@@ -16,6 +16,9 @@ func (s *Store) UserState(ctx context.Context, user User) (State, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := claimKeys(ctx, r); err != nil {
+		return nil, err
+	}
 	var stored userRecord
 	err = record.Decode(r, &stored)
 	return stored.State.clone(), err

@@ -42,6 +42,8 @@ const (
 	bytesPerValue  = 64
 	bytesPerKey    = 32
 	bytesPerObject = 320
+	// bytesPerStateKey is for a key of stored state, which is in several maps on its way to a client.
+	bytesPerStateKey = 160
 )
 
 const patience = 30 * time.Second
@@ -63,6 +65,8 @@ const (
 	Values
 	// BlobValues are the Values that came in Blobs, and go with them.
 	BlobValues
+	// stateKeys is what the keys of stored state take beyond their text.
+	stateKeys
 	uses
 )
 
@@ -86,7 +90,7 @@ func (h holdings) cost() int64 {
 		copies = restingCopies
 	}
 	// A prompt repeats the settled data, with an instruction and tools. Only one that is much larger costs more.
-	settled := max(h.settled, h.prompts-FreeBytes) + h.working[Values] + h.working[BlobValues] + h.working[Reply]
+	settled := max(h.settled, h.prompts-FreeBytes) + h.working[Values] + h.working[BlobValues] + h.working[stateKeys] + h.working[Reply]
 	return copies*max(working-FreeBytes, 0) + settledCopies*max(settled-FreeBytes, 0)
 }
 
@@ -156,6 +160,20 @@ func Claim(ctx context.Context, use Use, bytes int) error {
 	})
 }
 
+// ClaimStateKeys waits until the request may decode stored state with so many keys.
+//
+// A request that has its session's turn, or waits for it, claimed them when it first read the
+// session. It claims no more, since a wait for room could cost it its lease or its place.
+func ClaimStateKeys(ctx context.Context, keys int) error {
+	a := accountOf(ctx)
+	if keys == 0 || a == nil || a.pool.leadsOrIsParked(a) {
+		return nil
+	}
+	return grow(ctx, func(h *holdings) {
+		h.working[stateKeys] = max(h.working[stateKeys], int64(keys)*bytesPerStateKey)
+	})
+}
+
 // Overhead is what JSON takes beyond its text, once it is decoded into maps and structs.
 func Overhead(json jsonx.Counts) int {
 	return json.Values*bytesPerValue + json.Keys*bytesPerKey + json.Objects*bytesPerObject
@@ -171,9 +189,9 @@ func Settle(ctx context.Context) {
 	})
 }
 
-// Release says that the request no longer holds what it has claimed since it last settled.
+// Release says that the request no longer holds what it has claimed since it last settled, but for the state that it has read.
 func Release(ctx context.Context) {
-	shrink(ctx, func(h *holdings) { clear(h.working[:]) })
+	shrink(ctx, func(h *holdings) { h.working = [uses]int64{stateKeys: h.working[stateKeys]} })
 }
 
 // Encode returns a request to a model, which is charged until release is called.

@@ -175,6 +175,12 @@ func (p *Pool) lead(a *account) {
 	a.leads = true
 }
 
+func (p *Pool) leadsOrIsParked(a *account) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return a.leads || a.parked
+}
+
 // apply makes a change that needs no more room, and passes on what it frees.
 func (p *Pool) apply(a *account, change func(*holdings)) {
 	p.leaveLobby(a)

@@ -67,7 +67,9 @@ func Measure(data []byte) (deepest, values int) {
 // Counts describe some JSON. Values is an estimate, and includes the Objects.
 type Counts struct {
 	Depth, Values, Objects, Keys int
-	hasNumber                    bool
+	// SecondLevelKeys are those of the objects that lie directly in the outermost value.
+	SecondLevelKeys int
+	hasNumber       bool
 }
 
 // Count looks through JSON without decoding it.
@@ -91,6 +93,9 @@ func Count(data []byte) Counts {
 			m.Values++
 		case c == ':':
 			m.Keys++
+			if depth == 2 {
+				m.SecondLevelKeys++
+			}
 		case '0' <= c && c <= '9':
 			m.hasNumber = true
 		}
