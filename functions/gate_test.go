@@ -147,6 +147,21 @@ func TestNoRouteShowsAnEndUserAppOrTempValues(t *testing.T) {
 	})
 }
 
+func TestAnEndUserIsNotShownTheTextOfAnErrorThatWrapsALimit(t *testing.T) {
+	api := inMemory(t).start(signIn, func(s *setup) {
+		clerk := s.Apps["shop"].(*agent.LLM)
+		clerk.BeforeModel = append(clerk.BeforeModel, func(context.Context, *agent.Turn, *agent.ModelRequest) (*agent.ModelResponse, error) {
+			return nil, fmt.Errorf("auditing with the token %s: %w", mark, sessionstore.ErrTooLarge)
+		})
+	})
+	user := api.With("Who", chat.User)
+	for _, body := range []string{user.Say(chat, "hi").Body, user.Do("GET", chatPath, "").Body} {
+		apitest.Contains(t, "the reply", body, agent.CodeLimit, "reached a limit")
+		apitest.Equal(t, "it holds the token", strings.Contains(body, mark), false)
+	}
+	apitest.Contains(t, "what a backend sees", api.With("Who", "backend").Do("GET", chatPath, "").Body, mark)
+}
+
 func TestEndUsersStillSeeWhatLiesBesideHiddenValues(t *testing.T) {
 	w := inMemory(t)
 	api := w.start(signIn, w.withMarkedState)

@@ -14,12 +14,14 @@ type audience struct {
 // What an end user is told in place of the error of a model or an agent. A provider
 // can quote the instruction, and an agent's code whatever it was working on.
 const (
-	ModelFailed = "The model failed."
-	AgentFailed = "The agent failed."
+	ModelFailed  = "The model failed."
+	AgentFailed  = "The agent failed."
+	limitReached = "The turn reached a limit on its time, its model calls or the size of its data."
 )
 
 var endUserNotices = map[string]string{
-	agent.CodeModelError: ModelFailed, agent.CodeModelRejected: ModelFailed, agent.CodeAgentError: AgentFailed,
+	agent.CodeModelError: ModelFailed, agent.CodeModelRejected: ModelFailed,
+	agent.CodeAgentError: AgentFailed, agent.CodeLimit: limitReached,
 }
 
 func (a audience) failure(failure Failure) errorBody {
