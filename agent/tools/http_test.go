@@ -111,11 +111,12 @@ func TestHTTPSendsARequestOnce(t *testing.T) {
 	}
 }
 
-func TestAHeaderFromATempKeyIsSentAndNeverStored(t *testing.T) {
+func TestAHeaderFromATempOrAppKeyIsSentAndNeverInAResult(t *testing.T) {
 	var got string
-	tool := serve(t, tools.HTTPConfig{Headers: map[string]string{"Authorization": "Bearer {temp:token}"}}, func(w http.ResponseWriter, r *http.Request) {
+	headers := map[string]string{"Authorization": "Bearer {temp:token}", "X-Key": "{app:key}"}
+	tool := serve(t, tools.HTTPConfig{Headers: headers}, func(w http.ResponseWriter, r *http.Request) {
 		got = r.Header.Get("Authorization")
-		fmt.Fprint(w, "you sent ", got)
+		fmt.Fprint(w, "you sent ", got, " and ", r.Header.Get("X-Key"))
 	})
 	cloud := emulator.New(t, emulator.Options{InMemory: true})
 	cloud.Gemini.Respond(func(_ context.Context, r *scripted.Request) *scripted.Reply {
@@ -128,6 +129,7 @@ func TestAHeaderFromATempKeyIsSentAndNeverStored(t *testing.T) {
 	must(t, err)
 	runner := &agent.Runner{Agent: &agent.LLM{Name: "bot", Model: model, Tools: []agent.Tool{tool}}, Store: cloud.Store()}
 	request := agent.Request{Session: sessionstore.Key{App: "a", User: "u", ID: "s"}, CreateSession: true, Message: agent.Text("go")}
+	must(t, request.Delta.Set("app:key", "staff-only"))
 	for _, token := range []string{"top-secret", "top-secret\r\nX: y"} {
 		must(t, request.Delta.Set("temp:token", token))
 		for _, err := range runner.Run(t.Context(), request) {
@@ -137,6 +139,6 @@ func TestAHeaderFromATempKeyIsSentAndNeverStored(t *testing.T) {
 	session, err := runner.Store.Get(t.Context(), request.Session)
 	must(t, err)
 	apitest.Equal(t, "the header", got, "Bearer top-secret")
-	apitest.Contains(t, "the session", encode(t, session), "you sent Bearer [hidden]", "line break")
+	apitest.Contains(t, "the session", encode(t, session), "you sent Bearer [hidden] and [hidden]", "line break")
 	apitest.Equal(t, "the token is stored", strings.Contains(encode(t, session), "top-secret"), false)
 }

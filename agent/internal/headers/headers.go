@@ -44,7 +44,9 @@ func Fill(ctx context.Context, turn *agent.Turn, templates map[string]string) (F
 		if value == "" {
 			continue
 		}
-		if f.Set(name, value); !strings.Contains(template, "temp:") {
+		f.Set(name, value)
+		mayBeSecret := strings.Contains(template, "temp:") || strings.Contains(template, "app:")
+		if !mayBeSecret {
 			continue
 		}
 		for word := range strings.FieldsSeq(value) {
@@ -56,7 +58,7 @@ func Fill(ctx context.Context, turn *agent.Turn, templates map[string]string) (F
 	return f, nil
 }
 
-// Hide takes out of a text what came from a temp: key. A server may echo that, and a result is stored.
+// Hide takes out of a text what came from a temp: or an app: key. A server may echo that, and a result is stored for its end user to read.
 func (f Filled) Hide(text string) string {
 	for _, secret := range f.secrets {
 		text = strings.ReplaceAll(text, secret, "[hidden]")
