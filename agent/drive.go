@@ -107,6 +107,10 @@ func (r *run) runRoot(ctx context.Context) (end ending) {
 		if err != nil {
 			return err
 		}
+		r.toolSteps, err = r.readToolSteps(ctx)
+		if err != nil {
+			return err
+		}
 		end.last, err = r.runStep(ctx, r.runner.Agent, place{root: r.runner.Agent, message: message, beforeState: func() {}})
 		return err
 	})

@@ -80,7 +80,8 @@ func (a *LLM) view(inv *Invocation) history.View {
 	r := inv.run
 	reader := history.Reader{Agent: a.Name, Branch: inv.branch, Apart: inv.apart}
 	if branch.ToolScope(inv.branch) != "" {
-		return history.InTool(reader, inv.Message, r.shown(inv.History()))
+		events := slices.Concat(r.toolSteps, inv.History())
+		return history.InTool(reader, inv.Message, r.shown(events))
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -18,6 +18,8 @@ type progress struct {
 	Temp []string `json:"temp,omitempty"`
 	// From is the seq of the message that began the work, if that has paused since.
 	From int64 `json:"from,omitempty"`
+	// ToolSteps holds the seqs of what agents within calls did before the work paused, and of the client's results since.
+	ToolSteps []int64 `json:"toolSteps,omitempty"`
 }
 
 // A step records how far one run of an agent has come.

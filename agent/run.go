@@ -22,6 +22,8 @@ type run struct {
 	turn    *sessionstore.Turn
 	recall  *recall
 	summary *summaryJob
+	// toolSteps are those of progress.ToolSteps that have left the window. They are read before any agent runs.
+	toolSteps []*sessionstore.Event
 
 	// outbox carries events to the caller's loop, and closed says that nobody reads it any more.
 	outbox chan delivery
@@ -160,6 +162,7 @@ func (r *run) pausedAt(last batch) (json.RawMessage, error) {
 	defer r.mu.Unlock()
 	next := r.progress.with(last.steps)
 	next.ModelCalls, next.From = 0, cmp.Or(next.From, r.turn.Events()[0].Seq)
+	next.ToolSteps = next.toolStepsAfter(r.turn.Events())
 	return json.Marshal(next)
 }
 

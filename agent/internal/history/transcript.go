@@ -195,6 +195,9 @@ func IsProgress(result *genai.FunctionResponse) bool {
 	return result.WillContinue != nil && *result.WillContinue
 }
 
+// IsFinal reports whether a response ends its call.
+func IsFinal(result *genai.FunctionResponse) bool { return !IsProgress(result) }
+
 // asksApproval reports whether a part is a question or an answer between Hearth and the client.
 func asksApproval(part *genai.Part) bool {
 	return part.FunctionCall != nil && part.FunctionCall.Name == sessionstore.ConfirmationCall ||
