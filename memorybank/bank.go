@@ -53,14 +53,17 @@ var (
 	ErrRejected = errors.New("the bank refuses this text")
 )
 
-// A Batch is a stretch of one session's messages. The batches of a session come
-// in order and do not overlap, and a batch that is repeated has the same entries.
+// A Batch is a stretch of one session's messages. The batches of a session come in order.
+// One that is repeated has the same entries, less any at its end that were rewound or deleted meanwhile.
 type Batch struct {
 	Session sessionstore.Key
 	// Incarnation tells the session from others that had, or will have, its id. It is letters and digits.
 	Incarnation string
 	// Entries are oldest first.
 	Entries []Entry
+	// MayOverlap says that the bank may have some of the entries, from the end of a batch whose save
+	// was not confirmed. Otherwise batches do not overlap. A bank that stores entries by name can ignore it.
+	MayOverlap bool
 
 	// Operation is what an earlier attempt at this batch passed to Started, if it
 	// did. The bank then waits for that work and does not begin it again. If

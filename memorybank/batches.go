@@ -33,7 +33,7 @@ func (m bankMemory) Save(ctx context.Context, stretch sessionstore.Stretch) erro
 	reached, _ := strconv.Atoi(number)
 	save := func(n int, entries []Entry) error {
 		batch := Batch{
-			Session: stretch.Session, Incarnation: stretch.Incarnation, Entries: entries,
+			Session: stretch.Session, Incarnation: stretch.Incarnation, Entries: entries, MayOverlap: stretch.MayOverlap,
 			Started: func(ctx context.Context, operation string) error {
 				return stretch.Record(ctx, fmt.Sprint(n, " ", operation))
 			},

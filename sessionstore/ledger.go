@@ -37,6 +37,8 @@ type begunStretch struct {
 	Seqs spans  `json:"seqs"`
 	// Progress is that of the last claim on it, once that claim is gone.
 	Progress string `json:"progress,omitempty"`
+	// CutOff says that it was first tried as the end of a longer stretch.
+	CutOff bool `json:"cutOff,omitempty"`
 }
 
 // decodeLedger reads a ledger beside the head of its session, which is zero if that is gone.
@@ -90,8 +92,8 @@ func (l *ledger) next(owed spans, incarnation string) int {
 // The live part is always the start, since rewinds and forks only cut the end off a conversation.
 func (l *ledger) splitOff(at int, live spans) begunStretch {
 	whole := l.Begun[at]
-	part := begunStretch{Name: whole.Name, Seqs: whole.Seqs.within(live), Progress: whole.Progress}
-	rest := begunStretch{Name: whole.Name, Seqs: whole.Seqs.without(live)}
+	part := begunStretch{Name: whole.Name, Seqs: whole.Seqs.within(live), Progress: whole.Progress, CutOff: whole.CutOff}
+	rest := begunStretch{Name: whole.Name, Seqs: whole.Seqs.without(live), CutOff: true}
 	if len(part.Seqs) > 0 && len(rest.Seqs) > 0 {
 		l.Begun = slices.Replace(l.Begun, at, at+1, part, rest)
 	}

@@ -31,6 +31,9 @@ type Stretch struct {
 	Events iter.Seq2[*Event, error]
 	// Progress is what an earlier attempt last passed to Record.
 	Progress string
+	// MayOverlap says that the events were the end of a longer stretch, whose save failed. A rewind
+	// or a fork has parted them from it since, so memory may have them, and Progress does not say.
+	MayOverlap bool
 	// Record stores a note for the next attempt, in case there is one.
 	Record func(ctx context.Context, progress string) error
 }

@@ -260,7 +260,7 @@ func (v *saver) giveToMemory(ctx context.Context) error {
 		return err
 	})
 	return v.memory.Save(fenced, Stretch{
-		Session: v.originKey(), Incarnation: v.stretch.Name, Progress: v.stretch.Progress,
+		Session: v.originKey(), Incarnation: v.stretch.Name, Progress: v.stretch.Progress, MayOverlap: v.stretch.CutOff,
 		Events: v.store.stream(ctx, snap, seqs.first(), seqs.last(), inStretch),
 		Record: func(ctx context.Context, progress string) error {
 			return v.amend(context.WithoutCancel(ctx), func(save *saveRecord) { save.Progress = progress })

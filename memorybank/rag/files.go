@@ -31,7 +31,11 @@ func prefixOf(user sessionstore.User) string {
 
 func nameOf(batch memorybank.Batch) string {
 	first, last := batch.Entries[0], batch.Entries[len(batch.Entries)-1]
-	return fmt.Sprintf("%s%.16s-%d-%d-%d", prefixOf(batch.Session.Owner()), record.Digest([]byte(batch.Incarnation)), first.Seq, first.Part, max(last.Time.Unix(), 0))
+	return fmt.Sprintf("%s%d-%d-%d", sessionPrefixOf(batch), first.Seq, first.Part, max(last.Time.Unix(), 0))
+}
+
+func sessionPrefixOf(batch memorybank.Batch) string {
+	return fmt.Sprintf("%s%.16s-", prefixOf(batch.Session.Owner()), record.Digest([]byte(batch.Incarnation)))
 }
 
 func owns(user sessionstore.User, name string) bool { return strings.HasPrefix(name, prefixOf(user)) }

@@ -10,10 +10,8 @@ import (
 	"mime/multipart"
 	"net/http"
 	"net/textproto"
-	"slices"
 	"strings"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"github.com/googleapis/gax-go/v2"
 	"google.golang.org/api/option"
 	htransport "google.golang.org/api/transport/http"
@@ -27,16 +25,18 @@ import (
 
 // Save implements [memorybank.Bank]. An upload has no request id, so a later attempt looks for its file first.
 func (b *Bank) Save(ctx context.Context, batch memorybank.Batch) error {
+	mayBeUploaded := batch.Operation != "" || batch.MayOverlap
+	if mayBeUploaded && len(batch.Entries) > 0 {
+		files, err := b.filesOf(ctx, batch.Session.Owner())
+		if err != nil {
+			return err
+		}
+		batch.Entries = missingFrom(files, batch)
+	}
 	if len(batch.Entries) == 0 {
 		return nil
 	}
-	name := nameOf(batch)
-	if batch.Operation != "" {
-		files, err := b.filesOf(ctx, batch.Session.Owner())
-		if err != nil || slices.ContainsFunc(files, func(f *aiplatformpb.RagFile) bool { return f.GetDisplayName() == name }) {
-			return err
-		}
-	} else if batch.Started != nil {
+	if batch.Operation == "" && batch.Started != nil {
 		if err := batch.Started(ctx, "upload"); err != nil {
 			return err
 		}
@@ -45,7 +45,7 @@ func (b *Bank) Save(ctx context.Context, batch memorybank.Batch) error {
 	for _, entry := range batch.Entries {
 		fmt.Fprintf(&text, "%s: %s\n", entry.Author, strings.ToValidUTF8(entry.Text, "\uFFFD"))
 	}
-	_, err := vertexapi.CallOnce(ctx, b.uploader.upload, textFile{name, text.String()})
+	_, err := vertexapi.CallOnce(ctx, b.uploader.upload, textFile{nameOf(batch), descriptionOf(batch), text.String()})
 	return err
 }
 
@@ -55,7 +55,7 @@ type uploader struct {
 	url    string
 }
 
-type textFile struct{ name, text string }
+type textFile struct{ name, description, text string }
 
 func newUploader(ctx context.Context, config Config, host, corpus string) (uploader, error) {
 	route := "/upload/v1/" + corpus + "/ragFiles:upload"
@@ -103,7 +103,7 @@ func (u uploader) upload(ctx context.Context, file textFile, _ ...gax.CallOption
 func (f textFile) form() (body *bytes.Buffer, contentType string) {
 	body = new(bytes.Buffer)
 	form := multipart.NewWriter(body)
-	_ = form.WriteField("metadata", fmt.Sprintf(`{"rag_file":{"display_name":%q}}`, f.name))
+	_ = form.WriteField("metadata", fmt.Sprintf(`{"rag_file":{"display_name":%q,"description":%q}}`, f.name, f.description))
 	part, _ := form.CreatePart(textproto.MIMEHeader{
 		"Content-Disposition": {multipart.FileContentDisposition("file", f.name+".txt")}, "Content-Type": {"text/plain; charset=utf-8"},
 	})
