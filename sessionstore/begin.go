@@ -25,6 +25,7 @@ func (s *Store) Begin(ctx context.Context, request TurnRequest) (*Turn, error) {
 		return nil, err
 	}
 	defer a.admitted()
+	budget.Queue(ctx)
 	turn, err := a.run(ctx)
 	if err != nil {
 		a.place.Leave()

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"time"
 
+	"github.com/hearth/hearth/internal/budget"
 	"github.com/hearth/hearth/internal/retry"
 )
 
@@ -22,6 +23,7 @@ func (s *Store) Cancel(ctx context.Context, key Key) (bool, error) {
 	if err := key.Validate(); err != nil {
 		return false, err
 	}
+	budget.Urgent(ctx)
 	x := &cancellation{store: s, key: key, id: rand.Text()}
 	defer s.alertTurn(key)
 	u, err := s.update(ctx, key, reach{pages: 1}, x.begin)

@@ -52,9 +52,6 @@ func (r *removal) run(ctx context.Context) error {
 		children.KeysOnly = true
 		query := backend.Query{Keys: []backend.Key{r.key.headRecord(), r.key.lineageRecord()}, Scans: []backend.Scan{children}}
 		err := r.store.db.Update(ctx, query, func(result backend.Result) (writes []backend.Write, err error) {
-			if err := claimKeys(ctx, result.Records[0]); err != nil {
-				return nil, err
-			}
 			writes, err = r.nextBatch(result)
 			done = len(writes) == 0 || writes[0].Op == backend.Delete
 			return writes, err
@@ -68,7 +65,7 @@ func (r *removal) run(ctx context.Context) error {
 
 // nextBatch returns the next commit, with the head's write first. It is empty if there is nothing to remove.
 func (r *removal) nextBatch(result backend.Result) ([]backend.Write, error) {
-	h, err := decodeHead(result.Records[0])
+	h, err := decodeStateless(result.Records[0])
 	if err != nil {
 		return nil, err
 	}

@@ -28,7 +28,9 @@ func (s *Store) Erase(ctx context.Context, user User, memory Memory) error {
 	query := backend.Query{Keys: []backend.Key{user.stateRecord()}}
 	var erasure string
 	err := s.db.Update(ctx, query, func(result backend.Result) ([]backend.Write, error) {
-		var stored userRecord
+		var stored struct {
+			Erasure string `json:"erasure"`
+		}
 		if err := record.Decode(result.Records[0], &stored); err != nil {
 			return nil, err
 		}
@@ -138,10 +140,7 @@ func (e eraser) removeSessions(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := claimKeys(ctx, r); err != nil {
-			return err
-		}
-		h, err := decodeHead(r)
+		h, err := decodeStateless(r)
 		if err != nil {
 			return err
 		}

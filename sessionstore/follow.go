@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/internal/budget"
+	"github.com/hearth/hearth/internal/jsonx"
 	"github.com/hearth/hearth/internal/retry"
 )
 
@@ -26,38 +27,47 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 	if err != nil {
 		return err
 	}
-	start, seen, watch := snap.head, snap.head, observer{}
-	for snap.head.visible() && snap.head.Incarnation == start.Incarnation {
+	incarnation, invocation, startSeq := snap.head.Incarnation, snap.head.Turn.Invocation, snap.head.Seq
+	seen, watch := bookmark{seq: startSeq}, observer{}
+	for snap.head.Incarnation == incarnation {
 		for event, err := range s.streamNews(ctx, snap, seen, after) {
-			if err != nil || event.Seq > start.Seq && event.opensTurn() || !yield(event) {
+			if err != nil || event.Seq > startSeq && event.opensTurn() || !yield(event) {
 				return err
 			}
 			after = event.Seq
 		}
-		if snap.head.Turn.Invocation != start.Turn.Invocation || !watch.live(snap.head.Turn.Lease, s.now()) {
+		if snap.head.Turn.Invocation != invocation || !watch.live(snap.head.Turn.Lease, s.now()) {
 			return nil
 		}
-		seen = snap.head
-		budget.Release(ctx) // A follower may wait for minutes, and holds none of what it has sent.
-		if snap, err = s.awaitProgress(ctx, snap, watch); err != nil {
+		seen.seq = snap.head.Seq
+		seen.state, err = jsonx.Marshal(snap.head.State.In(SessionScope))
+		if err != nil {
+			return err
+		}
+		budget.Release(ctx) // A follower may wait for minutes, and holds neither the snapshot nor what it has sent.
+		if err := s.awaitProgress(ctx, key, seen.seq, watch); err != nil {
+			return err
+		}
+		snap, err = s.loadToRead(ctx, key, reach{pages: 1})
+		if err != nil {
 			return err
 		}
 	}
 	return notFound(key)
 }
 
-// awaitProgress polls the head alone until the log grows or the turn stops, and then loads the session again.
-func (s *Store) awaitProgress(ctx context.Context, snap *snapshot, watch observer) (*snapshot, error) {
+// awaitProgress polls the head alone until the log grows past a seq or the turn stops.
+func (s *Store) awaitProgress(ctx context.Context, key Key, seq int64, watch observer) error {
 	for pacer := retry.NewPacer(20*time.Millisecond, 300*time.Millisecond); ; {
 		if err := pacer.Pause(ctx); err != nil {
-			return nil, err
+			return err
 		}
-		h, err := s.loadHead(ctx, snap.key)
+		h, err := s.loadHead(ctx, key)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if h.Seq != snap.head.Seq || !watch.live(h.Turn.Lease, s.now()) {
-			return s.load(ctx, snap.key, snap.reach)
+		if h.Seq != seq || !watch.live(h.Turn.Lease, s.now()) {
+			return nil
 		}
 	}
 }

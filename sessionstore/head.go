@@ -3,6 +3,7 @@ package sessionstore
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -45,6 +46,8 @@ type head struct {
 	Imported int `json:"imported,omitempty"`
 
 	version backend.Version
+	// stateless says that State was not decoded, so the head must not be written back.
+	stateless bool
 }
 
 // A phase hides a session while it takes several commits to build or remove.
@@ -98,6 +101,21 @@ func decodeHead(r backend.Record) (head, error) {
 	return h, err
 }
 
+// decodeStateless decodes all of a head but its state, which can take far more memory than the rest.
+func decodeStateless(r backend.Record) (head, error) {
+	stored := struct {
+		*head
+		State skipped `json:"state"`
+	}{head: &head{version: r.Version, stateless: true}}
+	err := record.Decode(r, &stored)
+	return *stored.head, err
+}
+
+// skipped stands for a JSON value that is not wanted.
+type skipped struct{}
+
+func (*skipped) UnmarshalJSON([]byte) error { return nil }
+
 // liveHead decodes a head, which is zero unless it is that of a visible session with the incarnation.
 func liveHead(r backend.Record, incarnation string) (head, error) {
 	h, err := decodeHead(r)
@@ -107,19 +125,20 @@ func liveHead(r backend.Record, incarnation string) (head, error) {
 	return h, nil
 }
 
+// loadHead reads a head without its state.
 func (s *Store) loadHead(ctx context.Context, key Key) (head, error) {
 	r, err := s.db.Get(ctx, key.headRecord())
 	if err != nil {
 		return head{}, err
 	}
-	if err := claimKeys(ctx, r); err != nil {
-		return head{}, err
-	}
-	return decodeHead(r)
+	return decodeStateless(r)
 }
 
 // write returns the write that replaces the version that h was read at.
 func (h head) write(key Key) (backend.Write, error) {
+	if h.stateless {
+		return backend.Write{}, errors.New("a head that was read without its state cannot be written")
+	}
 	w, err := put(key.headRecord(), h.version, h)
 	w.Due = h.dueMark(w.Key)
 	if h.Phase == "" {

@@ -2,6 +2,7 @@ package sessionstore
 
 import (
 	"context"
+	"encoding/json"
 	"iter"
 	"maps"
 )
@@ -38,15 +39,25 @@ func (s *Store) streamToEnd(ctx context.Context, snap *snapshot, from int64, kee
 	}
 }
 
-// streamNews yields the events after a seq, for a client that follows the log. earlier is the head
-// that it last saw. The events since then have whole mirrors, as in a turn's own stream.
-func (s *Store) streamNews(ctx context.Context, snap *snapshot, earlier head, after int64) iter.Seq2[*Event, error] {
+// A bookmark is what a follower last saw of a session. The state is kept as JSON, which takes far less than a map.
+type bookmark struct {
+	seq   int64
+	state []byte
+}
+
+// streamNews yields the events after a seq, for a client that follows the log.
+// Those since its last bookmark have whole mirrors, as in a turn's own stream.
+func (s *Store) streamNews(ctx context.Context, snap *snapshot, earlier bookmark, after int64) iter.Seq2[*Event, error] {
 	from := min(after, snap.head.Seq) + 1
-	if earlier.Seq == snap.head.Seq {
+	if earlier.seq == snap.head.Seq {
 		return s.streamToEnd(ctx, snap, from, nil)
 	}
 	return func(yield func(*Event, error) bool) {
-		mirrors := &mirrorReader{store: s, snap: snap, past: earlier.State.In(SessionScope), pastSeq: earlier.Seq}
+		mirrors := &mirrorReader{store: s, snap: snap, pastSeq: earlier.seq}
+		if err := json.Unmarshal(earlier.state, &mirrors.past); err != nil {
+			yield(nil, err)
+			return
+		}
 		for event, err := range s.stream(ctx, snap, from, snap.head.Seq, nil) {
 			if err == nil {
 				event, err = mirrors.withAllValues(ctx, event)

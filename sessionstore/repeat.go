@@ -30,7 +30,7 @@ func (a *admission) repeat(ctx context.Context, snap *snapshot) (*Turn, error) {
 		case ours:
 			return a.resume(ctx, snap)
 		case a.observer.live(turn.Lease, a.store.now()):
-			snap, err = a.awaitOriginal(ctx, snap)
+			snap, err = a.awaitOriginal(ctx, snap.head.Seq)
 		default:
 			snap, err = a.takeOver(ctx, snap)
 		}
@@ -40,13 +40,13 @@ func (a *admission) repeat(ctx context.Context, snap *snapshot) (*Turn, error) {
 	}
 }
 
-// awaitOriginal waits for news of the turn that the request repeats.
-func (a *admission) awaitOriginal(ctx context.Context, snap *snapshot) (next *snapshot, err error) {
-	err = budget.Park(ctx, func() error {
-		next, err = a.store.awaitProgress(ctx, snap, a.observer)
-		return err
-	})
-	return next, err
+// awaitOriginal waits for news, after a seq, of the turn that the request repeats.
+func (a *admission) awaitOriginal(ctx context.Context, seq int64) (*snapshot, error) {
+	err := budget.Park(ctx, func() error { return a.store.awaitProgress(ctx, a.Session, seq, a.observer) })
+	if err != nil {
+		return nil, err
+	}
+	return a.store.load(ctx, a.Session, a.reach)
 }
 
 // takeOver tries for the lease of a turn that has stopped. It goes ahead of the

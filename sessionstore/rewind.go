@@ -88,6 +88,9 @@ func (s *Store) InitialState(ctx context.Context, key Key) (State, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := claimInitialKeys(ctx, r); err != nil {
+		return nil, err
+	}
 	return state, record.Decode(r, &state)
 }
 

@@ -96,6 +96,9 @@ func (s *Store) originsOf(ctx context.Context, key Key, incarnation string) (fam
 	if err != nil {
 		return family{}, nil, err
 	}
+	if err := claimKeys(ctx, result.Records[0]); err != nil {
+		return family{}, nil, err
+	}
 	h, err := liveHead(result.Records[0], incarnation)
 	if err != nil {
 		return family{}, nil, err

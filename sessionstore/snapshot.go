@@ -3,6 +3,7 @@ package sessionstore
 import (
 	"context"
 	"maps"
+	"slices"
 
 	"github.com/hearth/hearth/internal/record"
 	"github.com/hearth/hearth/sessionstore/backend"
@@ -52,7 +53,8 @@ func (s *Store) load(ctx context.Context, key Key, r reach) (*snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := claimKeys(ctx, result.Records[0], result.Records[1]); err != nil {
+	states := slices.Concat(result.Records[:2], result.Scans[0])
+	if err := claimKeys(ctx, states...); err != nil {
 		return nil, err
 	}
 	snap := &snapshot{key: key, reach: r, user: userRecord{version: result.Records[1].Version}}

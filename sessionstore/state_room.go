@@ -11,7 +11,7 @@ import (
 // smallStateBytes is the size up to which a record has too few keys to be worth counting.
 const smallStateBytes = 16 << 10
 
-// claimKeys waits for room to decode the states in some heads or user records.
+// claimKeys waits for room to decode the states in some heads, user records or app records.
 // A state of short keys takes many times its stored size as a map, so call it first.
 func claimKeys(ctx context.Context, records ...backend.Record) error {
 	keys := 0
@@ -21,4 +21,12 @@ func claimKeys(ctx context.Context, records ...backend.Record) error {
 		}
 	}
 	return budget.ClaimStateKeys(ctx, keys)
+}
+
+// claimInitialKeys is claimKeys for the record of an initial state. That has its keys at the top, so those within its values count too.
+func claimInitialKeys(ctx context.Context, r backend.Record) error {
+	if len(r.Data) <= smallStateBytes {
+		return nil
+	}
+	return budget.ClaimStateKeys(ctx, jsonx.Count(r.Data).Keys)
 }

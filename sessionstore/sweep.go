@@ -156,7 +156,7 @@ func (w *sweeper) attend(ctx context.Context, r backend.Record) (*int, error) {
 	if err != nil {
 		return nil, err
 	}
-	h, err := decodeHead(r)
+	h, err := decodeStateless(r)
 	switch {
 	case err != nil:
 		return nil, err

@@ -5,6 +5,7 @@
 //
 //	Arrive   for each piece of its body, charged once
 //	Arrived  before the body is decoded, charged for the copies that decoding and storing make
+//	Queue    when it joins the line for its session
 //	Park     while it waits for its session, and then Resume
 //	Lead     once it has the session
 //	Claim    before stored data is read, charged like the body
@@ -42,8 +43,6 @@ const (
 	bytesPerValue  = 64
 	bytesPerKey    = 32
 	bytesPerObject = 320
-	// bytesPerStateKey is for a key of stored state, which is in several maps on its way to a client.
-	bytesPerStateKey = 160
 )
 
 const patience = 30 * time.Second
@@ -104,7 +103,11 @@ type account struct {
 	charged, arriving int64
 	// parked says that it waits for another request's turn, and leads that others may wait for its own.
 	parked, leads bool
-	closed        bool
+	// queued says that it is in a session's line, so others may be parked behind it.
+	queued bool
+	// urgent says that it never waits for room, and hasSpare that it has the pool's spare instead.
+	urgent, hasSpare bool
+	closed           bool
 }
 
 type accountKey struct{}
@@ -160,20 +163,6 @@ func Claim(ctx context.Context, use Use, bytes int) error {
 	})
 }
 
-// ClaimStateKeys waits until the request may decode stored state with so many keys.
-//
-// A request that has its session's turn, or waits for it, claimed them when it first read the
-// session. It claims no more, since a wait for room could cost it its lease or its place.
-func ClaimStateKeys(ctx context.Context, keys int) error {
-	a := accountOf(ctx)
-	if keys == 0 || a == nil || a.pool.leadsOrIsParked(a) {
-		return nil
-	}
-	return grow(ctx, func(h *holdings) {
-		h.working[stateKeys] = max(h.working[stateKeys], int64(keys)*bytesPerStateKey)
-	})
-}
-
 // Overhead is what JSON takes beyond its text, once it is decoded into maps and structs.
 func Overhead(json jsonx.Counts) int {
 	return json.Values*bytesPerValue + json.Keys*bytesPerKey + json.Objects*bytesPerObject
@@ -189,9 +178,9 @@ func Settle(ctx context.Context) {
 	})
 }
 
-// Release says that the request no longer holds what it has claimed since it last settled, but for the state that it has read.
+// Release says that the request no longer holds what it has claimed since it last settled.
 func Release(ctx context.Context) {
-	shrink(ctx, func(h *holdings) { h.working = [uses]int64{stateKeys: h.working[stateKeys]} })
+	shrink(ctx, func(h *holdings) { clear(h.working[:]) })
 }
 
 // Encode returns a request to a model, which is charged until release is called.

@@ -15,6 +15,8 @@ const assumedLimit = 400 << 20
 type Pool struct {
 	// encoder admits one large request to OneAtATime.
 	encoder chan struct{}
+	// spare admits one Urgent request to a large state.
+	spare chan struct{}
 
 	mu sync.Mutex
 	// lobby holds the bodies that are still arriving, and room all else.
@@ -35,10 +37,10 @@ func NewPool() *Pool {
 	if limit == math.MaxInt64 {
 		limit = assumedLimit
 	}
-	// The rest is for small requests, caches, the pass, the encoder and garbage.
+	// The rest is for small requests, caches, the pass, the encoder, the spare and garbage.
 	return &Pool{
 		lobby: newSpace(limit / 10), room: newSpace(limit / 8 * 5),
-		holders: map[*account]bool{}, encoder: make(chan struct{}, 1),
+		holders: map[*account]bool{}, encoder: make(chan struct{}, 1), spare: make(chan struct{}, 1),
 	}
 }
 
@@ -144,6 +146,7 @@ func (p *Pool) close(a *account) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	a.closed = true // Whatever outlives the request is not charged.
+	p.returnSpare(a)
 	p.apply(a, func(h *holdings) { *h = holdings{} })
 }
 
@@ -153,6 +156,7 @@ func (p *Pool) park(a *account) error {
 	a.parked = true
 	p.apply(a, func(h *holdings) {
 		h.dropBlobs()
+		h.working[stateKeys] = 0
 		h.resting = true
 	})
 	if p.pass == a {
@@ -175,10 +179,10 @@ func (p *Pool) lead(a *account) {
 	a.leads = true
 }
 
-func (p *Pool) leadsOrIsParked(a *account) bool {
+func (p *Pool) queue(a *account) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return a.leads || a.parked
+	a.queued = true
 }
 
 // apply makes a change that needs no more room, and passes on what it frees.
@@ -348,7 +352,7 @@ func (p *Pool) mayOverdraw(a *account, lack verdict) bool {
 
 // isInside reports whether room comes free when the account finishes: its own, or that of turns which may be waiting for its session.
 func (p *Pool) isInside(a *account) bool {
-	return a.charged > 0 || a.leads && p.anyParked(a.user)
+	return a.charged > 0 || (a.leads || a.queued) && p.anyParked(a.user)
 }
 
 func (p *Pool) anyParked(user string) bool {

@@ -3,7 +3,7 @@ package budget
 import "context"
 
 // Park runs wait, which waits for another request's turn. Meanwhile the request is charged only for
-// what it still holds, and none waits for it to finish. It must have let go of the blobs that it has read.
+// what it still holds, and none waits for it to finish. It must have let go of the blobs and the state that it has read.
 //
 // It is ErrFull if there is no room even for that. To wait with the pass could stop the very turn that it waits for.
 func Park(ctx context.Context, wait func() error) error {
@@ -21,6 +21,13 @@ func Park(ctx context.Context, wait func() error) error {
 // Resume waits until a request that was parked may work on its data again.
 func Resume(ctx context.Context) error {
 	return grow(ctx, func(h *holdings) { h.resting = false })
+}
+
+// Queue says that the request is in line for a session's turn, so those that are parked may be behind it.
+func Queue(ctx context.Context) {
+	if a := accountOf(ctx); a != nil {
+		a.pool.queue(a)
+	}
 }
 
 // Lead says that the request has a session's turn, so those that are parked may be waiting for it.

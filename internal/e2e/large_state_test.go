@@ -11,9 +11,14 @@ import (
 )
 
 func TestAStateOfManyKeysFitsAnInstanceOf512MiB(t *testing.T) {
+	t.Run("session", func(t *testing.T) { readManyKeys(t, "k", 65_000) })
+	t.Run("app", func(t *testing.T) { readManyKeys(t, "app:", 55_000) })
+}
+
+func readManyKeys(t *testing.T, prefix string, keys int) {
 	var fields []string
-	for i := range 65_000 {
-		fields = append(fields, fmt.Sprintf(`"k%x":1`, i))
+	for i := range keys {
+		fields = append(fields, fmt.Sprintf(`"%s%x":1`, prefix, i))
 	}
 	const path = "/apps/album/users/u/sessions/s"
 	server := serveAlbum(t, func(context.Context) {})
