@@ -369,6 +369,39 @@ func TestAFailedTurnLeavesItsWorksOtherApprovalsOpen(t *testing.T) {
 	}
 }
 
+// askedBy returns the id of the first call that an agent left to the client.
+func askedBy(events []*sessionstore.Event, author string) string {
+	for _, event := range events {
+		if event.Author == author && len(event.LongRunningToolIDs) > 0 {
+			return event.LongRunningToolIDs[0]
+		}
+	}
+	return ""
+}
+
+func TestAFailedTurnLeavesItsWorkWaitingForOtherResults(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.tool("render", reportNothing, agent.LongRunning())
+		left := r.llm("left", r.bot.Tools...)
+		var failure error
+		left.BeforeModel = append(left.BeforeModel, func(context.Context, *agent.Turn, *agent.ModelRequest) (*agent.ModelResponse, error) {
+			return nil, failure
+		})
+		fan := &agent.Parallel{Name: "fan", Agents: []agent.Agent{left, r.llm("right", r.bot.Tools...)}}
+		r.runner.Agent = &agent.Sequence{Name: "all", Agents: []agent.Agent{r.llm("first"), fan, r.llm("last")}}
+		r.byAgent(map[string][]*scripted.Reply{"left": {calling("render")}, "right": {calling("render")}})
+		asked := r.run(ask("go"))
+
+		failure = errListing
+		r.fail(renderReport(askedBy(asked, "left"), false, map[string]any{"file": "a"}), errListing)
+		failure = nil
+		events := r.run(renderReport(askedBy(asked, "right"), false, map[string]any{"file": "b"}))
+
+		r.equal("runs of first", strings.Count(toJSON(r.stored().Events), "I am first"), 1)
+		r.equal("the last word", events[len(events)-1].Text(), "I am last")
+	})
+}
+
 func TestAnAgentToolRemembersItsStepsHoweverLongItWaits(t *testing.T) {
 	for _, meanwhile := range []string{"reports", "other turns"} {
 		t.Run(meanwhile, func(t *testing.T) {

@@ -123,8 +123,13 @@ func (h head) leavesWorkPaused(turn turnRecord) bool {
 	case turn.Outcome == Cancelled:
 		return false
 	}
-	// The turn failed or died, which must not cost the user a question that they have yet to answer.
-	return slices.ContainsFunc(h.Open, turn.ownsQuestion)
+	// The turn failed or died, which must not cost the client a call that it has yet to answer.
+	return slices.ContainsFunc(h.Open, func(call openCall) bool { return turn.ownsQuestion(call) || turn.inherits(call) })
+}
+
+// inherits reports whether an open call is one that the turn's work had left to the client before the turn began.
+func (t turnRecord) inherits(call openCall) bool {
+	return call.Flow == t.Flow && call.ForClient && call.Seq < t.First
 }
 
 // ownsQuestion reports whether an open call is a request for approval by the turn's work.

@@ -88,8 +88,8 @@ func inCrowd(t *testing.T, test func(*crowd)) {
 			state[fmt.Sprintf("k%x", i)] = []byte("1")
 		}
 		c := &crowd{notebook: memoryNotebook(t, state), pool: budget.NewPool()}
+		defer c.all.Wait()
 		test(c)
-		c.all.Wait()
 	})
 }
 

@@ -40,6 +40,16 @@ func (s standing) pauses(flow string) bool {
 	return false
 }
 
+// stillWaits reports whether a flow has a wait that it had at an earlier point too.
+func (s standing) stillWaits(flow string, earlier standing) bool {
+	for id, w := range s.waits {
+		if w.flow == flow && earlier.waits[id].flow == flow {
+			return true
+		}
+	}
+	return false
+}
+
 // asks reports whether a flow waits for an approval.
 func (s standing) asks(flow string) bool {
 	for _, w := range s.waits {
@@ -212,6 +222,8 @@ func (r *reader) settleWaits(reopened bool) {
 		return
 	}
 	goesOn := r.now.asks(t.flow) || (t.whole() || onlyReported) && r.now.pauses(t.flow)
+	failed := !t.whole() && t.ending != sessionstore.CodeCancelled
+	goesOn = goesOn || failed && r.now.stillWaits(t.flow, r.after[t.message.Seq-1])
 	for id, w := range r.now.waits {
 		if w.flow == t.flow && !goesOn && !r.now.flows[t.flow].torn {
 			w.flow = ""
