@@ -30,7 +30,7 @@ type run struct {
 	closed chan struct{}
 	// writer admits one commit at a time, so that events are yielded in the order of the log.
 	writer chan struct{}
-	// doubt is the error of a commit that may have been applied. Another agent's checkpoint must not follow it. writer guards it.
+	// doubt says why no checkpoint may follow: a commit may have been applied, or the last has been made. writer guards it.
 	doubt error
 
 	mu       sync.Mutex
@@ -137,6 +137,7 @@ func (r *run) commit(b batch) error {
 		r.mu.Unlock()
 		return nil
 	}
+	next.ToolSteps = next.toolStepsAfter(r.turn.Events())
 	checkpoint, err := json.Marshal(next)
 	r.mu.Unlock()
 	if err != nil {
@@ -163,6 +164,9 @@ func (r *run) pausedAt(last batch) (json.RawMessage, error) {
 	next := r.progress.with(last.steps)
 	next.ModelCalls, next.From = 0, cmp.Or(next.From, r.turn.Events()[0].Seq)
 	next.ToolSteps = next.toolStepsAfter(r.turn.Events())
+	if !next.waitsForAnAgent() {
+		next.ToolSteps = nil
+	}
 	return json.Marshal(next)
 }
 

@@ -2,6 +2,8 @@ package agent
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"slices"
 
 	"github.com/hearth/hearth/agent/internal/history"
@@ -17,10 +19,10 @@ const (
 	maxToolStepBytes = 4 << 20
 )
 
-// toolStepsAfter returns the ToolSteps of work that pauses after a turn with these events.
+// toolStepsAfter returns the work's ToolSteps, with those among a turn's events.
 func (p progress) toolStepsAfter(turn []*sessionstore.Event) []int64 {
 	if !p.waitsForAnAgent() {
-		return nil
+		return p.ToolSteps
 	}
 	message := turn[0]
 	bringsResult := slices.ContainsFunc(message.Results(), history.IsFinal)
@@ -31,14 +33,42 @@ func (p progress) toolStepsAfter(turn []*sessionstore.Event) []int64 {
 		seqs = append(seqs, message.Seq)
 	}
 	for _, event := range turn[1:] {
-		// There can be any number of reports, so what the model makes of them would push out the rest.
-		worthKeeping := !onlyReports || len(event.LongRunningToolIDs) > 0
+		// There can be any number of reports, so what the model only says about them would push out the rest.
+		worthKeeping := !onlyReports || len(event.Calls()) > 0 || len(event.Results()) > 0
 		if event.InTool() && event.Content != nil && worthKeeping {
 			seqs = append(seqs, event.Seq)
 		}
 	}
-	return seqs[max(len(seqs)-maxToolSteps, 0):]
+	slices.Sort(seqs)
+	seqs = slices.Compact(seqs) // A resumed turn has noted some of its own.
+	if len(seqs) <= maxToolSteps {
+		return seqs
+	}
+	// The first steps stay, since the call that many reports are about is among them.
+	return slices.Delete(seqs, maxToolSteps/2, len(seqs)-maxToolSteps/2)
 }
+
+// stoppedAt returns the checkpoint to end a turn that has failed or is suspended, or nil to leave
+// its last one. The work may stay paused on that, and no checkpoint has the steps of its own commit.
+func (r *run) stoppedAt() json.RawMessage {
+	r.writer <- struct{}{}
+	defer func() { <-r.writer }()
+	var stored progress
+	err := json.Unmarshal(r.turn.Checkpoint(), &stored)
+	if err != nil || r.doubt != nil || !stored.waitsForAnAgent() {
+		return nil
+	}
+	// An agent that has yet to stop must not commit before this does.
+	r.doubt = errStopping
+	stored.ToolSteps = stored.toolStepsAfter(r.turn.Events())
+	checkpoint, err := json.Marshal(stored)
+	if err != nil {
+		return nil
+	}
+	return checkpoint
+}
+
+var errStopping = errors.New("the turn is ending")
 
 func (p progress) waitsForAnAgent() bool {
 	for _, s := range p.Steps {

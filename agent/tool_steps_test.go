@@ -1,0 +1,127 @@
+package agent_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/emulator/scripted"
+)
+
+// A studio has an agent, called as a tool, that starts a render and charges once it has news of that.
+type studio struct {
+	*rig
+	inner   *agent.LLM
+	charges int
+	// seen is the history that inner was last shown.
+	seen string
+}
+
+func newStudio(r *rig) *studio {
+	s := &studio{rig: r}
+	r.runner.Window = 20
+	r.tool("charge", func(context.Context, *agent.Call) (any, error) {
+		s.charges++
+		return fmt.Sprintf("receipt %02d", s.charges), nil
+	})
+	r.tool("render", reportNothing, agent.LongRunning())
+	r.tool("ship", reportNothing, agent.RequireApproval())
+	s.inner = r.llm("inner", r.bot.Tools[0], r.bot.Tools[1])
+	return s
+}
+
+// answer is a model that takes each step which its history does not show.
+func (s *studio) answer(_ context.Context, request *scripted.Request) *scripted.Reply {
+	isFirst := request.User == "go" && len(request.Contents) == 1
+	switch {
+	case isFirst && request.Agent == "right":
+		return calling("ship")
+	case isFirst && request.Agent != "inner":
+		return calling(`inner {"request":"do"}`)
+	case request.Agent != "inner":
+		return &scripted.Reply{Text: "ok"}
+	}
+	s.seen = toJSON(request.Contents)
+	switch {
+	case !strings.Contains(s.seen, "render"):
+		return calling("render")
+	case !strings.Contains(s.seen, "receipt 01"):
+		return calling("charge")
+	}
+	return &scripted.Reply{Text: "ok"}
+}
+
+func (s *studio) chatPastTheWindow() {
+	for i := range s.runner.Window {
+		s.run(ask(fmt.Sprint("chat ", i)))
+	}
+}
+
+func TestAnAgentToolRemembersWhatItDidAboutAReport(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		s := newStudio(r)
+		r.bot.Tools = []agent.Tool{agent.AsTool(s.inner)}
+		r.model.Respond(s.answer)
+		render := askedBy(r.run(ask("go")), "inner")
+		r.run(renderReport(render, true, map[string]any{"percent": 50}))
+		s.chatPastTheWindow()
+		r.run(renderReport(render, false, map[string]any{"file": "film.mp4"}))
+		r.wantIn(s.seen, "film.mp4")
+		r.equal("charges", s.charges, 1)
+	})
+}
+
+func TestAnAgentToolRemembersItsFirstAndLastStepsAmongMany(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		s := newStudio(r)
+		r.bot.Tools = []agent.Tool{agent.AsTool(s.inner)}
+		reports := 0
+		r.model.Respond(func(ctx context.Context, request *scripted.Request) *scripted.Reply {
+			if request.Agent == "inner" && s.charges < reports {
+				return calling("charge")
+			}
+			return s.answer(ctx, request)
+		})
+		render := askedBy(r.run(ask("go")), "inner")
+		for reports < 60 {
+			reports++
+			r.run(renderReport(render, true, map[string]any{"percent": reports}))
+		}
+		s.chatPastTheWindow()
+		r.run(renderReport(render, false, map[string]any{"file": "film.mp4"}))
+		r.wantIn(s.seen, "film.mp4", "receipt 01", "receipt 60")
+		r.equal("the middle is shown", strings.Contains(s.seen, "receipt 30"), false)
+	})
+}
+
+func TestAnAgentToolRemembersATurnThatFailed(t *testing.T) {
+	for name, chargesAtFailure := range map[string]int{"at once": 0, "after a call": 1} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(r *rig) {
+				s := newStudio(r)
+				var failure error
+				s.inner.BeforeModel = append(s.inner.BeforeModel, func(context.Context, *agent.Turn, *agent.ModelRequest) (*agent.ModelResponse, error) {
+					if s.charges == chargesAtFailure {
+						return nil, failure
+					}
+					return nil, nil
+				})
+				branches := []agent.Agent{r.llm("left", agent.AsTool(s.inner)), r.llm("right", r.bot.Tools[2])}
+				r.runner.Agent = &agent.Parallel{Name: "fan", Agents: branches}
+				r.model.Respond(s.answer)
+				asked := r.run(ask("go"))
+
+				failure = errListing
+				r.fail(renderReport(askedBy(asked, "inner"), false, map[string]any{"file": "film.mp4"}), errListing)
+				failure = nil
+				s.chatPastTheWindow()
+				r.run(reply(agent.Approve(askedBy(asked, "right"), true)))
+
+				r.wantIn(s.seen, "film.mp4", "receipt 01")
+				r.equal("charges", s.charges, 1)
+			})
+		})
+	}
+}
