@@ -5,11 +5,15 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/agent/internal/slots"
+	"github.com/hearth/hearth/sessionstore"
 )
 
 // minSecretBytes keeps a short value from being hidden in ordinary words.
@@ -45,20 +49,43 @@ func Fill(ctx context.Context, turn *agent.Turn, templates map[string]string) (F
 			continue
 		}
 		f.Set(name, value)
-		mayBeSecret := strings.Contains(template, "temp:") || strings.Contains(template, "app:")
-		if !mayBeSecret {
-			continue
+		secrets, err := secretsIn(ctx, turn, name, template)
+		if err != nil {
+			return f, fmt.Errorf("the header %s: %w", name, err)
 		}
-		for word := range strings.FieldsSeq(value) {
-			if len(word) >= minSecretBytes && !strings.Contains(template, word) {
-				f.secrets = append(f.secrets, word)
-			}
-		}
+		f.secrets = append(f.secrets, secrets...)
 	}
+	// One secret may be part of another, which must go whole.
+	slices.SortFunc(f.secrets, func(a, b string) int { return len(b) - len(a) })
 	return f, nil
 }
 
-// Hide takes out of a text what came from a temp: or an app: key. A server may echo that, and a result is stored for its end user to read.
+// credentialName matches the headers whose app: values are secret. Others hold such things as an API's version, which a result may well have too.
+var credentialName = regexp.MustCompile(`(?i)auth|token|key|secret|password|cookie|credential`)
+
+// secretsIn returns the words that a header's template takes from keys that may hold a credential.
+func secretsIn(ctx context.Context, turn *agent.Turn, name, template string) ([]string, error) {
+	var secrets []string
+	for _, slot := range slots.Find(template) {
+		scope := sessionstore.ScopeOf(slot.Name)
+		isSecret := scope == sessionstore.TempScope || scope == sessionstore.AppScope && credentialName.MatchString(name)
+		if slot.Escaped || !isSecret {
+			continue
+		}
+		value, err := turn.Render(ctx, template[slot.Start:slot.End])
+		if err != nil {
+			return nil, err
+		}
+		for word := range strings.FieldsSeq(value) {
+			if len(word) >= minSecretBytes {
+				secrets = append(secrets, word)
+			}
+		}
+	}
+	return secrets, nil
+}
+
+// Hide takes out of a text the credentials that came from state. A server may echo that, and a result is stored for its end user to read.
 func (f Filled) Hide(text string) string {
 	for _, secret := range f.secrets {
 		text = strings.ReplaceAll(text, secret, "[hidden]")
