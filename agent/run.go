@@ -22,7 +22,7 @@ type run struct {
 	turn    *sessionstore.Turn
 	recall  *recall
 	summary *summaryJob
-	// toolSteps are those of progress.ToolSteps that have left the window. They are read before any agent runs.
+	// toolSteps are those noted in progress that have left the window. They are read before any agent runs.
 	toolSteps []*sessionstore.Event
 
 	// outbox carries events to the caller's loop, and closed says that nobody reads it any more.
@@ -137,7 +137,7 @@ func (r *run) commit(b batch) error {
 		r.mu.Unlock()
 		return nil
 	}
-	next.ToolSteps = next.toolStepsAfter(r.turn.Events())
+	next.noteToolSteps(r.turn.Events())
 	checkpoint, err := json.Marshal(next)
 	r.mu.Unlock()
 	if err != nil {
@@ -163,9 +163,9 @@ func (r *run) pausedAt(last batch) (json.RawMessage, error) {
 	defer r.mu.Unlock()
 	next := r.progress.with(last.steps)
 	next.ModelCalls, next.From = 0, cmp.Or(next.From, r.turn.Events()[0].Seq)
-	next.ToolSteps = next.toolStepsAfter(r.turn.Events())
+	next.noteToolSteps(r.turn.Events())
 	if !next.waitsForAnAgent() {
-		next.ToolSteps = nil
+		next.ToolSteps, next.ReportSteps = nil, nil
 	}
 	return json.Marshal(next)
 }

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,33 +20,38 @@ const (
 	maxToolStepBytes = 4 << 20
 )
 
-// toolStepsAfter returns the work's ToolSteps, with those among a turn's events.
-func (p progress) toolStepsAfter(turn []*sessionstore.Event) []int64 {
+// noteToolSteps adds those among a turn's events, if the work waits for an agent within a call.
+func (p *progress) noteToolSteps(turn []*sessionstore.Event) {
 	if !p.waitsForAnAgent() {
-		return p.ToolSteps
+		return
 	}
 	message := turn[0]
 	bringsResult := slices.ContainsFunc(message.Results(), history.IsFinal)
 	onlyReports := len(message.Results()) > 0 && !bringsResult
 
-	seqs := slices.Clone(p.ToolSteps)
+	var steps, reportSteps []int64
 	if bringsResult {
-		seqs = append(seqs, message.Seq)
+		steps = append(steps, message.Seq)
 	}
 	for _, event := range turn[1:] {
-		// There can be any number of reports, so what the model only says about them would push out the rest.
-		worthKeeping := !onlyReports || len(event.Calls()) > 0 || len(event.Results()) > 0
-		if event.InTool() && event.Content != nil && worthKeeping {
-			seqs = append(seqs, event.Seq)
+		switch {
+		case !event.InTool() || event.Content == nil:
+		case !onlyReports || len(event.LongRunningToolIDs) > 0:
+			steps = append(steps, event.Seq)
+		case len(event.Calls()) > 0 || len(event.Results()) > 0:
+			reportSteps = append(reportSteps, event.Seq)
 		}
 	}
+	p.ToolSteps = latestOf(p.ToolSteps, steps)
+	p.ReportSteps = latestOf(p.ReportSteps, reportSteps)
+}
+
+// latestOf merges two lists of seqs, which overlap in a resumed turn, and keeps the last maxToolSteps.
+func latestOf(earlier, later []int64) []int64 {
+	seqs := slices.Concat(earlier, later)
 	slices.Sort(seqs)
-	seqs = slices.Compact(seqs) // A resumed turn has noted some of its own.
-	if len(seqs) <= maxToolSteps {
-		return seqs
-	}
-	// The first steps stay, since the call that many reports are about is among them.
-	return slices.Delete(seqs, maxToolSteps/2, len(seqs)-maxToolSteps/2)
+	seqs = slices.Compact(seqs)
+	return seqs[max(len(seqs)-maxToolSteps, 0):]
 }
 
 // stoppedAt returns the checkpoint to end a turn that has failed or is suspended, or nil to leave
@@ -60,7 +66,7 @@ func (r *run) stoppedAt() json.RawMessage {
 	}
 	// An agent that has yet to stop must not commit before this does.
 	r.doubt = errStopping
-	stored.ToolSteps = stored.toolStepsAfter(r.turn.Events())
+	stored.noteToolSteps(r.turn.Events())
 	checkpoint, err := json.Marshal(stored)
 	if err != nil {
 		return nil
@@ -79,7 +85,7 @@ func (p progress) waitsForAnAgent() bool {
 	return false
 }
 
-// readToolSteps returns the work's ToolSteps that lie before the window, oldest first.
+// readToolSteps returns the work's ToolSteps and ReportSteps that lie before the window, oldest first.
 func (r *run) readToolSteps(ctx context.Context) ([]*sessionstore.Event, error) {
 	oldestShown := r.turn.Events()[0].Seq
 	if window := r.turn.Window(); len(window) > 0 {
@@ -87,9 +93,9 @@ func (r *run) readToolSteps(ctx context.Context) ([]*sessionstore.Event, error) 
 	}
 	var events []*sessionstore.Event
 	room := maxToolStepBytes
-	for _, seq := range r.progress.ToolSteps {
+	for _, seq := range slices.Concat(r.progress.ToolSteps, r.progress.ReportSteps) {
 		if seq >= oldestShown {
-			break
+			continue
 		}
 		event, err := r.turn.Event(ctx, seq)
 		if err != nil {
@@ -107,5 +113,6 @@ func (r *run) readToolSteps(ctx context.Context) ([]*sessionstore.Event, error) 
 		event.Delta = nil
 		events = append(events, event)
 	}
+	slices.SortFunc(events, func(a, b *sessionstore.Event) int { return cmp.Compare(a.Seq, b.Seq) })
 	return events, nil
 }

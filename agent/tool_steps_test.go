@@ -47,7 +47,7 @@ func (s *studio) answer(_ context.Context, request *scripted.Request) *scripted.
 	switch {
 	case !strings.Contains(s.seen, "render"):
 		return calling("render")
-	case !strings.Contains(s.seen, "receipt 01"):
+	case !strings.Contains(s.seen, "receipt"):
 		return calling("charge")
 	}
 	return &scripted.Reply{Text: "ok"}
@@ -73,7 +73,7 @@ func TestAnAgentToolRemembersWhatItDidAboutAReport(t *testing.T) {
 	})
 }
 
-func TestAnAgentToolRemembersItsFirstAndLastStepsAmongMany(t *testing.T) {
+func TestAnAgentToolRemembersItsCallHoweverMuchItDoesAboutReports(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		s := newStudio(r)
 		r.bot.Tools = []agent.Tool{agent.AsTool(s.inner)}
@@ -91,8 +91,8 @@ func TestAnAgentToolRemembersItsFirstAndLastStepsAmongMany(t *testing.T) {
 		}
 		s.chatPastTheWindow()
 		r.run(renderReport(render, false, map[string]any{"file": "film.mp4"}))
-		r.wantIn(s.seen, "film.mp4", "receipt 01", "receipt 60")
-		r.equal("the middle is shown", strings.Contains(s.seen, "receipt 30"), false)
+		r.wantIn(s.seen, "film.mp4", "receipt 11", "receipt 60")
+		r.equal("the earliest are shown", strings.Contains(s.seen, "receipt 10"), false)
 	})
 }
 
