@@ -49,7 +49,7 @@ func Fill(ctx context.Context, turn *agent.Turn, templates map[string]string) (F
 			continue
 		}
 		f.Set(name, value)
-		secrets, err := secretsIn(ctx, turn, name, template)
+		secrets, err := secretsIn(ctx, turn, name, template, value)
 		if err != nil {
 			return f, fmt.Errorf("the header %s: %w", name, err)
 		}
@@ -60,24 +60,25 @@ func Fill(ctx context.Context, turn *agent.Turn, templates map[string]string) (F
 	return f, nil
 }
 
-// credentialName matches the headers whose app: values are secret. Others hold such things as an API's version, which a result may well have too.
-var credentialName = regexp.MustCompile(`(?i)auth|token|key|secret|password|cookie|credential`)
+// credentialName matches a header or a key whose app: value is secret. Others hold such things as an API's version, which a result may well have too.
+var credentialName = regexp.MustCompile(`(?i)auth|token|key|secret|pass|cookie|credential|signature|jwt`)
 
-// secretsIn returns the words that a header's template takes from keys that may hold a credential.
-func secretsIn(ctx context.Context, turn *agent.Turn, name, template string) ([]string, error) {
+// secretsIn returns the words of a header's value, and of each slot alone, if a slot may hold a credential.
+func secretsIn(ctx context.Context, turn *agent.Turn, name, template, value string) ([]string, error) {
 	var secrets []string
 	for _, slot := range slots.Find(template) {
 		scope := sessionstore.ScopeOf(slot.Name)
-		isSecret := scope == sessionstore.TempScope || scope == sessionstore.AppScope && credentialName.MatchString(name)
+		namesCredential := credentialName.MatchString(name) || credentialName.MatchString(slot.Name)
+		isSecret := scope == sessionstore.TempScope || scope == sessionstore.AppScope && namesCredential
 		if slot.Escaped || !isSecret {
 			continue
 		}
-		value, err := turn.Render(ctx, template[slot.Start:slot.End])
+		alone, err := turn.Render(ctx, template[slot.Start:slot.End])
 		if err != nil {
 			return nil, err
 		}
-		for word := range strings.FieldsSeq(value) {
-			if len(word) >= minSecretBytes {
+		for word := range strings.FieldsSeq(value + " " + alone) {
+			if len(word) >= minSecretBytes && !strings.Contains(template, word) {
 				secrets = append(secrets, word)
 			}
 		}
