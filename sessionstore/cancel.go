@@ -23,10 +23,9 @@ func (s *Store) Cancel(ctx context.Context, key Key) (bool, error) {
 	if err := key.Validate(); err != nil {
 		return false, err
 	}
-	budget.Urgent(ctx)
 	x := &cancellation{store: s, key: key, id: rand.Text()}
 	defer s.alertTurn(key)
-	u, err := s.update(ctx, key, reach{pages: 1}, x.begin)
+	u, err := x.update(ctx, x.begin)
 	if err != nil {
 		return false, err
 	}
@@ -41,7 +40,7 @@ func (s *Store) Cancel(ctx context.Context, key Key) (bool, error) {
 	ctx = context.WithoutCancel(ctx)
 	s.alertTurn(key)
 	x.awaitEnd(ctx)
-	_, err = s.update(ctx, key, reach{pages: 1}, x.force)
+	_, err = x.update(ctx, x.force)
 	return first && err == nil, err
 }
 
@@ -53,6 +52,13 @@ type cancellation struct {
 	invocation string
 	// first says that no other cancel had reached the turn before this one.
 	first bool
+}
+
+// update does not wait for room, which the very turn that it stops may hold.
+func (x *cancellation) update(ctx context.Context, step func(*change) error) (*update, error) {
+	done := budget.Urgent(ctx)
+	defer done()
+	return x.store.update(ctx, x.key, reach{pages: 1}, step)
 }
 
 func (x *cancellation) targets(h head) bool {

@@ -29,7 +29,7 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 	}
 	incarnation, invocation, startSeq := snap.head.Incarnation, snap.head.Turn.Invocation, snap.head.Seq
 	seen, watch := bookmark{seq: startSeq}, observer{}
-	for snap.head.Incarnation == incarnation {
+	for snap.head.visible() && snap.head.Incarnation == incarnation {
 		for event, err := range s.streamNews(ctx, snap, seen, after) {
 			if err != nil || event.Seq > startSeq && event.opensTurn() || !yield(event) {
 				return err
@@ -48,7 +48,7 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 		if err := s.awaitProgress(ctx, key, seen.seq, watch); err != nil {
 			return err
 		}
-		snap, err = s.loadToRead(ctx, key, reach{pages: 1})
+		snap, err = s.load(ctx, key, reach{pages: 1})
 		if err != nil {
 			return err
 		}

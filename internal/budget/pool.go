@@ -146,7 +146,6 @@ func (p *Pool) close(a *account) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	a.closed = true // Whatever outlives the request is not charged.
-	p.returnSpare(a)
 	p.apply(a, func(h *holdings) { *h = holdings{} })
 }
 

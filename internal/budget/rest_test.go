@@ -52,3 +52,21 @@ func TestOnlyBlobsThatWereSentAreGivenBack(t *testing.T) {
 		apitest.Equal(w, "sent", budget.Charged(r.ctx), 0)
 	})
 }
+
+func TestUrgentWorkOnALargeStateGoesInTurnAndNeedsNoRoom(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.send("a", 3*largest)
+		urgently := func(user string) (*request, func()) {
+			r := w.open(user)
+			done := budget.Urgent(r.ctx)
+			return r.start(func() error { return budget.ClaimStateKeys(r.ctx, 65_000) }), done
+		}
+		first, firstDone := urgently("a")
+		second, secondDone := urgently("b")
+		defer secondDone()
+		w.expect("the first", first, "served")
+		w.expect("the second", second, "waiting")
+		firstDone()
+		w.expect("the second, while the first request goes on", second, "served")
+	})
+}

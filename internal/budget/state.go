@@ -29,19 +29,19 @@ func ClaimStateKeys(ctx context.Context, keys int) error {
 	return grow(ctx, func(h *holdings) { h.working[stateKeys] = max(h.working[stateKeys], bytes) })
 }
 
-// Urgent says that the request is brief and stops others, so it must not wait for the room that
-// they hold. Such requests are not charged for a large state, and decode one in turn.
-func Urgent(ctx context.Context) {
+// Urgent says that, until done is called, the request does brief work which stops others, and so must
+// not wait for the room that they hold. Such work is not charged for a large state, and decodes one in turn.
+func Urgent(ctx context.Context) (done func()) {
 	a := accountOf(ctx)
 	if a == nil {
-		return
+		return func() {}
 	}
 	a.pool.mu.Lock()
 	defer a.pool.mu.Unlock()
 	a.urgent = true
+	return func() { a.pool.endUrgency(a) }
 }
 
-// takeSpare waits for the spare, which the account keeps until it is closed.
 func (p *Pool) takeSpare(ctx context.Context, a *account) error {
 	timeout := time.NewTimer(patience)
 	defer timeout.Stop()
@@ -55,15 +55,14 @@ func (p *Pool) takeSpare(ctx context.Context, a *account) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	a.hasSpare = true
-	if a.closed {
-		p.returnSpare(a)
-	}
 	return nil
 }
 
-func (p *Pool) returnSpare(a *account) {
+func (p *Pool) endUrgency(a *account) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if a.hasSpare {
-		a.hasSpare = false
 		<-p.spare
 	}
+	a.urgent, a.hasSpare = false, false
 }
