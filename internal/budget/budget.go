@@ -101,10 +101,10 @@ type account struct {
 	holdings holdings
 	// charged is what it has of the pool's room, and arriving what it has of the lobby.
 	charged, arriving int64
-	// parked says that it waits for another request's turn, and leads that others may wait for its own.
-	parked, leads bool
-	// queued says that it is in a session's line, so others may be parked behind it.
+	// queued says that it has joined a session's line, so others may be parked behind it.
 	queued bool
+	// parked says that it waits for another request's turn, and leads that it has its own.
+	parked, leads bool
 	// urgent says that it never waits for room, and hasSpare that it has the pool's spare instead.
 	urgent, hasSpare bool
 	closed           bool

@@ -351,7 +351,7 @@ func (p *Pool) mayOverdraw(a *account, lack verdict) bool {
 
 // isInside reports whether room comes free when the account finishes: its own, or that of turns which may be waiting for its session.
 func (p *Pool) isInside(a *account) bool {
-	return a.charged > 0 || (a.leads || a.queued) && p.anyParked(a.user)
+	return a.charged > 0 || a.queued && p.anyParked(a.user)
 }
 
 func (p *Pool) anyParked(user string) bool {

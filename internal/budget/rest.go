@@ -30,7 +30,7 @@ func Queue(ctx context.Context) {
 	}
 }
 
-// Lead says that the request has a session's turn, so those that are parked may be waiting for it.
+// Lead says that the request has a session's turn, and so a lease that a wait for room could cost it.
 func Lead(ctx context.Context) {
 	if a := accountOf(ctx); a != nil {
 		a.pool.lead(a)

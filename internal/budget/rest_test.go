@@ -22,6 +22,7 @@ func TestATurnGoesOnOnceAllThatFillItsShareAreParked(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w world) {
 				leader := w.send("a", bodyBytes)
+				budget.Queue(leader.ctx)
 				budget.Lead(leader.ctx)
 				w.send("a", largest).park()
 				last := w.send("a", photo)
