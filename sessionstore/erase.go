@@ -28,6 +28,7 @@ func (s *Store) Erase(ctx context.Context, user User, memory Memory) error {
 	query := backend.Query{Keys: []backend.Key{user.stateRecord()}}
 	var erasure string
 	err := s.db.Update(ctx, query, func(result backend.Result) ([]backend.Write, error) {
+		// Not a userRecord, whose state would be decoded only to be dropped.
 		var stored struct {
 			Erasure string `json:"erasure"`
 		}

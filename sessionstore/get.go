@@ -87,8 +87,7 @@ func (s *Store) loadToRead(ctx context.Context, key Key, r reach) (*snapshot, er
 	if !snap.head.visible() {
 		return nil, notFound(key)
 	}
-	size := snap.head.State.size(SessionScope) + snap.user.State.size(UserScope) + snap.app.State.size(AppScope)
-	return snap, budget.Claim(ctx, budget.Pages, size)
+	return snap, budget.Claim(ctx, budget.Pages, stateBytes(snap))
 }
 
 // read returns a snapshot's session, and the events that are wanted of it.
