@@ -167,11 +167,13 @@ func (r *run) end(ctx context.Context, end ending, lastSeq int64) ([]*sessionsto
 		return r.cancellation(ctx, lastSeq), err
 	case errors.Is(err, ErrSuspended), errors.Is(err, sessionstore.ErrUnavailable),
 		errors.Is(err, context.Cause(r.turn.Context())):
-		_, _ = r.turn.End(sessionstore.Suspended, sessionstore.Step{Checkpoint: r.stoppedAt()})
+		checkpoint := r.sealCheckpoint()
+		_, _ = r.turn.End(sessionstore.Suspended, sessionstore.Step{Checkpoint: checkpoint})
 		return nil, err
 	}
 	notice := &sessionstore.Event{Author: sessionstore.SystemAuthor, ErrorCode: errorCode(err), ErrorMessage: err.Error()}
-	stored, _ := r.turn.End(sessionstore.Failed, sessionstore.Step{Events: []*sessionstore.Event{notice}, Checkpoint: r.stoppedAt()})
+	checkpoint := r.sealCheckpoint()
+	stored, _ := r.turn.End(sessionstore.Failed, sessionstore.Step{Events: []*sessionstore.Event{notice}, Checkpoint: checkpoint})
 	if notice.ErrorCode != CodeLimit {
 		stored = nil // The error says it all, and a server can still choose its status.
 	}

@@ -54,9 +54,10 @@ func latestOf(earlier, later []int64) []int64 {
 	return seqs[max(len(seqs)-maxToolSteps, 0):]
 }
 
-// stoppedAt returns the checkpoint to end a turn that has failed or is suspended, or nil to leave
-// its last one. The work may stay paused on that, and no checkpoint has the steps of its own commit.
-func (r *run) stoppedAt() json.RawMessage {
+// sealCheckpoint returns the checkpoint to end a turn that has failed or is suspended, and refuses
+// later commits. The work may stay paused on it, and the stored one lacks the steps of its own commit.
+// It returns nil if the stored one is to stand.
+func (r *run) sealCheckpoint() json.RawMessage {
 	r.writer <- struct{}{}
 	defer func() { <-r.writer }()
 	var stored progress
