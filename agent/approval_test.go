@@ -346,21 +346,16 @@ func TestAFailedTurnLeavesItsWorksOtherApprovalsOpen(t *testing.T) {
 				fan := &agent.Parallel{Name: "fan", Agents: []agent.Agent{left, r.llm("right", r.bot.Tools[0])}}
 				r.runner.Agent = &agent.Sequence{Name: "all", Agents: []agent.Agent{fan, r.llm("last")}}
 				r.byAgent(map[string][]*scripted.Reply{"left": {calling("render")}, "right": {calling("refund")}})
-				ids := map[string]string{}
-				for _, event := range r.run(ask("go")) {
-					for _, id := range event.LongRunningToolIDs {
-						ids[event.Author] = id
-					}
-				}
-				answer := reply(agent.Approve(ids["left"], first == "an approval"))
+				asked := r.run(ask("go"))
+				answer := reply(agent.Approve(askedBy(asked, "left"), first == "an approval"))
 				if first == "a result" {
-					answer = renderReport(ids["left"], false, map[string]any{"file": "film.mp4"})
+					answer = renderReport(askedBy(asked, "left"), false, map[string]any{"file": "film.mp4"})
 				}
 				failure = errListing
 				r.fail(answer, errListing)
 				failure = nil
 
-				events := r.run(reply(agent.Approve(ids["right"], true)))
+				events := r.run(reply(agent.Approve(askedBy(asked, "right"), true)))
 				r.equal("runs", runs.Load(), int32(1))
 				r.equal("the last word", events[len(events)-1].Text(), "I am last")
 				r.equal("left answered", slices.ContainsFunc(events, func(e *sessionstore.Event) bool { return e.Text() == "I am left" }), true)
