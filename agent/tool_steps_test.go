@@ -8,6 +8,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/emulator/scripted"
+	"github.com/hearth/hearth/sessionstore"
 )
 
 // A studio has an agent, called as a tool, that starts a render and charges once it has news of that.
@@ -121,6 +122,62 @@ func TestAnAgentToolRemembersATurnThatFailed(t *testing.T) {
 
 				r.wantIn(s.seen, "film.mp4", "receipt 01")
 				r.equal("charges", s.charges, 1)
+			})
+		})
+	}
+}
+
+func TestAnAgentToolRemembersItsStepsHoweverLongItWaits(t *testing.T) {
+	for _, meanwhile := range []string{"reports", "other turns"} {
+		t.Run(meanwhile, func(t *testing.T) {
+			inBubble(t, func(r *rig) {
+				r.runner.Window = 8
+				r.tool("charge", func(context.Context, *agent.Call) (any, error) { return "receipt 7", nil })
+				r.tool("render", reportNothing, agent.LongRunning())
+				r.tool("ship", reportNothing, agent.RequireApproval())
+				r.bot.Tools = []agent.Tool{agent.AsTool(r.llm("inner", r.bot.Tools...))}
+				// Like a real model, it takes each step that its history does not show.
+				var seen string
+				r.model.Respond(func(_ context.Context, request *scripted.Request) *scripted.Reply {
+					if request.Agent == "bot" && request.User == "go" && len(request.Contents) == 1 {
+						return calling(`inner {"request":"do"}`)
+					}
+					if request.Agent != "inner" {
+						return &scripted.Reply{Text: "ok"}
+					}
+					seen = toJSON(request.Contents)
+					switch {
+					case !strings.Contains(seen, "receipt 7"):
+						return calling("charge")
+					case !strings.Contains(seen, "render"):
+						return calling("render")
+					case strings.Contains(seen, "film.mp4") && !strings.Contains(seen, "ship"):
+						return calling("ship")
+					}
+					return &scripted.Reply{Text: "ok"}
+				})
+				render := questions(r.run(ask("go")))[0]
+				for i := range 10 {
+					if meanwhile == "reports" {
+						r.run(renderReport(render, true, map[string]any{"percent": i}))
+					} else {
+						r.run(ask(fmt.Sprint("before ", i)))
+					}
+				}
+				ship := questions(r.run(renderReport(render, false, map[string]any{"file": "film.mp4"})))[0]
+				for i := range 10 {
+					r.run(ask(fmt.Sprint("after ", i)))
+				}
+				r.run(reply(agent.Approve(ship, true)))
+
+				r.wantIn(seen, "film.mp4")
+				var calls []string
+				for _, event := range r.stored().Events {
+					for _, call := range event.Calls() {
+						calls = append(calls, call.Name)
+					}
+				}
+				r.equal("calls", calls, []string{"inner", "charge", "render", "ship", sessionstore.ConfirmationCall})
 			})
 		})
 	}
