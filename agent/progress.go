@@ -18,10 +18,8 @@ type progress struct {
 	Temp []string `json:"temp,omitempty"`
 	// From is the seq of the message that began the work, if that has paused since.
 	From int64 `json:"from,omitempty"`
-	// ToolSteps holds the seqs of what agents within calls did before the work paused, and of the client's results since.
-	ToolSteps []int64 `json:"toolSteps,omitempty"`
-	// ReportSteps holds those of their calls about progress reports. There can be any number, which must not push out the rest.
-	ReportSteps []int64 `json:"reportSteps,omitempty"`
+	// ToolSteps is what agents within calls did before the work paused, oldest first.
+	ToolSteps []toolStep `json:"toolSteps,omitempty"`
 }
 
 // A step records how far one run of an agent has come.

@@ -165,7 +165,7 @@ func (r *run) pausedAt(last batch) (json.RawMessage, error) {
 	next.ModelCalls, next.From = 0, cmp.Or(next.From, r.turn.Events()[0].Seq)
 	next.noteToolSteps(r.turn.Events())
 	if !next.waitsForAnAgent() {
-		next.ToolSteps, next.ReportSteps = nil, nil
+		next.ToolSteps = nil
 	}
 	return json.Marshal(next)
 }

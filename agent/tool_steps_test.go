@@ -182,3 +182,95 @@ func TestAnAgentToolRemembersItsStepsHoweverLongItWaits(t *testing.T) {
 		})
 	}
 }
+
+func TestAnAgentToolRemembersAWaitingCallHoweverManyStepsFollow(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		s := newStudio(r)
+		s.inner.Tools = r.bot.Tools
+		r.bot.Tools = []agent.Tool{agent.AsTool(s.inner)}
+		const shipments = 110
+		shipped := 0
+		r.model.Respond(func(ctx context.Context, request *scripted.Request) *scripted.Reply {
+			if request.Agent != "inner" || shipped == shipments {
+				return s.answer(ctx, request)
+			}
+			shipped++
+			if shipped == 1 {
+				return calling("render", "charge", "ship")
+			}
+			return calling("ship")
+		})
+		asked := questions(r.run(ask("go")))
+		render, approvals := asked[0], asked[1:]
+		for range shipments {
+			approvals = questions(r.run(reply(agent.Approve(approvals[0], true))))
+		}
+		s.chatPastTheWindow()
+		r.run(renderReport(render, false, map[string]any{"file": "film.mp4"}))
+		r.wantIn(s.seen, "film.mp4", "receipt 01")
+		r.equal("charges", s.charges, 1)
+	})
+}
+
+func TestAnAgentToolRemembersWorkThatItBeganOnAReport(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		s := newStudio(r)
+		r.tool("upload", func(context.Context, *agent.Call) (any, error) { return "job 77", nil }, agent.LongRunning())
+		s.inner.Tools = r.bot.Tools
+		r.bot.Tools = []agent.Tool{agent.AsTool(s.inner)}
+		reports := 0
+		r.model.Respond(func(ctx context.Context, request *scripted.Request) *scripted.Reply {
+			switch {
+			case request.Agent != "inner" || s.charges == reports:
+				return s.answer(ctx, request)
+			case reports == 1:
+				return calling("charge", "upload")
+			}
+			return calling("charge")
+		})
+		render := askedBy(r.run(ask("go")), "inner")
+		for reports < 60 {
+			reports++
+			r.run(renderReport(render, true, map[string]any{"percent": reports}))
+		}
+		r.run(renderReport(render, false, map[string]any{"file": "film.mp4"}))
+		r.wantIn(s.seen, "film.mp4", "job 77", "receipt 01")
+		r.equal("a call looks interrupted", strings.Contains(s.seen, "interrupted"), false)
+	})
+}
+
+func TestAnAgentToolRemembersAnAgentThatItCalledOnAReport(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		s := newStudio(r)
+		charge, render := r.bot.Tools[0], r.bot.Tools[1]
+		s.inner.Tools = []agent.Tool{render, agent.AsTool(r.llm("deep", charge, render))}
+		r.bot.Tools = []agent.Tool{agent.AsTool(s.inner)}
+		reports := 0
+		r.model.Respond(func(ctx context.Context, request *scripted.Request) *scripted.Reply {
+			shown := toJSON(request.Contents)
+			switch {
+			case request.Agent == "bot":
+				return s.answer(ctx, request)
+			case !strings.Contains(shown, "render"):
+				return calling("render")
+			case request.Agent == "deep" && s.charges < reports:
+				return calling("charge")
+			case request.Agent == "deep":
+				return &scripted.Reply{Text: "the trailer is cut"}
+			case !strings.Contains(shown, "deep"):
+				return calling(`deep {"request":"cut a trailer"}`)
+			}
+			s.seen = shown
+			return &scripted.Reply{Text: "ok"}
+		})
+		film := askedBy(r.run(ask("go")), "inner")
+		trailer := askedBy(r.run(renderReport(film, true, map[string]any{"percent": 1})), "deep")
+		for reports < 60 {
+			reports++
+			r.run(renderReport(trailer, true, map[string]any{"percent": reports}))
+		}
+		r.run(renderReport(trailer, false, map[string]any{"file": "trailer.mp4"}))
+		r.wantIn(s.seen, "cut a trailer", "the trailer is cut")
+		r.equal("it is told to wait", strings.Contains(s.seen, "has not run yet"), false)
+	})
+}

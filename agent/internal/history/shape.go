@@ -89,7 +89,7 @@ func (s shape) result(part *genai.Part) *genai.Part {
 		result = abridge.WithoutFiles(result)
 	}
 	switch {
-	case s.form >= plain, waitsForApproval(result):
+	case s.form >= plain, WaitsForApproval(result):
 	case s.form == quoted:
 		result = abridge.Quoted(result, s.resultBytes)
 	default:

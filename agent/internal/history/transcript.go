@@ -156,7 +156,7 @@ func (t *transcript) fill(result *genai.FunctionResponse) bool {
 		filled.Response = map[string]any{"result": nil}
 	}
 	t.slots[i].FunctionResponse = &filled
-	if !waitsForApproval(result) {
+	if !WaitsForApproval(result) {
 		t.slots = slices.Delete(t.slots, i, i+1)
 	}
 	return true
@@ -167,7 +167,7 @@ func (t *transcript) settle(results []*genai.FunctionResponse, status string) {
 	for _, result := range results {
 		switch {
 		case IsProgress(result):
-		case waitsForApproval(result):
+		case WaitsForApproval(result):
 			t.fill(result)
 		default:
 			t.fill(&genai.FunctionResponse{ID: result.ID, Name: result.Name, Response: map[string]any{"status": status}})
@@ -188,7 +188,8 @@ func (t *transcript) add(role string, parts []*genai.Part) {
 	}
 }
 
-func waitsForApproval(result *genai.FunctionResponse) bool { return result.Response["error"] == NotYet }
+// WaitsForApproval reports whether a result is the stand-in NotYet.
+func WaitsForApproval(result *genai.FunctionResponse) bool { return result.Response["error"] == NotYet }
 
 // IsProgress reports whether a long-running call's result is still to come after this one.
 func IsProgress(result *genai.FunctionResponse) bool {
