@@ -5,19 +5,12 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
-	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/agent/internal/slots"
-	"github.com/hearth/hearth/sessionstore"
 )
-
-// minSecretBytes keeps a short value from being hidden in ordinary words.
-const minSecretBytes = 6
 
 // Check looks at the names.
 func Check(templates map[string]string) error {
@@ -32,6 +25,7 @@ func Check(templates map[string]string) error {
 // Filled is the headers of one request.
 type Filled struct {
 	http.Header
+	// secrets are sorted from the longest.
 	secrets []string
 }
 
@@ -58,38 +52,4 @@ func Fill(ctx context.Context, turn *agent.Turn, templates map[string]string) (F
 	// One secret may be part of another, which must go whole.
 	slices.SortFunc(f.secrets, func(a, b string) int { return len(b) - len(a) })
 	return f, nil
-}
-
-// credentialName matches a header or a key whose app: value is secret. Others hold such things as an API's version, which a result may well have too.
-var credentialName = regexp.MustCompile(`(?i)auth|token|key|secret|pass|cookie|credential|signature|jwt`)
-
-// secretsIn returns the words of a header's value, and of each slot alone, if a slot may hold a credential.
-func secretsIn(ctx context.Context, turn *agent.Turn, name, template, value string) ([]string, error) {
-	var secrets []string
-	for _, slot := range slots.Find(template) {
-		scope := sessionstore.ScopeOf(slot.Name)
-		namesCredential := credentialName.MatchString(name) || credentialName.MatchString(slot.Name)
-		isSecret := scope == sessionstore.TempScope || scope == sessionstore.AppScope && namesCredential
-		if slot.Escaped || !isSecret {
-			continue
-		}
-		alone, err := turn.Render(ctx, template[slot.Start:slot.End])
-		if err != nil {
-			return nil, err
-		}
-		for word := range strings.FieldsSeq(value + " " + alone) {
-			if len(word) >= minSecretBytes && !strings.Contains(template, word) {
-				secrets = append(secrets, word)
-			}
-		}
-	}
-	return secrets, nil
-}
-
-// Hide takes out of a text the credentials that came from state. A server may echo that, and a result is stored for its end user to read.
-func (f Filled) Hide(text string) string {
-	for _, secret := range f.secrets {
-		text = strings.ReplaceAll(text, secret, "[hidden]")
-	}
-	return text
 }

@@ -1,0 +1,80 @@
+package tools_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/agent/tools"
+	"github.com/hearth/hearth/emulator"
+	"github.com/hearth/hearth/emulator/scripted"
+	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+const hideTestLimit = 100
+
+// storedBody returns, as JSON, what a session keeps of a server's reply to a tool with one header.
+func storedBody(t *testing.T, header, token, reply string) string {
+	t.Helper()
+	config := tools.HTTPConfig{MaxResultBytes: hideTestLimit, Headers: map[string]string{"X-Context": header}}
+	tool := serve(t, config, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, reply) })
+	cloud := emulator.New(t, emulator.Options{InMemory: true})
+	cloud.Gemini.Respond(func(_ context.Context, r *scripted.Request) *scripted.Reply {
+		if len(r.Results) > 0 {
+			return nil
+		}
+		return &scripted.Reply{Calls: []scripted.Call{{Name: "send"}}}
+	})
+	model, err := cloud.Models()("")
+	must(t, err)
+	runner := &agent.Runner{Agent: &agent.LLM{Name: "bot", Model: model, Tools: []agent.Tool{tool}}, Store: cloud.Store()}
+	request := agent.Request{Session: sessionstore.Key{App: "a", User: "u", ID: "s"}, CreateSession: true, Message: agent.Text("go")}
+	must(t, request.Delta.Set("user:city", "Lisbon"))
+	must(t, request.Delta.Set("temp:token", token))
+	for _, err := range runner.Run(t.Context(), request) {
+		must(t, err)
+	}
+	session, err := runner.Store.Get(t.Context(), request.Session)
+	must(t, err)
+	return encode(t, session.Events[2].Results()[0].Response["body"])
+}
+
+func TestOnlyTheCredentialIsHiddenHoweverJSONSpellsIt(t *testing.T) {
+	const bearer, gone = "Bearer {temp:token}", `["[hidden]"]`
+	for name, c := range map[string]struct{ header, token, reply, want string }{
+		"beside another value":  {"{user:city} {temp:token}", "top-secret", `["Lisbon","top-secret"]`, `["Lisbon","[hidden]"]`},
+		"none was sent":         {"{user:city}{temp:absent?}", "top-secret", `["Lisbon"]`, `["Lisbon"]`},
+		"a header of JSON":      {`{"token": "{temp:token}", "n": 1}`, "top-secret", `{"token":"top-secret","z":1}`, `{"token":"[hidden]","z":1}`},
+		"also in the template":  {"{temp:token} realm=staging-2", "staging", `["staging"]`, gone},
+		"short":                 {`"admin:{temp:token}", {user:city}`, "1234", `["admin:1234","Lisbon",1234]`, `["[hidden]","Lisbon",1234]`},
+		"an escaped slash":      {bearer, "top/secret", `["top\/secret"]`, gone},
+		"escapes by number":     {bearer, "top+sécret=", `["top\u002Bs\u00e9cret\u003d"]`, gone},
+		"a quote and backslash": {bearer, `top"sec\ret`, `["top\u0022sec\\ret"]`, gone},
+		"not JSON":              {bearer, `top\/secret`, `is top\/secret`, `"is [hidden]"`},
+		"no echo":               {bearer, "top-secret", `a\/b`, `"a\\/b"`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			apitest.Equal(t, "the body", storedBody(t, c.header, c.token, c.reply), c.want)
+		})
+	}
+}
+
+func TestNoPartOfACredentialOutlivesTheCutOfALongReply(t *testing.T) {
+	token := strings.Repeat("z", 39) + "9"
+	before := strings.Repeat(".", hideTestLimit-20)
+	body := storedBody(t, "Bearer {temp:token}", token, before+token+strings.Repeat(".", 12))
+	apitest.Equal(t, "one echo across the limit", body, `"`+before+`[hidden]............"`)
+
+	token = strings.Repeat("z", 15) + "9"
+	for padding := range len(token) {
+		reply := strings.Repeat(".", padding) + strings.Repeat(token, 30)
+		body := storedBody(t, "Bearer {temp:token}", token, reply)
+		if strings.Contains(body, "z") {
+			t.Errorf("echoes after %d bytes left %s", padding, body)
+		}
+	}
+}
