@@ -248,3 +248,30 @@ func TestAClientThatStopsReadingIsCutOff(t *testing.T) {
 		})
 	}
 }
+
+// The heap is the whole process's, so this test must not be parallel.
+func TestAFollowerHoldsNoLargeStateUncharged(t *testing.T) {
+	const followers, stateBytes = 10, 700_000
+	onSmallInstance(t, 0, func(t *testing.T, s smallInstance) {
+		s.seed(chat, sessionstore.Seed{State: sessionstore.State{"a": textOfSize(stateBytes)}})
+		turn, err := s.store.Begin(t.Context(), sessionstore.TurnRequest{Session: chat, Message: agent.Text("hi")})
+		apitest.Equal(t, "beginning a turn", err, nil)
+		tare, _ := heap()
+		var conn net.Conn
+		var account context.Context
+		for range followers {
+			conn = s.get(chatPath + "/stream")
+			account = <-s.witness.last
+			go func() { _, _ = io.Copy(io.Discard, conn) }()
+			synctest.Wait()
+		}
+		live, _ := heap()
+		apitest.Equal(t, "idle ones hold what is free", live-tare <= followers*budget.FreeBytes, true)
+
+		apitest.Equal(t, "stalling the last", conn.SetReadDeadline(time.Now()), nil)
+		_, err = turn.End(sessionstore.Completed, sessionstore.Step{Events: []*sessionstore.Event{eventOfSize(8000)}})
+		apitest.Equal(t, "ending the turn", err, nil)
+		time.Sleep(time.Second)
+		apitest.Equal(t, "the stalled one is charged for the state", budget.Charged(account) >= stateBytes, true)
+	})
+}

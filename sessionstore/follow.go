@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/jsonx"
 	"github.com/hearth/hearth/internal/retry"
 )
 
@@ -29,7 +28,7 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 	}
 	incarnation, invocation, startSeq := snap.head.Incarnation, snap.head.Turn.Invocation, snap.head.Seq
 	seen, watch := bookmark{seq: startSeq}, observer{}
-	for snap.head.visible() && snap.head.Incarnation == incarnation {
+	for snap.head.Incarnation == incarnation {
 		for event, err := range s.streamNews(ctx, snap, seen, after) {
 			if err != nil || event.Seq > startSeq && event.opensTurn() || !yield(event) {
 				return err
@@ -39,8 +38,7 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 		if snap.head.Turn.Invocation != invocation || !watch.live(snap.head.Turn.Lease, s.now()) {
 			return nil
 		}
-		seen.seq = snap.head.Seq
-		seen.state, err = jsonx.Marshal(snap.head.State.In(SessionScope))
+		seen, err = bookmarkAt(snap)
 		if err != nil {
 			return err
 		}
@@ -48,7 +46,7 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 		if err := s.awaitProgress(ctx, key, seen.seq, watch); err != nil {
 			return err
 		}
-		snap, err = s.load(ctx, key, reach{pages: 1})
+		snap, err = s.loadToRead(ctx, key, reach{pages: 1})
 		if err != nil {
 			return err
 		}

@@ -5,6 +5,9 @@ import (
 	"encoding/json"
 	"iter"
 	"maps"
+
+	"github.com/hearth/hearth/internal/budget"
+	"github.com/hearth/hearth/internal/jsonx"
 )
 
 // A mirrorReader puts back what storedMirror left out, so that a client which folds
@@ -41,8 +44,17 @@ func (s *Store) streamToEnd(ctx context.Context, snap *snapshot, from int64, kee
 
 // A bookmark is what a follower last saw of a session. The state is kept as JSON, which takes far less than a map.
 type bookmark struct {
-	seq   int64
+	seq int64
+	// state is nil if it is too large to hold uncharged. It is then replayed from the log, should it be needed.
 	state []byte
+}
+
+func bookmarkAt(snap *snapshot) (bookmark, error) {
+	state, err := jsonx.Marshal(snap.head.State.In(SessionScope))
+	if len(state) > budget.FreeBytes {
+		state = nil
+	}
+	return bookmark{seq: snap.head.Seq, state: state}, err
 }
 
 // streamNews yields the events after a seq, for a client that follows the log.
@@ -53,10 +65,13 @@ func (s *Store) streamNews(ctx context.Context, snap *snapshot, earlier bookmark
 		return s.streamToEnd(ctx, snap, from, nil)
 	}
 	return func(yield func(*Event, error) bool) {
-		mirrors := &mirrorReader{store: s, snap: snap, pastSeq: earlier.seq}
-		if err := json.Unmarshal(earlier.state, &mirrors.past); err != nil {
-			yield(nil, err)
-			return
+		mirrors := &mirrorReader{store: s, snap: snap}
+		if earlier.state != nil {
+			mirrors.pastSeq = earlier.seq
+			if err := json.Unmarshal(earlier.state, &mirrors.past); err != nil {
+				yield(nil, err)
+				return
+			}
 		}
 		for event, err := range s.stream(ctx, snap, from, snap.head.Seq, nil) {
 			if err == nil {

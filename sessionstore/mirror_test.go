@@ -187,8 +187,13 @@ func TestARepeatGetsTheWholeListAsItWasThen(t *testing.T) {
 }
 
 func TestAFollowerGetsTheWholeList(t *testing.T) {
+	t.Run("that it holds", func(t *testing.T) { followAList(t, 5000) })
+	t.Run("that is too long to hold", func(t *testing.T) { followAList(t, 150_000) })
+}
+
+func followAList(t *testing.T, noteBytes int) {
 	onEveryStore(t, func(b *notebook) {
-		b.turn("earlier", b.note(1, 5000), b.note(2, 5000))
+		b.turn("earlier", b.note(1, noteBytes), b.note(2, noteBytes))
 		turn, err := b.store.Begin(b.Context(), b.request("running"))
 		b.ok(err)
 		next, stop := iter.Pull2(b.store.Follow(b.Context(), b.key, 0))
