@@ -146,18 +146,15 @@ func (e *endpoint) call(ctx context.Context, call *agent.Call) (map[string]any, 
 		return nil, e.failure(ctx, err)
 	}
 	defer response.Body.Close()
-	// A credential that lies across the limit must be read whole to be recognised.
-	margin := filled.MaxEchoBytes()
-	body, err := io.ReadAll(io.LimitReader(response.Body, int64(e.MaxResultBytes+margin)+1))
+	body, err := io.ReadAll(io.LimitReader(response.Body, int64(e.MaxResultBytes)+1))
 	if err != nil {
 		return nil, fmt.Errorf("the endpoint answered %d, but its reply broke off: %w",
 			response.StatusCode, cmp.Or(context.Cause(ctx), err))
 	}
-	text := filled.Hide(string(body))
-	if len(body) > e.MaxResultBytes+margin {
-		text = text[:max(len(text)-margin, 0)] // The margin may itself end within a credential.
+	if len(body) > e.MaxResultBytes {
+		return e.result(response.StatusCode, []byte(filled.HideInCut(string(body))), true)
 	}
-	return e.result(response.StatusCode, []byte(text), len(body) > e.MaxResultBytes)
+	return e.result(response.StatusCode, []byte(filled.Hide(string(body))), false)
 }
 
 func (e *endpoint) request(ctx context.Context, call *agent.Call) (request *http.Request, err error) {

@@ -51,11 +51,14 @@ func TestOnlyTheCredentialIsHiddenHoweverJSONSpellsIt(t *testing.T) {
 		"a header of JSON":      {`{"token": "{temp:token}", "n": 1}`, "top-secret", `{"token":"top-secret","z":1}`, `{"token":"[hidden]","z":1}`},
 		"also in the template":  {"{temp:token} realm=staging-2", "staging", `["staging"]`, gone},
 		"short":                 {`"admin:{temp:token}", {user:city}`, "1234", `["admin:1234","Lisbon",1234]`, `["[hidden]","Lisbon",1234]`},
+		"short and quoted":      {`pin="{temp:token}"`, "1234", `got pin="1234"`, `"got [hidden]\""`},
+		"short with a comma":    {"admin:{temp:token}", "1,234", `["admin:1,234"]`, gone},
+		"short and common":      {"tenant={temp:token}; version=2024", "2", `["version=2024"]`, `["version=2024"]`},
 		"an escaped slash":      {bearer, "top/secret", `["top\/secret"]`, gone},
 		"escapes by number":     {bearer, "top+sécret=", `["top\u002Bs\u00e9cret\u003d"]`, gone},
 		"a quote and backslash": {bearer, `top"sec\ret`, `["top\u0022sec\\ret"]`, gone},
 		"not JSON":              {bearer, `top\/secret`, `is top\/secret`, `"is [hidden]"`},
-		"no echo":               {bearer, "top-secret", `a\/b`, `"a\\/b"`},
+		"beside a backslash":    {bearer, "top-secret", `top-secret a\/b`, `"[hidden] a\\/b"`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			apitest.Equal(t, "the body", storedBody(t, c.header, c.token, c.reply), c.want)
@@ -63,18 +66,12 @@ func TestOnlyTheCredentialIsHiddenHoweverJSONSpellsIt(t *testing.T) {
 	}
 }
 
-func TestNoPartOfACredentialOutlivesTheCutOfALongReply(t *testing.T) {
-	token := strings.Repeat("z", 39) + "9"
-	before := strings.Repeat(".", hideTestLimit-20)
-	body := storedBody(t, "Bearer {temp:token}", token, before+token+strings.Repeat(".", 12))
-	apitest.Equal(t, "one echo across the limit", body, `"`+before+`[hidden]............"`)
-
-	token = strings.Repeat("z", 15) + "9"
-	for padding := range len(token) {
-		reply := strings.Repeat(".", padding) + strings.Repeat(token, 30)
-		body := storedBody(t, "Bearer {temp:token}", token, reply)
-		if strings.Contains(body, "z") {
-			t.Errorf("echoes after %d bytes left %s", padding, body)
-		}
+func TestACredentialIsHiddenWhereverALongReplyIsCut(t *testing.T) {
+	const token, echo = `zzzzzz/zz+zz"zzz9`, `zzzzzz\/zz\u002Bzz\"zzz9`
+	for read := 6; read <= len(echo); read++ {
+		before := strings.Repeat(".", hideTestLimit+1-read)
+		body := storedBody(t, "Bearer {temp:token}", token, before+echo+" and more")
+		want := before + "[hidden]"
+		apitest.Equal(t, fmt.Sprint("with ", read, " bytes read"), body, `"`+want[:min(len(want), hideTestLimit)]+`"`)
 	}
 }

@@ -43,7 +43,7 @@ func Fill(ctx context.Context, turn *agent.Turn, templates map[string]string) (F
 			continue
 		}
 		f.Set(name, value)
-		secrets, err := secretsIn(ctx, turn, name, template, value)
+		secrets, err := secretsIn(ctx, turn, name, template)
 		if err != nil {
 			return f, fmt.Errorf("the header %s: %w", name, err)
 		}

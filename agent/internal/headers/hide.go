@@ -1,6 +1,7 @@
 package headers
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -20,7 +21,7 @@ const minSecretBytes = 6
 var credentialName = regexp.MustCompile(`(?i)auth|token|key|secret|pass|cookie|credential|signature|jwt`)
 
 // secretsIn returns the texts to hide for the slots of a header that may hold a credential.
-func secretsIn(ctx context.Context, turn *agent.Turn, name, template, value string) ([]string, error) {
+func secretsIn(ctx context.Context, turn *agent.Turn, name, template string) ([]string, error) {
 	var secrets []string
 	for _, slot := range slots.Find(template) {
 		scope := sessionstore.ScopeOf(slot.Name)
@@ -29,60 +30,77 @@ func secretsIn(ctx context.Context, turn *agent.Turn, name, template, value stri
 		if slot.Escaped || !isSecret {
 			continue
 		}
-		credential, err := turn.Render(ctx, template[slot.Start:slot.End])
-		if err != nil {
+		before, beforeErr := turn.Render(ctx, template[:slot.Start])
+		credential, credentialErr := turn.Render(ctx, template[slot.Start:slot.End])
+		after, afterErr := turn.Render(ctx, template[slot.End:])
+		if err := cmp.Or(beforeErr, credentialErr, afterErr); err != nil {
 			return nil, err
 		}
-		secrets = append(secrets, textsThatReveal(credential, value)...)
+		secrets = append(secrets, textsThatReveal(before, strings.TrimSpace(credential), after)...)
 	}
 	return slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < minSecretBytes }), nil
 }
 
-// textsThatReveal returns a credential and its words. One that is too short to hide alone goes with the word of the header that it is in.
-func textsThatReveal(credential, header string) []string {
-	credential = strings.TrimSpace(credential)
+// textsThatReveal returns a credential and its words. One that is too short to hide alone goes with the rest of its word in the header.
+func textsThatReveal(before, credential, after string) []string {
 	switch {
 	case credential == "":
 		return nil
 	case len(credential) >= minSecretBytes:
 		return append(strings.Fields(credential), credential)
 	}
-	words := strings.FieldsFunc(header, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`",;`, r) })
-	return slices.DeleteFunc(words, func(word string) bool { return !strings.Contains(word, credential) })
+	wordStart := before[strings.LastIndex(before, " ")+1:]
+	wordEnd, _, _ := strings.Cut(after, " ")
+	// With these around it, the word could match the punctuation of a JSON reply.
+	const delimiters = `",;`
+	return []string{strings.TrimLeft(wordStart, delimiters) + credential + strings.TrimRight(wordEnd, delimiters)}
 }
+
+const hiddenMark = "[hidden]"
 
 // Hide takes out of a text the credentials that came from state. A server may echo that, and a result is stored for its end user to read.
 func (f Filled) Hide(text string) string {
 	if len(f.secrets) == 0 {
 		return text
 	}
-	// Each JSON encoder escapes other characters. A text with no credential keeps its own spelling.
+	text = f.replaceSecrets(text)
+	// Each JSON encoder escapes other characters. A text keeps its own spelling unless that conceals a credential.
 	plain := jsonEscape.ReplaceAllStringFunc(text, plainestSpelling)
 	plainHidden := f.replaceSecrets(plain)
-	if plainHidden != plain {
-		text = plainHidden
+	if plainHidden == plain {
+		return text
 	}
-	return f.replaceSecrets(text)
+	return plainHidden
+}
+
+// HideInCut is Hide for the start of a longer text, which may end within a credential.
+func (f Filled) HideInCut(text string) string {
+	plain := jsonEscape.ReplaceAllStringFunc(text, plainestSpelling)
+	plain = cutEscape.ReplaceAllString(plain, "")
+	for _, secret := range f.secrets {
+		for _, spelling := range []string{secret, neededEscapes.Replace(secret)} {
+			for n := min(len(spelling), len(plain)); n >= minSecretBytes; n-- {
+				rest, endsWithin := strings.CutSuffix(plain, spelling[:n])
+				if endsWithin {
+					return f.Hide(rest) + hiddenMark
+				}
+			}
+		}
+	}
+	return f.Hide(text)
 }
 
 func (f Filled) replaceSecrets(text string) string {
 	for _, secret := range f.secrets {
-		text = strings.ReplaceAll(text, neededEscapes.Replace(secret), "[hidden]")
-		text = strings.ReplaceAll(text, secret, "[hidden]")
+		text = strings.ReplaceAll(text, neededEscapes.Replace(secret), hiddenMark)
+		text = strings.ReplaceAll(text, secret, hiddenMark)
 	}
 	return text
 }
 
-// MaxEchoBytes is the most that one credential can take in a text.
-func (f Filled) MaxEchoBytes() int {
-	if len(f.secrets) == 0 {
-		return 0
-	}
-	return len(f.secrets[0]) * len(`\u0000`)
-}
-
 var (
 	jsonEscape    = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`)
+	cutEscape     = regexp.MustCompile(`\\(u[0-9a-fA-F]{0,3})?$`)
 	neededEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 )
 
