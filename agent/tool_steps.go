@@ -7,6 +7,8 @@ import (
 	"errors"
 	"slices"
 
+	"google.golang.org/genai"
+
 	"github.com/hearth/hearth/agent/internal/history"
 	"github.com/hearth/hearth/internal/jsonx"
 	"github.com/hearth/hearth/sessionstore"
@@ -192,13 +194,29 @@ func (r *run) readToolSteps(ctx context.Context) ([]*sessionstore.Event, error) 
 			return nil, err
 		}
 		if len(content) > room {
-			continue
+			event.Content = withoutOutputs(event)
+		} else {
+			room -= len(content)
 		}
-		room -= len(content)
 		// Only what the model reads is kept, since the event's changes to state can be large too.
 		event.Delta = nil
 		events = append(events, event)
 	}
 	slices.SortFunc(events, func(a, b *sessionstore.Event) int { return cmp.Compare(a.Seq, b.Seq) })
 	return events, nil
+}
+
+// withoutOutputs stands for an event that there is no room for, so that the calls which it ended do not look interrupted.
+// It is nil for one that ended none.
+func withoutOutputs(event *sessionstore.Event) *genai.Content {
+	var parts []*genai.Part
+	for _, result := range event.Results() {
+		if history.IsFinal(result) && !history.WaitsForApproval(result) {
+			parts = append(parts, &genai.Part{FunctionResponse: history.WithoutOutput(result)})
+		}
+	}
+	if len(parts) == 0 {
+		return nil
+	}
+	return &genai.Content{Role: event.Content.Role, Parts: parts}
 }

@@ -274,3 +274,28 @@ func TestAnAgentToolRemembersAnAgentThatItCalledOnAReport(t *testing.T) {
 		r.equal("it is told to wait", strings.Contains(s.seen, "has not run yet"), false)
 	})
 }
+
+func TestAnAgentToolIsToldThatACallEndedIfItsResultHasNoRoom(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		s := newStudio(r)
+		scans := 0
+		r.tool("scan", func(context.Context, *agent.Call) (any, error) {
+			scans++
+			return fmt.Sprint("page ", scans, strings.Repeat(".", 700_000)), nil
+		})
+		s.inner.Tools = r.bot.Tools
+		r.bot.Tools = []agent.Tool{agent.AsTool(s.inner)}
+		r.model.Respond(func(ctx context.Context, request *scripted.Request) *scripted.Reply {
+			if request.Agent == "inner" && scans < 7 {
+				return calling("scan")
+			}
+			return s.answer(ctx, request)
+		})
+		render := askedBy(r.run(ask("go")), "inner")
+		s.chatPastTheWindow()
+		r.run(renderReport(render, false, map[string]any{"file": "film.mp4"}))
+		r.equal("the newest is shown", strings.Contains(s.seen, "page 7"), true)
+		r.equal("results left out", strings.Count(s.seen, "its result cannot be shown"), 2)
+		r.equal("a call looks interrupted", strings.Contains(s.seen, "interrupted"), false)
+	})
+}

@@ -24,6 +24,11 @@ const (
 	resultNotShown = "this call has ended; its result cannot be shown"
 )
 
+// WithoutOutput returns a result that says no more than that its call has ended.
+func WithoutOutput(result *genai.FunctionResponse) *genai.FunctionResponse {
+	return &genai.FunctionResponse{ID: result.ID, Name: result.Name, Response: map[string]any{"status": resultNotShown}}
+}
+
 // A transcript is a history in the making. Whatever it is given, it stays one that
 // providers take: it starts and ends with the user, no reply follows another, and
 // each reply's calls are followed at once by their results, in order.
