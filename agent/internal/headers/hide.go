@@ -1,7 +1,6 @@
 package headers
 
 import (
-	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -30,30 +29,43 @@ func secretsIn(ctx context.Context, turn *agent.Turn, name, template string) ([]
 		if slot.Escaped || !isSecret {
 			continue
 		}
-		before, beforeErr := turn.Render(ctx, template[:slot.Start])
-		credential, credentialErr := turn.Render(ctx, template[slot.Start:slot.End])
-		after, afterErr := turn.Render(ctx, template[slot.End:])
-		if err := cmp.Or(beforeErr, credentialErr, afterErr); err != nil {
+		texts, err := textsThatReveal(ctx, turn, template, slot)
+		if err != nil {
 			return nil, err
 		}
-		secrets = append(secrets, textsThatReveal(before, strings.TrimSpace(credential), after)...)
+		secrets = append(secrets, texts...)
 	}
 	return slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < minSecretBytes }), nil
 }
 
-// textsThatReveal returns a credential and its words. One that is too short to hide alone goes with the rest of its word in the header.
-func textsThatReveal(before, credential, after string) []string {
-	switch {
-	case credential == "":
-		return nil
-	case len(credential) >= minSecretBytes:
-		return append(strings.Fields(credential), credential)
+// textsThatReveal returns a slot's credential and its words. One that is too short to hide alone goes with the rest of its word in the header.
+func textsThatReveal(ctx context.Context, turn *agent.Turn, template string, slot slots.Slot) ([]string, error) {
+	credential, err := turn.Render(ctx, template[slot.Start:slot.End])
+	if err != nil {
+		return nil, err
+	}
+	credential = strings.TrimSpace(credential)
+	if credential == "" {
+		return nil, nil
+	}
+	if len(credential) >= minSecretBytes {
+		return append(strings.Fields(credential), credential), nil
+	}
+
+	before, err := turn.Render(ctx, template[:slot.Start])
+	if err != nil {
+		return nil, err
+	}
+	after, err := turn.Render(ctx, template[slot.End:])
+	if err != nil {
+		return nil, err
 	}
 	wordStart := before[strings.LastIndex(before, " ")+1:]
 	wordEnd, _, _ := strings.Cut(after, " ")
 	// With these around it, the word could match the punctuation of a JSON reply.
 	const delimiters = `",;`
-	return []string{strings.TrimLeft(wordStart, delimiters) + credential + strings.TrimRight(wordEnd, delimiters)}
+	word := strings.TrimLeft(wordStart, delimiters) + credential + strings.TrimRight(wordEnd, delimiters)
+	return []string{word}, nil
 }
 
 const hiddenMark = "[hidden]"
@@ -75,19 +87,31 @@ func (f Filled) Hide(text string) string {
 
 // HideInCut is Hide for the start of a longer text, which may end within a credential.
 func (f Filled) HideInCut(text string) string {
+	if len(f.secrets) == 0 {
+		return text
+	}
 	plain := jsonEscape.ReplaceAllStringFunc(text, plainestSpelling)
 	plain = cutEscape.ReplaceAllString(plain, "")
 	for _, secret := range f.secrets {
 		for _, spelling := range []string{secret, neededEscapes.Replace(secret)} {
-			for n := min(len(spelling), len(plain)); n >= minSecretBytes; n-- {
-				rest, endsWithin := strings.CutSuffix(plain, spelling[:n])
-				if endsWithin {
-					return f.Hide(rest) + hiddenMark
-				}
+			rest, found := cutStartOf(plain, spelling)
+			if found {
+				return f.Hide(rest) + hiddenMark
 			}
 		}
 	}
 	return f.Hide(text)
+}
+
+// cutStartOf takes the longest start of a secret off the end of a text.
+func cutStartOf(text, secret string) (rest string, found bool) {
+	for n := min(len(secret), len(text)); n >= minSecretBytes; n-- {
+		rest, found = strings.CutSuffix(text, secret[:n])
+		if found {
+			return rest, true
+		}
+	}
+	return text, false
 }
 
 func (f Filled) replaceSecrets(text string) string {
