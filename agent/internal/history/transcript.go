@@ -26,7 +26,11 @@ const (
 
 // WithoutOutput returns a result that says no more than that its call has ended.
 func WithoutOutput(result *genai.FunctionResponse) *genai.FunctionResponse {
-	return &genai.FunctionResponse{ID: result.ID, Name: result.Name, Response: map[string]any{"status": resultNotShown}}
+	return withStatusAlone(result, resultNotShown)
+}
+
+func withStatusAlone(result *genai.FunctionResponse, status string) *genai.FunctionResponse {
+	return &genai.FunctionResponse{ID: result.ID, Name: result.Name, Response: map[string]any{"status": status}}
 }
 
 // A transcript is a history in the making. Whatever it is given, it stays one that
@@ -175,7 +179,7 @@ func (t *transcript) settle(results []*genai.FunctionResponse, status string) {
 		case WaitsForApproval(result):
 			t.fill(result)
 		default:
-			t.fill(&genai.FunctionResponse{ID: result.ID, Name: result.Name, Response: map[string]any{"status": status}})
+			t.fill(withStatusAlone(result, status))
 		}
 	}
 }
