@@ -98,16 +98,20 @@ func (p *progress) stepThatCalled(id string, before int64) *toolStep {
 
 // dropOldToolSteps keeps the steps that still wait, and the latest maxToolSteps of each kind.
 func (p *progress) dropOldToolSteps() {
-	var kept []toolStep
-	countByOnReport := map[bool]int{}
+	var waiting, onReports, others []toolStep
 	for _, s := range p.toolStepsByWorth() {
-		if !p.awaits(s) {
-			countByOnReport[s.OnReport]++
-		}
-		if countByOnReport[s.OnReport] <= maxToolSteps {
-			kept = append(kept, s)
+		switch {
+		case p.awaits(s):
+			waiting = append(waiting, s)
+		case s.OnReport:
+			onReports = append(onReports, s)
+		default:
+			others = append(others, s)
 		}
 	}
+	onReports = onReports[:min(len(onReports), maxToolSteps)]
+	others = others[:min(len(others), maxToolSteps)]
+	kept := slices.Concat(waiting, onReports, others)
 	slices.SortFunc(kept, func(a, b toolStep) int { return cmp.Compare(a.Seqs[0], b.Seqs[0]) })
 	p.ToolSteps = kept
 }
