@@ -17,11 +17,9 @@ import (
 
 const hideTestLimit = 100
 
-// storedBody returns, as JSON, what a session keeps of a server's reply to a tool with one header.
-func storedBody(t *testing.T, header, token, reply string) string {
+// runnerThatSends returns a runner whose model calls the tool once in each turn, and a request for it.
+func runnerThatSends(t *testing.T, tool *agent.Function) (*agent.Runner, agent.Request) {
 	t.Helper()
-	config := tools.HTTPConfig{MaxResultBytes: hideTestLimit, Headers: map[string]string{"X-Context": header}}
-	tool := serve(t, config, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, reply) })
 	cloud := emulator.New(t, emulator.Options{InMemory: true})
 	cloud.Gemini.Respond(func(_ context.Context, r *scripted.Request) *scripted.Reply {
 		if len(r.Results) > 0 {
@@ -33,6 +31,15 @@ func storedBody(t *testing.T, header, token, reply string) string {
 	must(t, err)
 	runner := &agent.Runner{Agent: &agent.LLM{Name: "bot", Model: model, Tools: []agent.Tool{tool}}, Store: cloud.Store()}
 	request := agent.Request{Session: sessionstore.Key{App: "a", User: "u", ID: "s"}, CreateSession: true, Message: agent.Text("go")}
+	return runner, request
+}
+
+// storedBody returns, as JSON, what a session keeps of a server's reply to a tool with one header.
+func storedBody(t *testing.T, header, token, reply string) string {
+	t.Helper()
+	config := tools.HTTPConfig{MaxResultBytes: hideTestLimit, Headers: map[string]string{"X-Context": header}}
+	tool := serve(t, config, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, reply) })
+	runner, request := runnerThatSends(t, tool)
 	must(t, request.Delta.Set("user:city", "Lisbon"))
 	must(t, request.Delta.Set("temp:token", token))
 	for _, err := range runner.Run(t.Context(), request) {
@@ -74,4 +81,31 @@ func TestACredentialIsHiddenWhereverALongReplyIsCut(t *testing.T) {
 		want := before + "[hidden]"
 		apitest.Equal(t, fmt.Sprint("with ", read, " bytes read"), body, `"`+want[:min(len(want), hideTestLimit)]+`"`)
 	}
+}
+
+func TestACredentialInAHeaderIsSentAndNeverInAResult(t *testing.T) {
+	var got string
+	headers := map[string]string{
+		"Authorization": "Bearer {temp:token}", "X-Partner": "key={app:key}", "X-Version": "{app:version}", "X-Login": "admin:{temp:pin}",
+	}
+	tool := serve(t, tools.HTTPConfig{Headers: headers}, func(w http.ResponseWriter, r *http.Request) {
+		got = r.Header.Get("Authorization")
+		fmt.Fprint(w, "you sent ", got, " and ", strings.TrimPrefix(r.Header.Get("X-Partner"), "key="), " for ", r.Header.Get("X-Version"))
+		fmt.Fprint(w, " as ", r.Header.Get("X-Login"))
+	})
+	runner, request := runnerThatSends(t, tool)
+	must(t, request.Delta.Set("app:key", "staff-only"))
+	must(t, request.Delta.Set("app:version", "2024-06-01"))
+	must(t, request.Delta.Set("temp:pin", "83921"))
+	for _, token := range []string{"top-secret", "top-secret\r\nX: y"} {
+		must(t, request.Delta.Set("temp:token", token))
+		for _, err := range runner.Run(t.Context(), request) {
+			must(t, err)
+		}
+	}
+	session, err := runner.Store.Get(t.Context(), request.Session)
+	must(t, err)
+	apitest.Equal(t, "the header", got, "Bearer top-secret")
+	apitest.Contains(t, "the session", encode(t, session), "you sent Bearer [hidden] and [hidden] for 2024-06-01 as [hidden]", "line break")
+	apitest.Equal(t, "the token is stored", strings.Contains(encode(t, session), "top-secret"), false)
 }

@@ -1,7 +1,6 @@
 package tools_test
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -14,11 +13,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/tools"
-	"github.com/hearth/hearth/emulator"
-	"github.com/hearth/hearth/emulator/scripted"
-	"github.com/hearth/hearth/internal/apitest"
 	"github.com/hearth/hearth/internal/jsonx"
-	"github.com/hearth/hearth/sessionstore"
 )
 
 // serve returns a tool whose URL is config.URL on a new server.
@@ -109,41 +104,4 @@ func TestHTTPSendsARequestOnce(t *testing.T) {
 			t.Errorf("%s: two calls made %d requests, and the broken one gave %s", method, requests.Load(), got)
 		}
 	}
-}
-
-func TestACredentialInAHeaderIsSentAndNeverInAResult(t *testing.T) {
-	var got string
-	headers := map[string]string{
-		"Authorization": "Bearer {temp:token}", "X-Partner": "key={app:key}", "X-Version": "{app:version}", "X-Login": "admin:{temp:pin}",
-	}
-	tool := serve(t, tools.HTTPConfig{Headers: headers}, func(w http.ResponseWriter, r *http.Request) {
-		got = r.Header.Get("Authorization")
-		fmt.Fprint(w, "you sent ", got, " and ", strings.TrimPrefix(r.Header.Get("X-Partner"), "key="), " for ", r.Header.Get("X-Version"))
-		fmt.Fprint(w, " as ", r.Header.Get("X-Login"))
-	})
-	cloud := emulator.New(t, emulator.Options{InMemory: true})
-	cloud.Gemini.Respond(func(_ context.Context, r *scripted.Request) *scripted.Reply {
-		if len(r.Results) > 0 {
-			return nil
-		}
-		return &scripted.Reply{Calls: []scripted.Call{{Name: "send"}}}
-	})
-	model, err := cloud.Models()("")
-	must(t, err)
-	runner := &agent.Runner{Agent: &agent.LLM{Name: "bot", Model: model, Tools: []agent.Tool{tool}}, Store: cloud.Store()}
-	request := agent.Request{Session: sessionstore.Key{App: "a", User: "u", ID: "s"}, CreateSession: true, Message: agent.Text("go")}
-	must(t, request.Delta.Set("app:key", "staff-only"))
-	must(t, request.Delta.Set("app:version", "2024-06-01"))
-	must(t, request.Delta.Set("temp:pin", "83921"))
-	for _, token := range []string{"top-secret", "top-secret\r\nX: y"} {
-		must(t, request.Delta.Set("temp:token", token))
-		for _, err := range runner.Run(t.Context(), request) {
-			must(t, err)
-		}
-	}
-	session, err := runner.Store.Get(t.Context(), request.Session)
-	must(t, err)
-	apitest.Equal(t, "the header", got, "Bearer top-secret")
-	apitest.Contains(t, "the session", encode(t, session), "you sent Bearer [hidden] and [hidden] for 2024-06-01 as [hidden]", "line break")
-	apitest.Equal(t, "the token is stored", strings.Contains(encode(t, session), "top-secret"), false)
 }
