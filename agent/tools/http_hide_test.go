@@ -61,6 +61,10 @@ func TestOnlyTheCredentialIsHiddenHoweverJSONSpellsIt(t *testing.T) {
 		"short and quoted":      {`pin="{temp:token}"`, "1234", `got pin="1234"`, `"got [hidden]\""`},
 		"short with a comma":    {"admin:{temp:token}", "1,234", `["admin:1,234"]`, gone},
 		"short and common":      {"tenant={temp:token}; version=2024", "2", `["version=2024"]`, `["version=2024"]`},
+		"short in a cookie":     {"sid={temp:token};theme=dark", "83921", `["sid=83921"]`, gone},
+		"short and padded":      {"admin:{temp:token}", " 1234", `["admin: 1234"]`, gone},
+		"a secret within it":    {"{temp:token}", "Bearer a/b12", `["Bearer a\/b12"]`, gone},
+		"a pair of escapes":     {bearer, "top😀secret", `["top\ud83d\ude00secret"]`, gone},
 		"an escaped slash":      {bearer, "top/secret", `["top\/secret"]`, gone},
 		"escapes by number":     {bearer, "top+sécret=", `["top\u002Bs\u00e9cret\u003d"]`, gone},
 		"a quote and backslash": {bearer, `top"sec\ret`, `["top\u0022sec\\ret"]`, gone},
@@ -74,12 +78,17 @@ func TestOnlyTheCredentialIsHiddenHoweverJSONSpellsIt(t *testing.T) {
 }
 
 func TestACredentialIsHiddenWhereverALongReplyIsCut(t *testing.T) {
-	const token, echo = `zzzzzz/zz+zz"zzz9`, `zzzzzz\/zz\u002Bzz\"zzz9`
-	for read := 6; read <= len(echo); read++ {
-		before := strings.Repeat(".", hideTestLimit+1-read)
-		body := storedBody(t, "Bearer {temp:token}", token, before+echo+" and more")
-		want := before + "[hidden]"
-		apitest.Equal(t, fmt.Sprint("with ", read, " bytes read"), body, `"`+want[:min(len(want), hideTestLimit)]+`"`)
+	for echo, token := range map[string]string{
+		`zzzzzz\/zz\u002Bzz\"zzz9`: `zzzzzz/zz+zz"zzz9`,
+		`zz\ud83d\ude00zzzz9`:      "zz😀zzzz9",
+		`zz\/zzzzzz9`:              `zz\/zzzzzz9`,
+	} {
+		for read := 1; read <= len(echo); read++ {
+			before := strings.Repeat(".", hideTestLimit+1-read)
+			body := storedBody(t, "Bearer {temp:token}", token, before+echo+" and more")
+			want := before + "[hidden]"
+			apitest.Equal(t, fmt.Sprint("with ", read, " bytes of ", echo), body, `"`+want[:min(len(want), hideTestLimit)]+`"`)
+		}
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -25,7 +24,6 @@ func Check(templates map[string]string) error {
 // Filled is the headers of one request.
 type Filled struct {
 	http.Header
-	// secrets are sorted from the longest.
 	secrets []string
 }
 
@@ -49,7 +47,5 @@ func Fill(ctx context.Context, turn *agent.Turn, templates map[string]string) (F
 		}
 		f.secrets = append(f.secrets, secrets...)
 	}
-	// One secret may be part of another, which must go whole.
-	slices.SortFunc(f.secrets, func(a, b string) int { return len(b) - len(a) })
 	return f, nil
 }

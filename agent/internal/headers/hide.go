@@ -1,141 +1,115 @@
 package headers
 
 import (
-	"context"
+	"encoding/json"
+	"iter"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
-
-	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/agent/internal/slots"
-	"github.com/hearth/hearth/sessionstore"
 )
 
-// minSecretBytes keeps a short value from being hidden in ordinary words.
-const minSecretBytes = 6
-
-// credentialName matches a header or a key whose app: value is secret. Others hold such things as an API's version, which a result may well have too.
-var credentialName = regexp.MustCompile(`(?i)auth|token|key|secret|pass|cookie|credential|signature|jwt`)
-
-// secretsIn returns the texts to hide for the slots of a header that may hold a credential.
-func secretsIn(ctx context.Context, turn *agent.Turn, name, template string) ([]string, error) {
-	var secrets []string
-	for _, slot := range slots.Find(template) {
-		scope := sessionstore.ScopeOf(slot.Name)
-		namesCredential := credentialName.MatchString(name) || credentialName.MatchString(slot.Name)
-		isSecret := scope == sessionstore.TempScope || scope == sessionstore.AppScope && namesCredential
-		if slot.Escaped || !isSecret {
-			continue
-		}
-		texts, err := textsThatReveal(ctx, turn, template, slot)
-		if err != nil {
-			return nil, err
-		}
-		secrets = append(secrets, texts...)
-	}
-	return slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < minSecretBytes }), nil
-}
-
-// textsThatReveal returns a slot's credential and its words. One that is too short to hide alone goes with the rest of its word in the header.
-func textsThatReveal(ctx context.Context, turn *agent.Turn, template string, slot slots.Slot) ([]string, error) {
-	credential, err := turn.Render(ctx, template[slot.Start:slot.End])
-	if err != nil {
-		return nil, err
-	}
-	credential = strings.TrimSpace(credential)
-	if credential == "" {
-		return nil, nil
-	}
-	if len(credential) >= minSecretBytes {
-		return append(strings.Fields(credential), credential), nil
-	}
-
-	before, err := turn.Render(ctx, template[:slot.Start])
-	if err != nil {
-		return nil, err
-	}
-	after, err := turn.Render(ctx, template[slot.End:])
-	if err != nil {
-		return nil, err
-	}
-	wordStart := before[strings.LastIndex(before, " ")+1:]
-	wordEnd, _, _ := strings.Cut(after, " ")
-	// With these around it, the word could match the punctuation of a JSON reply.
-	const delimiters = `",;`
-	word := strings.TrimLeft(wordStart, delimiters) + credential + strings.TrimRight(wordEnd, delimiters)
-	return []string{word}, nil
-}
-
-const hiddenMark = "[hidden]"
-
 // Hide takes out of a text the credentials that came from state. A server may echo that, and a result is stored for its end user to read.
-func (f Filled) Hide(text string) string {
-	if len(f.secrets) == 0 {
-		return text
-	}
-	text = f.replaceSecrets(text)
-	// Each JSON encoder escapes other characters. A text keeps its own spelling unless that conceals a credential.
-	plain := jsonEscape.ReplaceAllStringFunc(text, plainestSpelling)
-	plainHidden := f.replaceSecrets(plain)
-	if plainHidden == plain {
-		return text
-	}
-	return plainHidden
-}
+func (f Filled) Hide(text string) string { return f.hide(text, false) }
 
 // HideInCut is Hide for the start of a longer text, which may end within a credential.
-func (f Filled) HideInCut(text string) string {
+func (f Filled) HideInCut(text string) string { return f.hide(text, true) }
+
+// hide finds every echo before it replaces any, since one secret may overlap another.
+func (f Filled) hide(text string, isCut bool) string {
 	if len(f.secrets) == 0 {
 		return text
 	}
-	plain := jsonEscape.ReplaceAllStringFunc(text, plainestSpelling)
-	plain = cutEscape.ReplaceAllString(plain, "")
+	var plain strings.Builder
+	for _, meaning := range pieces(text) {
+		plain.WriteString(meaning)
+	}
+	inText, inPlain := f.secretBytes(text, isCut), f.secretBytes(plain.String(), isCut)
+	if !slices.Contains(inText, true) && !slices.Contains(inPlain, true) {
+		return text
+	}
+
+	var out strings.Builder
+	textAt, plainAt, hiding := 0, 0, false
+	for spelling, meaning := range pieces(text) {
+		textEnd, plainEnd := textAt+len(spelling), plainAt+len(meaning)
+		isSecret := slices.Contains(inText[textAt:textEnd], true) || slices.Contains(inPlain[plainAt:plainEnd], true)
+		continuesSecret := hiding && meaning == ""
+		switch {
+		case !isSecret && !continuesSecret:
+			out.WriteString(spelling)
+		case !hiding:
+			out.WriteString("[hidden]")
+		}
+		textAt, plainAt, hiding = textEnd, plainEnd, isSecret
+	}
+	return out.String()
+}
+
+// secretBytes says of each byte of a text whether it is part of a secret.
+func (f Filled) secretBytes(text string, isCut bool) []bool {
+	marks := make([]bool, len(text))
+	mark := func(start, end int) {
+		for i := start; i < end; i++ {
+			marks[i] = true
+		}
+	}
 	for _, secret := range f.secrets {
-		for _, spelling := range []string{secret, neededEscapes.Replace(secret)} {
-			rest, found := cutStartOf(plain, spelling)
-			if found {
-				return f.Hide(rest) + hiddenMark
+		end := 0
+		for piece := range strings.SplitAfterSeq(text, secret) {
+			end += len(piece)
+			if strings.HasSuffix(piece, secret) {
+				mark(end-len(secret), end)
 			}
 		}
-	}
-	return f.Hide(text)
-}
-
-// cutStartOf takes the longest start of a secret off the end of a text.
-func cutStartOf(text, secret string) (rest string, found bool) {
-	for n := min(len(secret), len(text)); n >= minSecretBytes; n-- {
-		rest, found = strings.CutSuffix(text, secret[:n])
-		if found {
-			return rest, true
+		if isCut {
+			mark(len(text)-startAtEnd(text, secret), len(text))
 		}
 	}
-	return text, false
+	return marks
 }
 
-func (f Filled) replaceSecrets(text string) string {
-	for _, secret := range f.secrets {
-		text = strings.ReplaceAll(text, neededEscapes.Replace(secret), hiddenMark)
-		text = strings.ReplaceAll(text, secret, hiddenMark)
+// startAtEnd returns the length of the longest start of a secret that a text ends with.
+func startAtEnd(text, secret string) int {
+	n := min(len(secret), len(text))
+	for !strings.HasSuffix(text, secret[:n]) {
+		n--
 	}
-	return text
+	return n
 }
 
 var (
-	jsonEscape    = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`)
-	cutEscape     = regexp.MustCompile(`\\(u[0-9a-fA-F]{0,3})?$`)
-	neededEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+	// A character beyond the first 65,536 is a pair of escapes.
+	jsonEscape = regexp.MustCompile(`^(?:\\u[dD][89abAB][[:xdigit:]]{2})?\\u[[:xdigit:]]{4}|^\\["\\/bfnrt]`)
+	cutEscape  = regexp.MustCompile(`^\\u[dD][89abAB][[:xdigit:]]{2}$|^(?:\\u[dD][89abAB][[:xdigit:]]{2})?\\(?:u[[:xdigit:]]{0,3})?$`)
 )
 
-// plainestSpelling writes the character of a JSON escape as itself, where JSON allows that.
-func plainestSpelling(escape string) string {
-	if escape == `\/` {
-		return "/"
+// pieces yields each byte or JSON escape of a text, as it is spelled and as it is meant. Each JSON encoder escapes other characters.
+func pieces(text string) iter.Seq2[string, string] {
+	return func(yield func(spelling, meaning string) bool) {
+		for rest := text; rest != ""; {
+			spelling, meaning := firstPiece(rest)
+			if !yield(spelling, meaning) {
+				return
+			}
+			rest = rest[len(spelling):]
+		}
 	}
-	character, err := strconv.Unquote(`"` + escape + `"`)
-	if err != nil || strings.ContainsFunc(character, unicode.IsControl) {
-		return escape
+}
+
+// firstPiece gives no meaning to an escape that the text ends within.
+func firstPiece(text string) (spelling, meaning string) {
+	if text[0] != '\\' {
+		return text[:1], text[:1]
 	}
-	return neededEscapes.Replace(character)
+	// A pattern would otherwise search all the rest, for each escape.
+	text = text[:min(len(text), len(`\ud83d\ude00`))]
+	if cutEscape.MatchString(text) {
+		return text, ""
+	}
+	spelling = jsonEscape.FindString(text)
+	if spelling == "" {
+		return text[:1], text[:1]
+	}
+	_ = json.Unmarshal([]byte(`"`+spelling+`"`), &meaning) // The pattern matches only what is valid.
+	return spelling, meaning
 }
