@@ -187,6 +187,7 @@ func (r *run) readToolSteps(ctx context.Context) ([]*sessionstore.Event, error) 
 		}
 	}
 	var events []*sessionstore.Event
+	var longRunning []string
 	room := maxToolStepBytes
 	for _, seq := range seqs {
 		event, err := r.turn.Event(ctx, seq)
@@ -197,8 +198,9 @@ func (r *run) readToolSteps(ctx context.Context) ([]*sessionstore.Event, error) 
 		if err != nil {
 			return nil, err
 		}
+		longRunning = append(longRunning, event.LongRunningToolIDs...)
 		if len(content) > room {
-			event.Content = withoutOutputs(event)
+			event.Content = withoutOutputs(event, longRunning)
 		} else {
 			room -= len(content)
 		}
@@ -211,11 +213,16 @@ func (r *run) readToolSteps(ctx context.Context) ([]*sessionstore.Event, error) 
 }
 
 // withoutOutputs stands for an event that there is no room for, so that the calls which it ended do not look interrupted.
-// It is nil for one that ended none.
-func withoutOutputs(event *sessionstore.Event) *genai.Content {
+// It is nil for one that has nothing to tell.
+func withoutOutputs(event *sessionstore.Event, longRunning []string) *genai.Content {
 	var parts []*genai.Part
 	for _, result := range event.Results() {
-		if history.IsFinal(result) && !history.WaitsForApproval(result) {
+		// Only the client ends a long-running call. With no result, one is shown as started.
+		onlyStarts := event.Author != sessionstore.UserAuthor && slices.Contains(longRunning, result.ID)
+		switch {
+		case history.WaitsForApproval(result):
+			parts = append(parts, &genai.Part{FunctionResponse: result})
+		case history.IsFinal(result) && !onlyStarts:
 			parts = append(parts, &genai.Part{FunctionResponse: history.WithoutOutput(result)})
 		}
 	}

@@ -299,3 +299,28 @@ func TestAnAgentToolIsToldThatACallEndedIfItsResultHasNoRoom(t *testing.T) {
 		r.equal("a call looks interrupted", strings.Contains(s.seen, "interrupted"), false)
 	})
 }
+
+func TestAnAgentToolIsNotToldThatAWaitingCallEnded(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		s := newStudio(r)
+		uploads := 0
+		r.tool("upload", func(context.Context, *agent.Call) (any, error) {
+			uploads++
+			return strings.Repeat(".", 700_000), nil
+		}, agent.LongRunning())
+		s.inner.Tools = r.bot.Tools
+		r.bot.Tools = []agent.Tool{agent.AsTool(s.inner)}
+		r.model.Respond(func(ctx context.Context, request *scripted.Request) *scripted.Reply {
+			if request.Agent == "inner" && uploads < 7 {
+				return calling("upload")
+			}
+			return s.answer(ctx, request)
+		})
+		asked := questions(r.run(ask("go")))
+		s.chatPastTheWindow()
+		r.run(renderReport(asked[len(asked)-1], false, map[string]any{"file": "film.mp4"}))
+		r.equal("the result is shown", strings.Contains(s.seen, "film.mp4"), true)
+		r.equal("a call is said to have ended", strings.Contains(s.seen, "this call has ended"), false)
+		r.equal("a call looks interrupted", strings.Contains(s.seen, "interrupted"), false)
+	})
+}
