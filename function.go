@@ -7,7 +7,7 @@ import (
 	// The buildpack looks for this import.
 	_ "github.com/GoogleCloudPlatform/functions-framework-go/functions"
 
-	"github.com/hearth/hearth/internal/bundle"
+	"github.com/hearth/hearth/internal/app/bundle"
 	"github.com/hearth/hearth/server/function"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/emulator/scripted"
-	"github.com/hearth/hearth/internal/budget"
+	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -93,14 +93,14 @@ func TestAnApprovedCallThatNeverStartedRunsOnARetry(t *testing.T) {
 }
 
 // fullPool returns an instance's room, with all that other users can take of it taken.
-func fullPool(ctx context.Context) *budget.Pool {
+func fullPool(ctx context.Context) *membudget.Pool {
 	limit := debug.SetMemoryLimit(400 << 20)
-	pool := budget.NewPool()
+	pool := membudget.NewPool()
 	debug.SetMemoryLimit(limit)
 	for user := 0; ; user++ {
 		other, _ := pool.Open(ctx)
-		_ = budget.SetUser(other, fmt.Sprint("other ", user))
-		if budget.Claim(other, budget.Body, budget.FreeBytes+16<<10) != nil {
+		_ = membudget.SetUser(other, fmt.Sprint("other ", user))
+		if membudget.Claim(other, membudget.Body, membudget.FreeBytes+16<<10) != nil {
 			return pool
 		}
 	}
@@ -123,7 +123,7 @@ func TestAnApprovedCallOutlivesAnOverloadedInstance(t *testing.T) {
 			crowded, release := fullPool(r.Context()).Open(r.Context())
 			_, err := r.try(crowded, approval)
 			release()
-			r.equal("the instance is overloaded", errors.Is(err, budget.ErrFull), true)
+			r.equal("the instance is overloaded", errors.Is(err, membudget.ErrFull), true)
 			r.wantEvents(r.run(approval), `bot: refund={"result":1}`, "bot: done")
 			r.equal("runs", runs.Load(), int32(1))
 		})

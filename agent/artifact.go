@@ -12,7 +12,7 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/internal/textfile"
+	"github.com/hearth/hearth/internal/base/textfile"
 	"github.com/hearth/hearth/sessionstore"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/internal/jsonx"
-	"github.com/hearth/hearth/internal/observe"
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/sessionstore"
 )
 

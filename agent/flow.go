@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/hearth/hearth/internal/branch"
+	"github.com/hearth/hearth/internal/core/branch"
 )
 
 // A Sequence runs each of its agents once, in order.

@@ -11,8 +11,8 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/history"
-	"github.com/hearth/hearth/internal/branch"
-	"github.com/hearth/hearth/internal/enduser"
+	"github.com/hearth/hearth/internal/core/branch"
+	"github.com/hearth/hearth/internal/core/enduser"
 	"github.com/hearth/hearth/sessionstore"
 )
 

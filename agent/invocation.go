@@ -11,7 +11,7 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/internal/branch"
+	"github.com/hearth/hearth/internal/core/branch"
 	"github.com/hearth/hearth/sessionstore"
 )
 

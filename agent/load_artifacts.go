@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/hearth/hearth/agent/internal/history"
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/sessionstore"
 )
 

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/provider"
-	"github.com/hearth/hearth/internal/observe"
+	"github.com/hearth/hearth/internal/base/observe"
 )
 
 // A Model is a language model. Implementations are safe for concurrent use.

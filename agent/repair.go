@@ -10,7 +10,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/history"
-	"github.com/hearth/hearth/internal/branch"
+	"github.com/hearth/hearth/internal/core/branch"
 	"github.com/hearth/hearth/sessionstore"
 )
 

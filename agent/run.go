@@ -11,7 +11,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/hearth/hearth/agent/internal/slots"
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/sessionstore"
 )
 

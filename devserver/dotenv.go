@@ -9,7 +9,7 @@ import (
 
 	"github.com/joho/godotenv"
 
-	"github.com/hearth/hearth/internal/textfile"
+	"github.com/hearth/hearth/internal/base/textfile"
 )
 
 // loadDotEnv sets the variables in a file that are not set already.

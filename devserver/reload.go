@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/emulator/scripted"
-	"github.com/hearth/hearth/internal/console"
+	"github.com/hearth/hearth/internal/app/console"
 	"github.com/hearth/hearth/server"
 )
 

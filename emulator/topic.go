@@ -12,7 +12,7 @@ import (
 	api "cloud.google.com/go/pubsub/v2/apiv1"
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
-	"github.com/hearth/hearth/internal/googleapi"
+	"github.com/hearth/hearth/internal/provider/googleapi"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/memorybank/pubsub"
 )

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/functions/internal/gate"
-	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/jsonx"
-	"github.com/hearth/hearth/internal/textfile"
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/base/textfile"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -43,7 +43,7 @@ func (h *Handler) openShare(x *exchange) (closeShare func()) {
 	x.ctx = ctx
 	x.out.ChargeTo(ctx)
 	// An end user who names another is refused before anything is charged.
-	_ = budget.SetUser(x.ctx, x.user().ID) // It holds nothing yet, so this cannot fail.
+	_ = membudget.SetUser(x.ctx, x.user().ID) // It holds nothing yet, so this cannot fail.
 	if x.r.ContentLength != 0 {
 		// net/http waits for a body that the route has not read before it sends the reply.
 		x.out.SetReadDeadline(time.Now().Add(maxLag))
@@ -68,7 +68,7 @@ func (x *exchange) body() ([]byte, error) {
 	for _, chunk := range chunks {
 		size += len(chunk)
 	}
-	if err := budget.Arrived(x.ctx, size); err != nil {
+	if err := membudget.Arrived(x.ctx, size); err != nil {
 		return nil, err
 	}
 	data := bytes.Join(chunks, nil)
@@ -79,7 +79,7 @@ func (x *exchange) body() ([]byte, error) {
 	if err := x.checkCounts(counts); err != nil {
 		return nil, err
 	}
-	return data, budget.Claim(x.ctx, budget.Values, budget.Overhead(counts))
+	return data, membudget.Claim(x.ctx, membudget.Values, membudget.Overhead(counts))
 }
 
 func (x *exchange) checkCounts(counts jsonx.Counts) error {
@@ -97,12 +97,12 @@ func (x *exchange) checkCounts(counts jsonx.Counts) error {
 // readChunks reads the whole body as UTF-8. Each chunk but the first waits for room.
 func (x *exchange) readChunks() ([][]byte, error) {
 	body := textfile.Reader(&pacedBody{gate: x.out, source: x.out.LimitedBody(maxBodyBytes), slack: maxLag})
-	first, err := io.ReadAll(io.LimitReader(body, budget.FreeBytes))
+	first, err := io.ReadAll(io.LimitReader(body, membudget.FreeBytes))
 	if err != nil {
 		return nil, explainRead(err)
 	}
 	chunks := [][]byte{first}
-	if len(first) < budget.FreeBytes {
+	if len(first) < membudget.FreeBytes {
 		return chunks, nil
 	}
 	if err := x.chargeToUser(userNamedIn(first)); err != nil {
@@ -113,7 +113,7 @@ func (x *exchange) readChunks() ([][]byte, error) {
 		atMost = maxBodyBytes
 	}
 	for size := len(first) + bodyChunk; ; size += bodyChunk {
-		if err := budget.Arrive(x.ctx, size, atMost+bodyChunk); err != nil {
+		if err := membudget.Arrive(x.ctx, size, atMost+bodyChunk); err != nil {
 			return nil, err
 		}
 		chunk, err := readChunk(body)
@@ -174,7 +174,7 @@ func (b *pacedBody) Read(into []byte) (int, error) {
 
 // chargeToUser counts the request against the end user who sent it, or else the user whom its path or its body names.
 func (x *exchange) chargeToUser(inBody string) error {
-	return budget.SetUser(x.ctx, cmp.Or(x.caller.User, x.user().ID, inBody))
+	return membudget.SetUser(x.ctx, cmp.Or(x.caller.User, x.user().ID, inBody))
 }
 
 // userNamedIn returns the userId of a body that has only begun, or "" if that comes later.

@@ -14,9 +14,9 @@ import (
 	"testing"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/internal/apitest"
-	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/teststores"
+	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/testkit/apitest"
+	"github.com/hearth/hearth/internal/testkit/teststores"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -202,7 +202,7 @@ func TestNoRouteHoldsAllThatAUserHasStored(t *testing.T) {
 		client := &heapWatch{ResponseRecorder: httptest.NewRecorder(), database: database}
 		charged := 0
 		database.reset(func(ctx context.Context, loads int) error {
-			charged = max(charged, int(budget.Charged(ctx)))
+			charged = max(charged, int(membudget.Charged(ctx)))
 			// Samples are taken here too, since a fork and a rewind do most of their work before they write.
 			if loads%4 == 3 {
 				client.sample()

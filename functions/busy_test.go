@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/emulator/proxy"
-	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 

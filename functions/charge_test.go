@@ -20,8 +20,8 @@ import (
 	"github.com/hearth/hearth/agent/gemini"
 	"github.com/hearth/hearth/agent/openai"
 	"github.com/hearth/hearth/functions"
-	"github.com/hearth/hearth/internal/apitest"
-	"github.com/hearth/hearth/internal/budget"
+	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 	"github.com/hearth/hearth/sessionstore/memstore"
@@ -68,9 +68,9 @@ func underRaceDetector() bool {
 }
 
 func (s *scale) weigh(ctx context.Context, moment string) {
-	const free = 4 * budget.FreeBytes
+	const free = 4 * membudget.FreeBytes
 	live, allocated := heap()
-	held, charged := live-s.tare, budget.Charged(ctx)
+	held, charged := live-s.tare, membudget.Charged(ctx)
 	churn := allocated - s.allocated
 	s.allocated = allocated
 	if held > charged+free {

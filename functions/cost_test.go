@@ -10,8 +10,8 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/emulator/proxy"
-	"github.com/hearth/hearth/internal/apitest"
-	"github.com/hearth/hearth/internal/client"
+	"github.com/hearth/hearth/internal/app/client"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/sessionstore"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/functions/internal/gate"
-	"github.com/hearth/hearth/internal/budget"
+	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -68,7 +68,7 @@ var kinds = []struct {
 	{sessionstore.ErrCancelled, false, apiError{status: http.StatusConflict, code: "cancelled"}},
 	{agent.ErrMissingKey, false, apiError{status: http.StatusInternalServerError, code: "missing_state_key"}},
 	{sessionstore.ErrFormat, false, apiError{status: http.StatusInternalServerError, code: "unreadable_data", endUserText: "Unreadable stored data."}},
-	{budget.ErrFull, false, apiError{status: http.StatusServiceUnavailable, code: "overloaded", retryAfter: 5 * time.Second}},
+	{membudget.ErrFull, false, apiError{status: http.StatusServiceUnavailable, code: "overloaded", retryAfter: 5 * time.Second}},
 	{agent.ErrSuspended, false, apiError{
 		status: http.StatusServiceUnavailable, code: "shutting_down", retryAfter: time.Second,
 		text: "This instance is stopping. Send the request again, with the same Idempotency-Key.",

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/internal/budget"
+	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -59,7 +59,7 @@ type Handler struct {
 	runners atomic.Pointer[map[string]*agent.Runner]
 	mux     http.Handler
 	limiter limiter
-	room    *budget.Pool
+	room    *membudget.Pool
 	working atomic.Int64
 	drain   *drain
 }
@@ -78,7 +78,7 @@ func New(config Config) (*Handler, error) {
 	config.KeepAlive = cmp.Or(config.KeepAlive, 5*time.Second)
 	h := &Handler{
 		config: config, store: config.Store, memory: config.Memory, log: cmp.Or(config.Logger, slog.Default()),
-		room: budget.NewPool(), drain: newDrain(),
+		room: membudget.NewPool(), drain: newDrain(),
 	}
 	err := h.SetApps(config.Apps)
 	if err != nil {

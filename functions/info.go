@@ -12,8 +12,8 @@ import (
 	"github.com/goccy/go-yaml"
 
 	"github.com/hearth/hearth/functions/internal/gate"
-	"github.com/hearth/hearth/internal/jsonx"
-	"github.com/hearth/hearth/internal/version"
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/base/version"
 )
 
 func (h *Handler) health(x *exchange) error {

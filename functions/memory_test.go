@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/internal/apitest"
-	"github.com/hearth/hearth/internal/client"
+	"github.com/hearth/hearth/internal/app/client"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )

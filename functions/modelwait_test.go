@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/emulator/scripted"
-	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
 func TestProvidersWaitIsPassedOn(t *testing.T) {

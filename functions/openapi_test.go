@@ -19,7 +19,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/hearth/hearth/functions"
-	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
 type operation struct {

@@ -19,8 +19,8 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/functions"
-	"github.com/hearth/hearth/internal/apitest"
-	"github.com/hearth/hearth/internal/budget"
+	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 	"github.com/hearth/hearth/sessionstore/memstore"
@@ -156,14 +156,14 @@ func TestAReaderIsChargedForWhatItHoldsAndNoLonger(t *testing.T) {
 				conn := s.get(path)
 				account := <-s.witness.last
 				live, _ := heap()
-				charged := budget.Charged(account)
-				apitest.Equal(t, "the charge covers the large event", live-tare <= charged+4*budget.FreeBytes, true)
+				charged := membudget.Charged(account)
+				apitest.Equal(t, "the charge covers the large event", live-tare <= charged+4*membudget.FreeBytes, true)
 				apitest.Equal(t, "it is at most three copies", charged <= 3*large, true)
 
 				_, err := io.CopyN(io.Discard, conn, large+small/2)
 				apitest.Equal(t, "reading past it", err, nil)
 				synctest.Wait()
-				apitest.Equal(t, "it is then for the small one alone", budget.Charged(account) <= 3*small, true)
+				apitest.Equal(t, "it is then for the small one alone", membudget.Charged(account) <= 3*small, true)
 			})
 		})
 	}
@@ -182,12 +182,12 @@ func TestAnExportIsNotChargedForAnArtifactThatItHasSent(t *testing.T) {
 		})
 		conn := s.get(chatPath + "/export")
 		account := <-s.witness.last
-		apitest.Equal(t, "the large one is charged", budget.Charged(account) > large/2, true)
+		apitest.Equal(t, "the large one is charged", membudget.Charged(account) > large/2, true)
 
 		_, err := io.CopyN(io.Discard, conn, large+small/2)
 		apitest.Equal(t, "reading past it", err, nil)
 		synctest.Wait()
-		apitest.Equal(t, "it is charged no longer", budget.Charged(account) <= 3*small, true)
+		apitest.Equal(t, "it is charged no longer", membudget.Charged(account) <= 3*small, true)
 	})
 }
 
@@ -202,9 +202,9 @@ func TestAParkedTurnIsChargedForWhatItHolds(t *testing.T) {
 		status := s.start(body, "key")
 		live, _ := heap()
 		runtime.KeepAlive(body)
-		charged := budget.Charged(<-s.witness.last)
+		charged := membudget.Charged(<-s.witness.last)
 		t.Logf("%d KiB held, %d charged", (live-tare)>>10, charged>>10)
-		apitest.Equal(t, "the charge covers it", live-tare <= charged+4*budget.FreeBytes, true)
+		apitest.Equal(t, "the charge covers it", live-tare <= charged+4*membudget.FreeBytes, true)
 		apitest.Equal(t, "it is at most three copies", charged <= 3*size, true)
 		apitest.Equal(t, "its status", <-status, 200)
 	})
@@ -266,12 +266,12 @@ func TestAFollowerHoldsNoLargeStateUncharged(t *testing.T) {
 			synctest.Wait()
 		}
 		live, _ := heap()
-		apitest.Equal(t, "idle ones hold what is free", live-tare <= followers*budget.FreeBytes, true)
+		apitest.Equal(t, "idle ones hold what is free", live-tare <= followers*membudget.FreeBytes, true)
 
 		apitest.Equal(t, "stalling the last", conn.SetReadDeadline(time.Now()), nil)
 		_, err = turn.End(sessionstore.Completed, sessionstore.Step{Events: []*sessionstore.Event{eventOfSize(8000)}})
 		apitest.Equal(t, "ending the turn", err, nil)
 		time.Sleep(time.Second)
-		apitest.Equal(t, "the stalled one is charged for the state", budget.Charged(account) >= stateBytes, true)
+		apitest.Equal(t, "the stalled one is charged for the state", membudget.Charged(account) >= stateBytes, true)
 	})
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/functions/internal/gate"
-	"github.com/hearth/hearth/internal/observe"
+	"github.com/hearth/hearth/internal/base/observe"
 )
 
 const (

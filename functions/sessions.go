@@ -9,7 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/hearth/hearth/functions/internal/gate"
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/sessionstore"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hearth/hearth/internal/apitest"
-	"github.com/hearth/hearth/internal/client"
+	"github.com/hearth/hearth/internal/app/client"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/sessionstore"
 )
 

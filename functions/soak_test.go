@@ -14,8 +14,8 @@ import (
 
 	"github.com/hearth/hearth/emulator/proxy"
 	"github.com/hearth/hearth/emulator/scripted"
-	"github.com/hearth/hearth/internal/apitest"
-	"github.com/hearth/hearth/internal/client"
+	"github.com/hearth/hearth/internal/app/client"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/sessionstore"
 )
 

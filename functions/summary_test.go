@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/hearth/hearth/emulator/scripted"
-	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/sessionstore"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/emulator/scripted"
-	"github.com/hearth/hearth/internal/apitest"
-	"github.com/hearth/hearth/internal/client"
+	"github.com/hearth/hearth/internal/app/client"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
 func TestStateDeltaReachesTheSameTurn(t *testing.T) {

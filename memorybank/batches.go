@@ -12,7 +12,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/hearth/hearth/internal/observe"
+	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/sessionstore"
 )
 

@@ -9,7 +9,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/hearth/hearth/internal/observe"
+	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/sessionstore"
 )
 

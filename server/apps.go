@@ -13,7 +13,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/gemini"
-	"github.com/hearth/hearth/internal/agentcheck"
+	"github.com/hearth/hearth/internal/app/agentcheck"
 )
 
 func (p Program) loadApps(dir string, logger *slog.Logger) (Apps, error) {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/hearth/hearth/internal/listen"
+	"github.com/hearth/hearth/internal/base/listen"
 )
 
 // Main serves the program with the settings in its flags and environment, until

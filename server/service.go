@@ -14,7 +14,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/functions"
-	"github.com/hearth/hearth/internal/observe"
+	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/memorybank/builtin"
 	"github.com/hearth/hearth/server/oidc"

@@ -5,8 +5,8 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -64,7 +64,7 @@ func (s *Store) namesAfter(ctx context.Context, snap *snapshot, after string, co
 				continue
 			}
 			previous, size = a.Name, size+len(a.Name)
-			if err := budget.Claim(ctx, budget.Reply, min(size, count*MaxIDBytes)); err != nil {
+			if err := membudget.Claim(ctx, membudget.Reply, min(size, count*MaxIDBytes)); err != nil {
 				return nil, err
 			}
 			names = append(names, a.Name)

@@ -8,9 +8,9 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/jsonx"
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -130,7 +130,7 @@ func (s *Store) AllArtifacts(ctx context.Context, key Key) iter.Seq2[*Artifact, 
 			if !errors.Is(err, ErrNoArtifact) && (!yield(a, err) || err != nil) {
 				return
 			}
-			budget.Sent(ctx)
+			membudget.Sent(ctx)
 		}
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/line"
+	"github.com/hearth/hearth/internal/base/line"
+	"github.com/hearth/hearth/internal/base/membudget"
 )
 
 // Begin commits the user's message and takes the session for one turn. The
@@ -25,7 +25,7 @@ func (s *Store) Begin(ctx context.Context, request TurnRequest) (*Turn, error) {
 		return nil, err
 	}
 	defer a.admitted()
-	budget.Queue(ctx)
+	membudget.Queue(ctx)
 	turn, err := a.run(ctx)
 	if err != nil {
 		a.place.Leave()
@@ -184,7 +184,7 @@ func (a *admission) lease(now time.Time) claim { return claim{a.owner, now, a.st
 
 // start hands over a turn whose message has just been committed.
 func (a *admission) start(ctx context.Context, u *update) (*Turn, error) {
-	budget.Lead(ctx)
+	membudget.Lead(ctx)
 	message := u.placed[len(u.placed)-1]
 	own, err := eventsOf([]placement{message})
 	if err != nil {

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/jsonx"
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -81,7 +81,7 @@ func (s *Store) readBlobs(ctx context.Context, snap *snapshot, home backend.Key,
 			}
 		}
 		held += size
-		if err := budget.Claim(ctx, budget.Blobs, held); err != nil {
+		if err := membudget.Claim(ctx, membudget.Blobs, held); err != nil {
 			return err
 		}
 		result, err := s.db.Load(ctx, backend.Query{Keys: keys})
@@ -104,9 +104,9 @@ func (s *Store) readBlobs(ctx context.Context, snap *snapshot, home backend.Key,
 			data := bytes.Join(bodies, nil)
 			// The bytes of an artifact's file are not decoded.
 			if isJSON := bytes.HasPrefix(data, []byte("{")); isJSON {
-				overhead += budget.Overhead(jsonx.Count(data))
+				overhead += membudget.Overhead(jsonx.Count(data))
 			}
-			if err := budget.Claim(ctx, budget.BlobValues, overhead); err != nil {
+			if err := membudget.Claim(ctx, membudget.BlobValues, overhead); err != nil {
 				return err
 			}
 			if err := read.use(data); err != nil {

@@ -6,8 +6,8 @@ import (
 	"crypto/rand"
 	"time"
 
-	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/retry"
+	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/base/retry"
 )
 
 // handInTime is how long a cancel waits for results that a turn holds. A runner stores them within a quarter of that.
@@ -56,7 +56,7 @@ type cancellation struct {
 
 // update does not wait for room, which the very turn that it stops may hold.
 func (x *cancellation) update(ctx context.Context, step func(*change) error) (*update, error) {
-	done := budget.Urgent(ctx)
+	done := membudget.Urgent(ctx)
 	defer done()
 	return x.store.update(ctx, x.key, reach{pages: 1}, step)
 }

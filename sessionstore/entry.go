@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
 // An entry is one line of the log: what a reader needs to choose among events,

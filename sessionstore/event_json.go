@@ -11,7 +11,7 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
 // adkEvent is an Event as ADK Python sends it.

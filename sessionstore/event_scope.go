@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
 // In returns a copy of the event with the state of the given scopes alone. Besides

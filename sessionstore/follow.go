@@ -5,8 +5,8 @@ import (
 	"iter"
 	"time"
 
-	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/retry"
+	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/base/retry"
 )
 
 // Follow yields the events that come after a seq, as they are committed, until
@@ -42,7 +42,7 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 		if err != nil {
 			return err
 		}
-		budget.Release(ctx) // A follower may wait for minutes, and holds neither the snapshot nor what it has sent.
+		membudget.Release(ctx) // A follower may wait for minutes, and holds neither the snapshot nor what it has sent.
 		if err := s.awaitProgress(ctx, key, seen.seq, watch); err != nil {
 			return err
 		}

@@ -5,7 +5,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/hearth/hearth/internal/budget"
+	"github.com/hearth/hearth/internal/base/membudget"
 )
 
 // A Filter narrows the events that Get returns. The state is always whole.
@@ -87,7 +87,7 @@ func (s *Store) loadToRead(ctx context.Context, key Key, r reach) (*snapshot, er
 	if !snap.head.visible() {
 		return nil, notFound(key)
 	}
-	return snap, budget.Claim(ctx, budget.Pages, stateBytes(snap))
+	return snap, membudget.Claim(ctx, membudget.Pages, stateBytes(snap))
 }
 
 // read returns a snapshot's session, and the events that are wanted of it.

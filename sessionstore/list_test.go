@@ -11,8 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/hearth/hearth/internal/apitest"
-	"github.com/hearth/hearth/internal/teststores"
+	"github.com/hearth/hearth/internal/testkit/apitest"
+	"github.com/hearth/hearth/internal/testkit/teststores"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 	"github.com/hearth/hearth/sessionstore/memstore"

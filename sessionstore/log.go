@@ -5,9 +5,9 @@ import (
 	"errors"
 	"iter"
 
-	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/jsonx"
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -183,7 +183,7 @@ func (s *Store) stream(ctx context.Context, snap *snapshot, from, to int64, keep
 				}
 			}
 			if hadBlobs {
-				budget.Sent(ctx)
+				membudget.Sent(ctx)
 			}
 		}
 		return nil

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
 // An event's mirror is what its adds, appends and deletes left in session scope. It is for

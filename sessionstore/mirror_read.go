@@ -6,8 +6,8 @@ import (
 	"iter"
 	"maps"
 
-	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/base/membudget"
 )
 
 // A mirrorReader puts back what storedMirror left out, so that a client which folds
@@ -51,7 +51,7 @@ type bookmark struct {
 
 func bookmarkAt(snap *snapshot) (bookmark, error) {
 	state, err := jsonx.Marshal(snap.head.State.In(SessionScope))
-	if len(state) > budget.FreeBytes {
+	if len(state) > membudget.FreeBytes {
 		state = nil
 	}
 	return bookmark{seq: snap.head.Seq, state: state}, err

@@ -11,8 +11,8 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/internal/apitest"
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/core/record"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 )

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/retry"
+	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/base/retry"
 )
 
 // Turns wait in two lines. Within a process they wait in arrival order, and only
@@ -43,10 +43,10 @@ func (a *admission) awaitTwin(ctx context.Context) error {
 
 // standBy waits for other turns, and meanwhile leaves them the room that storing the message will take.
 func standBy(ctx context.Context, wait func(context.Context) error) error {
-	if err := budget.Park(ctx, func() error { return wait(ctx) }); err != nil {
+	if err := membudget.Park(ctx, func() error { return wait(ctx) }); err != nil {
 		return err
 	}
-	return budget.Resume(ctx)
+	return membudget.Resume(ctx)
 }
 
 // mustWait reports whether a live claim comes before this request's.

@@ -3,7 +3,7 @@ package sessionstore
 import (
 	"context"
 
-	"github.com/hearth/hearth/internal/budget"
+	"github.com/hearth/hearth/internal/base/membudget"
 )
 
 // repeat serves a request whose key is known: it replays, follows, and at last may resume.
@@ -17,7 +17,7 @@ func (a *admission) repeat(ctx context.Context, snap *snapshot) (*Turn, error) {
 		turn := snap.head.Turn
 		ours := turn.Lease.Owner == a.owner
 		if ours {
-			budget.Lead(ctx)
+			membudget.Lead(ctx)
 		}
 		resumable := turn.Invocation == first.Invocation && turn.resumable()
 		if err := a.replay(ctx, snap, first.Invocation, resumable); err != nil {
@@ -42,7 +42,7 @@ func (a *admission) repeat(ctx context.Context, snap *snapshot) (*Turn, error) {
 
 // awaitOriginal waits for news, after a seq, of the turn that the request repeats.
 func (a *admission) awaitOriginal(ctx context.Context, seq int64) (*snapshot, error) {
-	err := budget.Park(ctx, func() error { return a.store.awaitProgress(ctx, a.Session, seq, a.observer) })
+	err := membudget.Park(ctx, func() error { return a.store.awaitProgress(ctx, a.Session, seq, a.observer) })
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +117,7 @@ func (s *Store) turnEvents(ctx context.Context, snap *snapshot, invocation strin
 		}
 	}
 	// They are read in batches, and all held.
-	if err := budget.Claim(ctx, budget.Blobs, blobBytes); err != nil {
+	if err := membudget.Claim(ctx, membudget.Blobs, blobBytes); err != nil {
 		return nil, err
 	}
 	return s.resolve(ctx, snap, own)

@@ -9,8 +9,8 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/internal/jsonx"
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/core/record"
 )
 
 // OnBusy says what a turn does when another holds its session.

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/hearth/hearth/internal/record"
-	"github.com/hearth/hearth/internal/retry"
+	"github.com/hearth/hearth/internal/base/retry"
+	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"iter"
 
-	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -69,7 +69,7 @@ func (s *scanner) batch(ctx context.Context, scan backend.Scan) (records []backe
 	s.large = true
 	readOn := scan.Enough(recordBytes(records[:len(records)-1]))
 	s.cutShort = !readOn && len(records) < scan.Limit
-	return records, true, budget.Claim(ctx, budget.Pages, largeScanBytes+backend.MaxRecordBytes)
+	return records, true, membudget.Claim(ctx, membudget.Pages, largeScanBytes+backend.MaxRecordBytes)
 }
 
 // nextLimit is how many records like these make a batch. A database that is

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
 // A Session is a copy of a conversation as it stood when it was read. As JSON it

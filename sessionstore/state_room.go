@@ -3,8 +3,8 @@ package sessionstore
 import (
 	"context"
 
-	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -20,7 +20,7 @@ func claimKeys(ctx context.Context, records ...backend.Record) error {
 			keys += jsonx.Count(r.Data).SecondLevelKeys
 		}
 	}
-	return budget.ClaimStateKeys(ctx, keys)
+	return membudget.ClaimStateKeys(ctx, keys)
 }
 
 // claimInitialKeys is claimKeys for the record of an initial state. That has its keys at the top, so those within its values count too.
@@ -28,5 +28,5 @@ func claimInitialKeys(ctx context.Context, r backend.Record) error {
 	if len(r.Data) <= smallStateBytes {
 		return nil
 	}
-	return budget.ClaimStateKeys(ctx, jsonx.Count(r.Data).Keys)
+	return membudget.ClaimStateKeys(ctx, jsonx.Count(r.Data).Keys)
 }

@@ -12,7 +12,7 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/internal/budget"
+	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/memstore"
 )
@@ -64,10 +64,10 @@ func TestWhateverDecodesAStateIsChargedForItsKeys(t *testing.T) {
 	for name, use := range uses {
 		t.Run(name, func(t *testing.T) {
 			b := memoryNotebook(t, state)
-			ctx, release := budget.NewPool().Open(t.Context())
+			ctx, release := membudget.NewPool().Open(t.Context())
 			defer release()
 			b.ok(use(ctx, b))
-			if charged := budget.Charged(ctx); charged < keys*200 {
+			if charged := membudget.Charged(ctx); charged < keys*200 {
 				t.Errorf("it is charged %d bytes for %d keys", charged, keys)
 			}
 		})
@@ -77,7 +77,7 @@ func TestWhateverDecodesAStateIsChargedForItsKeys(t *testing.T) {
 // A crowd is one user's requests, on an instance of 512 MiB, to a session with as many keys as fit.
 type crowd struct {
 	*notebook
-	pool *budget.Pool
+	pool *membudget.Pool
 	all  sync.WaitGroup
 }
 
@@ -87,7 +87,7 @@ func inCrowd(t *testing.T, test func(*crowd)) {
 		for i := range 65_000 {
 			state[fmt.Sprintf("k%x", i)] = []byte("1")
 		}
-		c := &crowd{notebook: memoryNotebook(t, state), pool: budget.NewPool()}
+		c := &crowd{notebook: memoryNotebook(t, state), pool: membudget.NewPool()}
 		defer c.all.Wait()
 		test(c)
 	})
@@ -95,7 +95,7 @@ func inCrowd(t *testing.T, test func(*crowd)) {
 
 func (c *crowd) request() (context.Context, func()) {
 	ctx, release := c.pool.Open(c.Context())
-	c.ok(budget.SetUser(ctx, c.key.User))
+	c.ok(membudget.SetUser(ctx, c.key.User))
 	return ctx, release
 }
 
@@ -180,10 +180,10 @@ func TestWhateverIsParkedATurnInLineGetsRoomForItsState(t *testing.T) {
 		// At rest, these leave less of the user's share than the state takes.
 		for _, size := range []int{16 << 20, 8 << 20, 4 << 20, 2 << 20, 2 << 20} {
 			c.start("a large message", func(ctx context.Context) error {
-				if err := budget.Arrived(ctx, size); err != nil {
+				if err := membudget.Arrived(ctx, size); err != nil {
 					return err
 				}
-				return budget.Park(ctx, func() error {
+				return membudget.Park(ctx, func() error {
 					<-done
 					return nil
 				})
@@ -204,7 +204,7 @@ func TestWhateverFillsAUsersShareTheyCanStopAndRemoveASession(t *testing.T) {
 		c.ok(err)
 		hog, release := c.request()
 		defer release()
-		c.ok(budget.Arrived(hog, 32<<20))
+		c.ok(membudget.Arrived(hog, 32<<20))
 		for range 2 {
 			c.start("a cancel", func(ctx context.Context) error {
 				_, err := c.store.Cancel(ctx, c.key)

@@ -16,8 +16,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hearth/hearth/internal/line"
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/base/line"
+	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/hearth/hearth/internal/line"
+	"github.com/hearth/hearth/internal/base/line"
 )
 
 // An Outcome is how a turn ended.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"iter"
 
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/core/record"
 )
 
 // UserState returns a user's user: keys.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/core/record"
 )
 
 // waiting is what a session waits for from its client: the calls, and the work that their answers carry on.

@@ -6,9 +6,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/jsonx"
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/core/record"
 )
 
 const (
@@ -36,8 +36,8 @@ type history struct {
 // size events before a seq. It takes fewer if they are large, so that what a turn reads has a bound.
 func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, size int) (h history, err error) {
 	// The message is stored by now. Once the history is decoded too, the turn mostly waits for its model.
-	budget.Settle(ctx)
-	defer budget.Settle(ctx)
+	membudget.Settle(ctx)
+	defer membudget.Settle(ctx)
 	h.view = snap.head.view
 	var newestFirst []*entry
 	whole := 0
@@ -121,14 +121,14 @@ func stateBytes(snap *snapshot) int {
 
 func (t *historyTally) add(line []byte) {
 	t.bytes += len(line)
-	t.overhead += max(budget.Overhead(jsonx.Count(line))-plainOverhead, 0)
+	t.overhead += max(membudget.Overhead(jsonx.Count(line))-plainOverhead, 0)
 }
 
 func (t *historyTally) claim(ctx context.Context) error {
-	if err := budget.Claim(ctx, budget.Pages, t.bytes); err != nil {
+	if err := membudget.Claim(ctx, membudget.Pages, t.bytes); err != nil {
 		return err
 	}
-	return budget.Claim(ctx, budget.Values, t.overhead)
+	return membudget.Claim(ctx, membudget.Values, t.overhead)
 }
 
 // shortenToFit gives the room that the short forms leave to whole events, newest first,

@@ -15,7 +15,7 @@ import (
 	"github.com/hearth/hearth/agent/config"
 	"github.com/hearth/hearth/agent/gemini"
 	"github.com/hearth/hearth/emulator/scripted"
-	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/memstore"
 )

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
 // decode stores n in what target points to, and refuses unknown keys. A struct's

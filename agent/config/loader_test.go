@@ -17,7 +17,7 @@ import (
 	"github.com/hearth/hearth/agent/config"
 	"github.com/hearth/hearth/agent/tools"
 	"github.com/hearth/hearth/emulator"
-	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
 type namedModel struct {

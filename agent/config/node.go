@@ -11,7 +11,7 @@ import (
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/parser"
 
-	"github.com/hearth/hearth/internal/textfile"
+	"github.com/hearth/hearth/internal/base/textfile"
 )
 
 type kind int

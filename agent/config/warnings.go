@@ -7,7 +7,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/internal/slots"
-	"github.com/hearth/hearth/internal/agentcheck"
+	"github.com/hearth/hearth/internal/app/agentcheck"
 )
 
 // A review gathers, from all the files of one app, what loads but will not do what its author meant.

@@ -17,7 +17,7 @@ import (
 	"github.com/hearth/hearth/agent/config"
 	"github.com/hearth/hearth/agent/gemini"
 	"github.com/hearth/hearth/agent/openai"
-	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
 // wantWarnings loads the files, which must succeed, and checks how each warning starts.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/internal/provider"
-	"github.com/hearth/hearth/internal/budget"
+	"github.com/hearth/hearth/internal/base/membudget"
 )
 
 var (
@@ -52,7 +52,7 @@ func (m *Model) call(ctx context.Context, request *agent.ModelRequest, show func
 		try := attempt{model: m, show: show, exchange: exchange{stream: request.Stream}}
 		response, err := try.run(ctx, request)
 		switch {
-		case err == nil || errors.Is(err, errStopped) || errors.Is(err, budget.ErrFull):
+		case err == nil || errors.Is(err, errStopped) || errors.Is(err, membudget.ErrFull):
 			return response, err
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
@@ -87,10 +87,10 @@ func (a *attempt) run(ctx context.Context, request *agent.ModelRequest) (*agent.
 	if err != nil {
 		return nil, fmt.Errorf("the request is not JSON: %w", err)
 	}
-	contents, release, err := budget.Encode(ctx, func() ([]byte, error) {
+	contents, release, err := membudget.Encode(ctx, func() ([]byte, error) {
 		return encodeContents(prepareContents(request.Contents, a.model.backend))
 	})
-	if errors.Is(err, budget.ErrFull) {
+	if errors.Is(err, membudget.ErrFull) {
 		return nil, err
 	} else if err != nil {
 		return nil, fmt.Errorf("the request is not JSON: %w", err)

@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
 // refKey, in a function response, names one of the response's files to Gemini.

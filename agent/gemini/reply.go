@@ -10,7 +10,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/internal/provider"
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
 // CodeEmpty is the ErrorCode of a reply that ended normally and said nothing.

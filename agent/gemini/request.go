@@ -9,7 +9,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/gemini/internal/vertexschema"
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
 // A body is the large part of a request, which goes around the SDK. The SDK would take it through

@@ -11,7 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
 // timeToAnswer is what must be left of the context after a wait, for the wait to be worth it.

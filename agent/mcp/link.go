@@ -14,7 +14,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/internal/headers"
-	"github.com/hearth/hearth/internal/version"
+	"github.com/hearth/hearth/internal/base/version"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/internal/toolname"
 	"github.com/hearth/hearth/agent/mcp/internal/schema"
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/core/record"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
 var portable = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]{0,63}$`)

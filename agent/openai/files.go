@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/internal/abridge"
-	"github.com/hearth/hearth/internal/textfile"
+	"github.com/hearth/hearth/internal/base/textfile"
+	"github.com/hearth/hearth/internal/core/abridge"
 	"github.com/hearth/hearth/sessionstore"
 )
 

@@ -19,8 +19,8 @@ import (
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/openai"
 	"github.com/hearth/hearth/emulator/scripted"
-	"github.com/hearth/hearth/internal/apitest"
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
 const testKey = "sk-secret-key"

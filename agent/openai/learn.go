@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
 // quirks is a set.

@@ -10,7 +10,7 @@ import (
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/openai"
 	"github.com/hearth/hearth/emulator/scripted"
-	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
 var limited = &genai.GenerateContentConfig{MaxOutputTokens: 300, Temperature: new(float32(1.9))}

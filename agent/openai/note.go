@@ -7,8 +7,8 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/provider"
-	"github.com/hearth/hearth/internal/jsonx"
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/core/record"
 )
 
 // A note is what a server attached to its reply, and may want back. It is stored

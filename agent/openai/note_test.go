@@ -6,7 +6,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/emulator/scripted"
-	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
 func TestUnknownFieldsGoBackOnlyToTheirOrigin(t *testing.T) {

@@ -1,6 +1,6 @@
 package openai
 
-import "github.com/hearth/hearth/internal/jsonx"
+import "github.com/hearth/hearth/internal/base/jsonx"
 
 // An object is a JSON object. The SDK's types have no room for the fields that other servers add.
 type object = map[string]any

@@ -19,8 +19,8 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/internal/provider"
-	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/openaiapi"
+	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/provider/openaiapi"
 )
 
 // Prefix starts the name of such a model in YAML and in flags.
@@ -100,7 +100,7 @@ func (m *Model) Generate(ctx context.Context, request *agent.ModelRequest) iter.
 			yield(nil, ctx.Err())
 		case errors.Is(err, provider.ErrReplyTooLarge):
 			yield(nil, provider.ErrReplyTooLarge)
-		case errors.Is(err, budget.ErrFull):
+		case errors.Is(err, membudget.ErrFull):
 			yield(nil, err)
 		default:
 			yield(nil, m.failure(err))
@@ -145,7 +145,7 @@ func (m *Model) complete(ctx context.Context, request *agent.ModelRequest, show 
 
 // chargedChat returns the first form of a request, which holds room until release is called.
 func (m *Model) chargedChat(ctx context.Context, request *agent.ModelRequest) (first *chat, release func(), err error) {
-	_, release, err = budget.Encode(ctx, func() ([]byte, error) {
+	_, release, err = membudget.Encode(ctx, func() ([]byte, error) {
 		made, err := m.newChat(request, m.learned.copy())
 		if err != nil {
 			return nil, &refusal{status: http.StatusBadRequest, message: err.Error()}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
 // A refusal is an error that a server reported.

@@ -13,7 +13,7 @@ import (
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/openai"
 	"github.com/hearth/hearth/emulator/scripted"
-	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
 func TestAServersOwnIDGoesBackUnchanged(t *testing.T) {

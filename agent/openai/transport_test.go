@@ -18,7 +18,7 @@ import (
 	"github.com/hearth/hearth/agent/internal/provider"
 	"github.com/hearth/hearth/agent/openai"
 	"github.com/hearth/hearth/emulator/scripted"
-	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
 func TestTheServersMessageReachesTheError(t *testing.T) {

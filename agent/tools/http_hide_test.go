@@ -11,7 +11,7 @@ import (
 	"github.com/hearth/hearth/agent/tools"
 	"github.com/hearth/hearth/emulator"
 	"github.com/hearth/hearth/emulator/scripted"
-	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/sessionstore"
 )
 

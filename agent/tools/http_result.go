@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/sessionstore"
 )
 

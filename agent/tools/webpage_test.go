@@ -12,7 +12,7 @@ import (
 
 	"github.com/hearth/hearth/agent/tools"
 	"github.com/hearth/hearth/agent/tools/internal/webpage"
-	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
 func TestLoadWebPageGivesTheModelTextOrTheCause(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"github.com/alecthomas/kong"
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/internal/textfile"
+	"github.com/hearth/hearth/internal/base/textfile"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/memorybank/builtin"
 	"github.com/hearth/hearth/memorybank/embed"

@@ -3,7 +3,7 @@
 package main
 
 import (
-	"github.com/hearth/hearth/internal/bundle"
+	"github.com/hearth/hearth/internal/app/bundle"
 	"github.com/hearth/hearth/server"
 )
 

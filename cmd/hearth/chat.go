@@ -16,7 +16,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/internal/client"
+	"github.com/hearth/hearth/internal/app/client"
 	"github.com/hearth/hearth/sessionstore"
 )
 

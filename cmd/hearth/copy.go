@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hearth/hearth/internal/bundle"
-	"github.com/hearth/hearth/internal/listen"
-	"github.com/hearth/hearth/internal/storecopy"
+	"github.com/hearth/hearth/internal/app/bundle"
+	"github.com/hearth/hearth/internal/app/storecopy"
+	"github.com/hearth/hearth/internal/base/listen"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 

@@ -15,7 +15,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/internal/bundle"
+	"github.com/hearth/hearth/internal/app/bundle"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/server"
 	"github.com/hearth/hearth/server/oidc"

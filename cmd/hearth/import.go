@@ -14,9 +14,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/hearth/hearth/internal/client"
-	"github.com/hearth/hearth/internal/jsonx"
-	"github.com/hearth/hearth/internal/textfile"
+	"github.com/hearth/hearth/internal/app/client"
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/base/textfile"
 	"github.com/hearth/hearth/sessionstore"
 )
 

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 
-	"github.com/hearth/hearth/internal/scaffold"
+	"github.com/hearth/hearth/internal/app/scaffold"
 )
 
 type initCommand struct {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/hearth/hearth/devserver"
 	"github.com/hearth/hearth/examples"
-	"github.com/hearth/hearth/internal/bundle"
-	"github.com/hearth/hearth/internal/listen"
-	"github.com/hearth/hearth/internal/version"
+	"github.com/hearth/hearth/internal/app/bundle"
+	"github.com/hearth/hearth/internal/base/listen"
+	"github.com/hearth/hearth/internal/base/version"
 	"github.com/hearth/hearth/server"
 )
 

@@ -9,7 +9,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/hearth/hearth/internal/client"
+	"github.com/hearth/hearth/internal/app/client"
 	"github.com/hearth/hearth/sessionstore"
 )
 

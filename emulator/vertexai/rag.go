@@ -18,7 +18,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/hearth/hearth/internal/googleapi"
+	"github.com/hearth/hearth/internal/provider/googleapi"
 )
 
 const (

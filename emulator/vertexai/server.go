@@ -27,7 +27,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hearth/hearth/emulator/embeddings"
-	"github.com/hearth/hearth/internal/vertexapi"
+	"github.com/hearth/hearth/internal/provider/vertexapi"
 )
 
 // A Server is the stand-in. Its methods are safe for concurrent use.

@@ -22,10 +22,10 @@ import (
 
 	"github.com/hearth/hearth/emulator"
 	"github.com/hearth/hearth/emulator/vertexai"
-	"github.com/hearth/hearth/internal/apitest"
-	"github.com/hearth/hearth/internal/bundle"
-	"github.com/hearth/hearth/internal/teststores"
-	"github.com/hearth/hearth/internal/vertexapi"
+	"github.com/hearth/hearth/internal/app/bundle"
+	"github.com/hearth/hearth/internal/provider/vertexapi"
+	"github.com/hearth/hearth/internal/testkit/apitest"
+	"github.com/hearth/hearth/internal/testkit/teststores"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/hearth/hearth/internal/teststores"
+	"github.com/hearth/hearth/internal/testkit/teststores"
 	"github.com/hearth/hearth/memorybank/builtin"
 )
 

@@ -6,8 +6,8 @@ import (
 	"cmp"
 	"log/slog"
 
-	"github.com/hearth/hearth/internal/line"
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/base/line"
+	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"

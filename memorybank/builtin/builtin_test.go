@@ -13,8 +13,8 @@ import (
 
 	"github.com/hearth/hearth/emulator"
 	"github.com/hearth/hearth/emulator/embeddings"
-	"github.com/hearth/hearth/internal/apitest"
-	"github.com/hearth/hearth/internal/teststores"
+	"github.com/hearth/hearth/internal/testkit/apitest"
+	"github.com/hearth/hearth/internal/testkit/teststores"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/memorybank/banktest"
 	"github.com/hearth/hearth/memorybank/builtin"

@@ -7,7 +7,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/hearth/hearth/internal/rank"
+	"github.com/hearth/hearth/internal/base/rank"
 	"github.com/hearth/hearth/sessionstore"
 )
 

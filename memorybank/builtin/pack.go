@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"unsafe"
 
-	"github.com/hearth/hearth/internal/rank"
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/base/rank"
+	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hearth/hearth/internal/rank"
+	"github.com/hearth/hearth/internal/base/rank"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )

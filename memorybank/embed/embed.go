@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hearth/hearth/agent/gemini"
-	"github.com/hearth/hearth/internal/openaiapi"
+	"github.com/hearth/hearth/internal/provider/openaiapi"
 	"github.com/hearth/hearth/memorybank"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/hearth/hearth/agent/gemini"
 	"github.com/hearth/hearth/emulator/embeddings"
-	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/memorybank/embed"
 )

@@ -13,7 +13,7 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/api/option"
 
-	"github.com/hearth/hearth/internal/googleapi"
+	"github.com/hearth/hearth/internal/provider/googleapi"
 	"github.com/hearth/hearth/memorybank"
 )
 

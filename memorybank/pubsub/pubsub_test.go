@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/hearth/hearth/emulator"
-	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/memorybank/pubsub"
 )

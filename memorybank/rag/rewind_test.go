@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/hearth/hearth/emulator/vertexai"
-	"github.com/hearth/hearth/internal/apitest"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/memorybank/rag"
 	"github.com/hearth/hearth/sessionstore"

@@ -18,8 +18,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/hearth/hearth/internal/googleapi"
-	"github.com/hearth/hearth/internal/vertexapi"
+	"github.com/hearth/hearth/internal/provider/googleapi"
+	"github.com/hearth/hearth/internal/provider/vertexapi"
 	"github.com/hearth/hearth/memorybank"
 )
 

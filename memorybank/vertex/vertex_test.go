@@ -11,8 +11,8 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/hearth/hearth/emulator/vertexai"
-	"github.com/hearth/hearth/internal/apitest"
-	"github.com/hearth/hearth/internal/vertexapi"
+	"github.com/hearth/hearth/internal/provider/vertexapi"
+	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/memorybank/banktest"
 	"github.com/hearth/hearth/memorybank/vertex"

@@ -14,7 +14,7 @@ import (
 	framework "github.com/GoogleCloudPlatform/functions-framework-go/functions"
 	"github.com/cloudevents/sdk-go/v2/event"
 
-	"github.com/hearth/hearth/internal/listen"
+	"github.com/hearth/hearth/internal/base/listen"
 	"github.com/hearth/hearth/server"
 )
 

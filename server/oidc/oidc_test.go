@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/functions"
-	"github.com/hearth/hearth/internal/issuertest"
+	"github.com/hearth/hearth/internal/testkit/issuertest"
 	"github.com/hearth/hearth/server/oidc"
 	"github.com/hearth/hearth/sessionstore"
 )

@@ -24,7 +24,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace"
 	"golang.org/x/time/rate"
 
-	"github.com/hearth/hearth/internal/version"
+	"github.com/hearth/hearth/internal/base/version"
 	"github.com/hearth/hearth/server"
 )
 

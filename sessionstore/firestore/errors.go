@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/hearth/hearth/internal/googleapi"
+	"github.com/hearth/hearth/internal/provider/googleapi"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 

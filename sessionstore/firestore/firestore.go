@@ -23,7 +23,7 @@ import (
 	"google.golang.org/api/option"
 	"google.golang.org/grpc/metadata"
 
-	"github.com/hearth/hearth/internal/googleapi"
+	"github.com/hearth/hearth/internal/provider/googleapi"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 

@@ -11,7 +11,7 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hearth/hearth/internal/record"
-	"github.com/hearth/hearth/internal/retry"
+	"github.com/hearth/hearth/internal/base/retry"
+	"github.com/hearth/hearth/internal/core/record"
 )
 
 const versionQuery = "SELECT COALESCE(MAX(version), 0) FROM {migrations}"

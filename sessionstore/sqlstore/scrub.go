@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hearth/hearth/internal/line"
-	"github.com/hearth/hearth/internal/retry"
+	"github.com/hearth/hearth/internal/base/line"
+	"github.com/hearth/hearth/internal/base/retry"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 

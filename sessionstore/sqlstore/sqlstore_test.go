@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/hearth/hearth/internal/apitest"
-	"github.com/hearth/hearth/internal/bundle"
-	"github.com/hearth/hearth/internal/teststores"
+	"github.com/hearth/hearth/internal/app/bundle"
+	"github.com/hearth/hearth/internal/testkit/apitest"
+	"github.com/hearth/hearth/internal/testkit/teststores"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/storetest"
 )

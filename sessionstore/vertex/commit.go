@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
-	"github.com/hearth/hearth/internal/record"
-	"github.com/hearth/hearth/internal/vertexapi"
+	"github.com/hearth/hearth/internal/core/record"
+	"github.com/hearth/hearth/internal/provider/vertexapi"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 

@@ -19,7 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/api/option"
 
-	"github.com/hearth/hearth/internal/vertexapi"
+	"github.com/hearth/hearth/internal/provider/vertexapi"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 

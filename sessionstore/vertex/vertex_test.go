@@ -3,7 +3,7 @@ package vertex_test
 import (
 	"testing"
 
-	"github.com/hearth/hearth/internal/teststores"
+	"github.com/hearth/hearth/internal/testkit/teststores"
 	"github.com/hearth/hearth/sessionstore/storetest"
 )
 

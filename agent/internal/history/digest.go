@@ -9,8 +9,8 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/internal/abridge"
-	"github.com/hearth/hearth/internal/enduser"
+	"github.com/hearth/hearth/internal/core/abridge"
+	"github.com/hearth/hearth/internal/core/enduser"
 	"github.com/hearth/hearth/sessionstore"
 )
 

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/hearth/hearth/internal/branch"
+	"github.com/hearth/hearth/internal/core/branch"
 	"github.com/hearth/hearth/sessionstore"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/internal/abridge"
+	"github.com/hearth/hearth/internal/core/abridge"
 	"github.com/hearth/hearth/sessionstore"
 )
 

@@ -3,7 +3,7 @@ package history
 import (
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/internal/abridge"
+	"github.com/hearth/hearth/internal/core/abridge"
 	"github.com/hearth/hearth/sessionstore"
 )
 

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/emulator/scripted"
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/sessionstore"
 )
 

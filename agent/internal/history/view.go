@@ -5,7 +5,7 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/internal/branch"
+	"github.com/hearth/hearth/internal/core/branch"
 	"github.com/hearth/hearth/sessionstore"
 )
 

@@ -4,7 +4,7 @@ package toolname
 import (
 	"regexp"
 
-	"github.com/hearth/hearth/internal/record"
+	"github.com/hearth/hearth/internal/core/record"
 )
 
 const (

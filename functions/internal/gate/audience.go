@@ -2,7 +2,7 @@ package gate
 
 import (
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/internal/enduser"
+	"github.com/hearth/hearth/internal/core/enduser"
 	"github.com/hearth/hearth/sessionstore"
 )
 

@@ -1,8 +1,8 @@
 package gate
 
 import (
-	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/base/membudget"
 )
 
 // A document is a JSON response that may be too large to hold. Nothing is sent
@@ -44,7 +44,7 @@ func (d *document) bufferBytes() int {
 }
 
 func (d *document) flush() error {
-	budget.Sending(d.gate.account)
+	membudget.Sending(d.gate.account)
 	if d.gate.status == 0 {
 		d.gate.begin(d.status, "application/json")
 	}

@@ -13,8 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hearth/hearth/internal/budget"
-	"github.com/hearth/hearth/internal/jsonx"
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/base/membudget"
 )
 
 const (
@@ -126,7 +126,7 @@ func (g *Gate) begin(status int, contentType string) {
 
 // encode waits for other large requests that encode. It does not fail when the request's context ends, since a turn goes on.
 func (g *Gate) encode(encode func() ([]byte, error)) ([]byte, error) {
-	return budget.OneAtATime(context.WithoutCancel(g.account), encode)
+	return membudget.OneAtATime(context.WithoutCancel(g.account), encode)
 }
 
 // write gives the client writeTimeout for each writeChunk.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/hearth/hearth/internal/budget"
+	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -21,7 +21,7 @@ func findRoom(ctx context.Context, bytes int) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, roomWait)
 	defer cancel()
-	return budget.Claim(ctx, budget.Reply, bytes) == nil
+	return membudget.Claim(ctx, membudget.Reply, bytes) == nil
 }
 
 // Hold encodes an event for a reply that cannot begin yet. ok is false if the gate can hold no more.

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hearth/hearth/internal/budget"
+	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -78,7 +78,7 @@ func (g *Gate) Stream(ctx context.Context, source Events, pace Pace, keepAlive t
 		case <-silence.C:
 			send([]byte(": keep-alive\n\n"))
 		case err := <-done:
-			budget.Sending(ctx)
+			membudget.Sending(ctx)
 			flush()
 			if err == nil && !g.streaming {
 				send(nil)
@@ -128,7 +128,7 @@ func (b *backlog) fill(ctx context.Context, source Events) (err error) {
 			continue
 		}
 		// The source stays at this event until it is written, and so its claim covers the frame.
-		budget.Sending(ctx)
+		membudget.Sending(ctx)
 		stillReads := b.awaitClient()
 		if !stillReads {
 			return nil

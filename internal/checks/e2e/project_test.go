@@ -1,0 +1,151 @@
+package e2e
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/goccy/go-yaml"
+
+	"github.com/hearth/hearth/emulator"
+	"github.com/hearth/hearth/emulator/scripted"
+	"github.com/hearth/hearth/internal/app/scaffold"
+	"github.com/hearth/hearth/internal/testkit/apitest"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// runIn runs a tool with this process's environment, held to what is already downloaded.
+func runIn(t *testing.T, dir string, env []string, name string, args ...string) string {
+	t.Helper()
+	cmd := exec.Command(name, args...)
+	cmd.Dir, cmd.Env = dir, slices.Concat(os.Environ(), []string{"GOPROXY=off"}, env)
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s %v: %v: %.3000s", name, args, err, output)
+	}
+	return string(output)
+}
+
+func newProject(t *testing.T, flags ...string) string {
+	dir := filepath.Join(t.TempDir(), "my-agent")
+	if output, err := hearth(t, nil, "", append([]string{"init", dir}, flags...)...); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	return dir
+}
+
+var mine = sessionstore.Key{App: "my-agent", User: "u1", ID: "s1"}
+
+func TestANewProjectInGoRunsAsAFunction(t *testing.T) {
+	// A clone has only what is committed, so the copy that is cloned is made from the files here.
+	origin := filepath.Join(newProject(t), "third_party/hearth")
+	runIn(t, origin, nil, "sh", "-c", "git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm Hearth")
+	dir := newProject(t, "--lang=go", "--from=file://"+origin)
+	runIn(t, dir, nil, "go", "vet", "./...")
+	apitest.Contains(t, "its test", runIn(t, dir, nil, "go", "test", "-vet=off", "./..."), "ok  \texample.com/my-agent/agents")
+
+	// As the buildpack does: it wants one package in the root, which imports the framework, and adds a main within the module.
+	for _, module := range []string{dir, root} {
+		apitest.Contains(t, "the root package", runIn(t, module, nil, "go", "list", "-f", "{{.Imports}} {{.TestGoFiles}}{{.XTestGoFiles}}", "."), "functions-framework-go/functions", " [][]")
+	}
+	generated, err := os.ReadFile("testdata/function/main.go")
+	apitest.Equal(t, "read", err, nil)
+	apitest.Equal(t, "mkdir", os.MkdirAll(dir+"/functions.local/app", 0o755), nil)
+	apitest.Equal(t, "write", os.WriteFile(dir+"/functions.local/app/main.go", bytes.Replace(generated, []byte(scaffold.Module), []byte("example.com/my-agent"), 1), 0o600), nil)
+	runIn(t, dir, nil, "go", "build", "-o", "built", "./functions.local/app")
+
+	scripts, err := scripted.LoadFS(os.DirFS(dir + "/agents"))
+	apitest.Equal(t, "scripts", err, nil)
+	cloud, port := emulator.New(t, emulator.Options{Scripts: scripts}), freePort(t)
+	function := launch(t, command(t, dir+"/built", append(cloud.Env(), "FUNCTION_TARGET=Hearth", "HEARTH_AUTH=iam", "PORT="+port)), port)
+	apitest.Equal(t, "answer", function.Say(mine, "Note that it rains").Answer(), "I saved that.")
+}
+
+func TestANewProjectInYAMLAnswersInDev(t *testing.T) {
+	dir := newProject(t)
+	apitest.Contains(t, "its test", runIn(t, dir, nil, "go", "test", "-vet=off", "./..."), "ok  \texample.com/my-agent/agents")
+	runIn(t, dir, nil, "go", "build", "-o", "dev", "./cmd/dev")
+	apitest.Equal(t, "answer", launch(t, command(t, dir+"/dev", nil), freePort(t)).Say(mine, "Note that it rains").Answer(), "I saved that.")
+
+	for want, args := range map[string][]string{"in the way": {dir}, "lower-case": {"My Agent"}, "go.mod": {"other", "--from", t.TempDir()}, "example.com": {"other", "--module=other"}} {
+		output, err := hearth(t, nil, "", append([]string{"init"}, args...)...)
+		apitest.Equal(t, "failed", err != nil, true)
+		apitest.Contains(t, "the error", output, want)
+	}
+
+	tofu, mirror := apitest.NeedProgram(t, "tofu"), apitest.NeedVariable(t, "HEARTH_TEST_PROVIDERS", "a directory of Terraform providers")
+	runIn(t, dir+"/terraform", []string{"CHECKPOINT_DISABLE=1"}, tofu, "init", "-backend=false", "-plugin-dir="+mirror)
+	runIn(t, dir+"/terraform", []string{"CHECKPOINT_DISABLE=1"}, tofu, "validate")
+}
+
+// stepsOf returns the arguments of each step of a cloudbuild.yaml, with its substitutions made.
+func stepsOf(t *testing.T, dir string, given map[string]string) map[string][]string {
+	var build struct {
+		Substitutions map[string]string
+		Options       struct{ Env []string }
+		Steps         []struct {
+			ID, Name string
+			Args     []string
+		}
+	}
+	data, err := os.ReadFile(filepath.Join(dir, "cloudbuild.yaml"))
+	apitest.Equal(t, "cloudbuild.yaml", cmp.Or(err, yaml.Unmarshal(data, &build)), nil)
+	apitest.Equal(t, "the binary is static, as its base needs", slices.Contains(build.Options.Env, "CGO_ENABLED=0"), true)
+	maps.Copy(build.Substitutions, given)
+	build.Substitutions["$"], build.Substitutions["PROJECT_ID"] = "$", "demo"
+	steps := map[string][]string{}
+	for _, step := range build.Steps {
+		apitest.Equal(t, step.ID+" has an image", step.Name != "", true)
+		for _, arg := range step.Args {
+			steps[step.ID] = append(steps[step.ID], os.Expand(arg, func(name string) string {
+				apitest.Equal(t, name+" is defined", build.Substitutions[name] != "", true)
+				return build.Substitutions[name]
+			}))
+		}
+	}
+	return steps
+}
+
+func TestCloudBuildMakesAnImageThatAnswers(t *testing.T) {
+	crane, project, port := apitest.NeedProgram(t, "crane"), newProject(t), freePort(t)
+	registry := launch(t, command(t, crane, nil, "registry", "serve", "--address=127.0.0.1:"+port), port)
+	host, private := strings.TrimPrefix(registry.URL, "http://"), []string{"DOCKER_CONFIG=" + t.TempDir()}
+	runIn(t, project, nil, "tar", "-cf", "base.tar", "README.md")
+	runIn(t, project, private, crane, "append", "--oci-empty-base", "-f", "base.tar", "-t", host+"/base")
+
+	for dir, key := range map[string]sessionstore.Key{project: mine, project + "/third_party/hearth": research} {
+		image := host + "/" + key.App
+		steps := stepsOf(t, dir, map[string]string{"_BASE": host + "/base", "_IMAGE": image})
+		runIn(t, dir, nil, "bash", steps["build"]...)
+		runIn(t, dir, private, crane, steps["push"]...)
+
+		var made struct {
+			Config struct {
+				Entrypoint, Env []string
+				User            string
+			}
+		}
+		apitest.Equal(t, "config", json.Unmarshal([]byte(runIn(t, dir, private, crane, "config", image)), &made), nil)
+		apitest.Equal(t, "user", made.Config.User, "65532:65532")
+		files := t.TempDir()
+		runIn(t, files, private, "sh", "-c", `"$0" export "$1" - | tar -x`, crane, image)
+		env := append(emulator.New(t).Env(), "HEARTH_AUTH=iam")
+		for _, variable := range made.Config.Env {
+			env = append(env, strings.Replace(variable, "=/", "="+files+"/", 1))
+		}
+		server := launch(t, command(t, files+made.Config.Entrypoint[0], env), freePort(t))
+		apitest.Contains(t, "answer", server.Say(key, "hello").Answer(), "scripted")
+
+		// The function takes the place of gcloud, which is never run.
+		smoke := steps["smoke-test"]
+		smoke[len(smoke)-1] = "gcloud() { echo " + server.URL + "; }\n" + smoke[len(smoke)-1]
+		runIn(t, dir, nil, "bash", smoke...)
+	}
+}
