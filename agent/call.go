@@ -11,6 +11,7 @@ import (
 
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/observe"
+	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -155,12 +156,10 @@ func runFunction(ctx context.Context, call *Call, tools toolbox) (result map[str
 		return nil, err
 	}
 	call.Actions, call.pending = own.Actions, function.LongRunning
-	if value, wrapped := result["result"]; len(result) == 0 || len(result) == 1 && wrapped && value == nil {
-		if result = nil; !call.pending {
-			result = map[string]any{"result": nil}
-		}
+	if call.pending && conversation.SaysNothing(result) {
+		return nil, nil // A long-running call has begun, and has no report yet.
 	}
-	return result, nil
+	return conversation.FillEmptyResult(result), nil
 }
 
 // checkedResult returns a copy that the store is sure to take, so that one bad result does not cost the others theirs.

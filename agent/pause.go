@@ -10,6 +10,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/history"
+	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -125,7 +126,7 @@ func (inv *Invocation) dueCalls(ctx context.Context) ([]*Call, error) {
 				return nil, err
 			}
 			due = append(due, call)
-		case answer == nil || !history.IsProgress(answer):
+		case answer == nil || !conversation.IsProgress(answer):
 			// It has its result: from this message, or from the store when an earlier turn was cut short.
 			inv.step.stopWaiting(w.Seq, w.Index)
 		}

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/internal/base/observe"
+	"github.com/hearth/hearth/internal/core/defaults"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -184,10 +185,10 @@ func (e *TurnError) Error() string { return e.Err.Error() }
 
 func (e *TurnError) Unwrap() error { return e.Err }
 
-func (r *Runner) maxModelCalls() int { return cmp.Or(r.MaxModelCalls, 100) }
+func (r *Runner) maxModelCalls() int { return cmp.Or(r.MaxModelCalls, defaults.MaxModelCalls) }
 
 func (r *Runner) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
-	timeout := cmp.Or(r.Timeout, 5*time.Minute)
+	timeout := cmp.Or(r.Timeout, defaults.TurnTimeout)
 	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w: it ran for %v", ErrLimit, timeout))
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -108,7 +109,7 @@ func (s *State) lookup(key string) (json.RawMessage, error) {
 
 // Stored returns a copy of every key but the temp: ones, which may hold credentials.
 func (s *State) Stored() sessionstore.State {
-	stored := s.current().values.In(sessionstore.SessionScope, sessionstore.UserScope, sessionstore.AppScope)
+	stored := s.current().values.In(conversation.StoredScopes[sessionstore.Scope]()...)
 	for key, value := range stored {
 		stored[key] = slices.Clone(value)
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/agent/internal/history"
+	"github.com/hearth/hearth/internal/core/defaults"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -140,7 +141,7 @@ func (j *summaryJob) plan() *summaryWriter {
 		w.earlier, w.behind, w.recent = j.written, false, slices.DeleteFunc(w.recent, covered)
 	}
 	w.limits = history.SummaryLimits{
-		Window: cmp.Or(r.runner.Window, sessionstore.DefaultWindow), Tokens: cmp.Or(settings.Tokens, 100_000),
+		Window: cmp.Or(r.runner.Window, sessionstore.DefaultWindow), Tokens: cmp.Or(settings.Tokens, defaults.SummaryTokens),
 		Room: history.SummaryRoom(history.Recall(w.recent, reader.Name(), ""), overhead),
 	}
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hearth/hearth/agent/internal/history"
 	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -76,7 +77,7 @@ func (p *progress) noteReply(event *sessionstore.Event, onReport bool) {
 func (p *progress) noteResults(event *sessionstore.Event, turnStart int64) {
 	for _, result := range event.Results() {
 		s := p.stepThatCalled(result.ID, event.Seq)
-		if s == nil || history.IsProgress(result) || slices.Contains(s.Seqs, event.Seq) {
+		if s == nil || conversation.IsProgress(result) || slices.Contains(s.Seqs, event.Seq) {
 			continue
 		}
 		stillWaits := history.WaitsForApproval(result) && s.Seqs[0] < turnStart

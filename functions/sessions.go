@@ -10,6 +10,7 @@ import (
 
 	"github.com/hearth/hearth/functions/internal/gate"
 	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -147,7 +148,8 @@ func (h *Handler) patchSession(x *exchange) error {
 		return err
 	}
 	event := &sessionstore.Event{Author: sessionstore.UserAuthor, Delta: body.delta()}
-	if _, err := h.appendOnce(x, event, event.Delta.In(sessionstore.SessionScope, sessionstore.UserScope, sessionstore.AppScope)); err != nil {
+	stored := event.Delta.In(conversation.StoredScopes[sessionstore.Scope]()...)
+	if _, err := h.appendOnce(x, event, stored); err != nil {
 		return err
 	}
 	return h.getSession(x)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/internal/base/observe"
+	"github.com/hearth/hearth/internal/core/defaults"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -91,7 +92,7 @@ func (k *Keeper) Receive(ctx context.Context, data []byte) error {
 // every few minutes. Two at once are safe.
 func (k *Keeper) Sweep(ctx context.Context) (sessionstore.SweepReport, error) {
 	sweep := sessionstore.Sweep{
-		IdleAfter: cmp.Or(k.IdleAfter, 30*time.Minute), TTL: k.SessionTTL, Memory: k.memory(),
+		IdleAfter: cmp.Or(k.IdleAfter, defaults.IdleAfter), TTL: k.SessionTTL, Memory: k.memory(),
 		Failed: func(user sessionstore.User, err error) {
 			k.logger().ErrorContext(ctx, "a chore of the sweep failed", "app", user.App, "error", err)
 		},

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/core/conversation"
 )
 
 // InterruptedResult returns the result of a call that was stored and never answered.
@@ -42,7 +43,7 @@ type guardedCall struct {
 // findOpen returns the place of the call that an event's result answers, or -1. Some models use the same ids in every reply.
 func findOpen(open []openCall, event *Event, result *genai.FunctionResponse) int {
 	matches := func(c openCall) bool {
-		return c.ID == result.ID && (c.ID != "" || c.Name == result.Name) && (event.Author == UserAuthor || !c.ForClient && c.Branch == event.Branch)
+		return conversation.Answers(result, c.ID, c.Name) && (event.Author == UserAuthor || !c.ForClient && c.Branch == event.Branch)
 	}
 	for i, call := range slices.Backward(open) {
 		if matches(call) {
@@ -54,7 +55,7 @@ func findOpen(open []openCall, event *Event, result *genai.FunctionResponse) int
 
 // staysOpenAfter reports whether a result only tells of a long-running call's progress.
 func (c openCall) staysOpenAfter(result *genai.FunctionResponse) bool {
-	return c.ForClient && c.Name != ConfirmationCall && result.WillContinue != nil && *result.WillContinue
+	return c.ForClient && c.Name != ConfirmationCall && conversation.IsProgress(result)
 }
 
 // madeAt returns the seq of the event that has the call.

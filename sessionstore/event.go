@@ -9,12 +9,13 @@ import (
 
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/core/branch"
+	"github.com/hearth/hearth/internal/core/conversation"
 )
 
 // The authors that are not agents.
 const (
-	// UserAuthor writes the user's messages, and changes made from outside a turn.
-	UserAuthor = "user"
+	// UserAuthor writes the user's messages, and changes made from outside a turn. It is "user".
+	UserAuthor = conversation.UserAuthor
 	// SystemAuthor writes the events that say why a turn ended early.
 	SystemAuthor = "system"
 )
@@ -150,4 +151,4 @@ func (e *Event) parts() []*genai.Part {
 }
 
 // opensTurn reports whether the event is a message from the user.
-func (e *Event) opensTurn() bool { return e.Author == UserAuthor && len(e.parts()) > 0 }
+func (e *Event) opensTurn() bool { return conversation.OpensTurn(e.Author, e.Content) }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/core/defaults"
 	"github.com/hearth/hearth/internal/core/record"
 )
 
@@ -23,8 +24,8 @@ const (
 	Reject OnBusy = "reject"
 )
 
-// DefaultWindow is how many earlier events a turn is given.
-const DefaultWindow = 200
+// DefaultWindow is how many earlier events a turn is given: 200.
+const DefaultWindow = defaults.Window
 
 // A TurnRequest asks to start a turn.
 type TurnRequest struct {

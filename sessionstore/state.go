@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/hearth/hearth/internal/core/conversation"
 )
 
 // A Scope says who shares a state key. It is the key's prefix.
@@ -20,7 +22,7 @@ const (
 	TempScope    Scope = "temp:" // this turn; never stored
 )
 
-var storedScopes = []Scope{SessionScope, UserScope, AppScope}
+var storedScopes = conversation.StoredScopes[Scope]()
 
 // ScopeOf returns the scope of a state key.
 func ScopeOf(key string) Scope {

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/internal/base/line"
+	"github.com/hearth/hearth/internal/core/defaults"
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -55,8 +56,8 @@ type Store struct {
 func New(b backend.Backend, options Options) *Store {
 	s := &Store{
 		db:      record.DB{Backend: b},
-		lease:   cmp.Or(options.Lease, 15*time.Second),
-		maxWait: cmp.Or(options.MaxWait, time.Minute),
+		lease:   cmp.Or(options.Lease, defaults.Lease),
+		maxWait: cmp.Or(options.MaxWait, defaults.MaxWait),
 		clock:   options.Now,
 	}
 	if s.clock == nil {

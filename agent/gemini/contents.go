@@ -8,6 +8,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/provider"
+	"github.com/hearth/hearth/internal/core/conversation"
 )
 
 // localID begins the ids that the agent gives to calls that came with none.
@@ -63,11 +64,8 @@ func preparePart(original *genai.Part, to backend) *genai.Part {
 	}
 	if response := part.FunctionResponse; response != nil {
 		part.FunctionResponse = &genai.FunctionResponse{
-			ID: sentID(response.ID), Name: response.Name, Response: response.Response, Parts: response.Parts,
-		}
-		if len(response.Response) == 0 {
-			// The field is required, and the SDK leaves an empty object out.
-			part.FunctionResponse.Response = map[string]any{"result": nil}
+			ID: sentID(response.ID), Name: response.Name, Parts: response.Parts,
+			Response: conversation.FillEmptyResult(response.Response),
 		}
 	}
 	if to.vertex {

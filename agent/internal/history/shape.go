@@ -6,6 +6,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/internal/core/abridge"
+	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -122,7 +123,7 @@ func retell(author string, parts []*genai.Part, maxBytes int) []*genai.Part {
 			say("%s said: %s", author, part.Text)
 		case part.FunctionCall != nil:
 			say("%s called the tool %s with %s", author, part.FunctionCall.Name, quote(part.FunctionCall.Args))
-		case part.FunctionResponse != nil && IsProgress(part.FunctionResponse):
+		case part.FunctionResponse != nil && conversation.IsProgress(part.FunctionResponse):
 			say("the tool %s is still running, and reports %s", part.FunctionResponse.Name, quote(part.FunctionResponse.Response))
 		case part.FunctionResponse != nil:
 			say("the tool %s returned %s", part.FunctionResponse.Name, quote(part.FunctionResponse.Response))

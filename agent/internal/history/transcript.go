@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -69,7 +70,7 @@ func (t *transcript) addOwn(event *sessionstore.Event, parts []*genai.Part, reto
 	for _, part := range parts {
 		switch {
 		case asksApproval(part):
-		case part.FunctionResponse != nil && IsProgress(part.FunctionResponse):
+		case part.FunctionResponse != nil && conversation.IsProgress(part.FunctionResponse):
 			// In the call's slot it would pass for the result.
 			misplaced = append(misplaced, part)
 		case part.FunctionResponse != nil:
@@ -154,16 +155,14 @@ func (t *transcript) addReply(parts []*genai.Part, longRunning []string) {
 // fill puts a result in its call's slot, if that is still open.
 func (t *transcript) fill(result *genai.FunctionResponse) bool {
 	i := slices.IndexFunc(t.slots, func(slot *genai.Part) bool {
-		return slot.FunctionResponse.ID == result.ID && (result.ID != "" || slot.FunctionResponse.Name == result.Name)
+		return conversation.Answers(result, slot.FunctionResponse.ID, slot.FunctionResponse.Name)
 	})
 	if i < 0 {
 		return false
 	}
 	filled := *result
 	filled.Name = t.slots[i].FunctionResponse.Name
-	if len(filled.Response) == 0 {
-		filled.Response = map[string]any{"result": nil}
-	}
+	filled.Response = conversation.FillEmptyResult(result.Response)
 	t.slots[i].FunctionResponse = &filled
 	if !WaitsForApproval(result) {
 		t.slots = slices.Delete(t.slots, i, i+1)
@@ -175,7 +174,7 @@ func (t *transcript) fill(result *genai.FunctionResponse) bool {
 func (t *transcript) settle(results []*genai.FunctionResponse, status string) {
 	for _, result := range results {
 		switch {
-		case IsProgress(result):
+		case conversation.IsProgress(result):
 		case WaitsForApproval(result):
 			t.fill(result)
 		default:
@@ -200,13 +199,8 @@ func (t *transcript) add(role string, parts []*genai.Part) {
 // WaitsForApproval reports whether a result is the stand-in NotYet.
 func WaitsForApproval(result *genai.FunctionResponse) bool { return result.Response["error"] == NotYet }
 
-// IsProgress reports whether a long-running call's result is still to come after this one.
-func IsProgress(result *genai.FunctionResponse) bool {
-	return result.WillContinue != nil && *result.WillContinue
-}
-
 // IsFinal reports whether a response ends its call.
-func IsFinal(result *genai.FunctionResponse) bool { return !IsProgress(result) }
+func IsFinal(result *genai.FunctionResponse) bool { return !conversation.IsProgress(result) }
 
 // asksApproval reports whether a part is a question or an answer between Hearth and the client.
 func asksApproval(part *genai.Part) bool {

@@ -6,6 +6,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/internal/core/branch"
+	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -181,7 +182,7 @@ func (r Reader) endsUnanswered(events []*sessionstore.Event) bool {
 
 // startsAfresh reports whether history can be cut before an event, without parting a call from its result.
 func startsAfresh(event *sessionstore.Event) bool {
-	return event.Author == sessionstore.UserAuthor && event.Content != nil && len(event.Results()) == 0
+	return conversation.StartsAfresh(event.Author, event.Content)
 }
 
 // turnsOf splits events before each that starts afresh.

@@ -1,0 +1,64 @@
+// Package conversation holds the rules about a conversation that the store, the
+// agents and the routes must agree on. It lies below all three, so each rule is written once.
+package conversation
+
+import (
+	"slices"
+
+	"google.golang.org/genai"
+)
+
+// UserAuthor is the author of the user's messages.
+const UserAuthor = "user"
+
+// StoredScopes returns the key prefixes of the state that outlasts a turn: all but temp:.
+// S is sessionstore.Scope, which this package cannot import.
+func StoredScopes[S ~string]() []S { return []S{"", "user:", "app:"} }
+
+// OpensTurn reports whether an event is a message from the user, with which a turn begins.
+// The message may answer an earlier turn's calls.
+func OpensTurn(author string, content *genai.Content) bool {
+	return fromUser(author, content) && len(content.Parts) > 0
+}
+
+// StartsAfresh reports whether a history can start at an event without parting a call
+// from its result: the event is the user's, and answers no call.
+func StartsAfresh(author string, content *genai.Content) bool {
+	return fromUser(author, content) && !slices.ContainsFunc(content.Parts, isResult)
+}
+
+func fromUser(author string, content *genai.Content) bool {
+	return author == UserAuthor && content != nil
+}
+
+func isResult(part *genai.Part) bool { return part != nil && part.FunctionResponse != nil }
+
+// Answers reports whether a result belongs to the call with the given id and name.
+// Some models give their calls no id, and then the name decides.
+func Answers(result *genai.FunctionResponse, callID, callName string) bool {
+	if result.ID != callID {
+		return false
+	}
+	return callID != "" || result.Name == callName
+}
+
+// IsProgress reports whether a result only tells how a long-running call is getting on, with more to come.
+func IsProgress(result *genai.FunctionResponse) bool {
+	return result.WillContinue != nil && *result.WillContinue
+}
+
+// FillEmptyResult returns a tool's result, or {"result": null} if it is empty.
+// Providers require the field, and Gemini's SDK leaves an empty object out.
+func FillEmptyResult(result map[string]any) map[string]any {
+	if len(result) == 0 {
+		return map[string]any{"result": nil}
+	}
+	return result
+}
+
+// SaysNothing reports whether a tool's result is empty, or is what FillEmptyResult makes of an empty one.
+func SaysNothing(result map[string]any) bool {
+	value, wrapped := result["result"]
+	onlyNull := len(result) == 1 && wrapped && value == nil
+	return len(result) == 0 || onlyNull
+}
