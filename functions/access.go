@@ -3,7 +3,16 @@ package functions
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/rs/cors"
+	"golang.org/x/time/rate"
 
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -52,10 +61,6 @@ const (
 
 func (r Role) serves(rule access) bool {
 	return rule == open || r == "" || (r == RoleWorker) == (rule == task)
-}
-
-func forbidden(text string) error {
-	return &apiError{status: http.StatusForbidden, code: "forbidden", text: text}
 }
 
 // admit applies a route's rule, before anything is read or written.
@@ -108,4 +113,70 @@ func (x *exchange) checkWrite(delta sessionstore.Delta) error {
 		return forbidden(fmt.Sprintf("End users may not change %.80q, which belongs to the app.", ops[0].Key))
 	}
 	return nil
+}
+
+func forbidden(text string) error {
+	return &apiError{status: http.StatusForbidden, code: "forbidden", text: text}
+}
+
+// trackedUsers bounds the limiter's memory. The user who has been quiet longest is forgotten first.
+const trackedUsers = 10_000
+
+// A limiter gives each end user a number of requests a minute, on this instance.
+type limiter struct {
+	perMinute int
+	users     *lru.Cache[string, *rate.Limiter]
+}
+
+func newLimiter(perMinute int) (limiter, error) {
+	users, err := lru.New[string, *rate.Limiter](trackedUsers)
+	return limiter{perMinute, users}, err
+}
+
+func (l limiter) admit(caller Caller) error {
+	if caller.Trusted || l.perMinute <= 0 {
+		return nil
+	}
+	interval := time.Minute / time.Duration(l.perMinute)
+	l.users.ContainsOrAdd(caller.User, rate.NewLimiter(rate.Every(interval), l.perMinute))
+	if bucket, ok := l.users.Get(caller.User); !ok || bucket.Allow() {
+		return nil
+	}
+	return &apiError{status: http.StatusTooManyRequests, code: "rate_limited", retryAfter: interval,
+		text: fmt.Sprintf("Each user may send %d requests a minute.", l.perMinute)}
+}
+
+// checkLocal guards a server that has no authentication from the pages in its
+// user's browser. A foreign Origin is such a page, and a foreign Host is one that
+// has pointed its own name at this machine. An address cannot be pointed elsewhere.
+func (h *Handler) checkLocal(r *http.Request) error {
+	host := strings.ToLower((&url.URL{Host: r.Host}).Hostname())
+	if host != "localhost" && !strings.HasSuffix(host, ".localhost") && net.ParseIP(host) == nil &&
+		!slices.ContainsFunc(h.config.Hosts, func(known string) bool { return strings.EqualFold(known, host) }) {
+		return forbidden(fmt.Sprintf("This server has no authentication, and does not answer to the name %.100q. Add it to --hosts, or choose an --auth.", host))
+	}
+	origin := r.Header.Get("Origin")
+	if origin == "" || origin == "http://"+r.Host || origin == "https://"+r.Host || slices.Contains(h.config.Origins, origin) {
+		return nil
+	}
+	return forbidden(fmt.Sprintf("This server does not answer pages of %.100q. Add that to --cors-origins.", origin))
+}
+
+func withCORS(next http.Handler, origins []string) (http.Handler, error) {
+	if len(origins) == 0 {
+		return next, nil
+	}
+	for _, origin := range origins {
+		u, err := url.Parse(origin)
+		if err != nil || u.Host == "" || origin != strings.ToLower(u.Scheme+"://"+u.Host) || strings.Contains(origin, "*") {
+			return nil, fmt.Errorf("the CORS origin %q must be like https://app.example.com: in lower case, with no path and no *", origin)
+		}
+	}
+	return cors.New(cors.Options{
+		AllowedOrigins: origins,
+		AllowedMethods: []string{http.MethodGet, http.MethodPost, http.MethodPatch, http.MethodDelete},
+		AllowedHeaders: []string{"Authorization", "Content-Type", idempotencyHeader, "Traceparent"},
+		ExposedHeaders: []string{"Retry-After", nextPageHeader},
+		MaxAge:         3600,
+	}).Handler(next), nil
 }

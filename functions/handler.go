@@ -10,11 +10,16 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/propagation"
+
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/functions/internal/gate"
 	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -125,8 +130,47 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.mux.ServeHTTP(w, &routed)
 }
 
-// Shutdown stops the handler within the 10 seconds that Cloud Run allows after
-// SIGTERM. New requests get 503. Running turns have a few seconds to finish, then
-// stop at a point that a retry can resume from, and release their sessions. It
-// returns once every request has ended, or when ctx does.
-func (h *Handler) Shutdown(ctx context.Context) error { return h.drain.run(ctx) }
+// serve wraps a route in what every request gets: the drain, its access rule, the error body, a span and a log line.
+func (h *Handler) serve(r route) http.Handler {
+	name := cmp.Or(strings.TrimSpace(r.method+" "+r.path), "unknown")
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		start := time.Now()
+		ctx, release := h.drain.bind(propagation.TraceContext{}.Extract(request.Context(), propagation.HeaderCarrier(request.Header)))
+		defer release()
+		ctx, work := observe.Request.Start(ctx, name)
+		x := &exchange{ctx: ctx, r: request, out: gate.New(w, request)}
+		closeShare := h.openShare(x)
+		defer closeShare()
+		leave, err := h.enter(ctx)
+		if err == nil {
+			defer leave()
+			defer x.awaitSummary()
+			err = h.serveAdmitted(x, r)
+		}
+		level, outcome := slog.LevelDebug, observe.OK
+		attrs := []slog.Attr{slog.String("route", name)}
+		if err != nil {
+			failure := explain(err)
+			x.out.Fail(failure.told())
+			if outcome = failure.code; failure.status >= http.StatusInternalServerError {
+				level, attrs = slog.LevelError, append(attrs, slog.String("error", err.Error()))
+			}
+		}
+		h.log.LogAttrs(ctx, level, "request", append(attrs,
+			slog.String("outcome", outcome), slog.Int("status", x.out.Status()), slog.Duration("took", time.Since(start)))...)
+		work.End(outcome)
+		if x.out.Broken() {
+			panic(http.ErrAbortHandler)
+		}
+	})
+}
+
+func (h *Handler) serveAdmitted(x *exchange, r route) error {
+	if err := h.admit(x, r.access); err != nil {
+		return err
+	}
+	if x.caller.Trusted {
+		x.out.Trust()
+	}
+	return r.serve(x)
+}

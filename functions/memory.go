@@ -2,7 +2,6 @@ package functions
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"time"
 
@@ -18,29 +17,6 @@ func (h *Handler) withMemory(serve func(*exchange) error) func(*exchange) error 
 			return &apiError{status: http.StatusBadRequest, code: "no_memory", text: "This server has no long-term memory."}
 		}
 		return serve(x)
-	}
-}
-
-// endTimeout bounds a save within a request. What is left goes to the sweep.
-const endTimeout = time.Minute
-
-func (h *Handler) end(x *exchange, key sessionstore.Key) (memorybank.Status, int, error) {
-	ctx, release := h.detach(x, endTimeout)
-	defer release()
-	status, err := h.memory.End(ctx, key)
-	if status == memorybank.Deferred {
-		return status, http.StatusAccepted, err
-	}
-	return status, http.StatusOK, err
-}
-
-// detach returns a context for work that a client's leaving should not stop.
-func (h *Handler) detach(x *exchange, timeout time.Duration) (context.Context, func()) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(x.ctx), timeout)
-	ctx, release := h.drain.bind(ctx)
-	return ctx, func() {
-		release()
-		cancel()
 	}
 }
 
@@ -69,6 +45,19 @@ func (h *Handler) addToMemory(x *exchange) error {
 		return err
 	}
 	return x.out.Send(code, gate.Null())
+}
+
+// endTimeout bounds a save within a request. What is left goes to the sweep.
+const endTimeout = time.Minute
+
+func (h *Handler) end(x *exchange, key sessionstore.Key) (memorybank.Status, int, error) {
+	ctx, release := h.detach(x, endTimeout)
+	defer release()
+	status, err := h.memory.End(ctx, key)
+	if status == memorybank.Deferred {
+		return status, http.StatusAccepted, err
+	}
+	return status, http.StatusOK, err
 }
 
 func (h *Handler) getMemories(x *exchange) error {

@@ -1,19 +1,9 @@
 package functions
 
 import (
-	"cmp"
-	"context"
-	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
-	"time"
-
-	"go.opentelemetry.io/otel/propagation"
-
-	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/functions/internal/gate"
-	"github.com/hearth/hearth/internal/base/observe"
 )
 
 const (
@@ -88,63 +78,4 @@ func (h *Handler) newMux() *http.ServeMux {
 		return &apiError{status: http.StatusNotFound, code: "no_such_route", text: "Not Found"}
 	}}))
 	return mux
-}
-
-// serve wraps a route in what every request gets: the drain, its access rule, the error body, a span and a log line.
-func (h *Handler) serve(r route) http.Handler {
-	name := cmp.Or(strings.TrimSpace(r.method+" "+r.path), "unknown")
-	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		start := time.Now()
-		ctx, release := h.drain.bind(propagation.TraceContext{}.Extract(request.Context(), propagation.HeaderCarrier(request.Header)))
-		defer release()
-		ctx, work := observe.Request.Start(ctx, name)
-		x := &exchange{ctx: ctx, r: request, out: gate.New(w, request)}
-		closeShare := h.openShare(x)
-		defer closeShare()
-		leave, err := h.enter(ctx)
-		if err == nil {
-			defer leave()
-			defer x.awaitSummary()
-			err = h.serveAdmitted(x, r)
-		}
-		level, outcome := slog.LevelDebug, observe.OK
-		attrs := []slog.Attr{slog.String("route", name)}
-		if err != nil {
-			failure := explain(err)
-			x.out.Fail(failure.told())
-			if outcome = failure.code; failure.status >= http.StatusInternalServerError {
-				level, attrs = slog.LevelError, append(attrs, slog.String("error", err.Error()))
-			}
-		}
-		h.log.LogAttrs(ctx, level, "request", append(attrs,
-			slog.String("outcome", outcome), slog.Int("status", x.out.Status()), slog.Duration("took", time.Since(start)))...)
-		work.End(outcome)
-		if x.out.Broken() {
-			panic(http.ErrAbortHandler)
-		}
-	})
-}
-
-func (h *Handler) serveAdmitted(x *exchange, r route) error {
-	if err := h.admit(x, r.access); err != nil {
-		return err
-	}
-	if x.caller.Trusted {
-		x.out.Trust()
-	}
-	return r.serve(x)
-}
-
-// enter admits a request to the instance. The last one to leave flushes, since the instance may then be frozen.
-func (h *Handler) enter(ctx context.Context) (leave func(), err error) {
-	if !h.drain.enter() {
-		return nil, agent.ErrSuspended
-	}
-	h.working.Add(1)
-	return func() {
-		defer h.drain.leave()
-		if h.working.Add(-1) == 0 && h.config.Flush != nil {
-			h.config.Flush(context.WithoutCancel(ctx))
-		}
-	}, nil
 }

@@ -13,19 +13,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/core/enduser"
+	"github.com/hearth/hearth/sessionstore"
 )
-
-const (
-	// A client has writeTimeout to take each writeChunk of a reply. That is generous, because
-	// the system wakes a blocked write only when a good part of its send buffer has drained.
-	writeChunk   = 256 << 10
-	writeTimeout = 30 * time.Second
-)
-
-// ErrClientLeft means that a response could not be written.
-var ErrClientLeft = errors.New("the client has gone")
 
 // A Gate sends one response.
 type Gate struct {
@@ -115,6 +108,60 @@ func (g *Gate) Fail(failure Failure) {
 	}
 }
 
+// An audience decides what a client is shown. The zero audience is an end user, who sees no app: or temp: value.
+type audience struct {
+	trusted bool
+}
+
+// What an end user is told in place of the error of a model or an agent. A provider
+// can quote the instruction, and an agent's code whatever it was working on.
+const (
+	ModelFailed  = "The model failed."
+	AgentFailed  = "The agent failed."
+	limitReached = "The turn reached a limit on its time, its model calls or the size of its data."
+)
+
+var endUserNotices = map[string]string{
+	agent.CodeModelError: ModelFailed, agent.CodeModelRejected: ModelFailed,
+	agent.CodeAgentError: AgentFailed, agent.CodeLimit: limitReached,
+}
+
+func (a audience) failure(failure Failure) errorBody {
+	text := failure.Text
+	if !a.trusted && failure.EndUserText != "" {
+		text = failure.EndUserText
+	}
+	return errorBody{Detail: text, Error: text, Code: failure.Code}
+}
+
+func (a audience) state(state sessionstore.State) sessionstore.State {
+	if a.trusted {
+		return state
+	}
+	return state.In(enduser.Scopes()...)
+}
+
+func (a audience) encodeEvent(event *sessionstore.Event) ([]byte, error) {
+	if a.trusted {
+		return event.MarshalJSON()
+	}
+	visible := enduser.WithoutHiddenReadings(event).In(enduser.Scopes()...)
+	if notice, ok := endUserNotices[event.ErrorCode]; ok {
+		visible.ErrorMessage = notice
+	}
+	return visible.MarshalJSON()
+}
+
+const (
+	// A client has writeTimeout to take each writeChunk of a reply. That is generous, because
+	// the system wakes a blocked write only when a good part of its send buffer has drained.
+	writeChunk   = 256 << 10
+	writeTimeout = 30 * time.Second
+)
+
+// ErrClientLeft means that a response could not be written.
+var ErrClientLeft = errors.New("the client has gone")
+
 func (g *Gate) begin(status int, contentType string) {
 	g.SetHeader("Content-Type", contentType)
 	g.SetHeader("X-Content-Type-Options", "nosniff")
@@ -159,3 +206,44 @@ func (g *Gate) startClock() {
 
 // stopClock follows each write, since HTTP/2 resets a stream at its deadline even if nothing is being written.
 func (g *Gate) stopClock() { _ = http.NewResponseController(g.w).SetWriteDeadline(time.Time{}) }
+
+// MayEndEarly says whether the handler may have work left once the response is all written. Any goroutine may call it.
+func (g *Gate) MayEndEarly(may bool) { g.mayEndEarly.Store(may) }
+
+// refuseNextRequest keeps the client from sending its next request on this connection, where it would wait for the handler.
+func (g *Gate) refuseNextRequest() {
+	if g.mayEndEarly.Load() && g.r.ProtoMajor == 1 {
+		g.SetHeader("Connection", "close")
+	}
+}
+
+// stateLength lets the client tell where a reply ends, even if End cannot reach the connection.
+// Other replies state none, so that their request is not over until the handler returns.
+func (g *Gate) stateLength(length int) {
+	if g.mayEndEarly.Load() {
+		g.SetHeader("Content-Length", strconv.Itoa(length))
+	}
+}
+
+// End does what net/http does only when a handler returns. Over HTTP/2 it can do no more than flush.
+func (g *Gate) End() {
+	g.Flush()
+	header := g.w.Header()
+	hasLength := header.Get("Content-Length") != ""
+	// Middleware that compresses has bytes of its own to add.
+	compressed := header.Get("Content-Encoding") != ""
+	if hasLength || compressed {
+		return
+	}
+	conn, _, err := http.NewResponseController(g.w).Hijack()
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	// An HTTP/1.0 body ends with its connection, and a broken one must not look complete.
+	if g.r.ProtoAtLeast(1, 1) && !g.broken {
+		const lastChunk = "0\r\n\r\n"
+		_ = conn.SetWriteDeadline(time.Now().Add(writeTimeout))
+		_, _ = io.WriteString(conn, lastChunk)
+	}
+}

@@ -2,11 +2,15 @@ package gate
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"iter"
+	"time"
 
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -161,4 +165,86 @@ func Items[T any](items []T) iter.Seq2[T, error] {
 			}
 		}
 	}
+}
+
+// MaxHeldBytes bounds what is held of a reply that cannot begin yet.
+const MaxHeldBytes = 8 << 20
+
+// roomWait is short because a turn stands still meanwhile, and its events can be read from the store instead.
+const roomWait = time.Second
+
+// Hold encodes an event for a reply that cannot begin yet. ok is false if the gate can hold no more.
+func (g *Gate) Hold(ctx context.Context, event *sessionstore.Event) (held Value, ok bool) {
+	data, err := g.audience.encodeEvent(event)
+	size := g.heldBytes + len(data)
+	if err != nil || size > MaxHeldBytes || !findRoom(ctx, size) {
+		return Value{}, false
+	}
+	g.heldBytes = size
+	return Value{func(d *document) error { return d.raw(data) }}, true
+}
+
+// findRoom reports whether the request may hold so many bytes for its client.
+func findRoom(ctx context.Context, bytes int) bool {
+	if bytes <= writeChunk {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, roomWait)
+	defer cancel()
+	return membudget.Claim(ctx, membudget.Reply, bytes) == nil
+}
+
+// A document is a JSON response that may be too large to hold. Nothing is sent
+// until it outgrows its buffer, so an early failure still gets its own status.
+type document struct {
+	gate    *Gate
+	status  int
+	pending []byte
+}
+
+func (d *document) text(text string) error { return d.raw([]byte(text)) }
+
+// encode writes anything, so its caller must have asked the audience.
+func (d *document) encode(v any) error {
+	data, err := d.gate.encode(func() ([]byte, error) { return jsonx.Marshal(v) })
+	if err != nil {
+		return err
+	}
+	return d.raw(data)
+}
+
+func (d *document) raw(data []byte) error {
+	if len(d.pending)+len(data) <= d.bufferBytes() {
+		d.pending = append(d.pending, data...)
+		return nil
+	}
+	if err := d.flush(); err != nil {
+		return err
+	}
+	return d.gate.write(data)
+}
+
+// bufferBytes is larger for a reply that should state its length.
+func (d *document) bufferBytes() int {
+	if d.gate.status == 0 && d.gate.mayEndEarly.Load() {
+		return MaxHeldBytes
+	}
+	return writeChunk
+}
+
+func (d *document) flush() error {
+	membudget.Sending(d.gate.account)
+	if d.gate.status == 0 {
+		d.gate.begin(d.status, "application/json")
+	}
+	err := d.gate.write(d.pending)
+	d.pending = d.pending[:0]
+	return err
+}
+
+func (d *document) close() error {
+	if d.gate.status == 0 {
+		d.gate.stateLength(len(d.pending))
+	}
+	return d.flush()
 }

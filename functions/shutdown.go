@@ -15,6 +15,36 @@ const (
 	abortAfter = 7500 * time.Millisecond
 )
 
+// Shutdown stops the handler within the 10 seconds that Cloud Run allows after
+// SIGTERM. New requests get 503. Running turns have a few seconds to finish, then
+// stop at a point that a retry can resume from, and release their sessions. It
+// returns once every request has ended, or when ctx does.
+func (h *Handler) Shutdown(ctx context.Context) error { return h.drain.run(ctx) }
+
+// enter admits a request to the instance. The last one to leave flushes, since the instance may then be frozen.
+func (h *Handler) enter(ctx context.Context) (leave func(), err error) {
+	if !h.drain.enter() {
+		return nil, agent.ErrSuspended
+	}
+	h.working.Add(1)
+	return func() {
+		defer h.drain.leave()
+		if h.working.Add(-1) == 0 && h.config.Flush != nil {
+			h.config.Flush(context.WithoutCancel(ctx))
+		}
+	}, nil
+}
+
+// detach returns a context for work that a client's leaving should not stop.
+func (h *Handler) detach(x *exchange, timeout time.Duration) (context.Context, func()) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(x.ctx), timeout)
+	ctx, release := h.drain.bind(ctx)
+	return ctx, func() {
+		release()
+		cancel()
+	}
+}
+
 // A drain counts the requests in flight, and winds them down in stages.
 type drain struct {
 	suspended chan struct{}
