@@ -24,18 +24,27 @@ type File struct {
 	Index int
 }
 
-func isFile(part *genai.Part) bool { return part.InlineData != nil || part.FileData != nil }
-
-func lacksFiles(event *sessionstore.Event) bool {
-	hasFiles := func(part *genai.Part) bool {
-		return isFile(part) || part.FunctionResponse != nil && len(part.FunctionResponse.Parts) > 0
+// Files returns the files in the view, newest first. The bytes of an earlier one may be missing.
+func (v View) Files() []File {
+	var files []File
+	for _, event := range slices.Backward(v.events()) {
+		for i, part := range event.Content.Parts {
+			if isFile(part) {
+				files = append(files, fileAt(event, i))
+			}
+		}
 	}
-	return !slices.ContainsFunc(event.Content.Parts, hasFiles)
+	return files
 }
 
-// lacksBytes reports whether the window had no room for a file.
-func lacksBytes(part *genai.Part) bool {
-	return part.InlineData != nil && len(part.InlineData.Data) == 0
+// FindFile returns the newest file in the view that goes by a name.
+func (v View) FindFile(name string) (File, bool) {
+	for _, file := range v.Files() {
+		if file.Name == name || file.id() == name {
+			return file, true
+		}
+	}
+	return File{}, false
 }
 
 func fileAt(event *sessionstore.Event, index int) File {
@@ -47,6 +56,18 @@ func fileAt(event *sessionstore.Event, index int) File {
 	}
 	file.Name = cmp.Or(abridge.Text(file.Name, maxLabelBytes), file.id())
 	return file
+}
+
+func lacksFiles(event *sessionstore.Event) bool {
+	hasFiles := func(part *genai.Part) bool {
+		return isFile(part) || part.FunctionResponse != nil && len(part.FunctionResponse.Parts) > 0
+	}
+	return !slices.ContainsFunc(event.Content.Parts, hasFiles)
+}
+
+// lacksBytes reports whether the window had no room for a file.
+func lacksBytes(part *genai.Part) bool {
+	return part.InlineData != nil && len(part.InlineData.Data) == 0
 }
 
 // Bytes is how much the file adds to a request.
@@ -95,34 +116,4 @@ func (f File) loaded(s shape) []*genai.Part {
 	}
 	text := abridge.Text(cmp.Or(f.Part.Text, "(empty)"), s.resultBytes)
 	return []*genai.Part{heading, {Text: text}}
-}
-
-// Files returns the files in the view, newest first. The bytes of an earlier one may be missing.
-func (v View) Files() []File {
-	var files []File
-	for _, event := range slices.Backward(v.events()) {
-		for i, part := range event.Content.Parts {
-			if isFile(part) {
-				files = append(files, fileAt(event, i))
-			}
-		}
-	}
-	return files
-}
-
-// FindFile returns the newest file in the view that goes by a name.
-func (v View) FindFile(name string) (File, bool) {
-	for _, file := range v.Files() {
-		if file.Name == name || file.id() == name {
-			return file, true
-		}
-	}
-	return File{}, false
-}
-
-func (v View) events() []*sessionstore.Event {
-	if v.message == nil {
-		return nil
-	}
-	return slices.Concat(v.earlier, []*sessionstore.Event{v.message}, v.since)
 }

@@ -9,86 +9,6 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-const (
-	// bytesPerToken holds for English prose.
-	bytesPerToken = 4
-	// fileBytes is what a file is taken to weigh, whatever its size: about an image's tokens.
-	fileBytes = 1000 * bytesPerToken
-	// partBytes and trafficBytes are for the marks that a provider puts around any part, and around a call or a result.
-	partBytes    = 32
-	trafficBytes = 64
-	// leastPartBytes is the shortest that a part is clipped to.
-	leastPartBytes = 128
-)
-
-// fit gives up what matters least until the history is within its room:
-// earlier files, the middle of long parts, older tool traffic, and last the oldest turns.
-func (v View) fit(t telling, room int) telling {
-	t.earlierForm = noFiles
-	uncut := size(v.tell(t))
-	if uncut <= room {
-		return t
-	}
-
-	// The running turn comes first, but leaves the conversation up to a quarter of the room.
-	alone := t
-	alone.earlier, alone.summary = nil, ""
-	conversation := uncut - size(v.tell(alone))
-	alone = v.fitTurn(alone, room-min(conversation, room/4))
-	t.currentBytes, t.retold, t.dropped = alone.currentBytes, alone.retold, alone.dropped
-
-	shortest := max(room/16, leastPartBytes)
-	t.earlierBytes = room
-	for t.earlierBytes > shortest && size(v.tell(t)) > room {
-		t.earlierBytes = shorter(t.earlierBytes)
-		// It stands for many turns, so it may be longer than a part of one.
-		t.summaryBytes = max(t.earlierBytes, room/4)
-	}
-	return v.dropTurns(t, room)
-}
-
-// reopen joins a turn that brings an approval or a result to the turn before it, so that the two are fitted as one, and the task is not dropped.
-func (v View) reopen(t telling) (View, telling) {
-	paused := v.carriedOn(v.earlier)
-	if len(paused) == 0 {
-		return v, t
-	}
-	if !startsAfresh(paused[0]) || t.repair.formOf(paused[0].Seq) == hidden {
-		return v, t
-	}
-	v.earlier = v.earlier[:len(v.earlier)-len(paused)]
-	v.since = slices.Concat(paused[1:], []*sessionstore.Event{v.message}, v.since)
-	v.message, v.reopened = paused[0], true
-	t.earlier, t.repair = v.earlier, t.repair.with(noFiles, paused)
-	return v, t
-}
-
-// fitTurn fits the running turn. Rather than cut its parts to less than an eighth of the room, it tells
-// the older steps as text, in which a call's arguments can be cut too, and then drops the oldest.
-func (v View) fitTurn(t telling, room int) telling {
-	over := func() bool { return size(v.tell(t)) > room }
-	older := max(len(v.since)-max(len(v.latestExchange()), 1), 0)
-
-	t.currentBytes = max(room/8, leastPartBytes)
-	if over() {
-		t.retold = older
-	}
-	latestAlone := t
-	latestAlone.dropped = older
-	if over() && size(v.tell(latestAlone)) > room {
-		t.retold = len(v.since)
-	}
-	for t.dropped < older && over() {
-		t.dropped += max((older-t.dropped)/4, 1)
-	}
-
-	t.currentBytes = max(room, leastPartBytes)
-	for t.currentBytes > leastPartBytes && over() {
-		t.currentBytes = shorter(t.currentBytes)
-	}
-	return t
-}
-
 // withResultsCut cuts each result that is larger than the room, once, since fitting measures the history many times.
 func (v View) withResultsCut(room int) View {
 	maxBytes := max(room, leastPartBytes)
@@ -117,6 +37,74 @@ func cutResults(event *sessionstore.Event, maxBytes int) *sessionstore.Event {
 	cut := *event
 	cut.Content = &genai.Content{Role: event.Content.Role, Parts: parts}
 	return &cut
+}
+
+// reopen joins a turn that brings an approval or a result to the turn before it, so that the two are fitted as one, and the task is not dropped.
+func (v View) reopen(t telling) (View, telling) {
+	paused := v.carriedOn(v.earlier)
+	if len(paused) == 0 {
+		return v, t
+	}
+	if !startsAfresh(paused[0]) || t.repair.formOf(paused[0].Seq) == hidden {
+		return v, t
+	}
+	v.earlier = v.earlier[:len(v.earlier)-len(paused)]
+	v.since = slices.Concat(paused[1:], []*sessionstore.Event{v.message}, v.since)
+	v.message, v.reopened = paused[0], true
+	t.earlier, t.repair = v.earlier, t.repair.with(noFiles, paused)
+	return v, t
+}
+
+// fit gives up what matters least until the history is within its room:
+// earlier files, the middle of long parts, older tool traffic, and last the oldest turns.
+func (v View) fit(t telling, room int) telling {
+	t.earlierForm = noFiles
+	uncut := size(v.tell(t))
+	if uncut <= room {
+		return t
+	}
+
+	// The running turn comes first, but leaves the conversation up to a quarter of the room.
+	alone := t
+	alone.earlier, alone.summary = nil, ""
+	conversation := uncut - size(v.tell(alone))
+	alone = v.fitTurn(alone, room-min(conversation, room/4))
+	t.currentBytes, t.retold, t.dropped = alone.currentBytes, alone.retold, alone.dropped
+
+	shortest := max(room/16, leastPartBytes)
+	t.earlierBytes = room
+	for t.earlierBytes > shortest && size(v.tell(t)) > room {
+		t.earlierBytes = shorter(t.earlierBytes)
+		// It stands for many turns, so it may be longer than a part of one.
+		t.summaryBytes = max(t.earlierBytes, room/4)
+	}
+	return v.dropTurns(t, room)
+}
+
+// fitTurn fits the running turn. Rather than cut its parts to less than an eighth of the room, it tells
+// the older steps as text, in which a call's arguments can be cut too, and then drops the oldest.
+func (v View) fitTurn(t telling, room int) telling {
+	over := func() bool { return size(v.tell(t)) > room }
+	older := max(len(v.since)-max(len(v.latestExchange()), 1), 0)
+
+	t.currentBytes = max(room/8, leastPartBytes)
+	if over() {
+		t.retold = older
+	}
+	latestAlone := t
+	latestAlone.dropped = older
+	if over() && size(v.tell(latestAlone)) > room {
+		t.retold = len(v.since)
+	}
+	for t.dropped < older && over() {
+		t.dropped += max((older-t.dropped)/4, 1)
+	}
+
+	t.currentBytes = max(room, leastPartBytes)
+	for t.currentBytes > leastPartBytes && over() {
+		t.currentBytes = shorter(t.currentBytes)
+	}
+	return t
 }
 
 func shorter(bytes int) int { return max(bytes*3/4, leastPartBytes) }
@@ -152,31 +140,4 @@ func (v View) dropTurns(t telling, room int) telling {
 
 func hasTraffic(event *sessionstore.Event) bool {
 	return slices.ContainsFunc(event.Content.Parts, isTraffic)
-}
-
-// size is about what a history weighs to a model, in bytes of text.
-func size(contents []*genai.Content) int {
-	total := 0
-	for _, content := range contents {
-		for _, part := range content.Parts {
-			total += sizeOfPart(part)
-		}
-	}
-	return total
-}
-
-func sizeOfPart(part *genai.Part) int {
-	switch {
-	case part.FunctionCall != nil:
-		return partBytes + trafficBytes + abridge.Size(part.FunctionCall.Args)
-	case part.FunctionResponse != nil:
-		return partBytes + trafficBytes + abridge.Size(part.FunctionResponse.Response) + fileBytes*len(part.FunctionResponse.Parts)
-	case isFile(part):
-		return fileBytes
-	case part.ExecutableCode != nil:
-		return partBytes + len(part.ExecutableCode.Code)
-	case part.CodeExecutionResult != nil:
-		return partBytes + len(part.CodeExecutionResult.Output)
-	}
-	return partBytes + len(part.Text)
 }

@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/internal/core/abridge"
 	"github.com/hearth/hearth/internal/core/branch"
 	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/sessionstore"
@@ -94,26 +95,6 @@ func InTool(reader Reader, request *genai.Content, events []*sessionstore.Event)
 	return Session(reader, nil, nil, own)
 }
 
-// LatestResults returns a tool's results for the calls of the agent's last reply, in this turn or in the one that it carries on.
-func (v View) LatestResults(tool string) []*genai.FunctionResponse {
-	var results []*genai.FunctionResponse
-	for _, event := range slices.Backward(v.events()) {
-		if startsAfresh(event) {
-			break
-		}
-		isQuestion := len(event.Calls()) > 0 && slices.ContainsFunc(event.Content.Parts, asksApproval)
-		if event.Author != v.Agent || isQuestion {
-			continue
-		}
-		if len(event.Results()) == 0 {
-			break
-		}
-		others := func(result *genai.FunctionResponse) bool { return result.Name != tool }
-		results = slices.Concat(slices.DeleteFunc(event.Results(), others), results)
-	}
-	return results
-}
-
 // pick returns the events that say something which the reader may see.
 func (r Reader) pick(events []*sessionstore.Event) []*sessionstore.Event {
 	var picked []*sessionstore.Event
@@ -180,6 +161,131 @@ func (r Reader) endsUnanswered(events []*sessionstore.Event) bool {
 	return false
 }
 
+// A telling is the choices with which a View is told.
+type telling struct {
+	repair Repair
+	// earlier are the events before the message that are shown, at most.
+	earlier []*sessionstore.Event
+	summary string
+	// earlierForm is the fullest form of those events.
+	earlierForm form
+	// These bound the summary, each part before the message, and each after it.
+	summaryBytes, earlierBytes, currentBytes int
+	// Of the events after the message, the first retold are plain at best, and the first dropped are only counted.
+	retold, dropped int
+}
+
+// Contents returns the history that the model is sent.
+func (v View) Contents(repair Repair) []*genai.Content {
+	room := repair.Room(v.Overhead)
+	if room > 0 {
+		v = v.withResultsCut(room)
+	}
+	t := telling{repair: repair, earlier: v.earlier, summaryBytes: unlimited, earlierBytes: unlimited, currentBytes: unlimited}
+	if !repair.hides(v.summary) {
+		t.summary = summaryFor(v.Reader, v.summary)
+	}
+	contents := v.tell(t)
+	if room == 0 || size(contents) <= room {
+		return contents
+	}
+	v, t = v.reopen(t)
+	return v.tell(v.fit(t, room))
+}
+
+// Alone returns the message with no history at all.
+func (v View) Alone() []*genai.Content {
+	v.since, v.Loaded = nil, nil
+	return v.tell(telling{repair: Repair{}.with(hidden, v.ownTraffic())})
+}
+
+func (v View) tell(t telling) []*genai.Content {
+	script := transcript{agent: v.Agent}
+	script.add(genai.RoleUser, v.Opening)
+	if t.summary != "" {
+		text := abridge.Text(t.summary, t.summaryBytes)
+		script.add(genai.RoleUser, []*genai.Part{{Text: summaryPreface + text}})
+	}
+	// Nothing may come between a call and the message that answers it.
+	prefaceAt := len(t.earlier) - len(v.carriedOn(t.earlier))
+	t.addEarlier(&script, t.earlier[:prefaceAt])
+	script.add(genai.RoleUser, v.Preface)
+	t.addEarlier(&script, t.earlier[prefaceAt:])
+
+	last := newShape(t.repair.formOf(v.message.Seq), t.currentBytes, true)
+	asMessage := last
+	asMessage.message = !v.reopened
+	script.addEvent(v.message, asMessage)
+	script.addDropped(v.since[:t.dropped])
+	for i := t.dropped; i < len(v.since); i++ {
+		f := t.repair.formOf(v.since[i].Seq)
+		if i < t.retold {
+			f = max(f, plain)
+		}
+		last = newShape(f, t.currentBytes, true)
+		script.addEvent(v.since[i], last)
+	}
+	for _, file := range v.Loaded {
+		script.add(genai.RoleUser, file.loaded(last))
+	}
+	script.yieldToModel()
+	return script.contents
+}
+
+func (t telling) addEarlier(script *transcript, events []*sessionstore.Event) {
+	for _, event := range events {
+		f := max(t.repair.formOf(event.Seq), t.earlierForm)
+		if f == hidden {
+			script.settle(event.Results(), resultNotShown)
+			continue
+		}
+		script.addEvent(event, newShape(f, t.earlierBytes, false))
+	}
+}
+
+// carriedOn returns the last of the earlier turns if the message answers a call, and so carries that turn on.
+func (v View) carriedOn(earlier []*sessionstore.Event) []*sessionstore.Event {
+	if startsAfresh(v.message) {
+		return nil
+	}
+	return lastTurnOf(earlier)
+}
+
+// ownTraffic returns the message if it brings a client's results, which a repair may change as it does any other.
+func (v View) ownTraffic() []*sessionstore.Event {
+	if len(v.message.Results()) == 0 {
+		return nil
+	}
+	return []*sessionstore.Event{v.message}
+}
+
+func (v View) events() []*sessionstore.Event {
+	if v.message == nil {
+		return nil
+	}
+	return slices.Concat(v.earlier, []*sessionstore.Event{v.message}, v.since)
+}
+
+// LatestResults returns a tool's results for the calls of the agent's last reply, in this turn or in the one that it carries on.
+func (v View) LatestResults(tool string) []*genai.FunctionResponse {
+	var results []*genai.FunctionResponse
+	for _, event := range slices.Backward(v.events()) {
+		if startsAfresh(event) {
+			break
+		}
+		isQuestion := len(event.Calls()) > 0 && slices.ContainsFunc(event.Content.Parts, asksApproval)
+		if event.Author != v.Agent || isQuestion {
+			continue
+		}
+		if len(event.Results()) == 0 {
+			break
+		}
+		others := func(result *genai.FunctionResponse) bool { return result.Name != tool }
+		results = slices.Concat(slices.DeleteFunc(event.Results(), others), results)
+	}
+	return results
+}
+
 // startsAfresh reports whether history can be cut before an event, without parting a call from its result.
 func startsAfresh(event *sessionstore.Event) bool {
 	return conversation.StartsAfresh(event.Author, event.Content)
@@ -208,3 +314,45 @@ func lastTurnOf(events []*sessionstore.Event) []*sessionstore.Event {
 
 // TextOf joins a content's text parts, without thoughts.
 func TextOf(content *genai.Content) string { return (&sessionstore.Event{Content: content}).Text() }
+
+const (
+	// bytesPerToken holds for English prose.
+	bytesPerToken = 4
+	// fileBytes is what a file is taken to weigh, whatever its size: about an image's tokens.
+	fileBytes = 1000 * bytesPerToken
+	// partBytes and trafficBytes are for the marks that a provider puts around any part, and around a call or a result.
+	partBytes    = 32
+	trafficBytes = 64
+	// leastPartBytes is the shortest that a part is clipped to.
+	leastPartBytes = 128
+)
+
+// BytesOfTokens is the least text that so many tokens are likely to hold.
+func BytesOfTokens(tokens int) int { return tokens * denseBytesPerToken }
+
+// size is about what a history weighs to a model, in bytes of text.
+func size(contents []*genai.Content) int {
+	total := 0
+	for _, content := range contents {
+		for _, part := range content.Parts {
+			total += sizeOfPart(part)
+		}
+	}
+	return total
+}
+
+func sizeOfPart(part *genai.Part) int {
+	switch {
+	case part.FunctionCall != nil:
+		return partBytes + trafficBytes + abridge.Size(part.FunctionCall.Args)
+	case part.FunctionResponse != nil:
+		return partBytes + trafficBytes + abridge.Size(part.FunctionResponse.Response) + fileBytes*len(part.FunctionResponse.Parts)
+	case isFile(part):
+		return fileBytes
+	case part.ExecutableCode != nil:
+		return partBytes + len(part.ExecutableCode.Code)
+	case part.CodeExecutionResult != nil:
+		return partBytes + len(part.CodeExecutionResult.Output)
+	}
+	return partBytes + len(part.Text)
+}
