@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"unicode/utf8"
 
@@ -53,6 +54,14 @@ type Turn struct {
 	run *run
 }
 
+// Logger returns the Runner's logger, for a tool that has something to tell the operator.
+func (t *Turn) Logger() *slog.Logger {
+	if t == nil || t.run == nil {
+		return slog.Default()
+	}
+	return t.run.runner.logger()
+}
+
 var (
 	// ErrLimit means that a turn used up its model calls or its time.
 	ErrLimit = errors.New("the turn reached a limit")
@@ -61,6 +70,27 @@ var (
 	ErrSuspended = errors.New("the turn was suspended because its server is stopping")
 	// ErrMissingKey means that a step needs a state key that is not set.
 	ErrMissingKey = errors.New("missing state key")
+)
+
+// Callbacks come in lists and run in order, until one returns a value. An error
+// from a tool's callback goes to the model; any other fails the turn. A callback
+// may run again if the turn is resumed before its changes to State were committed.
+type (
+	// A Callback runs before or after an agent. Before, its content is the
+	// agent's answer and the agent does not run. After, it is one more event.
+	Callback func(ctx context.Context, turn *Turn) (*genai.Content, error)
+	// A BeforeModelCallback may change the request. Its response replaces the
+	// call, and the after-model callbacks do not run. It sees every request, so it
+	// runs again when one is refused or its reply is of no use.
+	BeforeModelCallback func(ctx context.Context, turn *Turn, request *ModelRequest) (*ModelResponse, error)
+	// An AfterModelCallback sees each response, partial ones too, and may replace it.
+	// It does not see a whole one that is dropped and asked for again.
+	AfterModelCallback func(ctx context.Context, turn *Turn, response *ModelResponse) (*ModelResponse, error)
+	// A BeforeToolCallback may change the call's Args. Its result replaces the
+	// tool's run, and the after-tool callbacks still run.
+	BeforeToolCallback func(ctx context.Context, call *Call) (map[string]any, error)
+	// An AfterToolCallback sees each result, which for a failure is {"error": text}, and may replace it.
+	AfterToolCallback func(ctx context.Context, call *Call, result map[string]any) (map[string]any, error)
 )
 
 var namePattern = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/genai"
@@ -69,6 +70,78 @@ type callState struct {
 
 	// returned says that the fields above are final, and taken that the result is in an event. The call's group guards both.
 	returned, taken bool
+}
+
+// A callPlace orders calls as the model made them. The zero value comes before any call.
+type callPlace struct {
+	// Seq is that of the model's reply.
+	Seq   int64 `json:"seq"`
+	Index int   `json:"index"`
+}
+
+func (c *Call) place() callPlace { return callPlace{Seq: c.seq, Index: c.index} }
+
+func (p callPlace) before(other callPlace) bool {
+	if p.Seq != other.Seq {
+		return p.Seq < other.Seq
+	}
+	return p.Index < other.Index
+}
+
+// replyAt returns the place, among the turn's events, of the reply whose calls the step is running, or -1.
+func (inv *Invocation) replyAt() int {
+	return slices.IndexFunc(inv.run.turn.Events(), func(e *sessionstore.Event) bool { return e.ID == inv.step.Calls })
+}
+
+// openCalls returns the calls of the step's stored reply that have no stored result.
+func (inv *Invocation) openCalls() ([]*Call, error) {
+	at := inv.replyAt()
+	events := inv.run.turn.Events()
+	if at < 0 {
+		return nil, fmt.Errorf("%w: the turn's checkpoint names an event that it does not have", sessionstore.ErrFormat)
+	}
+	answered := map[string]bool{}
+	for _, later := range events[at+1:] {
+		if inv.wrote(later) {
+			for _, result := range later.Results() {
+				answered[result.ID] = true
+			}
+		}
+	}
+	var calls []*Call
+	for i, stored := range events[at].Calls() {
+		if answered[stored.ID] {
+			continue
+		}
+		call, err := inv.newCall(events[at], i)
+		if err != nil {
+			return nil, err
+		}
+		calls = append(calls, call)
+	}
+	return calls, nil
+}
+
+// newCall prepares one of a stored reply's calls.
+func (inv *Invocation) newCall(reply *sessionstore.Event, index int) (*Call, error) {
+	if index >= len(reply.Calls()) {
+		return nil, fmt.Errorf("%w: the turn's checkpoint names a call that it does not have", sessionstore.ErrFormat)
+	}
+	stored := reply.Calls()[index]
+	call := &Call{
+		Turn: inv.Turn, ID: stored.ID, Name: stored.Name, Key: fmt.Sprintf("%s-%d", reply.ID, index),
+		callState: &callState{inv: inv, stored: stored, seq: reply.Seq, index: index},
+	}
+	err := jsonx.Convert(stored.Args, &call.Args)
+	if call.Args == nil {
+		call.Args = map[string]any{}
+	}
+	return call, err
+}
+
+// repeatable reports whether a call that may have begun can begin again. One that must first be approved has not.
+func (c *Call) repeatable() bool {
+	return c.function != nil && (c.function.Idempotent || c.function.RequireApproval && c.Approval == nil)
 }
 
 // runCall runs a call between its callbacks, and notes what came of it.

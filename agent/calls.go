@@ -12,7 +12,6 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/history"
-	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -187,11 +186,6 @@ func (g *callGroup) storeReturned() error {
 	return g.lost
 }
 
-// repeatable reports whether a call that may have begun can begin again. One that must first be approved has not.
-func (c *Call) repeatable() bool {
-	return c.function != nil && (c.function.Idempotent || c.function.RequireApproval && c.Approval == nil)
-}
-
 // takeResults returns an event, or nil, with the results that are not stored yet. It notes them in the step.
 func (g *callGroup) takeResults() *sessionstore.Event {
 	event, step := &sessionstore.Event{}, &g.inv.step
@@ -285,55 +279,4 @@ func (g *callGroup) endOnResult(event *sessionstore.Event) error {
 	}
 	inv.step.Stage = answered
 	return inv.hold(event)
-}
-
-// replyAt returns the place, among the turn's events, of the reply whose calls the step is running, or -1.
-func (inv *Invocation) replyAt() int {
-	return slices.IndexFunc(inv.run.turn.Events(), func(e *sessionstore.Event) bool { return e.ID == inv.step.Calls })
-}
-
-// openCalls returns the calls of the step's stored reply that have no stored result.
-func (inv *Invocation) openCalls() ([]*Call, error) {
-	at := inv.replyAt()
-	events := inv.run.turn.Events()
-	if at < 0 {
-		return nil, fmt.Errorf("%w: the turn's checkpoint names an event that it does not have", sessionstore.ErrFormat)
-	}
-	answered := map[string]bool{}
-	for _, later := range events[at+1:] {
-		if inv.wrote(later) {
-			for _, result := range later.Results() {
-				answered[result.ID] = true
-			}
-		}
-	}
-	var calls []*Call
-	for i, stored := range events[at].Calls() {
-		if answered[stored.ID] {
-			continue
-		}
-		call, err := inv.newCall(events[at], i)
-		if err != nil {
-			return nil, err
-		}
-		calls = append(calls, call)
-	}
-	return calls, nil
-}
-
-// newCall prepares one of a stored reply's calls.
-func (inv *Invocation) newCall(reply *sessionstore.Event, index int) (*Call, error) {
-	if index >= len(reply.Calls()) {
-		return nil, fmt.Errorf("%w: the turn's checkpoint names a call that it does not have", sessionstore.ErrFormat)
-	}
-	stored := reply.Calls()[index]
-	call := &Call{
-		Turn: inv.Turn, ID: stored.ID, Name: stored.Name, Key: fmt.Sprintf("%s-%d", reply.ID, index),
-		callState: &callState{inv: inv, stored: stored, seq: reply.Seq, index: index},
-	}
-	err := jsonx.Convert(stored.Args, &call.Args)
-	if call.Args == nil {
-		call.Args = map[string]any{}
-	}
-	return call, err
 }

@@ -72,6 +72,57 @@ func (r *run) runStep(ctx context.Context, a Agent, at place) (batch, error) {
 	return inv.held, err
 }
 
+// withCallbacks runs an agent's body between its callbacks, skipping what an
+// earlier attempt finished. answer commits to an answer that a callback gave in the body's place.
+func (inv *Invocation) withCallbacks(ctx context.Context, before, after []Callback,
+	answer func(*sessionstore.Event) error, body func() error,
+) error {
+	if inv.step.Stage < started {
+		event, err := inv.callBack(ctx, "before-agent", before)
+		if err != nil {
+			return err
+		}
+		if inv.step.Stage = started; event != nil {
+			inv.step.Stage = finished
+			return answer(event)
+		}
+		if err := inv.commit(nil); err != nil {
+			return err
+		}
+	}
+	if inv.step.Stage < answered {
+		if err := body(); err != nil {
+			return err
+		}
+		inv.step.Stage = answered
+	}
+	if len(after) == 0 {
+		return nil
+	}
+	if err := inv.commit(nil); err != nil {
+		return err
+	}
+	event, err := inv.callBack(ctx, "after-agent", after)
+	if err != nil {
+		return err
+	}
+	inv.step.Stage = finished
+	return inv.hold(event)
+}
+
+func (inv *Invocation) callBack(ctx context.Context, when string, callbacks []Callback) (*sessionstore.Event, error) {
+	for _, callback := range callbacks {
+		content, err := callback(ctx, &inv.Turn)
+		if err != nil {
+			return nil, fmt.Errorf("%s callback of %s: %w", when, inv.Agent, err)
+		}
+		if content != nil {
+			return &sessionstore.Event{Content: &genai.Content{Role: genai.RoleModel, Parts: content.Parts}}, nil
+		}
+	}
+	return nil, nil
+}
+
 // Emit commits an event, with any changes made to State since the last, and
 // passes it to the client. It fills in the author and the ids. A partial event
 // is passed on only if the client asked for a stream, and is not stored.
@@ -86,16 +137,6 @@ func (inv *Invocation) Emit(ctx context.Context, event *sessionstore.Event) erro
 	return inv.commitOnce(withAnswerNoted(event))
 }
 
-// commitOnce is commit, unless an earlier attempt came past this point.
-func (inv *Invocation) commitOnce(event *sessionstore.Event) error {
-	if inv.points++; inv.points <= inv.step.Passed {
-		inv.State.take()
-		return inv.flush()
-	}
-	inv.step.Passed = inv.points
-	return inv.commit(event)
-}
-
 // Run runs another agent to its end, as a part of this one.
 func (inv *Invocation) Run(ctx context.Context, a Agent) error {
 	if err := inv.delegate(ctx, a); err != nil {
@@ -103,6 +144,15 @@ func (inv *Invocation) Run(ctx context.Context, a Agent) error {
 	}
 	return inv.flush()
 }
+
+// History returns the window of earlier turns and this turn's stored events, oldest first.
+// A large event in the window may lack its files' bytes. They must not be changed.
+func (inv *Invocation) History() []*sessionstore.Event {
+	return slices.Concat(inv.run.turn.Window(), inv.run.turn.Events())
+}
+
+// Escalated reports whether an agent that this one has run, or one within that, gave an event with Actions.Escalate.
+func (inv *Invocation) Escalated() bool { return inv.escalated }
 
 // delegate is Run for a caller that has no effect of its own to follow, so the other's last events can stay held.
 func (inv *Invocation) delegate(ctx context.Context, a Agent) error {
@@ -143,36 +193,21 @@ func (inv *Invocation) noteEnd(inner step) {
 	}
 }
 
-// History returns the window of earlier turns and this turn's stored events, oldest first.
-// A large event in the window may lack its files' bytes. They must not be changed.
-func (inv *Invocation) History() []*sessionstore.Event {
-	return slices.Concat(inv.run.turn.Window(), inv.run.turn.Events())
-}
-
-func (inv *Invocation) stamp(event *sessionstore.Event) *sessionstore.Event {
-	stamped := *event
-	stamped.InvocationID, stamped.Author, stamped.Branch = inv.InvocationID, inv.Agent, inv.branch
-	if stamped.ID == "" {
-		stamped.ID = uuid.NewString()
+// commitOnce is commit, unless an earlier attempt came past this point.
+func (inv *Invocation) commitOnce(event *sessionstore.Event) error {
+	if inv.points++; inv.points <= inv.step.Passed {
+		inv.State.take()
+		return inv.flush()
 	}
-	return &stamped
+	inv.step.Passed = inv.points
+	return inv.commit(event)
 }
 
-// wrote reports whether an event is this agent's, on this branch.
-func (inv *Invocation) wrote(event *sessionstore.Event) bool {
-	return event.Author == inv.Agent && event.Branch == inv.branch
-}
-
-func (inv *Invocation) streams() bool {
-	return inv.run.request.Stream && branch.ToolScope(inv.branch) == ""
-}
-
-func (inv *Invocation) show(partial *sessionstore.Event) {
-	if inv.streams() {
-		event := inv.stamp(partial)
-		event.Time = time.Now()
-		inv.run.deliver(event)
+func (inv *Invocation) commit(event *sessionstore.Event) error {
+	if err := inv.hold(event); err != nil {
+		return err
 	}
+	return inv.flush()
 }
 
 // hold adds the event and the step's progress to the next commit. Changes to
@@ -209,9 +244,28 @@ func (inv *Invocation) flush() error {
 	return inv.run.commit(held)
 }
 
-func (inv *Invocation) commit(event *sessionstore.Event) error {
-	if err := inv.hold(event); err != nil {
-		return err
+func (inv *Invocation) stamp(event *sessionstore.Event) *sessionstore.Event {
+	stamped := *event
+	stamped.InvocationID, stamped.Author, stamped.Branch = inv.InvocationID, inv.Agent, inv.branch
+	if stamped.ID == "" {
+		stamped.ID = uuid.NewString()
 	}
-	return inv.flush()
+	return &stamped
+}
+
+// wrote reports whether an event is this agent's, on this branch.
+func (inv *Invocation) wrote(event *sessionstore.Event) bool {
+	return event.Author == inv.Agent && event.Branch == inv.branch
+}
+
+func (inv *Invocation) streams() bool {
+	return inv.run.request.Stream && branch.ToolScope(inv.branch) == ""
+}
+
+func (inv *Invocation) show(partial *sessionstore.Event) {
+	if inv.streams() {
+		event := inv.stamp(partial)
+		event.Time = time.Now()
+		inv.run.deliver(event)
+	}
 }

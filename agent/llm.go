@@ -1,15 +1,18 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/google/uuid"
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/history"
+	"github.com/hearth/hearth/agent/internal/provider"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -103,6 +106,16 @@ func (a *LLM) Run(ctx context.Context, inv *Invocation) error {
 	return inv.withCallbacks(ctx, a.BeforeAgent, a.AfterAgent, answer, func() error { return a.converse(ctx, inv) })
 }
 
+// holdAnswer holds an answer that a callback gave in the agent's place.
+func (a *LLM) holdAnswer(inv *Invocation, event *sessionstore.Event) error {
+	if text := event.Text(); text != "" {
+		if err := a.setOutput(inv, text); err != nil {
+			return err
+		}
+	}
+	return inv.hold(event)
+}
+
 func (a *LLM) converse(ctx context.Context, inv *Invocation) error {
 	if inv.replyAt() < 0 {
 		// If the step names a reply, an earlier turn of this work was cut short, and the store has closed its calls.
@@ -155,30 +168,6 @@ func (a *LLM) round(ctx context.Context, inv *Invocation, due []*Call, first boo
 	return a.runCalls(ctx, inv, tools, calls)
 }
 
-// runDue runs the calls whose wait the turn's message has ended.
-func (a *LLM) runDue(ctx context.Context, inv *Invocation, tools toolbox, due []*Call) error {
-	if err := context.Cause(ctx); err != nil {
-		return err
-	}
-	if err := inv.startApproved(tools, due); err != nil {
-		return err
-	}
-	return a.runCalls(ctx, inv, tools, due)
-}
-
-func (a *LLM) toolbox(ctx context.Context, inv *Invocation) (toolbox, error) {
-	tools, err := openToolbox(ctx, &inv.Turn, a.Tools)
-	targets := a.transferTargets(inv.root)
-	if err != nil || len(targets) == 0 {
-		return tools, err
-	}
-	transfer, err := transferTool(targets)
-	if err == nil {
-		err = tools.add(transfer)
-	}
-	return tools, err
-}
-
 // takeReply asks the model. It holds an answer, and commits a reply that calls tools.
 func (a *LLM) takeReply(ctx context.Context, inv *Invocation, tools toolbox) error {
 	prompt, err := a.prompt(ctx, inv, tools)
@@ -216,6 +205,31 @@ func (a *LLM) takeReply(ctx context.Context, inv *Invocation, tools toolbox) err
 	return inv.hold(event)
 }
 
+// eventOf makes an event of a response, and gives each call an id that is its own within the reply.
+func eventOf(response *ModelResponse) *sessionstore.Event {
+	event := &sessionstore.Event{
+		ModelVersion: response.ModelVersion, FinishReason: response.FinishReason, Usage: response.Usage,
+		Grounding: response.Grounding, ErrorCode: response.ErrorCode, ErrorMessage: response.ErrorMessage,
+	}
+	if response.Content == nil || len(response.Content.Parts) == 0 {
+		return event
+	}
+	event.Content = &genai.Content{Role: genai.RoleModel, Parts: slices.Clone(response.Content.Parts)}
+	ids := map[string]bool{"": true}
+	for i, part := range event.Content.Parts {
+		if part == nil || part.FunctionCall == nil {
+			continue
+		}
+		if ids[part.FunctionCall.ID] {
+			named, call := *part, *part.FunctionCall
+			call.ID, named.FunctionCall = "adk-"+uuid.NewString(), &call
+			event.Content.Parts[i] = &named
+		}
+		ids[part.FunctionCall.ID] = true
+	}
+	return event
+}
+
 func (inv *Invocation) commitCalls(ctx context.Context, event *sessionstore.Event, tools toolbox) error {
 	// A reply that is dropped here is asked for again. A call that is stored and not run is in doubt for ever.
 	if err := inv.run.proceed(ctx); err != nil {
@@ -231,12 +245,40 @@ func (inv *Invocation) commitCalls(ctx context.Context, event *sessionstore.Even
 	return inv.commit(event)
 }
 
-// holdAnswer holds an answer that a callback gave in the agent's place.
-func (a *LLM) holdAnswer(inv *Invocation, event *sessionstore.Event) error {
-	if text := event.Text(); text != "" {
-		if err := a.setOutput(inv, text); err != nil {
-			return err
+// citeSources gives an answer the sources of the results that led to it.
+func (inv *Invocation) citeSources(answer *sessionstore.Event) {
+	for _, event := range inv.run.turn.Events() {
+		if event.Grounding != nil && inv.wrote(event) && len(event.Results()) > 0 {
+			answer.Grounding = withSources(answer.Grounding, event.Grounding)
 		}
 	}
-	return inv.hold(event)
+}
+
+// ErrNoAnswer is what Invocation.Run returns when a model's reply was blocked, empty, malformed or
+// cut off, and asking again did not help. An event with an ErrorCode has said so. Return it: the
+// turn then ends without an error, and no later step runs on an output key's old value.
+var ErrNoAnswer = errors.New("the model gave no whole answer")
+
+// endUnanswered commits the event that says why an agent has no answer, and stops what would have followed.
+func (inv *Invocation) endUnanswered(event *sessionstore.Event) error {
+	inv.step.Stage, inv.step.Unanswered = finished, event.ErrorCode
+	if err := inv.commit(event); err != nil {
+		return err
+	}
+	return noAnswer(event.ErrorCode)
+}
+
+// A noAnswerError is ErrNoAnswer with its cause.
+type noAnswerError struct{ code string }
+
+func noAnswer(code string) error { return noAnswerError{code} }
+
+func (e noAnswerError) Error() string { return fmt.Sprintf("%v (%s)", ErrNoAnswer, e.code) }
+
+func (e noAnswerError) Unwrap() error { return ErrNoAnswer }
+
+// causeOfNoAnswer returns an event that says why there is no answer, for a turn that has none: the cause came before a pause.
+func causeOfNoAnswer(err error) *sessionstore.Event {
+	cause, _ := errors.AsType[noAnswerError](err)
+	return &sessionstore.Event{ErrorCode: cmp.Or(cause.code, provider.CodeEmpty), ErrorMessage: unsetKeyMessage}
 }

@@ -6,12 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/agent/internal/history"
 	"github.com/hearth/hearth/agent/internal/provider"
 	"github.com/hearth/hearth/internal/base/observe"
+	"github.com/hearth/hearth/sessionstore"
 )
 
 // A Model is a language model. Implementations are safe for concurrent use.
@@ -87,6 +91,164 @@ func (e *ModelError) Unwrap() error { return e.Err }
 // wording is the provider's own message.
 func (e *ModelError) wording() string { return fmt.Sprint(e.Err) }
 
+// An attempt is one request, and what came of it.
+type attempt struct {
+	request  *ModelRequest
+	response *ModelResponse
+	err      error
+	// replaced says that a before-model callback gave the response.
+	replaced bool
+}
+
+// maxAsks is how many times a model is asked for one reply.
+const maxAsks = 3
+
+const (
+	malformedHint = "Your last reply could not be read. If you call a tool, call one that is on offer, with arguments that are valid JSON."
+	emptyHint     = "Your last reply was empty. Answer now."
+)
+
+// hints holds the codes of the replies that may come out well another time, with what to tell the model at the last try.
+// A reply that ran out of tokens or was blocked would only do so again.
+var hints = map[string]string{
+	provider.CodeEmpty:                              emptyHint,
+	string(genai.FinishReasonOther):                 emptyHint,
+	string(genai.FinishReasonMalformedFunctionCall): malformedHint,
+	string(genai.FinishReasonMalformedResponse):     malformedHint,
+	string(genai.FinishReasonUnexpectedToolCall):    malformedHint,
+}
+
+// reply asks the model until its reply is sound, or asking again is of no use. The after-model callbacks see the one that stands.
+func (p prompt) reply(ctx context.Context) (*ModelResponse, error) {
+	if err := p.inv.run.countModelCall(); err != nil {
+		return nil, err
+	}
+	last := p.sendRepairing(ctx, true)
+	for ask := 2; ask <= maxAsks; ask++ {
+		hint, again := p.hintFor(last)
+		if !again {
+			break
+		}
+		if err := p.inv.run.proceed(ctx); err != nil {
+			return nil, err
+		}
+		if err := p.inv.run.countModelCall(); err != nil {
+			break // The reply's own code says more than the limit would.
+		}
+		if ask < maxAsks {
+			last = p.sendRepairing(ctx, true)
+			continue
+		}
+		// At temperature 0 the same request gets the same reply.
+		last = p.withHint(hint).sendRepairing(ctx, false)
+	}
+	if last.err != nil || last.replaced {
+		return last.response, last.err
+	}
+	return p.agent.afterModel(ctx, p.inv, last.response)
+}
+
+// hintFor reports whether an attempt's reply is worth asking for again.
+func (p prompt) hintFor(last attempt) (hint string, again bool) {
+	if last.err != nil || last.replaced || hasCalls(last.response) {
+		return "", false
+	}
+	code := last.response.ErrorCode
+	blockedPrompt := last.response.FinishReason == "" && code == string(genai.BlockedReasonOther)
+	if p.mayBeSilent(last.response) || blockedPrompt {
+		return "", false
+	}
+	hint, again = hints[code]
+	return hint, again
+}
+
+func hasCalls(response *ModelResponse) bool {
+	reply := sessionstore.Event{Content: response.Content}
+	return len(reply.Calls()) > 0
+}
+
+// mayBeSilent allows an empty reply while a long-running tool works.
+func (p prompt) mayBeSilent(response *ModelResponse) bool {
+	return len(p.inv.step.Waits) > 0 && response.ErrorCode == provider.CodeEmpty
+}
+
+func (p prompt) withHint(hint string) prompt {
+	p.instruction += "\n\n" + hint
+	return p
+}
+
+// send makes one call, and shows its partial responses unless they would run on from those of a reply that was dropped.
+func (p prompt) send(ctx context.Context, contents []*genai.Content) attempt {
+	if *p.streamed {
+		return p.call(ctx, contents, ignorePartial)
+	}
+	return p.call(ctx, contents, func(partial *ModelResponse) error {
+		partial, err := p.agent.afterModel(ctx, p.inv, partial)
+		if err != nil {
+			return err
+		}
+		if event := eventOf(partial); event.Content != nil {
+			event.Partial = true
+			*p.streamed = true
+			p.inv.show(event)
+		}
+		return nil
+	})
+}
+
+// call passes every request through the before-model callbacks, since one may take out what must not be sent.
+func (p prompt) call(ctx context.Context, contents []*genai.Content, show func(*ModelResponse) error) attempt {
+	request, err := p.request(ctx, contents)
+	if err != nil {
+		return attempt{err: err}
+	}
+	for _, callback := range p.agent.BeforeModel {
+		response, err := callback(ctx, &p.inv.Turn, request)
+		if err != nil {
+			return attempt{err: fmt.Errorf("before-model callback of %s: %w", p.agent.Name, err)}
+		}
+		if response != nil {
+			return attempt{request: request, response: response, replaced: true}
+		}
+	}
+	p.inv.run.summary.startIfDue()
+	response, err := observeCall(ctx, p.agent.Model, request, show)
+	if err != nil {
+		return attempt{request: request, err: err}
+	}
+	return attempt{request: request, response: namedIfEmpty(response)}
+}
+
+// namedIfEmpty gives the code of an empty reply to one that has none and holds only thoughts and white space.
+func namedIfEmpty(response *ModelResponse) *ModelResponse {
+	saysSomething := func(part *genai.Part) bool {
+		if part == nil || part.Thought && part.FunctionCall == nil {
+			return false
+		}
+		return strings.TrimSpace(part.Text) != "" || part.FunctionCall != nil || part.InlineData != nil || part.FileData != nil ||
+			part.ExecutableCode != nil || part.CodeExecutionResult != nil
+	}
+	if response.ErrorCode != "" || response.Content != nil && slices.ContainsFunc(response.Content.Parts, saysSomething) {
+		return response
+	}
+	empty := *response
+	empty.Content, empty.ErrorCode, empty.ErrorMessage = nil, provider.CodeEmpty, "The model gave an empty reply."
+	return &empty
+}
+
+func (a *LLM) afterModel(ctx context.Context, inv *Invocation, response *ModelResponse) (*ModelResponse, error) {
+	for _, callback := range a.AfterModel {
+		replacement, err := callback(ctx, &inv.Turn, response)
+		if err != nil {
+			return nil, fmt.Errorf("after-model callback of %s: %w", a.Name, err)
+		}
+		if replacement != nil {
+			return replacement, nil
+		}
+	}
+	return response, nil
+}
+
 func ignorePartial(*ModelResponse) error { return nil }
 
 // askOnce makes one call whose pieces nobody is shown.
@@ -145,3 +307,5 @@ func textBytes(content *genai.Content) int {
 	}
 	return size
 }
+
+func textOf(content *genai.Content) string { return history.TextOf(content) }

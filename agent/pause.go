@@ -171,6 +171,17 @@ func (inv *Invocation) dueCall(ctx context.Context, w wait, answer *genai.Functi
 	return call, nil
 }
 
+// runDue runs the calls whose wait the turn's message has ended.
+func (a *LLM) runDue(ctx context.Context, inv *Invocation, tools toolbox, due []*Call) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	if err := inv.startApproved(tools, due); err != nil {
+		return err
+	}
+	return a.runCalls(ctx, inv, tools, due)
+}
+
 // startApproved marks the approved calls among those that are due as started. If it
 // fails, none has been, and their approvals stand for another attempt.
 func (inv *Invocation) startApproved(tools toolbox, due []*Call) error {

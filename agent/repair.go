@@ -1,13 +1,10 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"reflect"
-
-	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/history"
 	"github.com/hearth/hearth/internal/core/branch"
@@ -23,6 +20,102 @@ type mender struct {
 }
 
 type menderKey struct{ model, toolScope string }
+
+// sendRepairing sends the prompt and, if that is refused for what may lie in the history, ever plainer forms of it.
+// With patient set an odd reply is left to the caller, if that will ask again.
+func (p prompt) sendRepairing(ctx context.Context, patient bool) attempt {
+	for {
+		repair := p.repair()
+		last := p.send(ctx, p.view.Contents(repair))
+		if !p.needsRepair(last, patient) {
+			return last
+		}
+		outcome, searched := p.searchInTurn(ctx, repair, last)
+		if searched {
+			return outcome
+		}
+	}
+}
+
+func (p prompt) needsRepair(last attempt, patient bool) bool {
+	cause := last.diagnose(p.view).Cause
+	if cause != history.Doubtful || last.err != nil {
+		return cause != history.Elsewhere
+	}
+	_, asksAgain := p.hintFor(last)
+	leftToCaller := patient && asksAgain
+	return !leftToCaller && !p.mayBeSilent(last.response)
+}
+
+// diagnose says whether the history may be why an attempt gave no answer.
+func (a attempt) diagnose(view history.View) history.Refusal {
+	if a.replaced || a.request == nil {
+		return history.Refusal{}
+	}
+	if failure, ok := errors.AsType[*ModelError](a.err); ok {
+		return view.Diagnose(failure.Status, failure.wording())
+	}
+	if a.err != nil {
+		return history.Refusal{}
+	}
+	return view.DiagnoseReply(history.Reply{
+		Code: a.response.ErrorCode, Finish: a.response.FinishReason, HasContent: a.response.Content != nil,
+		HasCalls: hasCalls(a.response), Usage: a.response.Usage, MaxOutputTokens: configOf(a.request).MaxOutputTokens,
+	})
+}
+
+// searchInTurn waits for any other branch's search. If that has found something for this
+// history too, it does not search, so that all the branches that waited can try it at once.
+func (p prompt) searchInTurn(ctx context.Context, refused history.Repair, last attempt) (outcome attempt, searched bool) {
+	m := p.mender()
+	select {
+	case m.searching <- struct{}{}:
+		defer func() { <-m.searching }()
+	case <-ctx.Done():
+		return attempt{err: context.Cause(ctx)}, true
+	}
+	repair := p.repair()
+	isNew := !reflect.DeepEqual(repair, refused)
+	if isNew && !reflect.DeepEqual(p.view.Contents(repair), p.view.Contents(refused)) {
+		return attempt{}, false
+	}
+	return p.search(ctx, repair, last), true
+}
+
+// search goes on from an attempt that was made with a repair, for as long as attempts are refused.
+func (p prompt) search(ctx context.Context, repair history.Repair, last attempt) attempt {
+	search := history.NewSearch(p.view, repair, overheadOf(last.request))
+	for {
+		refusal := last.diagnose(p.view)
+		if refusal.Cause == history.Elsewhere {
+			return last
+		}
+		step, ok := search.Next(refusal)
+		if !ok {
+			return last
+		}
+		if err := p.inv.run.proceed(ctx); err != nil {
+			return attempt{err: err}
+		}
+		if step.Probe {
+			probe := p.call(ctx, p.view.Alone(), ignorePartial)
+			if probe.err != nil {
+				return probe
+			}
+			if probe.diagnose(p.view).Cause != history.Elsewhere {
+				return last
+			}
+		}
+		last = p.send(ctx, p.view.Contents(step.Repair))
+		taken := last.err == nil && last.diagnose(p.view).Cause == history.Elsewhere
+		if taken && !last.replaced {
+			p.keep(search)
+			// The provider's words may quote the conversation, so they are not logged.
+			p.inv.run.runner.logger().WarnContext(ctx, "the model refused a request, and took a plainer one",
+				"app", p.inv.Session.App, "agent", p.agent.Name, "model", p.modelName(), "left_out", step.Name)
+		}
+	}
+}
 
 // modelName is empty for an agent that has no model, and answers from its callbacks alone.
 func (p prompt) modelName() string {
@@ -81,116 +174,4 @@ func (p prompt) noteRepair(reply *sessionstore.Event) {
 	if note != nil {
 		reply.Metadata = map[string]json.RawMessage{history.NoteKey: note}
 	}
-}
-
-// sendRepairing sends the prompt and, if that is refused for what may lie in the history, ever plainer forms of it.
-// With patient set an odd reply is left to the caller, if that will ask again.
-func (p prompt) sendRepairing(ctx context.Context, patient bool) attempt {
-	for {
-		repair := p.repair()
-		last := p.send(ctx, p.view.Contents(repair))
-		if !p.needsRepair(last, patient) {
-			return last
-		}
-		outcome, searched := p.searchInTurn(ctx, repair, last)
-		if searched {
-			return outcome
-		}
-	}
-}
-
-// searchInTurn waits for any other branch's search. If that has found something for this
-// history too, it does not search, so that all the branches that waited can try it at once.
-func (p prompt) searchInTurn(ctx context.Context, refused history.Repair, last attempt) (outcome attempt, searched bool) {
-	m := p.mender()
-	select {
-	case m.searching <- struct{}{}:
-		defer func() { <-m.searching }()
-	case <-ctx.Done():
-		return attempt{err: context.Cause(ctx)}, true
-	}
-	repair := p.repair()
-	isNew := !reflect.DeepEqual(repair, refused)
-	if isNew && !reflect.DeepEqual(p.view.Contents(repair), p.view.Contents(refused)) {
-		return attempt{}, false
-	}
-	return p.search(ctx, repair, last), true
-}
-
-func (p prompt) needsRepair(last attempt, patient bool) bool {
-	cause := last.diagnose(p.view).Cause
-	if cause != history.Doubtful || last.err != nil {
-		return cause != history.Elsewhere
-	}
-	_, asksAgain := p.hintFor(last)
-	leftToCaller := patient && asksAgain
-	return !leftToCaller && !p.mayBeSilent(last.response)
-}
-
-// search goes on from an attempt that was made with a repair, for as long as attempts are refused.
-func (p prompt) search(ctx context.Context, repair history.Repair, last attempt) attempt {
-	search := history.NewSearch(p.view, repair, overheadOf(last.request))
-	for {
-		refusal := last.diagnose(p.view)
-		if refusal.Cause == history.Elsewhere {
-			return last
-		}
-		step, ok := search.Next(refusal)
-		if !ok {
-			return last
-		}
-		if err := p.inv.run.proceed(ctx); err != nil {
-			return attempt{err: err}
-		}
-		if step.Probe {
-			probe := p.call(ctx, p.view.Alone(), ignorePartial)
-			if probe.err != nil {
-				return probe
-			}
-			if probe.diagnose(p.view).Cause != history.Elsewhere {
-				return last
-			}
-		}
-		last = p.send(ctx, p.view.Contents(step.Repair))
-		taken := last.err == nil && last.diagnose(p.view).Cause == history.Elsewhere
-		if taken && !last.replaced {
-			p.keep(search)
-			// The provider's words may quote the conversation, so they are not logged.
-			p.inv.run.runner.logger().WarnContext(ctx, "the model refused a request, and took a plainer one",
-				"app", p.inv.Session.App, "agent", p.agent.Name, "model", p.modelName(), "left_out", step.Name)
-		}
-	}
-}
-
-// diagnose says whether the history may be why an attempt gave no answer.
-func (a attempt) diagnose(view history.View) history.Refusal {
-	if a.replaced || a.request == nil {
-		return history.Refusal{}
-	}
-	if failure, ok := errors.AsType[*ModelError](a.err); ok {
-		return view.Diagnose(failure.Status, failure.wording())
-	}
-	if a.err != nil {
-		return history.Refusal{}
-	}
-	return view.DiagnoseReply(history.Reply{
-		Code: a.response.ErrorCode, Finish: a.response.FinishReason, HasContent: a.response.Content != nil,
-		HasCalls: hasCalls(a.response), Usage: a.response.Usage, MaxOutputTokens: configOf(a.request).MaxOutputTokens,
-	})
-}
-
-// overheadOf is about the bytes of a model's context that a request needs besides its history.
-func overheadOf(request *ModelRequest) int {
-	if request == nil {
-		return 0
-	}
-	overhead := len(request.Instruction) + history.BytesOfTokens(int(configOf(request).MaxOutputTokens))
-	for _, tool := range request.Tools {
-		overhead += len(tool.Name) + len(tool.Description) + len(tool.Parameters)
-	}
-	return overhead
-}
-
-func configOf(request *ModelRequest) *genai.GenerateContentConfig {
-	return cmp.Or(request.Config, &genai.GenerateContentConfig{})
 }

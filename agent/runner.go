@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
+	"slices"
 	"time"
 
 	"google.golang.org/genai"
@@ -70,6 +71,16 @@ type Request struct {
 
 // Text returns a message that holds only text.
 func Text(text string) *genai.Content { return genai.NewContentFromText(text, genai.RoleUser) }
+
+// A TurnError is the failure of a turn that had begun: its message is stored, and so are the events that were yielded.
+type TurnError struct {
+	InvocationID string
+	Err          error
+}
+
+func (e *TurnError) Error() string { return e.Err.Error() }
+
+func (e *TurnError) Unwrap() error { return e.Err }
 
 // Run runs one turn and yields its events. Each is committed before it is
 // yielded, partial ones aside, and the user's own message is not among them. An
@@ -175,15 +186,125 @@ func stopOnSuspend(suspend <-chan struct{}, stop context.CancelCauseFunc) (relea
 	}
 }
 
-// A TurnError is the failure of a turn that had begun: its message is stored, and so are the events that were yielded.
-type TurnError struct {
-	InvocationID string
-	Err          error
+// stopGrace is how long a stopped turn waits for code that is slow to heed its context.
+const stopGrace = time.Second
+
+// An ending is what the root agent left: an error, or a last batch to commit as the session is freed.
+type ending struct {
+	last batch
+	err  error
 }
 
-func (e *TurnError) Error() string { return e.Err.Error() }
+// drive runs the agent on a goroutine of its own, yields its events on this one, and ends the turn.
+func (r *run) drive(yield func(*sessionstore.Event) bool) error {
+	limited, release := r.runner.withTimeout(r.turn.Context())
+	defer release()
+	ctx, stop := context.WithCancelCause(limited)
+	defer stop(nil)
+	// This frees the session if the caller's loop panics. After an ordinary end it does nothing.
+	defer func() { _, _ = r.turn.End(sessionstore.Suspended, sessionstore.Step{}) }()
 
-func (e *TurnError) Unwrap() error { return e.Err }
+	var end ending
+	earlier := r.turn.Events()
+	lastSeq := earlier[len(earlier)-1].Seq
+	func() {
+		defer close(r.closed)
+		done := make(chan ending, 1)
+		go func() { done <- r.runRoot(ctx) }()
+		var giveUp <-chan time.Time
+		for stopped := ctx.Done(); ; {
+			select {
+			case d := <-r.outbox:
+				if lastSeq = max(lastSeq, d.event.Seq); !yield(d.event) {
+					stop(sessionstore.ErrCancelled)
+				}
+				close(d.taken)
+			case <-stopped:
+				stopped, giveUp = nil, time.After(stopGrace)
+			case <-giveUp:
+				end.err = ctx.Err()
+				return
+			case end = <-done:
+				return
+			}
+		}
+	}()
+	if end.err != nil && ctx.Err() != nil && !errors.Is(end.err, ErrPaused) {
+		end.err = context.Cause(ctx)
+	}
+	events, err := r.end(ctx, end, lastSeq)
+	for _, event := range events {
+		yield(event)
+	}
+	return err
+}
+
+// A delivery is an event on its way to the caller's loop.
+type delivery struct {
+	event *sessionstore.Event
+	taken chan struct{}
+}
+
+// deliver returns once the caller's loop has dealt with the event.
+func (r *run) deliver(event *sessionstore.Event) {
+	d := delivery{event, make(chan struct{})}
+	select {
+	case r.outbox <- d:
+		select {
+		case <-d.taken:
+		case <-r.closed:
+		}
+	case <-r.closed:
+	}
+}
+
+func (r *run) runRoot(ctx context.Context) (end ending) {
+	end.err = r.guard(ctx, "the agent", func() error {
+		if err := r.restore(); err != nil {
+			return err
+		}
+		message, err := r.firstMessage(ctx)
+		if err != nil {
+			return err
+		}
+		r.toolSteps, err = r.readToolSteps(ctx)
+		if err != nil {
+			return err
+		}
+		end.last, err = r.runStep(ctx, r.runner.Agent, place{root: r.runner.Agent, message: message, beforeState: func() {}})
+		return err
+	})
+	if errors.Is(end.err, ErrNoAnswer) {
+		return r.unansweredEnding(end.err)
+	}
+	return end
+}
+
+// firstMessage returns the message that began the work. After a pause that is not the turn's
+// own, and an agent that chooses its way by the message must choose the same way again.
+func (r *run) firstMessage(ctx context.Context) (*genai.Content, error) {
+	if r.progress.From == 0 {
+		return r.turn.Events()[0].Content, nil
+	}
+	event, err := r.turn.Event(ctx, r.progress.From)
+	if err != nil {
+		return nil, err
+	}
+	return event.Content, nil
+}
+
+// unansweredEnding ends the turn with no error, since one of its events gives the cause.
+func (r *run) unansweredEnding(err error) ending {
+	givesCause := func(event *sessionstore.Event) bool {
+		return event.ErrorCode != "" && event.Author != sessionstore.SystemAuthor && !event.InTool()
+	}
+	if slices.ContainsFunc(r.turn.Events(), givesCause) {
+		return ending{}
+	}
+	cause := causeOfNoAnswer(err)
+	cause.Author = r.runner.Agent.Describe().Name
+	return ending{last: batch{events: []*sessionstore.Event{cause}}}
+}
 
 func (r *Runner) maxModelCalls() int { return cmp.Or(r.MaxModelCalls, defaults.MaxModelCalls) }
 

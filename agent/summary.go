@@ -5,12 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/history"
+	"github.com/hearth/hearth/internal/core/defaults"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -22,6 +26,212 @@ type Summaries struct {
 	Tokens int
 	// Model writes them. The default is the model that reads the history when one falls due.
 	Model Model
+}
+
+const (
+	// summarySeconds is how long one summary may take.
+	summarySeconds = 30
+	// summaryDelay lets the turn's own request go first, for a model server that takes one at a time.
+	summaryDelay = 25 * time.Millisecond
+)
+
+// summariesUnderWay holds a storedSession for each that this process is summarising.
+// Without it, every turn that comes during a slow summary would pay for the same one again.
+var summariesUnderWay sync.Map
+
+type storedSession struct {
+	store *sessionstore.Store
+	key   sessionstore.Key
+}
+
+// A summaryJob writes one turn's summaries, one after another, on a goroutine of its own.
+// It starts beside the turn's model call, since an instance may have no CPU once its reply is sent.
+type summaryJob struct {
+	run    *run
+	ctx    context.Context
+	cancel context.CancelFunc
+	// ended is closed when the turn has run to its end.
+	ended chan struct{}
+
+	mu sync.Mutex
+	// busy is open while the goroutine runs, and nil otherwise.
+	busy chan struct{}
+	// written is the last summary that the job stored.
+	written *sessionstore.Summary
+	// spent leaves the rest to later turns. A summary has failed or left a backlog, or
+	// another turn is writing one, after which the store would take none from this turn.
+	spent bool
+}
+
+func newSummaryJob(ctx context.Context, r *run) *summaryJob {
+	ctx, cancel := context.WithCancel(ctx)
+	j := &summaryJob{run: r, ctx: ctx, cancel: cancel, ended: make(chan struct{})}
+	_, j.spent = summariesUnderWay.Load(j.session())
+	return j
+}
+
+// startIfDue starts a summary, unless one is under way or none is due.
+func (j *summaryJob) startIfDue() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.busy != nil {
+		return
+	}
+	writer := j.plan()
+	if writer == nil {
+		return
+	}
+	_, taken := summariesUnderWay.LoadOrStore(j.session(), true)
+	if taken {
+		j.spent = true
+		return
+	}
+	j.busy = make(chan struct{})
+	go j.work(writer)
+}
+
+// endTurn tells the job that its turn ran to its end, and reports whether a summary is still under way.
+func (j *summaryJob) endTurn() (underWay bool) {
+	close(j.ended)
+	j.startIfDue()
+	return j.done() != nil
+}
+
+func (j *summaryJob) turnEnded() bool {
+	select {
+	case <-j.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+// wait returns once the job has ended.
+func (j *summaryJob) wait() {
+	defer j.cancel()
+	if done := j.done(); done != nil {
+		<-done
+	}
+}
+
+// abandon leaves a summary that is under way to a later turn.
+func (j *summaryJob) abandon() {
+	j.cancel()
+	if done := j.done(); done != nil {
+		select {
+		case <-done:
+		case <-time.After(stopGrace):
+		}
+	}
+}
+
+// done returns a channel that is closed when the goroutine ends, or nil if it is not running.
+func (j *summaryJob) done() <-chan struct{} {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.busy
+}
+
+func (j *summaryJob) session() storedSession {
+	return storedSession{j.run.runner.Store, j.run.request.Session}
+}
+
+// plan returns the summary that is due, or nil. The caller holds j.mu.
+func (j *summaryJob) plan() *summaryWriter {
+	r, settings := j.run, j.run.runner.Summaries
+	r.mu.Lock()
+	reader, overhead := r.reader, r.readerOverhead
+	r.mu.Unlock()
+	if settings.Off || j.spent || reader == nil || r.proceed(j.ctx) != nil {
+		return nil
+	}
+
+	turnEnded := j.turnEnded()
+	own := r.turn.Events()
+	w := &summaryWriter{
+		run: r, model: cmp.Or(settings.Model, reader),
+		earlier: r.turn.Summary(), behind: r.turn.Behind(), recent: slices.Concat(r.turn.Window(), own),
+	}
+	if j.written != nil {
+		covered := func(event *sessionstore.Event) bool { return event.Seq <= j.written.Through }
+		w.earlier, w.behind, w.recent = j.written, false, slices.DeleteFunc(w.recent, covered)
+	}
+	w.limits = history.SummaryLimits{
+		Window: cmp.Or(r.runner.Window, sessionstore.DefaultWindow), Tokens: cmp.Or(settings.Tokens, defaults.SummaryTokens),
+		Room: history.SummaryRoom(history.Recall(w.recent, reader.Name(), ""), overhead),
+	}
+
+	// After the turn there may be no CPU, so a summary starts then only if the next turn would miss it.
+	if turnEnded && !w.behind && !history.SummaryOverdue(w.recent, w.limits) {
+		return nil
+	}
+	cut := history.SummaryCut(w.recent, w.limits, w.behind)
+	if !turnEnded {
+		cut = min(cut, len(w.recent)-len(own)) // A turn is not summarised while it runs.
+	}
+	if cut == 0 && !w.behind {
+		return nil
+	}
+	w.leaving = w.recent[:cut]
+	return w
+}
+
+// work writes a summary, and then any that has become due meanwhile.
+func (j *summaryJob) work(writer *summaryWriter) {
+	select {
+	case <-time.After(summaryDelay):
+	case <-j.ended:
+	case <-j.ctx.Done():
+	}
+	for writer != nil {
+		summary, err := j.write(writer)
+		if err != nil {
+			j.run.runner.logger().WarnContext(j.ctx, "a summary is left to a later turn", "app", j.run.request.Session.App, "error", err)
+		}
+		writer = j.planAfter(summary)
+	}
+}
+
+// write returns the summary that it stored, or nil if that does not cover all that was planned.
+func (j *summaryJob) write(writer *summaryWriter) (summary *sessionstore.Summary, err error) {
+	ctx, stop := context.WithCancelCause(j.ctx)
+	defer stop(nil)
+	go stopAfterRunning(ctx, summarySeconds, stop)
+	defer stopOnSuspend(j.run.request.Suspend, stop)()
+	err = j.run.guard(ctx, "the summary", func() (err error) {
+		summary, err = writer.write(ctx)
+		return err
+	})
+	return summary, err
+}
+
+// planAfter notes what write returned, and returns the next summary. With none, the job is no longer busy.
+func (j *summaryJob) planAfter(summary *sessionstore.Summary) *summaryWriter {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.written, j.spent = summary, summary == nil
+	next := j.plan()
+	if next == nil {
+		summariesUnderWay.Delete(j.session())
+		close(j.busy)
+		j.busy = nil
+	}
+	return next
+}
+
+// stopAfterRunning calls stop once the process has run for so many seconds. A ticker drops the ticks
+// that it misses, so an instance that is frozen between requests finishes its summary when it wakes.
+func stopAfterRunning(ctx context.Context, seconds int, stop context.CancelCauseFunc) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for range seconds {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+	stop(context.DeadlineExceeded)
 }
 
 const (

@@ -1,22 +1,26 @@
 package agent
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
-	"github.com/google/uuid"
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/history"
+	"github.com/hearth/hearth/agent/internal/slots"
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/base/textfile"
 	"github.com/hearth/hearth/internal/core/branch"
 	"github.com/hearth/hearth/internal/core/enduser"
 	"github.com/hearth/hearth/sessionstore"
 )
-
-func identity(name string) string { return fmt.Sprintf("You are the agent %q.\n\n", name) }
 
 // A prompt is all that an agent asks its model for one reply. Each request made of it shows some of its view.
 type prompt struct {
@@ -117,6 +121,22 @@ func (p prompt) noteReader() {
 	r.reader, r.readerOverhead = p.agent.Model, p.view.Overhead
 }
 
+// overheadOf is about the bytes of a model's context that a request needs besides its history.
+func overheadOf(request *ModelRequest) int {
+	if request == nil {
+		return 0
+	}
+	overhead := len(request.Instruction) + history.BytesOfTokens(int(configOf(request).MaxOutputTokens))
+	for _, tool := range request.Tools {
+		overhead += len(tool.Name) + len(tool.Description) + len(tool.Parameters)
+	}
+	return overhead
+}
+
+func configOf(request *ModelRequest) *genai.GenerateContentConfig {
+	return cmp.Or(request.Config, &genai.GenerateContentConfig{})
+}
+
 // request puts the prompt together around a history.
 func (p prompt) request(ctx context.Context, contents []*genai.Content) (*ModelRequest, error) {
 	a := p.agent
@@ -143,93 +163,75 @@ func (p prompt) request(ctx context.Context, contents []*genai.Content) (*ModelR
 	return request, nil
 }
 
-// An attempt is one request, and what came of it.
-type attempt struct {
-	request  *ModelRequest
-	response *ModelResponse
-	err      error
-	// replaced says that a before-model callback gave the response.
-	replaced bool
+func identity(name string) string { return fmt.Sprintf("You are the agent %q.\n\n", name) }
+
+// Render fills a template from state and artifacts, as LLM.Instruction is filled.
+func (t *Turn) Render(ctx context.Context, template string) (string, error) {
+	return render(template, func(key string) (json.RawMessage, error) { return t.slotValue(ctx, key) })
 }
 
-// send makes one call, and shows its partial responses unless they would run on from those of a reply that was dropped.
-func (p prompt) send(ctx context.Context, contents []*genai.Content) attempt {
-	if *p.streamed {
-		return p.call(ctx, contents, ignorePartial)
-	}
-	return p.call(ctx, contents, func(partial *ModelResponse) error {
-		partial, err := p.agent.afterModel(ctx, p.inv, partial)
-		if err != nil {
-			return err
-		}
-		if event := eventOf(partial); event.Content != nil {
-			event.Partial = true
-			*p.streamed = true
-			p.inv.show(event)
-		}
-		return nil
-	})
-}
-
-// call passes every request through the before-model callbacks, since one may take out what must not be sent.
-func (p prompt) call(ctx context.Context, contents []*genai.Content, show func(*ModelResponse) error) attempt {
-	request, err := p.request(ctx, contents)
-	if err != nil {
-		return attempt{err: err}
-	}
-	for _, callback := range p.agent.BeforeModel {
-		response, err := callback(ctx, &p.inv.Turn, request)
-		if err != nil {
-			return attempt{err: fmt.Errorf("before-model callback of %s: %w", p.agent.Name, err)}
-		}
-		if response != nil {
-			return attempt{request: request, response: response, replaced: true}
-		}
-	}
-	p.inv.run.summary.startIfDue()
-	response, err := observeCall(ctx, p.agent.Model, request, show)
-	if err != nil {
-		return attempt{request: request, err: err}
-	}
-	return attempt{request: request, response: namedIfEmpty(response)}
-}
-
-func (a *LLM) afterModel(ctx context.Context, inv *Invocation, response *ModelResponse) (*ModelResponse, error) {
-	for _, callback := range a.AfterModel {
-		replacement, err := callback(ctx, &inv.Turn, response)
-		if err != nil {
-			return nil, fmt.Errorf("after-model callback of %s: %w", a.Name, err)
-		}
-		if replacement != nil {
-			return replacement, nil
-		}
-	}
-	return response, nil
-}
-
-// eventOf makes an event of a response, and gives each call an id that is its own within the reply.
-func eventOf(response *ModelResponse) *sessionstore.Event {
-	event := &sessionstore.Event{
-		ModelVersion: response.ModelVersion, FinishReason: response.FinishReason, Usage: response.Usage,
-		Grounding: response.Grounding, ErrorCode: response.ErrorCode, ErrorMessage: response.ErrorMessage,
-	}
-	if response.Content == nil || len(response.Content.Parts) == 0 {
-		return event
-	}
-	event.Content = &genai.Content{Role: genai.RoleModel, Parts: slices.Clone(response.Content.Parts)}
-	ids := map[string]bool{"": true}
-	for i, part := range event.Content.Parts {
-		if part == nil || part.FunctionCall == nil {
+// render fills a template's slots. What it inserts is not scanned again.
+func render(template string, lookup func(key string) (json.RawMessage, error)) (string, error) {
+	var out strings.Builder
+	done := 0
+	for _, slot := range slots.Find(template) {
+		out.WriteString(template[done:slot.Start])
+		done = slot.End
+		if slot.Escaped {
+			out.WriteString(template[slot.Start+1 : slot.End-1])
 			continue
 		}
-		if ids[part.FunctionCall.ID] {
-			named, call := *part, *part.FunctionCall
-			call.ID, named.FunctionCall = "adk-"+uuid.NewString(), &call
-			event.Content.Parts[i] = &named
+		text, err := fill(slot.Name, slot.Optional, lookup)
+		if err != nil {
+			return "", err
 		}
-		ids[part.FunctionCall.ID] = true
+		out.WriteString(text)
 	}
-	return event
+	out.WriteString(template[done:])
+	return out.String(), nil
 }
 
-func textOf(content *genai.Content) string { return history.TextOf(content) }
+func fill(name string, optional bool, lookup func(key string) (json.RawMessage, error)) (string, error) {
+	value, err := lookup(name)
+	if key, path, nested := strings.Cut(name, "."); value == nil && err == nil && nested && key != "artifact" {
+		value, err = lookup(key)
+		value, _ = jsonx.Path(strings.Split(path, ".")).Lookup(value)
+	}
+	switch {
+	case value == nil && optional && !errors.Is(err, sessionstore.ErrUnavailable):
+		return "", nil
+	case err != nil:
+		return "", err
+	case value == nil:
+		return "", fmt.Errorf("%w %q: a template needs it; set it, or write {%s?} to make it optional", ErrMissingKey, name, name)
+	case value[0] == '"':
+		var text string
+		err := json.Unmarshal(value, &text)
+		return text, err
+	}
+	return string(value), nil
+}
+
+// slotValue returns the JSON for a template's slot, or nil.
+func (t *Turn) slotValue(ctx context.Context, key string) (json.RawMessage, error) {
+	name, isArtifact := strings.CutPrefix(key, "artifact.")
+	if !isArtifact {
+		return t.State.lookup(key)
+	}
+	part, err := t.LoadArtifact(ctx, name, sessionstore.Latest)
+	switch {
+	case errors.Is(err, sessionstore.ErrNoArtifact):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case part.FileData != nil:
+		return json.Marshal(part.FileData.FileURI)
+	case part.InlineData == nil:
+		return json.Marshal(part.Text)
+	}
+	text, err := textfile.Decode(part.InlineData.Data)
+	if err != nil || !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+		return nil, fmt.Errorf("the artifact %q is not text, so it cannot go in an instruction", name)
+	}
+	return json.Marshal(string(text))
+}
