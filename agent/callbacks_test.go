@@ -104,7 +104,8 @@ func TestCallbacksChangeAndReplaceTheirSteps(t *testing.T) {
 		}}
 		r.bot.BeforeModel = []agent.BeforeModelCallback{
 			func(_ context.Context, _ *agent.Turn, request *agent.ModelRequest) (*agent.ModelResponse, error) {
-				if request.Instruction += " Be brief."; len(request.Contents) == 1 {
+				request.Instruction += " Be brief."
+				if len(request.Contents) == 1 {
 					return nil, nil
 				}
 				return &agent.ModelResponse{Content: said("canned")}, nil
@@ -126,7 +127,8 @@ func TestFailedAfterAgentCallbackKeepsTheAnswerAndAloneRunsAgain(t *testing.T) {
 		runs := 0
 		r.bot.AfterAgent = []agent.Callback{func(_ context.Context, turn *agent.Turn) (*genai.Content, error) {
 			err := turn.State.Add("saves", 1)
-			if runs++; runs == 1 {
+			runs++
+			if runs == 1 {
 				panic("disk on fire")
 			}
 			return nil, err

@@ -133,7 +133,8 @@ func (r *rig) try(ctx context.Context, request agent.Request) (events []*session
 		if last != nil {
 			r.Errorf("Run went on after the error %v", last)
 		}
-		if last = err; err == nil {
+		last = err
+		if err == nil {
 			events = append(events, event)
 		}
 	}
@@ -226,7 +227,8 @@ func describe(content *genai.Content) string {
 	}
 	var parts []string
 	for _, part := range content.Parts {
-		switch result := part.FunctionResponse; {
+		result := part.FunctionResponse
+		switch {
 		case part.FunctionCall != nil:
 			parts = append(parts, part.FunctionCall.Name+"()")
 		case result != nil && cmp.Equal(result.Response, sessionstore.InterruptedResult()):

@@ -193,7 +193,8 @@ func TestEndOfTheContextLeavesTheTurnToResumeWithOnlyIdempotentCalls(t *testing.
 		var keys []string
 		r.tool("pay", hang)
 		r.tool("look", func(ctx context.Context, call *agent.Call) (any, error) {
-			if keys = append(keys, call.Key); len(keys) == 1 {
+			keys = append(keys, call.Key)
+			if len(keys) == 1 {
 				return hang(ctx, call)
 			}
 			return "ok", nil
