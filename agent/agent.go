@@ -51,15 +51,15 @@ type Turn struct {
 	// State holds all four scopes. Changes are committed with the agent's next event.
 	State *State
 
-	run *run
+	attempt *attempt
 }
 
 // Logger returns the Runner's logger, for a tool that has something to tell the operator.
 func (t *Turn) Logger() *slog.Logger {
-	if t == nil || t.run == nil {
+	if t == nil || t.attempt == nil {
 		return slog.Default()
 	}
-	return t.run.runner.logger()
+	return t.attempt.runner.logger()
 }
 
 var (

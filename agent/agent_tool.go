@@ -64,12 +64,12 @@ func checkInputSchema(raw json.RawMessage) error {
 
 // askAgent runs an agent within the call, and returns its answer as the call's result.
 func (c *Call) askAgent(ctx context.Context, a Agent, request string) (any, error) {
-	scope, err := c.runAgent(ctx, a, Text(request))
+	scope, err := c.runNested(ctx, a, Text(request))
 	unanswered := errors.Is(err, ErrNoAnswer)
 	if err != nil && !unanswered {
 		return nil, err
 	}
-	for _, event := range slices.Backward(c.run.turn.Events()) {
+	for _, event := range slices.Backward(c.attempt.turn.Events()) {
 		if branch.ToolScope(event.Branch) != scope {
 			continue
 		}
@@ -97,7 +97,7 @@ func (c *Call) askAgent(ctx context.Context, a Agent, request string) (any, erro
 }
 
 // runAgent returns the branch that the agent's events are on.
-func (c *Call) runAgent(ctx context.Context, a Agent, message *genai.Content) (string, error) {
+func (c *Call) runNested(ctx context.Context, a Agent, message *genai.Content) (string, error) {
 	label := branch.ToolLabel(a.Describe().Name, c.seq, c.index)
 	var behind atomic.Pointer[error]
 	at := place{
@@ -110,7 +110,7 @@ func (c *Call) runAgent(ctx context.Context, a Agent, message *genai.Content) (s
 			}
 		},
 	}
-	last, err := c.run.runStep(ctx, a, at)
+	last, err := c.attempt.runAgent(ctx, a, at)
 	if failure := behind.Load(); failure != nil {
 		err = *failure
 	}
@@ -121,7 +121,7 @@ func (c *Call) runAgent(ctx context.Context, a Agent, message *genai.Content) (s
 	case err != nil:
 		c.failure = err
 	default:
-		err = c.run.commit(last)
+		err = c.attempt.commit(last)
 		c.failure = err
 	}
 	return at.branch, err
@@ -139,7 +139,7 @@ func answerOf(a Agent, text string) any {
 func (c *Call) noteNoAnswer(a Agent, cause *sessionstore.Event) error {
 	// The second is for an agent that met this very end, in a call of its own.
 	if hasOutputKey(a) || cause.ErrorMessage == unsetKeyMessage {
-		c.unanswered = cause.ErrorCode
+		c.noAnswerCode = cause.ErrorCode
 	}
 	return fmt.Errorf("the agent gave no answer: %s %s", cause.ErrorCode, cause.ErrorMessage)
 }
@@ -155,22 +155,22 @@ func hasOutputKey(a Agent) bool {
 // the window, it would take them again. So paused work notes where they are, and they are read back.
 
 const (
-	maxToolSteps     = 50
-	maxToolStepBytes = 4 << 20
+	maxNestedSteps = 50
+	maxNestedBytes = 4 << 20
 )
 
 // A toolStep is a reply of an agent within a call, with the results of its calls. They stay or go
 // together, since a call that is shown alone looks interrupted.
-type toolStep struct {
+type nestedStep struct {
 	// Seqs are those of the reply and then of the results.
 	Seqs    []int64  `json:"seqs"`
 	CallIDs []string `json:"callIds,omitempty"`
 	// OnReport says that it followed a progress report. There can be any number of those, so they are counted apart.
-	OnReport bool `json:"onReport,omitempty"`
+	AfterReport bool `json:"onReport,omitempty"`
 }
 
 // noteToolSteps adds those among a turn's events, if the work waits for an agent within a call.
-func (p *progress) noteToolSteps(turn []*sessionstore.Event) {
+func (p *checkpoint) noteNestedSteps(turn []*sessionstore.Event) {
 	if !p.waitsForAnAgent() {
 		return
 	}
@@ -179,7 +179,7 @@ func (p *progress) noteToolSteps(turn []*sessionstore.Event) {
 	onlyReports := len(message.Results()) > 0 && !bringsResult
 
 	// The list is shared with other copies of the progress.
-	p.ToolSteps = slices.Clone(p.ToolSteps)
+	p.NestedSteps = slices.Clone(p.NestedSteps)
 	p.noteResults(message, message.Seq)
 	for _, event := range turn[1:] {
 		switch {
@@ -190,11 +190,11 @@ func (p *progress) noteToolSteps(turn []*sessionstore.Event) {
 			p.noteReply(event, onlyReports)
 		}
 	}
-	p.dropOldToolSteps()
+	p.dropOldNestedSteps()
 }
 
-func (p *progress) noteReply(event *sessionstore.Event, onReport bool) {
-	noted := toolStep{Seqs: []int64{event.Seq}, OnReport: onReport && len(event.LongRunningToolIDs) == 0}
+func (p *checkpoint) noteReply(event *sessionstore.Event, onReport bool) {
+	noted := nestedStep{Seqs: []int64{event.Seq}, AfterReport: onReport && len(event.LongRunningToolIDs) == 0}
 	for _, call := range event.Calls() {
 		if call.Name == sessionstore.ConfirmationCall {
 			return // No model is shown the questions.
@@ -203,14 +203,14 @@ func (p *progress) noteReply(event *sessionstore.Event, onReport bool) {
 	}
 	onlyComments := onReport && len(noted.CallIDs) == 0
 	// A resumed turn has noted some of its own.
-	known := slices.ContainsFunc(p.ToolSteps, func(s toolStep) bool { return s.Seqs[0] == event.Seq })
+	known := slices.ContainsFunc(p.NestedSteps, func(s nestedStep) bool { return s.Seqs[0] == event.Seq })
 	if !onlyComments && !known {
-		p.ToolSteps = append(p.ToolSteps, noted)
+		p.NestedSteps = append(p.NestedSteps, noted)
 	}
 }
 
 // noteResults adds an event to the steps whose calls it answers. Its turn began at turnStart.
-func (p *progress) noteResults(event *sessionstore.Event, turnStart int64) {
+func (p *checkpoint) noteResults(event *sessionstore.Event, turnStart int64) {
 	for _, result := range event.Results() {
 		s := p.stepThatCalled(result.ID, event.Seq)
 		if s == nil || conversation.IsProgress(result) || slices.Contains(s.Seqs, event.Seq) {
@@ -224,60 +224,60 @@ func (p *progress) noteResults(event *sessionstore.Event, turnStart int64) {
 }
 
 // stepThatCalled returns the last step before a seq that has a call's id, or nil.
-func (p *progress) stepThatCalled(id string, before int64) *toolStep {
-	for i, s := range slices.Backward(p.ToolSteps) {
+func (p *checkpoint) stepThatCalled(id string, before int64) *nestedStep {
+	for i, s := range slices.Backward(p.NestedSteps) {
 		if s.Seqs[0] < before && slices.Contains(s.CallIDs, id) {
-			return &p.ToolSteps[i]
+			return &p.NestedSteps[i]
 		}
 	}
 	return nil
 }
 
 // dropOldToolSteps keeps the steps that still wait, and the latest maxToolSteps of each kind.
-func (p *progress) dropOldToolSteps() {
-	var waiting, onReports, others []toolStep
-	for _, s := range p.toolStepsByWorth() {
+func (p *checkpoint) dropOldNestedSteps() {
+	var waiting, onReports, others []nestedStep
+	for _, s := range p.nestedStepsByPriority() {
 		switch {
 		case p.awaits(s):
 			waiting = append(waiting, s)
-		case s.OnReport:
+		case s.AfterReport:
 			onReports = append(onReports, s)
 		default:
 			others = append(others, s)
 		}
 	}
-	onReports = onReports[:min(len(onReports), maxToolSteps)]
-	others = others[:min(len(others), maxToolSteps)]
+	onReports = onReports[:min(len(onReports), maxNestedSteps)]
+	others = others[:min(len(others), maxNestedSteps)]
 	kept := slices.Concat(waiting, onReports, others)
-	slices.SortFunc(kept, func(a, b toolStep) int { return cmp.Compare(a.Seqs[0], b.Seqs[0]) })
-	p.ToolSteps = kept
+	slices.SortFunc(kept, func(a, b nestedStep) int { return cmp.Compare(a.Seqs[0], b.Seqs[0]) })
+	p.NestedSteps = kept
 }
 
 // toolStepsByWorth returns the steps that still wait, and then the others from the last to have changed.
-func (p progress) toolStepsByWorth() []toolStep {
-	var waiting, ended []toolStep
-	for _, s := range p.ToolSteps {
+func (p checkpoint) nestedStepsByPriority() []nestedStep {
+	var waiting, ended []nestedStep
+	for _, s := range p.NestedSteps {
 		if p.awaits(s) {
 			waiting = append(waiting, s)
 		} else {
 			ended = append(ended, s)
 		}
 	}
-	slices.SortStableFunc(ended, func(a, b toolStep) int { return cmp.Compare(slices.Max(b.Seqs), slices.Max(a.Seqs)) })
+	slices.SortStableFunc(ended, func(a, b nestedStep) int { return cmp.Compare(slices.Max(b.Seqs), slices.Max(a.Seqs)) })
 	return slices.Concat(waiting, ended)
 }
 
 // awaits reports whether one of a step's calls waits for the client.
-func (p progress) awaits(noted toolStep) bool {
+func (p checkpoint) awaits(noted nestedStep) bool {
 	return p.hasWait(func(w wait) bool { return w.Seq == noted.Seqs[0] })
 }
 
-func (p progress) waitsForAnAgent() bool {
+func (p checkpoint) waitsForAnAgent() bool {
 	return p.hasWait(func(w wait) bool { return w.For == forAgent })
 }
 
-func (p progress) hasWait(matches func(wait) bool) bool {
-	for _, s := range p.Steps {
+func (p checkpoint) hasWait(matches func(wait) bool) bool {
+	for _, s := range p.Agents {
 		if slices.ContainsFunc(s.Waits, matches) {
 			return true
 		}
@@ -286,13 +286,13 @@ func (p progress) hasWait(matches func(wait) bool) bool {
 }
 
 // readToolSteps returns the events of the work's ToolSteps that lie before the window, oldest first.
-func (r *run) readToolSteps(ctx context.Context) ([]*sessionstore.Event, error) {
+func (r *attempt) readNestedEvents(ctx context.Context) ([]*sessionstore.Event, error) {
 	oldestShown := r.turn.Events()[0].Seq
 	if window := r.turn.Window(); len(window) > 0 {
 		oldestShown = window[0].Seq
 	}
 	var seqs []int64
-	for _, s := range r.progress.toolStepsByWorth() {
+	for _, s := range r.checkpoint.nestedStepsByPriority() {
 		for _, seq := range s.Seqs {
 			// One message can answer the calls of several steps.
 			if seq < oldestShown && !slices.Contains(seqs, seq) {
@@ -302,7 +302,7 @@ func (r *run) readToolSteps(ctx context.Context) ([]*sessionstore.Event, error) 
 	}
 	var events []*sessionstore.Event
 	var longRunning []string
-	room := maxToolStepBytes
+	room := maxNestedBytes
 	for _, seq := range seqs {
 		event, err := r.turn.Event(ctx, seq)
 		if err != nil {

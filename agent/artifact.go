@@ -22,7 +22,7 @@ func (t *Turn) SaveArtifact(name string, part *genai.Part) error {
 		return err
 	}
 	artifact.Part = copyPart(part)
-	return t.State.merge(changes{artifacts: []sessionstore.Artifact{artifact}})
+	return t.State.merge(stateChanges{artifacts: []sessionstore.Artifact{artifact}})
 }
 
 // LoadArtifact returns a version of a file, or with sessionstore.Latest the newest,
@@ -33,7 +33,7 @@ func (t *Turn) LoadArtifact(ctx context.Context, name string, version int) (*gen
 			return copyPart(pending.Part), nil
 		}
 	}
-	stored, err := t.run.runner.Store.Artifact(ctx, t.Session, name, version)
+	stored, err := t.attempt.runner.Store.Artifact(ctx, t.Session, name, version)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +89,7 @@ func (loadArtifacts) PrepareRequest(ctx context.Context, turn *Turn, request *Mo
 
 // artifactNames includes those that are saved and not yet committed.
 func (t *Turn) artifactNames(ctx context.Context) ([]string, error) {
-	names, err := t.run.runner.Store.ArtifactNames(ctx, t.Session)
+	names, err := t.attempt.runner.Store.ArtifactNames(ctx, t.Session)
 	if err != nil {
 		return nil, err
 	}
@@ -171,7 +171,7 @@ func (inv *Invocation) readFile(ctx context.Context, view history.View, name str
 	if !ok {
 		return history.File{Name: name}, nil
 	}
-	event, err := inv.run.turn.Event(ctx, file.Seq)
+	event, err := inv.attempt.turn.Event(ctx, file.Seq)
 	if err != nil {
 		return file, err
 	}

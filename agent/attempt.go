@@ -19,63 +19,63 @@ import (
 )
 
 // A run is one attempt at a turn. It is what the turn's agents share.
-type run struct {
-	runner  *Runner
-	request Request
-	turn    *sessionstore.Turn
-	recall  *recall
-	summary *summaryJob
+type attempt struct {
+	runner       *Runner
+	request      Request
+	turn         *sessionstore.Turn
+	memorySearch *memorySearch
+	summary      *summaryJob
 	// toolSteps are those noted in progress that have left the window. They are read before any agent runs.
-	toolSteps []*sessionstore.Event
+	nestedEvents []*sessionstore.Event
 
 	// outbox carries events to the caller's loop, and closed says that nobody reads it any more.
-	outbox chan delivery
-	closed chan struct{}
+	outbox       chan delivery
+	outboxClosed chan struct{}
 	// writer admits one commit at a time, so that events are yielded in the order of the log.
-	writer chan struct{}
+	commitLock chan struct{}
 	// doubt says why no checkpoint may follow: a commit may have been applied, or the last has been made. writer guards it.
-	doubt error
+	noMoreCommits error
 
-	mu       sync.Mutex
-	progress progress
-	temp     view
+	mu         sync.Mutex
+	checkpoint checkpoint
+	temp       stateSnapshot
 	// lostTemp holds the digests of temp: keys that an earlier attempt set and this one has not.
 	lostTemp map[string]bool
 	// reader is the last model that was shown the history, and readerOverhead that of its view.
-	reader         Model
-	readerOverhead int
-	menders        map[menderKey]*mender
+	historyModel    Model
+	historyOverhead int
+	repairs         map[repairKey]*turnRepairs
 }
 
-func newRun(runner *Runner, request Request, turn *sessionstore.Turn, temp sessionstore.State, recall *recall) *run {
-	return &run{
-		runner: runner, request: request, turn: turn, recall: recall, temp: view{values: temp}, menders: map[menderKey]*mender{},
-		outbox: make(chan delivery), closed: make(chan struct{}), writer: make(chan struct{}, 1),
+func newAttempt(runner *Runner, request Request, turn *sessionstore.Turn, temp sessionstore.State, recall *memorySearch) *attempt {
+	return &attempt{
+		runner: runner, request: request, turn: turn, memorySearch: recall, temp: stateSnapshot{values: temp}, repairs: map[repairKey]*turnRepairs{},
+		outbox: make(chan delivery), outboxClosed: make(chan struct{}), commitLock: make(chan struct{}, 1),
 	}
 }
 
 // progress is a turn's checkpoint. It is committed with the events that it
 // accounts for, so a resume neither repeats nor skips any.
-type progress struct {
+type checkpoint struct {
 	// Steps is keyed by path. A step is one run of one agent: "/plan#0/write#2" is
 	// the third run of write within the first of plan.
-	Steps      map[string]step `json:"steps,omitempty"`
-	ModelCalls int             `json:"modelCalls,omitempty"`
+	Agents     map[string]agentProgress `json:"steps,omitempty"`
+	ModelCalls int                      `json:"modelCalls,omitempty"`
 	// Temp holds the digests of the temp: keys that the turn has set.
-	Temp []string `json:"temp,omitempty"`
+	TempDigests []string `json:"temp,omitempty"`
 	// From is the seq of the message that began the work, if that has paused since.
-	From int64 `json:"from,omitempty"`
+	FirstMessageSeq int64 `json:"from,omitempty"`
 	// ToolSteps is what agents within calls did before the work paused, oldest first.
-	ToolSteps []toolStep `json:"toolSteps,omitempty"`
+	NestedSteps []nestedStep `json:"toolSteps,omitempty"`
 }
 
 // A step records how far one run of an agent has come.
-type step struct {
+type agentProgress struct {
 	Stage stage `json:"stage,omitempty"`
 	// Passed counts the calls to Emit and Run.
-	Passed int `json:"passed,omitempty"`
+	CommitPoints int `json:"passed,omitempty"`
 	// Calls is the id of the model's reply whose tool calls are being run.
-	Calls string `json:"calls,omitempty"`
+	ReplyID string `json:"calls,omitempty"`
 	// Waits are its calls that wait for the client. Idle says that the model has nothing to add meanwhile.
 	Waits []wait `json:"waits,omitempty"`
 	Idle  bool   `json:"idle,omitempty"`
@@ -86,7 +86,7 @@ type step struct {
 	TransferBy callPlace `json:"transferBy,omitzero"`
 	Escalated  bool      `json:"escalated,omitempty"`
 	// Unanswered is the ErrorCode that leaves the agent without an answer.
-	Unanswered string `json:"unanswered,omitempty"`
+	NoAnswerCode string `json:"unanswered,omitempty"`
 }
 
 type stage int
@@ -100,62 +100,62 @@ const (
 )
 
 // with returns the progress after the given steps. A finished step stands for all that ran within it.
-func (p progress) with(steps map[string]step) progress {
-	merged := map[string]step{}
-	maps.Copy(merged, p.Steps)
+func (p checkpoint) with(steps map[string]agentProgress) checkpoint {
+	merged := map[string]agentProgress{}
+	maps.Copy(merged, p.Agents)
 	maps.Copy(merged, steps)
 	for path, s := range steps {
 		if s.Stage == finished {
-			maps.DeleteFunc(merged, func(inner string, _ step) bool { return strings.HasPrefix(inner, path+"/") })
+			maps.DeleteFunc(merged, func(inner string, _ agentProgress) bool { return strings.HasPrefix(inner, path+"/") })
 		}
 	}
-	p.Steps = merged
+	p.Agents = merged
 	return p
 }
 
 // A batch is events and progress that wait to be committed together. Holding an
 // answer back until the turn's next effect lets one commit store it and free the session.
 type batch struct {
-	events []*sessionstore.Event
-	steps  map[string]step
+	events   []*sessionstore.Event
+	progress map[string]agentProgress
 }
 
 func (b *batch) add(other batch) {
 	b.events = append(b.events, other.events...)
-	if b.steps == nil {
-		b.steps = map[string]step{}
+	if b.progress == nil {
+		b.progress = map[string]agentProgress{}
 	}
-	maps.Copy(b.steps, other.steps)
+	maps.Copy(b.progress, other.progress)
 }
 
 // restore reads how far earlier attempts came.
-func (r *run) restore() error {
+func (r *attempt) restore() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if checkpoint := r.turn.Checkpoint(); checkpoint != nil {
-		if err := json.Unmarshal(checkpoint, &r.progress); err != nil {
+		if err := json.Unmarshal(checkpoint, &r.checkpoint); err != nil {
 			return fmt.Errorf("%w: the turn's checkpoint: %w", sessionstore.ErrFormat, err)
 		}
 	}
 	if !r.hasCommitted() {
-		r.progress.ModelCalls = 0 // They are those of an earlier turn of this work, which was cut short.
+		r.checkpoint.ModelCalls = 0 // They are those of an earlier turn of this work, which was cut short.
 	}
 	r.lostTemp = map[string]bool{}
-	for _, digest := range r.progress.Temp {
+	for _, digest := range r.checkpoint.TempDigests {
 		r.lostTemp[digest] = true
 	}
 	return nil
 }
 
 // hasCommitted reports whether an earlier attempt at this turn stored a step, and so a checkpoint of the turn's own.
-func (r *run) hasCommitted() bool {
+func (r *attempt) hasCommitted() bool {
 	return slices.ContainsFunc(r.turn.Events()[1:], func(event *sessionstore.Event) bool {
 		return event.Author != sessionstore.SystemAuthor
 	})
 }
 
 // proceed returns why the turn should not go on to its next model call or tool, if there is a reason.
-func (r *run) proceed(ctx context.Context) error {
+func (r *attempt) stopReason(ctx context.Context) error {
 	select {
 	case <-r.request.Suspend:
 		return ErrSuspended
@@ -164,18 +164,18 @@ func (r *run) proceed(ctx context.Context) error {
 	}
 }
 
-func (r *run) countModelCall() error {
+func (r *attempt) countModelCall() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if limit := r.runner.maxModelCalls(); r.progress.ModelCalls >= limit {
+	if limit := r.runner.maxModelCalls(); r.checkpoint.ModelCalls >= limit {
 		return fmt.Errorf("%w: it made %d model calls", ErrLimit, limit)
 	}
-	r.progress.ModelCalls++
+	r.checkpoint.ModelCalls++
 	return nil
 }
 
 // guard runs a user's code and turns its panic into an error.
-func (r *run) guard(ctx context.Context, what string, code func() error) (err error) {
+func (r *attempt) catchPanic(ctx context.Context, what string, code func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			r.runner.logger().ErrorContext(ctx, "recovered from a panic", "in", what, "stack", string(debug.Stack()))
@@ -185,17 +185,17 @@ func (r *run) guard(ctx context.Context, what string, code func() error) (err er
 	return code()
 }
 
-func (r *run) newState(before func()) *State {
+func (r *attempt) newState(before func()) *State {
 	return &State{
-		source: func() view {
+		source: func() stateSnapshot {
 			before()
 			values := r.turn.State()
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			maps.Copy(values, r.temp.values)
-			return view{values: values, natives: r.temp.natives}
+			return stateSnapshot{values: values, goValues: r.temp.goValues}
 		},
-		lost: func(key string) bool {
+		wasLost: func(key string) bool {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			return len(r.lostTemp) > 0 && r.lostTemp[tempDigest(key)]
@@ -207,7 +207,7 @@ func (r *run) newState(before func()) *State {
 func tempDigest(key string) string { return record.Digest([]byte(key))[:12] }
 
 // keepTemp makes changes to temp: keys visible to the rest of the turn.
-func (r *run) keepTemp(c changes) (err error) {
+func (r *attempt) keepTemp(c stateChanges) (err error) {
 	c.delta, c.artifacts = c.delta.In(sessionstore.TempScope), nil
 	if c.empty() {
 		return nil
@@ -222,9 +222,9 @@ func (r *run) keepTemp(c changes) (err error) {
 	for _, op := range c.delta {
 		digest := tempDigest(op.Key)
 		delete(r.lostTemp, digest)
-		r.progress.Temp = slices.DeleteFunc(r.progress.Temp, func(known string) bool { return known == digest })
-		if temp.values[op.Key] != nil || temp.natives[op.Key] != nil {
-			r.progress.Temp = append(r.progress.Temp, digest)
+		r.checkpoint.TempDigests = slices.DeleteFunc(r.checkpoint.TempDigests, func(known string) bool { return known == digest })
+		if temp.values[op.Key] != nil || temp.goValues[op.Key] != nil {
+			r.checkpoint.TempDigests = append(r.checkpoint.TempDigests, digest)
 		}
 	}
 	return nil
@@ -232,20 +232,20 @@ func (r *run) keepTemp(c changes) (err error) {
 
 // commit stores a batch with the progress that it stands for, and then yields its events.
 // Progress with no event is not worth a write: it goes with the turn's next commit, whichever agent makes it.
-func (r *run) commit(b batch) error {
-	r.writer <- struct{}{}
-	defer func() { <-r.writer }()
-	if r.doubt != nil {
-		return r.doubt
+func (r *attempt) commit(b batch) error {
+	r.commitLock <- struct{}{}
+	defer func() { <-r.commitLock }()
+	if r.noMoreCommits != nil {
+		return r.noMoreCommits
 	}
 	r.mu.Lock()
-	next := r.progress.with(b.steps)
+	next := r.checkpoint.with(b.progress)
 	if len(b.events) == 0 {
-		r.progress = next
+		r.checkpoint = next
 		r.mu.Unlock()
 		return nil
 	}
-	next.noteToolSteps(r.turn.Events())
+	next.noteNestedSteps(r.turn.Events())
 	checkpoint, err := json.Marshal(next)
 	r.mu.Unlock()
 	if err != nil {
@@ -254,10 +254,10 @@ func (r *run) commit(b batch) error {
 	stored, err := r.turn.Commit(sessionstore.Step{Events: b.events, Checkpoint: checkpoint})
 	if err == nil {
 		r.mu.Lock()
-		r.progress.Steps = next.Steps
+		r.checkpoint.Agents = next.Agents
 		r.mu.Unlock()
 	} else if errors.Is(err, sessionstore.ErrUnavailable) {
-		r.doubt = err
+		r.noMoreCommits = err
 	}
 	for _, event := range withTemp(stored, b.events) {
 		r.deliver(event)
@@ -287,7 +287,7 @@ const (
 )
 
 // end frees the session, and returns the events and the error that are left to yield.
-func (r *run) end(ctx context.Context, end ending, lastSeq int64) ([]*sessionstore.Event, error) {
+func (r *attempt) end(ctx context.Context, end rootResult, lastSeq int64) ([]*sessionstore.Event, error) {
 	err, outcome, last := end.err, sessionstore.Completed, sessionstore.Step{Events: end.last.events}
 	if errors.Is(err, ErrPaused) {
 		outcome = sessionstore.Paused
@@ -304,7 +304,7 @@ func (r *run) end(ctx context.Context, end ending, lastSeq int64) ([]*sessionsto
 	switch {
 	case errors.Is(err, sessionstore.ErrCancelled):
 		_, _ = r.turn.End(sessionstore.Cancelled, sessionstore.Step{})
-		return r.cancellation(ctx, lastSeq), err
+		return r.eventsOfCancel(ctx, lastSeq), err
 	case errors.Is(err, ErrSuspended), errors.Is(err, sessionstore.ErrUnavailable),
 		errors.Is(err, context.Cause(r.turn.Context())):
 		checkpoint := r.sealCheckpoint()
@@ -321,14 +321,14 @@ func (r *run) end(ctx context.Context, end ending, lastSeq int64) ([]*sessionsto
 }
 
 // pausedAt returns the checkpoint from which the turn that brings an answer carries on.
-func (r *run) pausedAt(last batch) (json.RawMessage, error) {
+func (r *attempt) pausedAt(last batch) (json.RawMessage, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	next := r.progress.with(last.steps)
-	next.ModelCalls, next.From = 0, cmp.Or(next.From, r.turn.Events()[0].Seq)
-	next.noteToolSteps(r.turn.Events())
+	next := r.checkpoint.with(last.progress)
+	next.ModelCalls, next.FirstMessageSeq = 0, cmp.Or(next.FirstMessageSeq, r.turn.Events()[0].Seq)
+	next.noteNestedSteps(r.turn.Events())
 	if !next.waitsForAnAgent() {
-		next.ToolSteps = nil
+		next.NestedSteps = nil
 	}
 	return json.Marshal(next)
 }
@@ -338,17 +338,17 @@ var errStopping = errors.New("the turn is ending")
 // sealCheckpoint returns the checkpoint to end a turn that has failed or is suspended, and refuses
 // later commits. The work may stay paused on it, and the stored one lacks the steps of its own commit.
 // It returns nil if the stored one is to stand.
-func (r *run) sealCheckpoint() json.RawMessage {
-	r.writer <- struct{}{}
-	defer func() { <-r.writer }()
-	var stored progress
+func (r *attempt) sealCheckpoint() json.RawMessage {
+	r.commitLock <- struct{}{}
+	defer func() { <-r.commitLock }()
+	var stored checkpoint
 	err := json.Unmarshal(r.turn.Checkpoint(), &stored)
-	if err != nil || r.doubt != nil || !stored.waitsForAnAgent() {
+	if err != nil || r.noMoreCommits != nil || !stored.waitsForAnAgent() {
 		return nil
 	}
 	// An agent that has yet to stop must not commit before this does.
-	r.doubt = errStopping
-	stored.noteToolSteps(r.turn.Events())
+	r.noMoreCommits = errStopping
+	stored.noteNestedSteps(r.turn.Events())
 	checkpoint, err := json.Marshal(stored)
 	if err != nil {
 		return nil
@@ -357,7 +357,7 @@ func (r *run) sealCheckpoint() json.RawMessage {
 }
 
 // cancellation reads the events that a cancel, from wherever it came, added to the turn.
-func (r *run) cancellation(ctx context.Context, lastSeq int64) []*sessionstore.Event {
+func (r *attempt) eventsOfCancel(ctx context.Context, lastSeq int64) []*sessionstore.Event {
 	session, err := r.runner.Store.Get(context.WithoutCancel(ctx), r.request.Session, sessionstore.After(lastSeq))
 	if err != nil {
 		return nil // The caller still learns of the cancel, from the error.

@@ -48,7 +48,7 @@ type callState struct {
 	// agent is the one whose model made the call.
 	agent *LLM
 	// inDoubt says that an earlier attempt at the turn may have begun the call.
-	inDoubt bool
+	mayHaveRun bool
 	// approvedBy is the id of the question whose answer lets the call start, if it had to wait for one.
 	approvedBy string
 	// catchUp waits for the earlier calls of the reply, and commits what they did.
@@ -66,10 +66,10 @@ type callState struct {
 	// failure is that of an agent within the call, and so of the turn.
 	failure error
 	// unanswered is the ErrorCode with which an agent within the call left an output key unset.
-	unanswered string
+	noAnswerCode string
 
 	// returned says that the fields above are final, and taken that the result is in an event. The call's group guards both.
-	returned, taken bool
+	returned, inEvent bool
 }
 
 // A callPlace orders calls as the model made them. The zero value comes before any call.
@@ -79,7 +79,7 @@ type callPlace struct {
 	Index int   `json:"index"`
 }
 
-func (c *Call) place() callPlace { return callPlace{Seq: c.seq, Index: c.index} }
+func (c *Call) logPlace() callPlace { return callPlace{Seq: c.seq, Index: c.index} }
 
 func (p callPlace) before(other callPlace) bool {
 	if p.Seq != other.Seq {
@@ -89,14 +89,14 @@ func (p callPlace) before(other callPlace) bool {
 }
 
 // replyAt returns the place, among the turn's events, of the reply whose calls the step is running, or -1.
-func (inv *Invocation) replyAt() int {
-	return slices.IndexFunc(inv.run.turn.Events(), func(e *sessionstore.Event) bool { return e.ID == inv.step.Calls })
+func (inv *Invocation) replyIndex() int {
+	return slices.IndexFunc(inv.attempt.turn.Events(), func(e *sessionstore.Event) bool { return e.ID == inv.progress.ReplyID })
 }
 
 // openCalls returns the calls of the step's stored reply that have no stored result.
 func (inv *Invocation) openCalls() ([]*Call, error) {
-	at := inv.replyAt()
-	events := inv.run.turn.Events()
+	at := inv.replyIndex()
+	events := inv.attempt.turn.Events()
 	if at < 0 {
 		return nil, fmt.Errorf("%w: the turn's checkpoint names an event that it does not have", sessionstore.ErrFormat)
 	}
@@ -146,14 +146,14 @@ func (c *Call) repeatable() bool {
 
 // runCall runs a call between its callbacks, and notes what came of it.
 func (a *LLM) runCall(ctx context.Context, call *Call, tools toolbox) {
-	err := call.run.guard(ctx, "a callback of tool "+call.Name, func() (err error) {
+	err := call.attempt.catchPanic(ctx, "a callback of tool "+call.Name, func() (err error) {
 		call.result, err = a.resultOf(ctx, call, tools)
 		return err
 	})
 	if err == nil {
 		return
 	}
-	call.State.take()
+	call.State.takeChanges()
 	call.Actions, call.result, call.pending = sessionstore.Actions{}, nil, false
 	if needed, ok := errors.AsType[approvalNeeded](err); ok {
 		call.question = &sessionstore.Confirmation{Hint: string(needed)}
@@ -190,7 +190,7 @@ func (a *LLM) resultOf(ctx context.Context, call *Call, tools toolbox) (result m
 			break
 		}
 	}
-	if name := call.Actions.TransferToAgent; name != "" && lineage(call.inv.root, name) == nil {
+	if name := call.Actions.TransferToAgent; name != "" && pathTo(call.inv.root, name) == nil {
 		return nil, fmt.Errorf("the tool ran, but there is no agent named %q to transfer to", name)
 	}
 	return checkedResult(result)
@@ -218,14 +218,14 @@ func runFunction(ctx context.Context, call *Call, tools toolbox) (result map[str
 	defer func() { work.End(observe.Outcome(err)) }()
 	own := *call
 	own.State = call.State.layer()
-	err = call.run.guard(ctx, "tool "+call.Name, func() (err error) {
+	err = call.attempt.catchPanic(ctx, "tool "+call.Name, func() (err error) {
 		result, err = function.Run(ctx, &own)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := call.State.merge(own.State.take()); err != nil {
+	if err := call.State.merge(own.State.takeChanges()); err != nil {
 		return nil, err
 	}
 	call.Actions, call.pending = own.Actions, function.LongRunning

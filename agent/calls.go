@@ -29,26 +29,26 @@ type callGroup struct {
 	inv   *Invocation
 	calls []*Call
 	// news is signalled when a call has returned.
-	news chan struct{}
+	returned chan struct{}
 	// hadResults says that an earlier attempt stored results, which the model has not seen yet.
 	hadResults bool
 
 	// busy guards inv and the fields below while the calls run. It is held over commits, which a fake clock cannot wait out on a mutex.
-	busy chan struct{}
+	mutex chan struct{}
 	// lost is the error of a commit that held some of the results.
-	lost     error
-	lastWord lastWord
+	commitErr error
+	final     finalResult
 }
 
-func (g *callGroup) lock() { g.busy <- struct{}{} }
+func (g *callGroup) lock() { g.mutex <- struct{}{} }
 
-func (g *callGroup) unlock() { <-g.busy }
+func (g *callGroup) unlock() { <-g.mutex }
 
 // runCalls runs calls and commits their results. Of those that may already have run, only idempotent ones run now.
 func (a *LLM) runCalls(ctx context.Context, inv *Invocation, tools toolbox, calls []*Call) error {
-	g := &callGroup{agent: a, inv: inv, calls: calls, news: make(chan struct{}, 1), busy: make(chan struct{}, 1)}
+	g := &callGroup{agent: a, inv: inv, calls: calls, returned: make(chan struct{}, 1), mutex: make(chan struct{}, 1)}
 	stored := inv.storedResults()
-	g.lastWord = a.recallLastWord(stored)
+	g.final = a.restoreFinalResult(stored)
 	g.hadResults = slices.ContainsFunc(stored, func(e *sessionstore.Event) bool { return len(e.Results()) > 0 })
 	allDone := make(chan struct{})
 	go func() {
@@ -56,19 +56,19 @@ func (a *LLM) runCalls(ctx context.Context, inv *Invocation, tools toolbox, call
 		g.runAll(ctx, tools)
 	}()
 	g.storeEarlyResults(ctx, allDone)
-	if g.lost != nil {
-		return g.lost
+	if g.commitErr != nil {
+		return g.commitErr
 	}
 	return g.finish(ctx)
 }
 
 // storedResults returns the events that an earlier attempt stored for the calls that are about to go on, oldest first.
 func (inv *Invocation) storedResults() []*sessionstore.Event {
-	if !inv.run.turn.Resumed() {
+	if !inv.attempt.turn.Resumed() {
 		return nil
 	}
 	var stored []*sessionstore.Event
-	for _, event := range inv.run.turn.Events() {
+	for _, event := range inv.attempt.turn.Events() {
 		if !inv.wrote(event) {
 			continue
 		}
@@ -112,7 +112,7 @@ func (g *callGroup) runOne(ctx context.Context, call *Call, tools toolbox) {
 	switch {
 	case call.Approval != nil && !call.Approval.Confirmed:
 		call.result = map[string]any{"error": "the user declined this call, and it did not run"}
-	case call.inDoubt && !call.repeatable():
+	case call.mayHaveRun && !call.repeatable():
 		call.result = sessionstore.InterruptedResult()
 		call.pending = call.function != nil && call.function.LongRunning
 	default:
@@ -126,7 +126,7 @@ func (g *callGroup) runOne(ctx context.Context, call *Call, tools toolbox) {
 
 // stateAfter returns a call's own State, whose first touch waits for the earlier calls.
 func (g *callGroup) stateAfter(earlierDone <-chan struct{}) *State {
-	return &State{lost: g.inv.State.lost, source: func() view {
+	return &State{wasLost: g.inv.State.wasLost, source: func() stateSnapshot {
 		<-earlierDone
 		// This may wait for other agents, so it comes before the lock.
 		g.inv.beforeState()
@@ -142,12 +142,12 @@ func (g *callGroup) stateAfter(earlierDone <-chan struct{}) *State {
 func (g *callGroup) noteReturn(call *Call) {
 	g.lock()
 	defer g.unlock()
-	if err := g.inv.State.merge(call.State.take()); err != nil {
+	if err := g.inv.State.merge(call.State.takeChanges()); err != nil {
 		call.result = errorResult(err)
 	}
 	call.returned = true
 	select {
-	case g.news <- struct{}{}:
+	case g.returned <- struct{}{}:
 	default:
 	}
 }
@@ -162,7 +162,7 @@ func (g *callGroup) storeEarlyResults(ctx context.Context, allDone <-chan struct
 		select {
 		case <-allDone:
 			return
-		case <-g.news:
+		case <-g.returned:
 		}
 		select {
 		case <-allDone:
@@ -179,22 +179,22 @@ func (g *callGroup) storeReturned() error {
 	g.lock()
 	defer g.unlock()
 	running := slices.ContainsFunc(g.calls, func(call *Call) bool { return !call.returned })
-	if g.lost == nil && running {
-		g.lastWord.keyIsSet = g.lastWord.keyIsSet || g.inv.State.changed(g.agent.OutputKey)
-		g.lost = g.inv.commit(g.takeResults())
+	if g.commitErr == nil && running {
+		g.final.keyIsSet = g.final.keyIsSet || g.inv.State.changed(g.agent.OutputKey)
+		g.commitErr = g.inv.commit(g.takeResults())
 	}
-	return g.lost
+	return g.commitErr
 }
 
 // takeResults returns an event, or nil, with the results that are not stored yet. It notes them in the step.
 func (g *callGroup) takeResults() *sessionstore.Event {
-	event, step := &sessionstore.Event{}, &g.inv.step
+	event, step := &sessionstore.Event{}, &g.inv.progress
 	for _, call := range g.calls {
 		hasOutcome := call.returned && (call.result != nil || call.pending)
-		if !hasOutcome || call.taken {
+		if !hasOutcome || call.inEvent {
 			continue
 		}
-		call.taken = true
+		call.inEvent = true
 		step.stopWaiting(call.seq, call.index)
 		if call.pending {
 			step.startWaiting(call, forResult, call.ID)
@@ -203,9 +203,9 @@ func (g *callGroup) takeResults() *sessionstore.Event {
 			continue
 		}
 		addResult(event, call, call.result)
-		g.lastWord.add(call, event)
+		g.final.add(call, event)
 		step.noteTransfer(call)
-		step.Unanswered = cmp.Or(step.Unanswered, call.unanswered)
+		step.NoAnswerCode = cmp.Or(step.NoAnswerCode, call.noAnswerCode)
 		event.Grounding = withSources(event.Grounding, call.grounding)
 		event.Actions.TransferToAgent = cmp.Or(call.Actions.TransferToAgent, event.Actions.TransferToAgent)
 		event.Actions.Escalate = event.Actions.Escalate || call.Actions.Escalate
@@ -217,12 +217,12 @@ func (g *callGroup) takeResults() *sessionstore.Event {
 }
 
 // noteTransfer records where a call's result sends the conversation. The last call decides, whichever is stored last.
-func (s *step) noteTransfer(call *Call) {
-	if call.Actions.TransferToAgent == "" || call.place().before(s.TransferBy) {
+func (s *agentProgress) noteTransfer(call *Call) {
+	if call.Actions.TransferToAgent == "" || call.logPlace().before(s.TransferBy) {
 		return
 	}
 	s.Transfer = call.Actions.TransferToAgent
-	s.TransferBy = call.place()
+	s.TransferBy = call.logPlace()
 }
 
 func addResult(event *sessionstore.Event, call *Call, result map[string]any) {
@@ -249,7 +249,7 @@ func (g *callGroup) finish(ctx context.Context) error {
 		}
 	}
 	if failure == nil {
-		inv.step.TransferBy = callPlace{} // A call that is approved later still overrules these.
+		inv.progress.TransferBy = callPlace{} // A call that is approved later still overrules these.
 	}
 	if failure != nil || len(blocked) > 0 {
 		if err := cmp.Or(inv.commit(event), failure); err != nil {
@@ -257,11 +257,11 @@ func (g *callGroup) finish(ctx context.Context) error {
 		}
 		return inv.holdQuestions(blocked)
 	}
-	inv.step.Calls = ""
-	switch waiting := len(inv.step.Waits) > 0; {
+	inv.progress.ReplyID = ""
+	switch waiting := len(inv.progress.Waits) > 0; {
 	case waiting:
-		inv.step.Idle = g.lastWord.given || !news
-	case g.lastWord.given && inv.step.Transfer == "":
+		inv.progress.Idle = g.final.exists || !news
+	case g.final.exists && inv.progress.Transfer == "":
 		return g.endOnResult(event)
 	}
 	return inv.commit(event)
@@ -270,13 +270,13 @@ func (g *callGroup) finish(ctx context.Context) error {
 // endOnResult makes a result the agent's answer.
 func (g *callGroup) endOnResult(event *sessionstore.Event) error {
 	inv := g.inv
-	if err := g.agent.keepLastWord(inv, g.lastWord); err != nil {
+	if err := g.agent.setOutputFromResult(inv, g.final); err != nil {
 		// The tools have run, so their results are stored whatever becomes of the key.
 		return errors.Join(fmt.Errorf("the output key of %s: %w", inv.Agent, err), inv.commit(event))
 	}
-	if inv.step.Unanswered != "" {
+	if inv.progress.NoAnswerCode != "" {
 		return inv.commit(event)
 	}
-	inv.step.Stage = answered
+	inv.progress.Stage = answered
 	return inv.hold(event)
 }

@@ -77,7 +77,7 @@ func (l *Loop) Run(ctx context.Context, inv *Invocation) error {
 	return inv.withCallbacks(ctx, l.BeforeAgent, l.AfterAgent, inv.hold, func() error {
 		for pass := 0; len(l.Agents) > 0 && (l.MaxIterations == 0 || pass < l.MaxIterations); pass++ {
 			// Agents that never ask a model would not meet the limit on model calls.
-			if limit := inv.run.runner.maxModelCalls(); l.MaxIterations == 0 && pass > limit {
+			if limit := inv.attempt.runner.maxModelCalls(); l.MaxIterations == 0 && pass > limit {
 				return fmt.Errorf("%w: the loop %s made over %d passes", ErrLimit, l.Name, limit)
 			}
 			for _, a := range l.Agents {
@@ -102,7 +102,7 @@ func ExitLoop() *Function {
 // RunParallel runs agents at once, each on a branch of its own, and waits for them
 // all. One's failure does not stop the others, so that no tool is left in doubt.
 func (inv *Invocation) RunParallel(ctx context.Context, agents ...Agent) error {
-	if err := inv.settle(ctx); err != nil {
+	if err := inv.commitPending(ctx); err != nil {
 		return err
 	}
 	paths, left, errs := make([]string, len(agents)), make([]batch, len(agents)), make([]error, len(agents))
@@ -115,13 +115,13 @@ func (inv *Invocation) RunParallel(ctx context.Context, agents ...Agent) error {
 		at := inv.placeOf(a)
 		at.branch, paths[i] = branches[i], at.path
 		siblings := slices.DeleteFunc(slices.Clone(branches), func(other string) bool { return other == at.branch })
-		at.apart = slices.Concat(inv.apart, siblings)
+		at.siblings = slices.Concat(inv.siblings, siblings)
 		running.Go(func() {
-			errs[i] = inv.run.guard(ctx, "the agent "+a.Describe().Name, func() (err error) {
-				if left[i], err = inv.run.runStep(ctx, a, at); err != nil {
+			errs[i] = inv.attempt.catchPanic(ctx, "the agent "+a.Describe().Name, func() (err error) {
+				if left[i], err = inv.attempt.runAgent(ctx, a, at); err != nil {
 					return err
 				}
-				return inv.run.commit(left[i])
+				return inv.attempt.commit(left[i])
 			})
 		})
 	}
@@ -140,7 +140,7 @@ func (inv *Invocation) RunParallel(ctx context.Context, agents ...Agent) error {
 		}
 	}
 	for i := range agents {
-		inv.noteEnd(left[i].steps[paths[i]])
+		inv.noteEscalation(left[i].progress[paths[i]])
 		if errors.Is(errs[i], ErrPaused) {
 			inv.held.add(left[i])
 		}
@@ -149,13 +149,13 @@ func (inv *Invocation) RunParallel(ctx context.Context, agents ...Agent) error {
 }
 
 // lineage returns the agents from root down to the named one, or nil.
-func lineage(root Agent, name string) []Agent {
+func pathTo(root Agent, name string) []Agent {
 	info := root.Describe()
 	if info.Name == name {
 		return []Agent{root}
 	}
 	for _, sub := range info.SubAgents {
-		if below := lineage(sub, name); below != nil {
+		if below := pathTo(sub, name); below != nil {
 			return append([]Agent{root}, below...)
 		}
 	}
@@ -165,7 +165,7 @@ func lineage(root Agent, name string) []Agent {
 // transferTargets are the agent's own sub-agents and, under an LLM, its parent and its peers.
 func (a *LLM) transferTargets(root Agent) []Agent {
 	targets := slices.Clone(a.SubAgents)
-	line := lineage(root, a.Name)
+	line := pathTo(root, a.Name)
 	if len(line) < 2 {
 		return targets
 	}
@@ -204,7 +204,7 @@ func (a *LLM) lastSpeaker(window []*sessionstore.Event) string {
 		return !ok || llm.NoTransferToParent
 	}
 	for _, event := range slices.Backward(window) {
-		line := lineage(a, cmp.Or(event.Actions.TransferToAgent, event.Author))
+		line := pathTo(a, cmp.Or(event.Actions.TransferToAgent, event.Author))
 		if line != nil && !event.InTool() && !slices.ContainsFunc(line[1:], keepsNothing) {
 			return line[len(line)-1].Describe().Name
 		}
@@ -213,9 +213,9 @@ func (a *LLM) lastSpeaker(window []*sessionstore.Event) string {
 }
 
 func (inv *Invocation) transfer(ctx context.Context) error {
-	line := lineage(inv.root, inv.step.Transfer)
+	line := pathTo(inv.root, inv.progress.Transfer)
 	if line == nil {
-		return fmt.Errorf("there is no longer an agent named %q to transfer to", inv.step.Transfer)
+		return fmt.Errorf("there is no longer an agent named %q to transfer to", inv.progress.Transfer)
 	}
 	return inv.delegate(ctx, line[len(line)-1])
 }

@@ -20,19 +20,19 @@ type Invocation struct {
 	Turn
 
 	place
-	step step
-	held batch
+	progress agentProgress
+	held     batch
 	// points and runs count calls in this attempt, to match them with those of an earlier one.
-	points    int
-	runs      map[string]int
-	escalated bool
+	commitPoints int
+	runCounts    map[string]int
+	escalated    bool
 }
 
 // A place is where in a turn an agent runs.
 type place struct {
 	path, branch string
 	// apart are the branches that run beside this one.
-	apart []string
+	siblings []string
 	// root is the top of the tree that transfers stay within, and message is what it was asked.
 	root    Agent
 	message *genai.Content
@@ -41,22 +41,22 @@ type place struct {
 }
 
 // runStep runs an agent, unless an earlier attempt finished it, and returns what is left to commit. It does so with ErrPaused too.
-func (r *run) runStep(ctx context.Context, a Agent, at place) (batch, error) {
+func (r *attempt) runAgent(ctx context.Context, a Agent, at place) (batch, error) {
 	r.mu.Lock()
-	known := r.progress.Steps[at.path]
+	known := r.checkpoint.Agents[at.path]
 	r.mu.Unlock()
-	if known.Stage == finished && known.Unanswered != "" {
-		return batch{}, noAnswer(known.Unanswered)
+	if known.Stage == finished && known.NoAnswerCode != "" {
+		return batch{}, noAnswer(known.NoAnswerCode)
 	}
 	if known.Stage == finished {
-		return batch{steps: map[string]step{at.path: known}}, nil
+		return batch{progress: map[string]agentProgress{at.path: known}}, nil
 	}
 	inv := &Invocation{
 		Turn: Turn{
 			Session: r.request.Session, InvocationID: r.turn.InvocationID(), Agent: a.Describe().Name,
-			Message: at.message, EndUser: r.request.EndUser, State: r.newState(at.beforeState), run: r,
+			Message: at.message, EndUser: r.request.EndUser, State: r.newState(at.beforeState), attempt: r,
 		},
-		place: at, step: known, runs: map[string]int{},
+		place: at, progress: known, runCounts: map[string]int{},
 	}
 	// Validate may never have seen this agent, and one named "user" would mislead every later turn.
 	if err := checkName(inv.Agent); err != nil {
@@ -64,7 +64,7 @@ func (r *run) runStep(ctx context.Context, a Agent, at place) (batch, error) {
 	}
 	err := a.Run(ctx, inv)
 	if err == nil {
-		inv.step.Stage = finished
+		inv.progress.Stage = finished
 	} else if !errors.Is(err, ErrPaused) {
 		return batch{}, err
 	}
@@ -77,24 +77,24 @@ func (r *run) runStep(ctx context.Context, a Agent, at place) (batch, error) {
 func (inv *Invocation) withCallbacks(ctx context.Context, before, after []Callback,
 	answer func(*sessionstore.Event) error, body func() error,
 ) error {
-	if inv.step.Stage < started {
-		event, err := inv.callBack(ctx, "before-agent", before)
+	if inv.progress.Stage < started {
+		event, err := inv.runCallbacks(ctx, "before-agent", before)
 		if err != nil {
 			return err
 		}
-		if inv.step.Stage = started; event != nil {
-			inv.step.Stage = finished
+		if inv.progress.Stage = started; event != nil {
+			inv.progress.Stage = finished
 			return answer(event)
 		}
 		if err := inv.commit(nil); err != nil {
 			return err
 		}
 	}
-	if inv.step.Stage < answered {
+	if inv.progress.Stage < answered {
 		if err := body(); err != nil {
 			return err
 		}
-		inv.step.Stage = answered
+		inv.progress.Stage = answered
 	}
 	if len(after) == 0 {
 		return nil
@@ -102,15 +102,15 @@ func (inv *Invocation) withCallbacks(ctx context.Context, before, after []Callba
 	if err := inv.commit(nil); err != nil {
 		return err
 	}
-	event, err := inv.callBack(ctx, "after-agent", after)
+	event, err := inv.runCallbacks(ctx, "after-agent", after)
 	if err != nil {
 		return err
 	}
-	inv.step.Stage = finished
+	inv.progress.Stage = finished
 	return inv.hold(event)
 }
 
-func (inv *Invocation) callBack(ctx context.Context, when string, callbacks []Callback) (*sessionstore.Event, error) {
+func (inv *Invocation) runCallbacks(ctx context.Context, when string, callbacks []Callback) (*sessionstore.Event, error) {
 	for _, callback := range callbacks {
 		content, err := callback(ctx, &inv.Turn)
 		if err != nil {
@@ -131,7 +131,7 @@ func (inv *Invocation) Emit(ctx context.Context, event *sessionstore.Event) erro
 		return err
 	}
 	if event.Partial {
-		inv.show(event)
+		inv.showPartial(event)
 		return nil
 	}
 	return inv.commitOnce(withAnswerNoted(event))
@@ -148,7 +148,7 @@ func (inv *Invocation) Run(ctx context.Context, a Agent) error {
 // History returns the window of earlier turns and this turn's stored events, oldest first.
 // A large event in the window may lack its files' bytes. They must not be changed.
 func (inv *Invocation) History() []*sessionstore.Event {
-	return slices.Concat(inv.run.turn.Window(), inv.run.turn.Events())
+	return slices.Concat(inv.attempt.turn.Window(), inv.attempt.turn.Events())
 }
 
 // Escalated reports whether an agent that this one has run, or one within that, gave an event with Actions.Escalate.
@@ -156,12 +156,12 @@ func (inv *Invocation) Escalated() bool { return inv.escalated }
 
 // delegate is Run for a caller that has no effect of its own to follow, so the other's last events can stay held.
 func (inv *Invocation) delegate(ctx context.Context, a Agent) error {
-	if err := inv.settle(ctx); err != nil {
+	if err := inv.commitPending(ctx); err != nil {
 		return err
 	}
 	at := inv.placeOf(a)
-	last, err := inv.run.runStep(ctx, a, at)
-	inv.noteEnd(last.steps[at.path])
+	last, err := inv.attempt.runAgent(ctx, a, at)
+	inv.noteEscalation(last.progress[at.path])
 	inv.held.add(last)
 	inv.State.refresh()
 	return err
@@ -169,7 +169,7 @@ func (inv *Invocation) delegate(ctx context.Context, a Agent) error {
 
 // settle commits what is pending, changes to State included, before another agent runs.
 // It counts as a point even with nothing pending, since another attempt may have had something.
-func (inv *Invocation) settle(ctx context.Context) error {
+func (inv *Invocation) commitPending(ctx context.Context) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
@@ -181,25 +181,25 @@ func (inv *Invocation) settle(ctx context.Context) error {
 
 func (inv *Invocation) placeOf(a Agent) place {
 	at, name := inv.place, a.Describe().Name
-	at.path = fmt.Sprintf("%s/%s#%d", inv.path, name, inv.runs[name])
-	inv.runs[name]++
+	at.path = fmt.Sprintf("%s/%s#%d", inv.path, name, inv.runCounts[name])
+	inv.runCounts[name]++
 	return at
 }
 
 // noteEnd takes over what an agent that this one ran has left for it.
-func (inv *Invocation) noteEnd(inner step) {
+func (inv *Invocation) noteEscalation(inner agentProgress) {
 	if inner.Escalated && inner.Stage == finished {
-		inv.escalated, inv.step.Escalated = true, true
+		inv.escalated, inv.progress.Escalated = true, true
 	}
 }
 
 // commitOnce is commit, unless an earlier attempt came past this point.
 func (inv *Invocation) commitOnce(event *sessionstore.Event) error {
-	if inv.points++; inv.points <= inv.step.Passed {
-		inv.State.take()
+	if inv.commitPoints++; inv.commitPoints <= inv.progress.CommitPoints {
+		inv.State.takeChanges()
 		return inv.flush()
 	}
-	inv.step.Passed = inv.points
+	inv.progress.CommitPoints = inv.commitPoints
 	return inv.commit(event)
 }
 
@@ -214,19 +214,19 @@ func (inv *Invocation) commit(event *sessionstore.Event) error {
 // State go in the event; if that is nil, they get one of their own.
 func (inv *Invocation) hold(event *sessionstore.Event) error {
 	if event != nil {
-		inv.step.Escalated = inv.step.Escalated || event.Actions.Escalate
+		inv.progress.Escalated = inv.progress.Escalated || event.Actions.Escalate
 		if err := inv.State.merge(changesOf(event.Delta)); err != nil {
 			return err
 		}
 	}
-	taken := inv.State.take()
-	if err := inv.run.keepTemp(taken); err != nil {
+	taken := inv.State.takeChanges()
+	if err := inv.attempt.keepTemp(taken); err != nil {
 		return err
 	}
 	if event == nil && len(taken.delta)+len(taken.artifacts) > 0 {
 		event = &sessionstore.Event{}
 	}
-	next := batch{steps: map[string]step{inv.path: inv.step}}
+	next := batch{progress: map[string]agentProgress{inv.path: inv.progress}}
 	if event != nil {
 		event = inv.stamp(event)
 		event.Delta, event.Artifacts = taken.visible(), slices.Concat(taken.artifacts, event.Artifacts)
@@ -241,7 +241,7 @@ func (inv *Invocation) flush() error {
 	held := inv.held
 	inv.held = batch{}
 	defer inv.State.refresh()
-	return inv.run.commit(held)
+	return inv.attempt.commit(held)
 }
 
 func (inv *Invocation) stamp(event *sessionstore.Event) *sessionstore.Event {
@@ -259,13 +259,13 @@ func (inv *Invocation) wrote(event *sessionstore.Event) bool {
 }
 
 func (inv *Invocation) streams() bool {
-	return inv.run.request.Stream && branch.ToolScope(inv.branch) == ""
+	return inv.attempt.request.Stream && branch.ToolScope(inv.branch) == ""
 }
 
-func (inv *Invocation) show(partial *sessionstore.Event) {
+func (inv *Invocation) showPartial(partial *sessionstore.Event) {
 	if inv.streams() {
 		event := inv.stamp(partial)
 		event.Time = time.Now()
-		inv.run.deliver(event)
+		inv.attempt.deliver(event)
 	}
 }

@@ -94,12 +94,12 @@ func (a *LLM) Validate() error {
 
 // Run implements Agent.
 func (a *LLM) Run(ctx context.Context, inv *Invocation) error {
-	if inv.path == "" && inv.step.Stage < started && len(a.SubAgents) > 0 {
-		if speaker := a.lastSpeaker(inv.run.turn.Window()); speaker != a.Name {
-			inv.step = step{Stage: started, Transfer: speaker, Relay: true}
+	if inv.path == "" && inv.progress.Stage < started && len(a.SubAgents) > 0 {
+		if speaker := a.lastSpeaker(inv.attempt.turn.Window()); speaker != a.Name {
+			inv.progress = agentProgress{Stage: started, Transfer: speaker, Relay: true}
 		}
 	}
-	if inv.step.Relay {
+	if inv.progress.Relay {
 		return inv.transfer(ctx)
 	}
 	answer := func(event *sessionstore.Event) error { return a.holdAnswer(inv, event) }
@@ -117,18 +117,18 @@ func (a *LLM) holdAnswer(inv *Invocation, event *sessionstore.Event) error {
 }
 
 func (a *LLM) converse(ctx context.Context, inv *Invocation) error {
-	if inv.replyAt() < 0 {
+	if inv.replyIndex() < 0 {
 		// If the step names a reply, an earlier turn of this work was cut short, and the store has closed its calls.
-		inv.step.Calls = ""
+		inv.progress.ReplyID = ""
 	}
 	due, err := inv.dueCalls(ctx)
-	for first := true; err == nil && inv.step.Stage < answered; first, due = false, nil {
-		switch busy := inv.step.Calls != "" || len(due) > 0; {
-		case !busy && inv.step.blocked():
+	for first := true; err == nil && inv.progress.Stage < answered; first, due = false, nil {
+		switch busy := inv.progress.ReplyID != "" || len(due) > 0; {
+		case !busy && inv.progress.mustPause():
 			return ErrPaused
-		case !busy && inv.step.Unanswered != "":
-			return inv.endUnanswered(&sessionstore.Event{ErrorCode: inv.step.Unanswered, ErrorMessage: unsetKeyMessage})
-		case !busy && inv.step.Transfer != "":
+		case !busy && inv.progress.NoAnswerCode != "":
+			return inv.endUnanswered(&sessionstore.Event{ErrorCode: inv.progress.NoAnswerCode, ErrorMessage: unsetKeyMessage})
+		case !busy && inv.progress.Transfer != "":
 			return inv.transfer(ctx)
 		}
 		err = a.round(ctx, inv, due, first)
@@ -139,19 +139,19 @@ func (a *LLM) converse(ctx context.Context, inv *Invocation) error {
 // round runs the calls that are due or open, or else asks the model and runs those that it makes.
 func (a *LLM) round(ctx context.Context, inv *Invocation, due []*Call, first bool) error {
 	// Run approved calls even during a shutdown, so that the user need not answer twice.
-	if err := inv.run.proceed(ctx); err != nil && len(due) == 0 {
+	if err := inv.attempt.stopReason(ctx); err != nil && len(due) == 0 {
 		return err
 	}
-	tools, err := a.toolbox(ctx, inv)
+	tools, err := a.listTools(ctx, inv)
 	if err != nil {
 		return err
 	}
 	if len(due) > 0 {
 		return a.runDue(ctx, inv, tools, due)
 	}
-	resumed := first && inv.step.Calls != ""
+	resumed := first && inv.progress.ReplyID != ""
 	if !resumed {
-		if err := a.takeReply(ctx, inv, tools); err != nil || inv.step.Calls == "" {
+		if err := a.askModel(ctx, inv, tools); err != nil || inv.progress.ReplyID == "" {
 			return err
 		}
 	}
@@ -160,7 +160,7 @@ func (a *LLM) round(ctx context.Context, inv *Invocation, due []*Call, first boo
 		return err
 	}
 	for _, call := range calls {
-		call.inDoubt = resumed
+		call.mayHaveRun = resumed
 	}
 	if err := context.Cause(ctx); err != nil {
 		return err
@@ -169,8 +169,8 @@ func (a *LLM) round(ctx context.Context, inv *Invocation, due []*Call, first boo
 }
 
 // takeReply asks the model. It holds an answer, and commits a reply that calls tools.
-func (a *LLM) takeReply(ctx context.Context, inv *Invocation, tools toolbox) error {
-	prompt, err := a.prompt(ctx, inv, tools)
+func (a *LLM) askModel(ctx context.Context, inv *Invocation, tools toolbox) error {
+	prompt, err := a.newPrompt(ctx, inv, tools)
 	if err != nil {
 		return err
 	}
@@ -179,9 +179,9 @@ func (a *LLM) takeReply(ctx context.Context, inv *Invocation, tools toolbox) err
 		return err
 	}
 	event := eventOf(response)
-	isAnswer := len(event.Calls()) == 0 && len(inv.step.Waits) == 0
-	if isAnswer && a.OutputSchema != nil && event.Content != nil && !history.Blocks(event.ErrorCode) {
-		if response, err = a.mendOutput(ctx, prompt, response); err != nil {
+	isAnswer := len(event.Calls()) == 0 && len(inv.progress.Waits) == 0
+	if isAnswer && a.OutputSchema != nil && event.Content != nil && !history.IsBlockReason(event.ErrorCode) {
+		if response, err = a.enforceSchema(ctx, prompt, response); err != nil {
 			return err
 		}
 		event = eventOf(response)
@@ -191,17 +191,17 @@ func (a *LLM) takeReply(ctx context.Context, inv *Invocation, tools toolbox) err
 	case len(event.Calls()) > 0:
 		return inv.commitCalls(ctx, event, tools)
 	case !isAnswer:
-		inv.step.Idle = true
+		inv.progress.Idle = true
 		return inv.hold(event)
 	}
 	inv.citeSources(event)
-	if err := a.keepReply(inv, event); err != nil {
+	if err := a.setOutputFromReply(inv, event); err != nil {
 		return err
 	}
 	if event.ErrorCode != "" {
 		return inv.endUnanswered(event)
 	}
-	inv.step.Stage = answered
+	inv.progress.Stage = answered
 	return inv.hold(event)
 }
 
@@ -232,7 +232,7 @@ func eventOf(response *ModelResponse) *sessionstore.Event {
 
 func (inv *Invocation) commitCalls(ctx context.Context, event *sessionstore.Event, tools toolbox) error {
 	// A reply that is dropped here is asked for again. A call that is stored and not run is in doubt for ever.
-	if err := inv.run.proceed(ctx); err != nil {
+	if err := inv.attempt.stopReason(ctx); err != nil {
 		return err
 	}
 	for _, call := range event.Calls() {
@@ -241,13 +241,13 @@ func (inv *Invocation) commitCalls(ctx context.Context, event *sessionstore.Even
 		}
 	}
 	event.ID = uuid.NewString()
-	inv.step.Calls = event.ID
+	inv.progress.ReplyID = event.ID
 	return inv.commit(event)
 }
 
 // citeSources gives an answer the sources of the results that led to it.
 func (inv *Invocation) citeSources(answer *sessionstore.Event) {
-	for _, event := range inv.run.turn.Events() {
+	for _, event := range inv.attempt.turn.Events() {
 		if event.Grounding != nil && inv.wrote(event) && len(event.Results()) > 0 {
 			answer.Grounding = withSources(answer.Grounding, event.Grounding)
 		}
@@ -261,7 +261,7 @@ var ErrNoAnswer = errors.New("the model gave no whole answer")
 
 // endUnanswered commits the event that says why an agent has no answer, and stops what would have followed.
 func (inv *Invocation) endUnanswered(event *sessionstore.Event) error {
-	inv.step.Stage, inv.step.Unanswered = finished, event.ErrorCode
+	inv.progress.Stage, inv.progress.NoAnswerCode = finished, event.ErrorCode
 	if err := inv.commit(event); err != nil {
 		return err
 	}

@@ -92,7 +92,7 @@ func (e *ModelError) Unwrap() error { return e.Err }
 func (e *ModelError) wording() string { return fmt.Sprint(e.Err) }
 
 // An attempt is one request, and what came of it.
-type attempt struct {
+type modelCall struct {
 	request  *ModelRequest
 	response *ModelResponse
 	err      error
@@ -110,7 +110,7 @@ const (
 
 // hints holds the codes of the replies that may come out well another time, with what to tell the model at the last try.
 // A reply that ran out of tokens or was blocked would only do so again.
-var hints = map[string]string{
+var retryHints = map[string]string{
 	provider.CodeEmpty:                              emptyHint,
 	string(genai.FinishReasonOther):                 emptyHint,
 	string(genai.FinishReasonMalformedFunctionCall): malformedHint,
@@ -120,19 +120,19 @@ var hints = map[string]string{
 
 // reply asks the model until its reply is sound, or asking again is of no use. The after-model callbacks see the one that stands.
 func (p prompt) reply(ctx context.Context) (*ModelResponse, error) {
-	if err := p.inv.run.countModelCall(); err != nil {
+	if err := p.inv.attempt.countModelCall(); err != nil {
 		return nil, err
 	}
 	last := p.sendRepairing(ctx, true)
 	for ask := 2; ask <= maxAsks; ask++ {
-		hint, again := p.hintFor(last)
+		hint, again := p.retryHint(last)
 		if !again {
 			break
 		}
-		if err := p.inv.run.proceed(ctx); err != nil {
+		if err := p.inv.attempt.stopReason(ctx); err != nil {
 			return nil, err
 		}
-		if err := p.inv.run.countModelCall(); err != nil {
+		if err := p.inv.attempt.countModelCall(); err != nil {
 			break // The reply's own code says more than the limit would.
 		}
 		if ask < maxAsks {
@@ -149,7 +149,7 @@ func (p prompt) reply(ctx context.Context) (*ModelResponse, error) {
 }
 
 // hintFor reports whether an attempt's reply is worth asking for again.
-func (p prompt) hintFor(last attempt) (hint string, again bool) {
+func (p prompt) retryHint(last modelCall) (hint string, again bool) {
 	if last.err != nil || last.replaced || hasCalls(last.response) {
 		return "", false
 	}
@@ -158,7 +158,7 @@ func (p prompt) hintFor(last attempt) (hint string, again bool) {
 	if p.mayBeSilent(last.response) || blockedPrompt {
 		return "", false
 	}
-	hint, again = hints[code]
+	hint, again = retryHints[code]
 	return hint, again
 }
 
@@ -169,7 +169,7 @@ func hasCalls(response *ModelResponse) bool {
 
 // mayBeSilent allows an empty reply while a long-running tool works.
 func (p prompt) mayBeSilent(response *ModelResponse) bool {
-	return len(p.inv.step.Waits) > 0 && response.ErrorCode == provider.CodeEmpty
+	return len(p.inv.progress.Waits) > 0 && response.ErrorCode == provider.CodeEmpty
 }
 
 func (p prompt) withHint(hint string) prompt {
@@ -178,7 +178,7 @@ func (p prompt) withHint(hint string) prompt {
 }
 
 // send makes one call, and shows its partial responses unless they would run on from those of a reply that was dropped.
-func (p prompt) send(ctx context.Context, contents []*genai.Content) attempt {
+func (p prompt) send(ctx context.Context, contents []*genai.Content) modelCall {
 	if *p.streamed {
 		return p.call(ctx, contents, ignorePartial)
 	}
@@ -190,37 +190,37 @@ func (p prompt) send(ctx context.Context, contents []*genai.Content) attempt {
 		if event := eventOf(partial); event.Content != nil {
 			event.Partial = true
 			*p.streamed = true
-			p.inv.show(event)
+			p.inv.showPartial(event)
 		}
 		return nil
 	})
 }
 
 // call passes every request through the before-model callbacks, since one may take out what must not be sent.
-func (p prompt) call(ctx context.Context, contents []*genai.Content, show func(*ModelResponse) error) attempt {
+func (p prompt) call(ctx context.Context, contents []*genai.Content, show func(*ModelResponse) error) modelCall {
 	request, err := p.request(ctx, contents)
 	if err != nil {
-		return attempt{err: err}
+		return modelCall{err: err}
 	}
 	for _, callback := range p.agent.BeforeModel {
 		response, err := callback(ctx, &p.inv.Turn, request)
 		if err != nil {
-			return attempt{err: fmt.Errorf("before-model callback of %s: %w", p.agent.Name, err)}
+			return modelCall{err: fmt.Errorf("before-model callback of %s: %w", p.agent.Name, err)}
 		}
 		if response != nil {
-			return attempt{request: request, response: response, replaced: true}
+			return modelCall{request: request, response: response, replaced: true}
 		}
 	}
-	p.inv.run.summary.startIfDue()
-	response, err := observeCall(ctx, p.agent.Model, request, show)
+	p.inv.attempt.summary.startIfDue()
+	response, err := callModel(ctx, p.agent.Model, request, show)
 	if err != nil {
-		return attempt{request: request, err: err}
+		return modelCall{request: request, err: err}
 	}
-	return attempt{request: request, response: namedIfEmpty(response)}
+	return modelCall{request: request, response: markIfEmpty(response)}
 }
 
 // namedIfEmpty gives the code of an empty reply to one that has none and holds only thoughts and white space.
-func namedIfEmpty(response *ModelResponse) *ModelResponse {
+func markIfEmpty(response *ModelResponse) *ModelResponse {
 	saysSomething := func(part *genai.Part) bool {
 		if part == nil || part.Thought && part.FunctionCall == nil {
 			return false
@@ -253,13 +253,13 @@ func ignorePartial(*ModelResponse) error { return nil }
 
 // askOnce makes one call whose pieces nobody is shown.
 func askOnce(ctx context.Context, model Model, request *ModelRequest) (*ModelResponse, error) {
-	return observeCall(ctx, model, request, ignorePartial)
+	return callModel(ctx, model, request, ignorePartial)
 }
 
 var errReplyTooLarge = fmt.Errorf("%w: %w", ErrLimit, provider.ErrReplyTooLarge)
 
 // observeCall passes each partial response to show, and returns the whole one.
-func observeCall(ctx context.Context, model Model, request *ModelRequest, show func(*ModelResponse) error) (_ *ModelResponse, err error) {
+func callModel(ctx context.Context, model Model, request *ModelRequest, show func(*ModelResponse) error) (_ *ModelResponse, err error) {
 	ctx, work := observe.Model.Start(ctx, model.Name())
 	defer func() { work.End(observe.Outcome(err)) }()
 	work.Note("gen_ai.agent.name", request.Agent)

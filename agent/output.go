@@ -55,7 +55,7 @@ func (a *LLM) parseOutput(text string) (json.RawMessage, error) {
 }
 
 // mendOutput asks once more, with no tools and the schema enforced, if an answer does not fit.
-func (a *LLM) mendOutput(ctx context.Context, p prompt, response *ModelResponse) (*ModelResponse, error) {
+func (a *LLM) enforceSchema(ctx context.Context, p prompt, response *ModelResponse) (*ModelResponse, error) {
 	answer := textOf(response.Content)
 	value, misfit := a.parseOutput(answer)
 	if misfit != nil {
@@ -117,7 +117,7 @@ func (a *LLM) setOutput(inv *Invocation, text string) error {
 
 // keepReply puts a reply's text under the OutputKey. An answer with none, such as a
 // picture, empties the key, lest a later step take the old value for new.
-func (a *LLM) keepReply(inv *Invocation, reply *sessionstore.Event) error {
+func (a *LLM) setOutputFromReply(inv *Invocation, reply *sessionstore.Event) error {
 	isAnswer := reply.Content != nil && reply.ErrorCode == ""
 	if !isAnswer && !isCutText(reply) {
 		return nil
@@ -131,7 +131,7 @@ func isCutText(reply *sessionstore.Event) bool {
 }
 
 // keepLastWord puts the result that ends an agent's work under the OutputKey, unless a tool has just set that itself.
-func (a *LLM) keepLastWord(inv *Invocation, word lastWord) error {
+func (a *LLM) setOutputFromResult(inv *Invocation, word finalResult) error {
 	setByTool := word.keyIsSet || inv.State.changed(a.OutputKey)
 	if a.OutputKey == "" || word.answer == nil || setByTool {
 		return nil
@@ -149,7 +149,7 @@ func (a *LLM) keepLastWord(inv *Invocation, word lastWord) error {
 		text = string(data)
 	}
 	if _, err := a.parseOutput(text); err != nil {
-		inv.step.Unanswered = codeOutputMismatch
+		inv.progress.NoAnswerCode = codeOutputMismatch
 		return nil
 	}
 	return a.setOutput(inv, text)
@@ -175,9 +175,9 @@ type answerNote struct {
 
 // A lastWord is what a group of calls has come to, if a result ends the agent's work.
 // Results are stored in any order, and by several attempts, yet the last call that gives an answer decides.
-type lastWord struct {
+type finalResult struct {
 	// given says that a result ends the agent's work.
-	given bool
+	exists bool
 	// answer is that result, unless it only ends a loop. place is its call's.
 	answer map[string]any
 	place  callPlace
@@ -186,26 +186,26 @@ type lastWord struct {
 }
 
 // add takes in a call's result, which is about to be stored in the event.
-func (w *lastWord) add(call *Call, event *sessionstore.Event) {
-	if !call.Actions.SkipSummarization || call.place().before(w.place) {
+func (w *finalResult) add(call *Call, event *sessionstore.Event) {
+	if !call.Actions.SkipSummarization || call.logPlace().before(w.place) {
 		return
 	}
-	w.given = true
+	w.exists = true
 	event.Actions.SkipSummarization = true
 	if call.Actions.Escalate {
 		return
 	}
 	w.answer = call.result
-	w.place = call.place()
+	w.place = call.logPlace()
 	noteAnswer(event, answerNote{call.ID, w.place})
 }
 
 // recallLastWord returns what the results that an earlier attempt stored have come to.
-func (a *LLM) recallLastWord(stored []*sessionstore.Event) lastWord {
-	var w lastWord
+func (a *LLM) restoreFinalResult(stored []*sessionstore.Event) finalResult {
+	var w finalResult
 	isOutput := func(op sessionstore.Op) bool { return op.Key == a.OutputKey }
 	for _, event := range stored {
-		w.given = w.given || event.Actions.SkipSummarization
+		w.exists = w.exists || event.Actions.SkipSummarization
 		w.keyIsSet = w.keyIsSet || slices.ContainsFunc(event.Delta, isOutput)
 		answer, place := notedAnswer(event)
 		if answer != nil {

@@ -55,11 +55,11 @@ const (
 )
 
 // A step's Waits are shared with its committed copies, so these replace the slice.
-func (s *step) stopWaiting(seq int64, index int) {
+func (s *agentProgress) stopWaiting(seq int64, index int) {
 	s.Waits = slices.DeleteFunc(slices.Clone(s.Waits), func(w wait) bool { return w.Seq == seq && w.Index == index })
 }
 
-func (s *step) startWaiting(call *Call, kind waitKind, answer string) {
+func (s *agentProgress) startWaiting(call *Call, kind waitKind, answer string) {
 	s.stopWaiting(call.seq, call.index)
 	w := wait{Seq: call.seq, Index: call.index, For: kind, Answer: answer}
 	if kind == forAgent {
@@ -69,7 +69,7 @@ func (s *step) startWaiting(call *Call, kind waitKind, answer string) {
 }
 
 // blocked reports whether the model must not be asked until an answer comes.
-func (s *step) blocked() bool {
+func (s *agentProgress) mustPause() bool {
 	return len(s.Waits) > 0 && (s.Idle || s.Transfer != "" || slices.ContainsFunc(s.Waits, func(w wait) bool { return w.For != forResult }))
 }
 
@@ -80,21 +80,21 @@ func (inv *Invocation) holdQuestions(calls []*Call) error {
 	questions := &sessionstore.Event{Content: &genai.Content{Role: genai.RoleModel}}
 	var inner batch
 	for _, call := range calls {
-		addResult(results, call, map[string]any{"error": history.NotYet})
+		addResult(results, call, map[string]any{"error": history.AwaitingApproval})
 		if call.paused != nil {
 			inner.add(*call.paused)
-			inv.step.startWaiting(call, forAgent, "")
+			inv.progress.startWaiting(call, forAgent, "")
 			continue
 		}
 		id := "adk-" + uuid.NewString()
-		inv.step.startWaiting(call, forApproval, id)
+		inv.progress.startWaiting(call, forApproval, id)
 		results.Confirmations[call.ID] = *call.question
 		questions.LongRunningToolIDs = append(questions.LongRunningToolIDs, id)
 		questions.Content.Parts = append(questions.Content.Parts, &genai.Part{FunctionCall: &genai.FunctionCall{
 			ID: id, Name: sessionstore.ConfirmationCall, Args: map[string]any{"originalFunctionCall": call.stored, "toolConfirmation": call.question},
 		}})
 	}
-	inv.step.Calls = ""
+	inv.progress.ReplyID = ""
 	if err := inv.hold(results); err != nil {
 		return err
 	}
@@ -107,10 +107,10 @@ func (inv *Invocation) holdQuestions(calls []*Call) error {
 
 // dueCalls takes the answers in the turn's message, and returns the calls that can now go on.
 func (inv *Invocation) dueCalls(ctx context.Context) ([]*Call, error) {
-	turn := inv.run.turn
+	turn := inv.attempt.turn
 	message := turn.Events()[0]
 	var due []*Call
-	for _, w := range inv.step.Waits {
+	for _, w := range inv.progress.Waits {
 		if w.Seq > message.Seq {
 			continue
 		}
@@ -118,7 +118,7 @@ func (inv *Invocation) dueCalls(ctx context.Context) ([]*Call, error) {
 		if answer == nil && w.For != forAgent && turn.Awaits(w.Answer) {
 			continue
 		}
-		inv.step.Idle = false
+		inv.progress.Idle = false
 		switch {
 		case w.For == forAgent, w.For == forApproval && answer != nil:
 			call, err := inv.dueCall(ctx, w, answer)
@@ -128,7 +128,7 @@ func (inv *Invocation) dueCalls(ctx context.Context) ([]*Call, error) {
 			due = append(due, call)
 		case answer == nil || !conversation.IsProgress(answer):
 			// It has its result: from this message, or from the store when an earlier turn was cut short.
-			inv.step.stopWaiting(w.Seq, w.Index)
+			inv.progress.stopWaiting(w.Seq, w.Index)
 		}
 	}
 	return due, nil
@@ -146,7 +146,7 @@ func (w wait) answerIn(message *sessionstore.Event) *genai.FunctionResponse {
 
 // dueCall prepares a call whose wait is over.
 func (inv *Invocation) dueCall(ctx context.Context, w wait, answer *genai.FunctionResponse) (*Call, error) {
-	turn := inv.run.turn
+	turn := inv.attempt.turn
 	reply, err := turn.Event(ctx, w.Seq)
 	if err != nil {
 		return nil, err
@@ -156,7 +156,7 @@ func (inv *Invocation) dueCall(ctx context.Context, w wait, answer *genai.Functi
 		return nil, err
 	}
 	if w.For == forAgent {
-		call.Approval, call.inDoubt = w.Approval, turn.Resumed()
+		call.Approval, call.mayHaveRun = w.Approval, turn.Resumed()
 		return call, nil
 	}
 	approval, err := sessionstore.ReadConfirmation(answer)
@@ -164,8 +164,8 @@ func (inv *Invocation) dueCall(ctx context.Context, w wait, answer *genai.Functi
 		return nil, err
 	}
 	call.Approval = &approval
-	call.inDoubt = turn.Resumed() && !turn.Unstarted(w.Answer)
-	if approval.Confirmed && !call.inDoubt {
+	call.mayHaveRun = turn.Resumed() && !turn.Unstarted(w.Answer)
+	if approval.Confirmed && !call.mayHaveRun {
 		call.approvedBy = w.Answer
 	}
 	return call, nil
@@ -198,5 +198,5 @@ func (inv *Invocation) startApproved(tools toolbox, due []*Call) error {
 	if len(questionIDs) == 0 {
 		return nil
 	}
-	return inv.run.turn.StartApproved(questionIDs)
+	return inv.attempt.turn.StartApproved(questionIDs)
 }

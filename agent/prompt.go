@@ -35,7 +35,7 @@ type prompt struct {
 	streamed *bool
 }
 
-func (a *LLM) prompt(ctx context.Context, inv *Invocation, tools toolbox) (prompt, error) {
+func (a *LLM) newPrompt(ctx context.Context, inv *Invocation, tools toolbox) (prompt, error) {
 	instruction, err := a.instruction(ctx, inv)
 	if err != nil {
 		return prompt{}, fmt.Errorf("agent %s: %w", a.Name, err)
@@ -45,7 +45,7 @@ func (a *LLM) prompt(ctx context.Context, inv *Invocation, tools toolbox) (promp
 		p.makeStatic(a.StaticInstruction)
 	}
 	p.view.Overhead = overheadOf(&ModelRequest{Instruction: p.instruction, Tools: p.tools, Config: a.Config})
-	p.noteReader()
+	p.noteHistoryModel()
 	if slices.ContainsFunc(a.Tools, isLoadArtifacts) {
 		p.view.Loaded, err = inv.filesAskedFor(ctx, p.view)
 	}
@@ -81,25 +81,25 @@ func (p *prompt) makeStatic(static *genai.Content) {
 
 // view returns what the agent may read of the log.
 func (a *LLM) view(inv *Invocation) history.View {
-	r := inv.run
-	reader := history.Reader{Agent: a.Name, Branch: inv.branch, Apart: inv.apart}
+	r := inv.attempt
+	reader := history.Reader{Agent: a.Name, Branch: inv.branch, Siblings: inv.siblings}
 	if branch.ToolScope(inv.branch) != "" {
-		events := slices.Concat(r.toolSteps, inv.History())
-		return history.InTool(reader, inv.Message, r.shown(events))
+		events := slices.Concat(r.nestedEvents, inv.History())
+		return history.NestedView(reader, inv.Message, r.withoutHiddenState(events))
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	window := r.shown(r.turn.Window())
-	events := r.shown(r.turn.Events())
+	window := r.withoutHiddenState(r.turn.Window())
+	events := r.withoutHiddenState(r.turn.Events())
 	if a.OmitHistory {
-		return history.FromSeq(reader, cmp.Or(r.progress.From, events[0].Seq), window, events)
+		return history.ViewFromSeq(reader, cmp.Or(r.checkpoint.FirstMessageSeq, events[0].Seq), window, events)
 	}
-	return history.Session(reader, r.turn.Summary(), window, events)
+	return history.SessionView(reader, r.turn.Summary(), window, events)
 }
 
 // shown keeps from an end user's model the app: values that it read for a backend.
 // Those can be in this very turn, if a backend began it.
-func (r *run) shown(events []*sessionstore.Event) []*sessionstore.Event {
+func (r *attempt) withoutHiddenState(events []*sessionstore.Event) []*sessionstore.Event {
 	if !r.request.EndUser {
 		return events
 	}
@@ -111,14 +111,14 @@ func (r *run) shown(events []*sessionstore.Event) []*sessionstore.Event {
 }
 
 // noteReader tells the turn which model reads the session's history, for the summary.
-func (p prompt) noteReader() {
+func (p prompt) noteHistoryModel() {
 	if p.agent.OmitHistory || branch.ToolScope(p.inv.branch) != "" {
 		return
 	}
-	r := p.inv.run
+	r := p.inv.attempt
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.reader, r.readerOverhead = p.agent.Model, p.view.Overhead
+	r.historyModel, r.historyOverhead = p.agent.Model, p.view.Overhead
 }
 
 // overheadOf is about the bytes of a model's context that a request needs besides its history.
@@ -181,7 +181,7 @@ func render(template string, lookup func(key string) (json.RawMessage, error)) (
 			out.WriteString(template[slot.Start+1 : slot.End-1])
 			continue
 		}
-		text, err := fill(slot.Name, slot.Optional, lookup)
+		text, err := fillSlot(slot.Name, slot.Optional, lookup)
 		if err != nil {
 			return "", err
 		}
@@ -191,7 +191,7 @@ func render(template string, lookup func(key string) (json.RawMessage, error)) (
 	return out.String(), nil
 }
 
-func fill(name string, optional bool, lookup func(key string) (json.RawMessage, error)) (string, error) {
+func fillSlot(name string, optional bool, lookup func(key string) (json.RawMessage, error)) (string, error) {
 	value, err := lookup(name)
 	if key, path, nested := strings.Cut(name, "."); value == nil && err == nil && nested && key != "artifact" {
 		value, err = lookup(key)

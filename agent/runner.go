@@ -116,7 +116,7 @@ func (r *Runner) run(ctx context.Context, request Request, yield func(*sessionst
 	callerCtx := ctx // A summary may go on after this function has returned.
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	recall := r.newRecall(ctx, request)
+	recall := r.newMemorySearch(ctx, request)
 	defer recall.stop()
 	admitted := stopOnSuspend(request.Suspend, stop)
 	turn, err := r.Store.Begin(ctx, sessionstore.TurnRequest{
@@ -137,7 +137,7 @@ func (r *Runner) run(ctx context.Context, request Request, yield func(*sessionst
 		return err
 	}
 	observe.Show(ctx, observe.Began{Invocation: turn.InvocationID()})
-	attempt, listening := newRun(r, request, turn, temp, recall), true
+	attempt, listening := newAttempt(r, request, turn, temp, recall), true
 	attempt.summary = newSummaryJob(callerCtx, attempt)
 	handedOver := false
 	defer func() {
@@ -190,13 +190,13 @@ func stopOnSuspend(suspend <-chan struct{}, stop context.CancelCauseFunc) (relea
 const stopGrace = time.Second
 
 // An ending is what the root agent left: an error, or a last batch to commit as the session is freed.
-type ending struct {
+type rootResult struct {
 	last batch
 	err  error
 }
 
 // drive runs the agent on a goroutine of its own, yields its events on this one, and ends the turn.
-func (r *run) drive(yield func(*sessionstore.Event) bool) error {
+func (r *attempt) drive(yield func(*sessionstore.Event) bool) error {
 	limited, release := r.runner.withTimeout(r.turn.Context())
 	defer release()
 	ctx, stop := context.WithCancelCause(limited)
@@ -204,12 +204,12 @@ func (r *run) drive(yield func(*sessionstore.Event) bool) error {
 	// This frees the session if the caller's loop panics. After an ordinary end it does nothing.
 	defer func() { _, _ = r.turn.End(sessionstore.Suspended, sessionstore.Step{}) }()
 
-	var end ending
+	var end rootResult
 	earlier := r.turn.Events()
 	lastSeq := earlier[len(earlier)-1].Seq
 	func() {
-		defer close(r.closed)
-		done := make(chan ending, 1)
+		defer close(r.outboxClosed)
+		done := make(chan rootResult, 1)
 		go func() { done <- r.runRoot(ctx) }()
 		var giveUp <-chan time.Time
 		for stopped := ctx.Done(); ; {
@@ -246,20 +246,20 @@ type delivery struct {
 }
 
 // deliver returns once the caller's loop has dealt with the event.
-func (r *run) deliver(event *sessionstore.Event) {
+func (r *attempt) deliver(event *sessionstore.Event) {
 	d := delivery{event, make(chan struct{})}
 	select {
 	case r.outbox <- d:
 		select {
 		case <-d.taken:
-		case <-r.closed:
+		case <-r.outboxClosed:
 		}
-	case <-r.closed:
+	case <-r.outboxClosed:
 	}
 }
 
-func (r *run) runRoot(ctx context.Context) (end ending) {
-	end.err = r.guard(ctx, "the agent", func() error {
+func (r *attempt) runRoot(ctx context.Context) (end rootResult) {
+	end.err = r.catchPanic(ctx, "the agent", func() error {
 		if err := r.restore(); err != nil {
 			return err
 		}
@@ -267,26 +267,26 @@ func (r *run) runRoot(ctx context.Context) (end ending) {
 		if err != nil {
 			return err
 		}
-		r.toolSteps, err = r.readToolSteps(ctx)
+		r.nestedEvents, err = r.readNestedEvents(ctx)
 		if err != nil {
 			return err
 		}
-		end.last, err = r.runStep(ctx, r.runner.Agent, place{root: r.runner.Agent, message: message, beforeState: func() {}})
+		end.last, err = r.runAgent(ctx, r.runner.Agent, place{root: r.runner.Agent, message: message, beforeState: func() {}})
 		return err
 	})
 	if errors.Is(end.err, ErrNoAnswer) {
-		return r.unansweredEnding(end.err)
+		return r.noAnswerResult(end.err)
 	}
 	return end
 }
 
 // firstMessage returns the message that began the work. After a pause that is not the turn's
 // own, and an agent that chooses its way by the message must choose the same way again.
-func (r *run) firstMessage(ctx context.Context) (*genai.Content, error) {
-	if r.progress.From == 0 {
+func (r *attempt) firstMessage(ctx context.Context) (*genai.Content, error) {
+	if r.checkpoint.FirstMessageSeq == 0 {
 		return r.turn.Events()[0].Content, nil
 	}
-	event, err := r.turn.Event(ctx, r.progress.From)
+	event, err := r.turn.Event(ctx, r.checkpoint.FirstMessageSeq)
 	if err != nil {
 		return nil, err
 	}
@@ -294,16 +294,16 @@ func (r *run) firstMessage(ctx context.Context) (*genai.Content, error) {
 }
 
 // unansweredEnding ends the turn with no error, since one of its events gives the cause.
-func (r *run) unansweredEnding(err error) ending {
+func (r *attempt) noAnswerResult(err error) rootResult {
 	givesCause := func(event *sessionstore.Event) bool {
 		return event.ErrorCode != "" && event.Author != sessionstore.SystemAuthor && !event.InTool()
 	}
 	if slices.ContainsFunc(r.turn.Events(), givesCause) {
-		return ending{}
+		return rootResult{}
 	}
 	cause := causeOfNoAnswer(err)
 	cause.Author = r.runner.Agent.Describe().Name
-	return ending{last: batch{events: []*sessionstore.Event{cause}}}
+	return rootResult{last: batch{events: []*sessionstore.Event{cause}}}
 }
 
 func (r *Runner) maxModelCalls() int { return cmp.Or(r.MaxModelCalls, defaults.MaxModelCalls) }

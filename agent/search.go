@@ -149,7 +149,7 @@ func (t *geminiTool) search(ctx context.Context, call *Call, args searchQuery) (
 	if strings.TrimSpace(args.Query) == "" {
 		return nil, errors.New("bad arguments: query is empty")
 	}
-	if err := call.run.countModelCall(); err != nil {
+	if err := call.attempt.countModelCall(); err != nil {
 		call.failure = err
 		return nil, err
 	}
@@ -172,7 +172,7 @@ func (t *geminiTool) search(ctx context.Context, call *Call, args searchQuery) (
 
 // retrievalSettings returns the user's place and language from the calling agent's Config, or nil.
 func (c *Call) retrievalSettings() *genai.ToolConfig {
-	line := lineage(c.inv.root, c.Agent)
+	line := pathTo(c.inv.root, c.Agent)
 	if line == nil {
 		return nil
 	}

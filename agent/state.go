@@ -19,66 +19,66 @@ import (
 // to the stored value at commit, where a Get and a Set would overwrite it.
 type State struct {
 	// source supplies the view at the first touch, and may wait to do so.
-	source func() view
+	source func() stateSnapshot
 	// lost reports whether a temp: key was set by an attempt at this turn that has since died.
-	lost func(key string) bool
+	wasLost func(key string) bool
 
-	mu      sync.Mutex
-	view    view
-	changes changes
+	mu       sync.Mutex
+	snapshot stateSnapshot
+	pending  stateChanges
 }
 
 // A view is never edited, only replaced.
-type view struct {
+type stateSnapshot struct {
 	values sessionstore.State
 	// natives holds temp: values as they were given, since they need not be JSON.
-	natives map[string]any
+	goValues map[string]any
 	// artifacts are saved and not yet committed, oldest first.
 	artifacts []sessionstore.Artifact
 }
 
 // changes are what has been done to a State and not yet put in an event.
-type changes struct {
+type stateChanges struct {
 	delta sessionstore.Delta
 	// natives has an entry for each temp: key that was touched. It is nil unless the last touch was a Set.
-	natives   map[string]any
+	goValues  map[string]any
 	artifacts []sessionstore.Artifact
 }
 
-func (c changes) empty() bool { return len(c.delta)+len(c.natives)+len(c.artifacts) == 0 }
+func (c stateChanges) empty() bool { return len(c.delta)+len(c.goValues)+len(c.artifacts) == 0 }
 
-func changesOf(delta sessionstore.Delta) changes {
-	c := changes{delta: delta, natives: map[string]any{}}
+func changesOf(delta sessionstore.Delta) stateChanges {
+	c := stateChanges{delta: delta, goValues: map[string]any{}}
 	for _, op := range delta.In(sessionstore.TempScope) {
-		c.natives[op.Key] = nil
+		c.goValues[op.Key] = nil
 	}
 	return c
 }
 
 // visible returns the delta without the deletes that only make way for a value that is not JSON.
-func (c changes) visible() sessionstore.Delta {
+func (c stateChanges) visible() sessionstore.Delta {
 	return slices.DeleteFunc(slices.Clone(c.delta), func(op sessionstore.Op) bool {
-		return op.Kind == sessionstore.OpDelete && c.natives[op.Key] != nil
+		return op.Kind == sessionstore.OpDelete && c.goValues[op.Key] != nil
 	})
 }
 
-func (v view) with(c changes) (view, error) {
+func (v stateSnapshot) with(c stateChanges) (stateSnapshot, error) {
 	values, err := v.values.With(c.delta)
 	artifacts := slices.Concat(v.artifacts, c.artifacts)
-	if err != nil || len(c.natives) == 0 {
-		return view{values, v.natives, artifacts}, err
+	if err != nil || len(c.goValues) == 0 {
+		return stateSnapshot{values, v.goValues, artifacts}, err
 	}
 	natives := map[string]any{}
-	maps.Copy(natives, v.natives)
-	maps.Copy(natives, c.natives)
-	return view{values, natives, artifacts}, nil
+	maps.Copy(natives, v.goValues)
+	maps.Copy(natives, c.goValues)
+	return stateSnapshot{values, natives, artifacts}, nil
 }
 
 // Get decodes the value of key into v, as json.Unmarshal does, and reports whether
 // the key exists. A temp: value is copied as it is if v points to its type.
 func (s *State) Get(key string, v any) (bool, error) {
 	current := s.current()
-	if native := current.natives[key]; native != nil {
+	if native := current.goValues[key]; native != nil {
 		if target := reflect.ValueOf(v); target.Kind() == reflect.Pointer && !target.IsNil() &&
 			reflect.TypeOf(native).AssignableTo(target.Type().Elem()) {
 			target.Elem().Set(reflect.ValueOf(native))
@@ -94,13 +94,13 @@ func (s *State) Get(key string, v any) (bool, error) {
 // lookup returns the JSON under key, or nil.
 func (s *State) lookup(key string) (json.RawMessage, error) {
 	current := s.current()
-	_, touched := current.natives[key]
+	_, touched := current.goValues[key]
 	switch value := current.values[key]; {
 	case value != nil:
 		return value, nil
-	case current.natives[key] != nil:
-		return nil, fmt.Errorf("state key %q holds a %T, which is not JSON", key, current.natives[key])
-	case !touched && s.lost(key):
+	case current.goValues[key] != nil:
+		return nil, fmt.Errorf("state key %q holds a %T, which is not JSON", key, current.goValues[key])
+	case !touched && s.wasLost(key):
 		return nil, fmt.Errorf("%w %q: it was set before this turn was interrupted, and temp: keys do not survive a resume",
 			ErrMissingKey, key)
 	}
@@ -160,38 +160,38 @@ func (s *State) extend(op sessionstore.Op) error {
 func (s *State) change(op sessionstore.Op, native any) error {
 	c := changesOf(sessionstore.Delta{op})
 	if sessionstore.ScopeOf(op.Key) == sessionstore.TempScope {
-		c.natives[op.Key] = native
+		c.goValues[op.Key] = native
 	}
 	return s.merge(c)
 }
 
-func (s *State) merge(c changes) error {
+func (s *State) merge(c stateChanges) error {
 	if c.empty() {
 		return nil
 	}
 	s.current()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.view.values == nil {
-		s.view = s.source()
+	if s.snapshot.values == nil {
+		s.snapshot = s.source()
 	}
-	next, err := s.view.with(c)
+	next, err := s.snapshot.with(c)
 	if err != nil {
 		return err
 	}
-	s.view, s.changes.delta = next, append(s.changes.delta, c.delta...)
-	s.changes.artifacts = append(s.changes.artifacts, c.artifacts...)
-	if s.changes.natives == nil && len(c.natives) > 0 {
-		s.changes.natives = map[string]any{}
+	s.snapshot, s.pending.delta = next, append(s.pending.delta, c.delta...)
+	s.pending.artifacts = append(s.pending.artifacts, c.artifacts...)
+	if s.pending.goValues == nil && len(c.goValues) > 0 {
+		s.pending.goValues = map[string]any{}
 	}
-	maps.Copy(s.changes.natives, c.natives)
+	maps.Copy(s.pending.goValues, c.goValues)
 	return nil
 }
 
 // current waits for the source without the lock, which others may need meanwhile.
-func (s *State) current() view {
+func (s *State) current() stateSnapshot {
 	s.mu.Lock()
-	loaded := s.view
+	loaded := s.snapshot
 	s.mu.Unlock()
 	if loaded.values != nil {
 		return loaded
@@ -199,25 +199,25 @@ func (s *State) current() view {
 	loaded = s.source()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.view.values == nil {
-		s.view = loaded
+	if s.snapshot.values == nil {
+		s.snapshot = loaded
 	}
-	return s.view
+	return s.snapshot
 }
 
 // changed reports whether a key has a change that is not yet in an event.
 func (s *State) changed(key string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.ContainsFunc(s.changes.delta, func(op sessionstore.Op) bool { return op.Key == key })
+	return slices.ContainsFunc(s.pending.delta, func(op sessionstore.Op) bool { return op.Key == key })
 }
 
 // take hands over the changes. The next touch starts from the source again.
-func (s *State) take() changes {
+func (s *State) takeChanges() stateChanges {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	taken := s.changes
-	s.view, s.changes = view{}, changes{}
+	taken := s.pending
+	s.snapshot, s.pending = stateSnapshot{}, stateChanges{}
 	return taken
 }
 
@@ -225,10 +225,10 @@ func (s *State) take() changes {
 func (s *State) refresh() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.changes.empty() {
-		s.view = view{}
+	if s.pending.empty() {
+		s.snapshot = stateSnapshot{}
 	}
 }
 
 // layer returns a State whose changes reach s only if they are merged.
-func (s *State) layer() *State { return &State{lost: s.lost, source: s.current} }
+func (s *State) layer() *State { return &State{wasLost: s.wasLost, source: s.current} }

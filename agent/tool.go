@@ -193,7 +193,7 @@ func checkValue(schema *jsonschema.Resolved, value any) error {
 // A toolbox is the functions on offer for one model call.
 type toolbox []*Function
 
-func (a *LLM) toolbox(ctx context.Context, inv *Invocation) (toolbox, error) {
+func (a *LLM) listTools(ctx context.Context, inv *Invocation) (toolbox, error) {
 	tools, err := openToolbox(ctx, &inv.Turn, a.Tools)
 	targets := a.transferTargets(inv.root)
 	if err != nil || len(targets) == 0 {
@@ -229,7 +229,7 @@ func (t *toolbox) add(f *Function) error {
 	if err := f.Validate(); err != nil {
 		return err
 	}
-	if f.Alias != "" && t.wanted(f.Name) {
+	if f.Alias != "" && t.claimed(f.Name) {
 		if err := t.vacate(f.Name); err != nil {
 			return err
 		}
@@ -248,7 +248,7 @@ func (t *toolbox) add(f *Function) error {
 func nameClash(name string) error { return fmt.Errorf("two tools have the name %q", name) }
 
 // wanted reports whether a function has the name, or has given it up.
-func (t toolbox) wanted(name string) bool {
+func (t toolbox) claimed(name string) bool {
 	return slices.ContainsFunc(t, func(f *Function) bool {
 		return f.Name == name || f.original != nil && f.original.Name == name
 	})

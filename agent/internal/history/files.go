@@ -58,7 +58,7 @@ func fileAt(event *sessionstore.Event, index int) File {
 	return file
 }
 
-func lacksFiles(event *sessionstore.Event) bool {
+func hasNoFiles(event *sessionstore.Event) bool {
 	hasFiles := func(part *genai.Part) bool {
 		return isFile(part) || part.FunctionResponse != nil && len(part.FunctionResponse.Parts) > 0
 	}
@@ -106,10 +106,10 @@ func (f File) placeholder() *genai.Part {
 }
 
 // loaded shows a file that the model asked for.
-func (f File) loaded(s shape) []*genai.Part {
+func (f File) loaded(s eventFormat) []*genai.Part {
 	heading := &genai.Part{Text: fmt.Sprintf("The file %q, as you asked:", f.Name)}
 	switch {
-	case f.Part == nil, s.form >= withheld, s.form >= noFiles && isFile(f.Part), lacksBytes(f.Part):
+	case f.Part == nil, s.reduction >= namesOnly, s.reduction >= noFiles && isFile(f.Part), lacksBytes(f.Part):
 		return []*genai.Part{{Text: fmt.Sprintf("[The file %q cannot be shown to you. Do not load it again.]", f.Name)}}
 	case isFile(f.Part):
 		return []*genai.Part{heading, {InlineData: f.Part.InlineData, FileData: f.Part.FileData}}

@@ -22,13 +22,13 @@ type Cause int
 // The causes.
 const (
 	// Elsewhere is for what no change to the history can mend: a wrong key or model, a rate limit, an outage.
-	Elsewhere Cause = iota
+	NotHistory Cause = iota
 	// Content is for a request that was refused for something in it.
-	Content
+	BadContent
 	// Overflow is for a request that was too large.
 	Overflow
 	// Doubtful is for a failure that usually passes, but has come two turns running.
-	Doubtful
+	Recurring
 )
 
 // A Refusal is a failed call, as far as a repair needs to know it.
@@ -104,11 +104,11 @@ func (v View) Diagnose(status int, message string) Refusal {
 	case deniedWording.MatchString(message) && !flaggedWording.MatchString(message) && !v.hasLinks():
 		return Refusal{}
 	case status >= http.StatusBadRequest && status < http.StatusInternalServerError:
-		return Refusal{Cause: Content}
+		return Refusal{Cause: BadContent}
 	case serverFault && contentWording.MatchString(message):
-		return Refusal{Cause: Content}
+		return Refusal{Cause: BadContent}
 	case serverFault && v.failedBefore:
-		return Refusal{Cause: Doubtful}
+		return Refusal{Cause: Recurring}
 	}
 	return Refusal{}
 }
@@ -159,12 +159,12 @@ type Reply struct {
 var blockReasons = []string{"SAFETY", "OTHER", "BLOCKLIST", "PROHIBITED_CONTENT", "IMAGE_SAFETY", "MODEL_ARMOR", "JAILBREAK"}
 
 // Blocks reports whether a reply's code says that the provider objects to what was said.
-func Blocks(code string) bool { return slices.Contains(blockReasons, code) }
+func IsBlockReason(code string) bool { return slices.Contains(blockReasons, code) }
 
-func (r Reply) promptBlocked() bool { return !r.HasContent && r.Finish == "" && Blocks(r.Code) }
+func (r Reply) promptBlocked() bool { return !r.HasContent && r.Finish == "" && IsBlockReason(r.Code) }
 
 // odd reports whether a reply is empty, malformed or blocked. One that is too long, or quotes too much, is due to what was asked.
-func (r Reply) odd() bool {
+func (r Reply) unusable() bool {
 	dueToMessage := r.Code == string(genai.FinishReasonMaxTokens) || r.Code == string(genai.FinishReasonRecitation)
 	return r.Code != "" && !dueToMessage && !r.HasCalls
 }
@@ -208,11 +208,11 @@ func roundNumberAt(tokens int) int {
 func (v View) DiagnoseReply(r Reply) Refusal {
 	switch {
 	case r.promptBlocked(), r.Code == string(genai.FinishReasonMissingThoughtSignature):
-		return Refusal{Cause: Content}
+		return Refusal{Cause: BadContent}
 	case r.fullContext() > 0:
 		return Refusal{Cause: Overflow, Tokens: r.fullContext()}
-	case r.odd() && v.failedBefore:
-		return Refusal{Cause: Doubtful}
+	case r.unusable() && v.failedBefore:
+		return Refusal{Cause: Recurring}
 	}
 	return Refusal{}
 }
@@ -233,23 +233,23 @@ type Limit struct {
 	// Capacity is the most bytes of a request, its overhead included.
 	Capacity int `json:"capacity,omitempty"`
 	// LeastRoom is the least room for history that an overflow has left.
-	LeastRoom int `json:"leastRoom,omitempty"`
+	MinBudget int `json:"leastRoom,omitempty"`
 }
 
-func limitOf(room, overhead int) Limit { return Limit{Capacity: room + overhead, LeastRoom: room} }
+func limitOf(room, overhead int) Limit { return Limit{Capacity: room + overhead, MinBudget: room} }
 
 // Room is the most bytes of history, as size counts them, in a request with some overhead. It is 0 if there is no limit.
-func (l Limit) Room(overhead int) int {
+func (l Limit) Budget(overhead int) int {
 	if l.Capacity == 0 {
 		return 0
 	}
 	// A capacity errs low, so only a refusal may leave an agent with a long instruction next to no history.
-	floor := min(l.Capacity/4, l.LeastRoom)
+	floor := min(l.Capacity/4, l.MinBudget)
 	return max(l.Capacity-overhead, floor, 1)
 }
 
 // lower returns the lower of two sizes, where 0 stands for no limit.
-func lower(a, b int) int {
+func lowerLimit(a, b int) int {
 	if a <= 0 || b <= 0 {
 		return max(a, b, 0)
 	}
@@ -258,30 +258,30 @@ func lower(a, b int) int {
 
 // A span is a run of events, both ends included, that is shown in a lesser form.
 type span struct {
-	From, To int64
-	Form     form
+	From, To  int64
+	Reduction reduction
 }
 
-func (r Repair) formOf(seq int64) form {
+func (r Repair) reductionOf(seq int64) reduction {
 	least := whole
 	for _, s := range r.Spans {
 		if s.From <= seq && seq <= s.To {
-			least = max(least, s.Form)
+			least = max(least, s.Reduction)
 		}
 	}
 	return least
 }
 
 // with returns the repair with some events, which are in order, in a lesser form.
-func (r Repair) with(f form, events []*sessionstore.Event) Repair {
+func (r Repair) with(f reduction, events []*sessionstore.Event) Repair {
 	if len(events) == 0 {
 		return r
 	}
-	return r.Merge(Repair{Spans: []span{{From: events[0].Seq, To: events[len(events)-1].Seq, Form: f}}})
+	return r.Merge(Repair{Spans: []span{{From: events[0].Seq, To: events[len(events)-1].Seq, Reduction: f}}})
 }
 
 // withEach is like with, but spares the events of other branches that lie between these.
-func (r Repair) withEach(f form, events []*sessionstore.Event) Repair {
+func (r Repair) withEach(f reduction, events []*sessionstore.Event) Repair {
 	for i := range events {
 		r = r.with(f, events[i:i+1])
 	}
@@ -305,20 +305,20 @@ func summaryDigest(summary *sessionstore.Summary) string {
 
 // Merge returns a repair that leaves out all that either does.
 func (r Repair) Merge(later Repair) Repair {
-	r.Capacity = lower(r.Capacity, later.Capacity)
-	r.LeastRoom = lower(r.LeastRoom, later.LeastRoom)
+	r.Capacity = lowerLimit(r.Capacity, later.Capacity)
+	r.MinBudget = lowerLimit(r.MinBudget, later.MinBudget)
 	r.Summary = cmp.Or(later.Summary, r.Summary)
-	r.Spans = joined(slices.Concat(r.Spans, later.Spans))
+	r.Spans = joinSpans(slices.Concat(r.Spans, later.Spans))
 	return r
 }
 
 // joined makes one span of those of a form that touch, so that there are never many more spans than events.
-func joined(spans []span) []span {
-	slices.SortFunc(spans, func(a, b span) int { return cmp.Or(cmp.Compare(a.Form, b.Form), cmp.Compare(a.From, b.From)) })
+func joinSpans(spans []span) []span {
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Or(cmp.Compare(a.Reduction, b.Reduction), cmp.Compare(a.From, b.From)) })
 	var all []span
 	for _, s := range spans {
 		last := len(all) - 1
-		if last >= 0 && all[last].Form == s.Form && s.From <= all[last].To+1 {
+		if last >= 0 && all[last].Reduction == s.Reduction && s.From <= all[last].To+1 {
 			all[last].To = max(all[last].To, s.To)
 			continue
 		}
@@ -344,9 +344,9 @@ type note struct {
 
 // A notedSpan names its events by id, since a fork or an import can give them other seqs.
 type notedSpan struct {
-	From string `json:"from"`
-	To   string `json:"to"`
-	Form form   `json:"form"`
+	From      string    `json:"from"`
+	To        string    `json:"to"`
+	Reduction reduction `json:"form"`
 }
 
 // Note returns what to keep under NoteKey in a model's reply, or nil, given the repair that
@@ -359,7 +359,7 @@ func Note(events []*sessionstore.Event, model string, stored, now Repair) json.R
 	}
 	for _, s := range now.Spans {
 		if !slices.Contains(stored.Spans, s) {
-			news.Spans = append(news.Spans, notedSpan{From: idAt(events, s.From), To: idAt(events, s.To), Form: s.Form})
+			news.Spans = append(news.Spans, notedSpan{From: idAt(events, s.From), To: idAt(events, s.To), Reduction: s.Reduction})
 		}
 	}
 	if news.Capacity == 0 && news.Summary == "" && len(news.Spans) == 0 {
@@ -370,7 +370,7 @@ func Note(events []*sessionstore.Event, model string, stored, now Repair) json.R
 }
 
 // Recall returns the repair that the notes among some events come to, for a model that reads a branch.
-func Recall(events []*sessionstore.Event, model, path string) Repair {
+func StoredRepair(events []*sessionstore.Event, model, path string) Repair {
 	var repair Repair
 	for i, event := range events {
 		n, ok := noteOf(event)
@@ -387,7 +387,7 @@ func Recall(events []*sessionstore.Event, model, path string) Repair {
 }
 
 // recallAll returns all that any model has refused of the conversation.
-func recallAll(events []*sessionstore.Event) Repair {
+func storedRepairOfAllModels(events []*sessionstore.Event) Repair {
 	var repair Repair
 	for i, event := range events {
 		n, ok := noteOf(event)
@@ -413,7 +413,7 @@ func noteOf(event *sessionstore.Event) (note, bool) {
 func (n note) repairOf(before []*sessionstore.Event) Repair {
 	repair := Repair{Limit: n.Limit, Summary: n.Summary}
 	for _, noted := range n.Spans[:min(len(n.Spans), maxSpans)] {
-		s := span{From: seqOf(before, noted.From), To: seqOf(before, noted.To), Form: min(noted.Form, hidden)}
+		s := span{From: seqOf(before, noted.From), To: seqOf(before, noted.To), Reduction: min(noted.Reduction, hidden)}
 		if s.To == 0 {
 			continue
 		}

@@ -12,7 +12,7 @@ import (
 
 func TestDiagnose(t *testing.T) {
 	overflow := func(tokens int) Refusal { return Refusal{Cause: Overflow, Tokens: tokens} }
-	content, elsewhere := Refusal{Cause: Content}, Refusal{Cause: Elsewhere}
+	content, elsewhere := Refusal{Cause: BadContent}, Refusal{Cause: NotHistory}
 	for _, test := range []struct {
 		status  int
 		message string
@@ -79,9 +79,9 @@ func TestASpanWhoseStartHasLeftTheWindowHidesNothingBeforeIt(t *testing.T) {
 	repair := Repair{}.with(hidden, events[:2])
 	events[3].Metadata = map[string]json.RawMessage{NoteKey: Note(events, "m", Repair{}, repair)}
 
-	recalled := Recall(events[1:], "m", "")
-	for seq, want := range map[int64]form{1: whole, 8: hidden, 9: whole} {
-		if got := recalled.formOf(seq); got != want {
+	recalled := StoredRepair(events[1:], "m", "")
+	for seq, want := range map[int64]reduction{1: whole, 8: hidden, 9: whole} {
+		if got := recalled.reductionOf(seq); got != want {
 			t.Errorf("event %d has the form %d, want %d", seq, got, want)
 		}
 	}

@@ -37,12 +37,12 @@ type Search struct {
 	// overhead is the view's, with what tools and callbacks added to the request.
 	overhead int
 	// known is the repair that the search began with. base adds what overflows have shown, and is a part of every step.
-	known, base Repair
+	initial, base Repair
 	// last is the repair of the latest request, and refused holds the history of each.
 	last    Repair
 	refused [][]*genai.Content
 
-	steps, shrinks int
+	stepCount, shrinkCount int
 	// blocks is how many parts the window is tried without, one at a time. It is set when their turn comes.
 	blocks int
 	probed bool
@@ -54,7 +54,7 @@ type Search struct {
 
 // NewSearch starts from the repair with which a request was refused.
 func NewSearch(view View, repair Repair, overhead int) *Search {
-	return &Search{view: view, overhead: overhead, known: repair, base: repair, last: repair}
+	return &Search{view: view, overhead: overhead, initial: repair, base: repair, last: repair}
 }
 
 // Next takes in why the latest request failed, and returns what to try next, if anything is left.
@@ -65,22 +65,22 @@ func (s *Search) Next(refusal Refusal) (Step, bool) {
 		return Step{}, false
 	}
 	// The first step is usually the last, so it is spared the probe unless it would lose some of the conversation.
-	wantProbe := step.Probe || s.steps > 0
-	isProbe := sameContents(s.view.Contents(step.Repair), s.view.Alone())
+	wantProbe := step.Probe || s.stepCount > 0
+	isProbe := sameContents(s.view.Contents(step.Repair), s.view.MessageAlone())
 	step.Probe = wantProbe && !s.probed && !isProbe
 	s.probed = s.probed || step.Probe
 	s.last = step.Repair
-	s.steps++
+	s.stepCount++
 	return step, true
 }
 
 func (s *Search) choose(refusal Refusal) (Step, bool) {
-	left := maxSteps - s.steps
+	left := maxSteps - s.stepCount
 	if left <= 0 {
 		return Step{}, false
 	}
 	s.busy = s.busy || refusal.Busy
-	if refusal.Busy && s.steps == 0 {
+	if refusal.Busy && s.stepCount == 0 {
 		return Step{Repair: s.last, Name: "nothing"}, true
 	}
 	if refusal.Cause == Overflow {
@@ -88,7 +88,7 @@ func (s *Search) choose(refusal Refusal) (Step, bool) {
 	}
 	step, ok := s.plainer(left)
 	// The failure may have been a passing one. That must not cost any of the conversation, nor an outage anything.
-	if ok && s.steps == 0 && (step.Probe || refusal.Cause == Doubtful) {
+	if ok && s.stepCount == 0 && (step.Probe || refusal.Cause == Recurring) {
 		return Step{Repair: s.last, Name: "nothing", Probe: true}, true
 	}
 	return step, ok
@@ -102,7 +102,7 @@ func (s *Search) afterOverflow(refusal Refusal, left int) (Step, bool) {
 		}
 	}
 	// No capacity has helped, so none is kept: the history that follows this one may well fit.
-	return s.firstUntried([]Step{s.view.withoutHistory(s.known)})
+	return s.firstUntried([]Step{s.view.withoutHistory(s.initial)})
 }
 
 // shrink lowers the capacity until the history changes.
@@ -120,7 +120,7 @@ func (s *Search) shrink(refusal Refusal) (Step, bool) {
 		}
 	}
 
-	room := refusedSize * shrinkPercents[min(s.shrinks, len(shrinkPercents)-1)] / 100
+	room := refusedSize * shrinkPercents[min(s.shrinkCount, len(shrinkPercents)-1)] / 100
 	least := tinyHistory
 	if explained {
 		least = 1
@@ -128,7 +128,7 @@ func (s *Search) shrink(refusal Refusal) (Step, bool) {
 	if explained && stated > 0 {
 		room = min(room, stated)
 	}
-	s.shrinks++
+	s.shrinkCount++
 	for room = max(room, least); room >= least; room /= 2 {
 		smaller := s.last.Merge(Repair{Limit: limitOf(room, s.view.Overhead)})
 		if s.untried(smaller) {
@@ -176,18 +176,18 @@ func (s *Search) Lasting() bool { return !s.busy }
 // Accepted returns the repair to remember, once the provider has taken the latest step.
 func (s *Search) Accepted() Repair {
 	repair := s.last
-	if repair.Limit == s.known.Limit {
+	if repair.Limit == s.initial.Limit {
 		return repair
 	}
 	if s.unexplained && slices.ContainsFunc(s.view.message.Content.Parts, isFile) {
 		// The message's own file may be what left so little room. Later turns do without it, and keep the room.
-		repair.Limit = s.known.Limit
+		repair.Limit = s.initial.Limit
 		return repair.with(noFiles, []*sessionstore.Event{s.view.message})
 	}
 	// Only the size that was taken is sure, and other text of that size may have more tokens.
 	taken := size(s.view.Contents(repair))
 	// That may be far less than the room that was aimed for. Some of the rest is likely, the more so if a limit was stated.
-	likely := repair.Room(s.view.Overhead) / 2
+	likely := repair.Budget(s.view.Overhead) / 2
 	if s.unexplained {
 		likely /= 2
 	}
@@ -197,7 +197,7 @@ func (s *Search) Accepted() Repair {
 	oneOff := max(added-(room+s.overhead)/2, 0)
 	repair.Limit = limitOf(room, s.view.Overhead+oneOff)
 	// It was taken without the earlier files, so they must not come back when a summary makes room.
-	return repair.with(noFiles, slices.DeleteFunc(slices.Clone(s.view.earlier), lacksFiles))
+	return repair.with(noFiles, slices.DeleteFunc(slices.Clone(s.view.earlier), hasNoFiles))
 }
 
 // plainerSteps lists the first repairs of a refusal whose cause is not known, from the least loss to the most.
@@ -208,13 +208,13 @@ func (v View) plainerSteps(base Repair) []Step {
 
 	return []Step{
 		{Name: "the latest files", Repair: base.withEach(noFiles, latest)},
-		{Name: "the structure of the latest results", Repair: base.withEach(quoted, latest)},
+		{Name: "the structure of the latest results", Repair: base.withEach(quotedResults, latest)},
 		{Name: "files", Repair: v.withoutFiles(base)},
-		{Name: "the structure of the latest calls", Repair: base.withEach(plain, latest)},
+		{Name: "the structure of the latest calls", Repair: base.withEach(plainText, latest)},
 		{Name: "the structure of tool traffic", Repair: asText},
-		{Name: "the latest results", Repair: base.withEach(withheld, latest)},
-		{Name: "earlier tool traffic", Repair: asText.with(withheld, earlier)},
-		{Name: "this turn's tool traffic", Repair: asText.with(withheld, current)},
+		{Name: "the latest results", Repair: base.withEach(namesOnly, latest)},
+		{Name: "earlier tool traffic", Repair: asText.with(namesOnly, earlier)},
+		{Name: "this turn's tool traffic", Repair: asText.with(namesOnly, current)},
 		{Name: "the last turn", Repair: asText.with(hidden, lastTurnOf(earlier)), Probe: true},
 		{Name: "what this turn has said", Repair: asText.with(hidden, current), Probe: true},
 		{Name: "the summary", Repair: asText.withoutSummary(v.summary), Probe: true},
@@ -251,10 +251,12 @@ func (v View) withoutFiles(base Repair) Repair {
 	return base.with(noFiles, v.earlier).with(noFiles, v.current())
 }
 
-func (v View) asText(base Repair) Repair { return base.with(plain, v.earlier).with(plain, v.current()) }
+func (v View) asText(base Repair) Repair {
+	return base.with(plainText, v.earlier).with(plainText, v.current())
+}
 
 // current returns the events of the running turn that a repair may change.
-func (v View) current() []*sessionstore.Event { return slices.Concat(v.ownTraffic(), v.since) }
+func (v View) current() []*sessionstore.Event { return slices.Concat(v.clientResults(), v.since) }
 
 // latestExchange returns the agent's last calls in this turn, and all that followed. The provider took what came before them.
 func (v View) latestExchange() []*sessionstore.Event {

@@ -54,21 +54,21 @@ type SummaryLimits struct {
 	// Window is the most events that a turn loads, and Tokens the size of history that is summarised.
 	Window, Tokens int
 	// Room is a SummaryRoom.
-	Room int
+	Budget int
 }
 
 // SummaryRoom returns the bytes of history that summaries aim for, or 0 if the reader has no known limit.
 // It has a floor, since what is summarised away is lost, and an instruction may be large for one turn only.
-func SummaryRoom(reader Repair, overhead int) int {
-	return max(reader.Room(overhead), reader.Capacity/4)
+func SummaryBudget(reader Repair, overhead int) int {
+	return max(reader.Budget(overhead), reader.Capacity/4)
 }
 
 // tokens is lower for a model with little room, so that history is summarised before it has to be dropped.
 func (l SummaryLimits) tokens() int {
-	if l.Room == 0 {
+	if l.Budget == 0 {
 		return l.Tokens
 	}
-	return min(l.Tokens, l.Room/bytesPerToken*3/4)
+	return min(l.Tokens, l.Budget/bytesPerToken*3/4)
 }
 
 // SummaryCut returns how many of the recent events to summarise. Once they near a limit that is
@@ -108,7 +108,7 @@ func SummaryOverdue(recent []*sessionstore.Event, limits SummaryLimits) bool {
 // is low, if it was shown everything. A high one may be due to the instruction, which no summary shortens.
 func exceeds(events []*sessionstore.Event, limits SummaryLimits, most int) bool {
 	counted := countedTokens(events)
-	if limits.Room == 0 && counted > 0 && counted <= most {
+	if limits.Budget == 0 && counted > 0 && counted <= most {
 		return false
 	}
 	tokens := 0
@@ -139,8 +139,8 @@ func estimateTokens(event *sessionstore.Event) int {
 
 const (
 	// One summary takes in about this much. A longer backlog is worked off over several turns.
-	digestEvents = 500
-	digestBytes  = 256 << 10
+	inputEvents = 500
+	inputBytes  = 256 << 10
 	// These bound what one part adds to a digest, and what one section adds to every later request.
 	maxLineBytes    = 32 << 10
 	maxSectionBytes = 32 << 10
@@ -148,7 +148,7 @@ const (
 	maxBranches = 32
 	// summaryWords is the length that is asked for, unless the reader has little room.
 	summaryWords = 600
-	leastWords   = 40
+	minWords     = 40
 	bytesPerWord = 7
 
 	// EmptyRecord is the record of a conversation in which nothing was said.
@@ -157,7 +157,7 @@ const (
 )
 
 // A Digest gathers the history that one summary is to replace, as text.
-type Digest struct {
+type SummaryInput struct {
 	earlier *sessionstore.Summary
 	// repair keeps out what any model has refused, since a summary might repeat it.
 	repair Repair
@@ -171,8 +171,8 @@ type Digest struct {
 }
 
 // DigestLimit returns the most bytes that a model is known to take for a summary, or 0.
-func DigestLimit(summary *sessionstore.Summary, recent []*sessionstore.Event, model string, overhead int) int {
-	room := Recall(recent, model, "").Room(overhead)
+func RecordLimit(summary *sessionstore.Summary, recent []*sessionstore.Event, model string, overhead int) int {
+	room := StoredRepair(recent, model, "").Budget(overhead)
 	known := room - room/3 // The rest is for the reply, and for escapes in a record that quotes JSON.
 	if summary == nil || summary.Content == nil || len(summary.Content.Parts) == 0 {
 		return known
@@ -183,36 +183,36 @@ func DigestLimit(summary *sessionstore.Summary, recent []*sessionstore.Event, mo
 	}
 	number, _ := noted[limitKey].(json.Number)
 	limit, _ := strconv.Atoi(number.String()) // One that cannot be read is found again.
-	return lower(known, limit)
+	return lowerLimit(known, limit)
 }
 
 // LimitAfter returns the DigestLimit to try after a record overflowed, for the given time in a row, from 0.
-func LimitAfter(refusal Refusal, recordBytes, overhead, times int) int {
+func RecordLimitAfter(refusal Refusal, recordBytes, overhead, times int) int {
 	limit := recordBytes * shrinkPercents[min(times+1, len(shrinkPercents)-1)] / 100
 	if stated := BytesOfTokens(refusal.Tokens) - overhead; stated > 0 {
 		limit = min(limit, stated)
 	}
-	return max(limit, leastPartBytes)
+	return max(limit, minPartBytes)
 }
 
 // NewDigest starts a digest that follows the earlier summary, which may be nil. recent are the events in the window, and limit is a DigestLimit.
-func NewDigest(earlier *sessionstore.Summary, recent []*sessionstore.Event, limits SummaryLimits, limit int) *Digest {
-	d := &Digest{
-		earlier: earlier, repair: recallAll(recent), limit: limit,
-		fullBytes: max(min(digestBytes, bytesPerToken*limits.Tokens), 1), words: summaryWords,
+func NewSummaryInput(earlier *sessionstore.Summary, recent []*sessionstore.Event, limits SummaryLimits, limit int) *SummaryInput {
+	d := &SummaryInput{
+		earlier: earlier, repair: storedRepairOfAllModels(recent), limit: limit,
+		fullBytes: max(min(inputBytes, bytesPerToken*limits.Tokens), 1), words: summaryWords,
 	}
 	if limit > 0 {
 		d.fullBytes = max(min(d.fullBytes, limit/2), 1)
 	}
-	if limits.Room > 0 {
-		d.words = max(min(summaryWords, limits.Room/4/bytesPerWord), leastWords)
+	if limits.Budget > 0 {
+		d.words = max(min(summaryWords, limits.Budget/4/bytesPerWord), minWords)
 	}
 	return d
 }
 
 // Add reports false, and adds nothing, once the digest is full and can end before the event.
-func (d *Digest) Add(event *sessionstore.Event) bool {
-	fullness := max(len(d.events)/digestEvents, d.bytes/d.fullBytes)
+func (d *SummaryInput) Add(event *sessionstore.Event) bool {
+	fullness := max(len(d.events)/inputEvents, d.bytes/d.fullBytes)
 	if fullness >= 1 && startsAfresh(event) || fullness >= 2 && len(event.Results()) == 0 {
 		return false
 	}
@@ -231,20 +231,20 @@ func (d *Digest) Add(event *sessionstore.Event) bool {
 // trafficLine starts the lines about calls and results.
 const trafficLine = "- "
 
-func (d *Digest) linesOf(event *sessionstore.Event) []*genai.Part {
-	f := max(d.repair.formOf(event.Seq), noFiles)
+func (d *SummaryInput) linesOf(event *sessionstore.Event) []*genai.Part {
+	f := max(d.repair.reductionOf(event.Seq), noFiles)
 	if event.InTool() || f == hidden {
 		return nil
 	}
 	lineBytes := maxLineBytes
 	if d.limit > 0 {
-		lineBytes = max(min(lineBytes, d.limit/4), leastPartBytes)
+		lineBytes = max(min(lineBytes, d.limit/4), minPartBytes)
 	}
-	s := newShape(f, lineBytes, false)
+	s := newEventFormat(f, lineBytes, false)
 	var lines []*genai.Part
 	// A summary is an event that the session's user can read, whoever's turn wrote it.
 	for _, part := range s.parts(enduser.WithoutHiddenReadings(event)) {
-		for _, told := range retell(event.Author, []*genai.Part{part}, s.retoldBytes) {
+		for _, told := range narrate(event.Author, []*genai.Part{part}, s.narratedBytes) {
 			line := strings.TrimPrefix(told.Text, contextPreface)
 			if isTraffic(part) {
 				line = trafficLine + line
@@ -256,10 +256,10 @@ func (d *Digest) linesOf(event *sessionstore.Event) []*genai.Part {
 }
 
 // Empty reports whether there is nothing to summarise.
-func (d *Digest) Empty() bool { return len(d.events) == 0 }
+func (d *SummaryInput) Empty() bool { return len(d.events) == 0 }
 
 // Words is the most that a section's summary should have.
-func (d *Digest) Words() int { return d.words }
+func (d *SummaryInput) Words() int { return d.words }
 
 // A Section is summarised in a call of its own, so that no branch learns what a branch beside it said.
 type Section struct {
@@ -269,9 +269,9 @@ type Section struct {
 	Text string
 
 	// lines are what is new. For a branch they include the user's messages.
-	lines []string
-	news  bool
-	limit int
+	lines  []string
+	hasNew bool
+	limit  int
 }
 
 // sectionOf takes ADK's runs of workflow nodes, such as finder@1, for what all may read.
@@ -283,7 +283,7 @@ func sectionOf(path string) string {
 }
 
 // Sections returns the shared section, and then one for each branch.
-func (d *Digest) Sections() []*Section {
+func (d *SummaryInput) Sections() []*Section {
 	sections := []*Section{{limit: d.limit}}
 	find := func(path string) *Section {
 		i := slices.IndexFunc(sections, func(s *Section) bool { return s.Branch == path })
@@ -300,7 +300,7 @@ func (d *Digest) Sections() []*Section {
 	events := withoutRejected(d.events)
 	for _, event := range events {
 		if event.Text() != "" {
-			find(sectionOf(event.Branch)).news = true
+			find(sectionOf(event.Branch)).hasNew = true
 		}
 	}
 	for _, part := range d.earlierParts() {
@@ -313,7 +313,7 @@ func (d *Digest) Sections() []*Section {
 }
 
 // earlierParts returns the earlier summary, unless a model refused it.
-func (d *Digest) earlierParts() []*genai.Part {
+func (d *SummaryInput) earlierParts() []*genai.Part {
 	if d.earlier == nil || d.earlier.Content == nil || d.repair.hides(d.earlier) {
 		return nil
 	}
@@ -335,7 +335,7 @@ func (s *Section) gather(events []*sessionstore.Event) {
 // Records returns what to show the model: the whole section, and then ever less of it, for
 // as long as it refuses. It is empty if nothing is new, so that the earlier summary stands.
 func (s *Section) Records() []string {
-	if !s.news {
+	if !s.hasNew {
 		return nil
 	}
 	talk := slices.DeleteFunc(slices.Clone(s.lines), func(line string) bool { return strings.HasPrefix(line, trafficLine) })
@@ -374,7 +374,7 @@ func (s *Section) GiveUp() {
 }
 
 // Summary puts the sections together. model is the one that wrote them.
-func (d *Digest) Summary(sections []*Section, model string) *sessionstore.Summary {
+func (d *SummaryInput) Summary(sections []*Section, model string) *sessionstore.Summary {
 	first, last := d.events[0], d.events[len(d.events)-1]
 	summary := &sessionstore.Summary{From: first.Time, To: last.Time, Through: last.Seq, Content: &genai.Content{Role: genai.RoleModel}}
 	if d.earlier != nil && !d.earlier.From.IsZero() {

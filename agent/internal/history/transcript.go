@@ -13,7 +13,7 @@ import (
 )
 
 // NotYet is the stand-in result of a call that waits for approval.
-const NotYet = "this call has not run yet: it is waiting for the user"
+const AwaitingApproval = "this call has not run yet: it is waiting for the user"
 
 // StartedResult returns the stand-in result of a long-running call that has given no report.
 func StartedResult() map[string]any {
@@ -36,19 +36,19 @@ func withStatusAlone(result *genai.FunctionResponse, status string) *genai.Funct
 }
 
 // A form is how much of an event is shown. Each leaves out all that those before it do.
-type form int
+type reduction int
 
 // The values are stored.
 const (
-	whole form = iota
+	whole reduction = iota
 	// noFiles has a line in place of each file.
 	noFiles
 	// quoted has each result as one string, whose keys can mean nothing to a provider.
-	quoted
+	quotedResults
 	// plain has calls and results as clipped text, and nothing that a provider attached.
-	plain
+	plainText
 	// withheld says only which tools were called.
-	withheld
+	namesOnly
 	// hidden has nothing of an earlier turn. Of the running one it still names the tools, lest they be called again.
 	hidden
 )
@@ -64,41 +64,41 @@ const (
 )
 
 // A shape is a form, with the most bytes of each kind of part.
-type shape struct {
-	form form
+type eventFormat struct {
+	reduction reduction
 	// resultBytes bounds a tool's result, and retoldBytes the JSON of a call or a result that is told as text.
-	textBytes, resultBytes, retoldBytes int
+	textBytes, resultBytes, narratedBytes int
 	// message spares the text and the files of the message that is to be answered.
-	message bool
+	isMessage bool
 }
 
 // newShape returns the shape in which no part has more than partBytes.
-func newShape(f form, partBytes int, current bool) shape {
-	s := shape{form: f, textBytes: partBytes, resultBytes: min(partBytes, maxResultBytes), retoldBytes: partBytes}
+func newEventFormat(f reduction, partBytes int, current bool) eventFormat {
+	s := eventFormat{reduction: f, textBytes: partBytes, resultBytes: min(partBytes, maxResultBytes), narratedBytes: partBytes}
 	switch {
-	case f >= withheld:
-		s.retoldBytes = 0
-	case f == plain && current:
-		s.retoldBytes = min(partBytes, plainCurrentBytes)
-	case f == plain:
-		s.retoldBytes = min(partBytes, plainEarlierBytes)
-	case f == quoted:
+	case f >= namesOnly:
+		s.narratedBytes = 0
+	case f == plainText && current:
+		s.narratedBytes = min(partBytes, plainCurrentBytes)
+	case f == plainText:
+		s.narratedBytes = min(partBytes, plainEarlierBytes)
+	case f == quotedResults:
 		s.resultBytes = min(partBytes, quotedBytes)
 	}
 	return s
 }
 
 // parts returns the event's parts in this shape. Those that it leaves as they are are shared with the log.
-func (s shape) parts(event *sessionstore.Event) []*genai.Part {
+func (s eventFormat) parts(event *sessionstore.Event) []*genai.Part {
 	parts := make([]*genai.Part, 0, len(event.Content.Parts))
 	for i, part := range event.Content.Parts {
 		switch {
 		case part.FunctionResponse != nil:
 			parts = append(parts, s.result(part))
-		case part.FunctionCall != nil, s.message:
+		case part.FunctionCall != nil, s.isMessage:
 			parts = append(parts, part)
-		case s.form == hidden:
-		case isFile(part) && (s.form >= noFiles || lacksBytes(part)):
+		case s.reduction == hidden:
+		case isFile(part) && (s.reduction >= noFiles || lacksBytes(part)):
 			parts = append(parts, fileAt(event, i).placeholder())
 		case len(part.Text) > s.textBytes:
 			parts = append(parts, &genai.Part{Text: abridge.Text(part.Text, s.textBytes), Thought: part.Thought})
@@ -109,14 +109,14 @@ func (s shape) parts(event *sessionstore.Event) []*genai.Part {
 	return parts
 }
 
-func (s shape) result(part *genai.Part) *genai.Part {
+func (s eventFormat) result(part *genai.Part) *genai.Part {
 	result := part.FunctionResponse
-	if s.form >= noFiles {
+	if s.reduction >= noFiles {
 		result = abridge.WithoutFiles(result)
 	}
 	switch {
-	case s.form >= plain, WaitsForApproval(result):
-	case s.form == quoted:
+	case s.reduction >= plainText, WaitsForApproval(result):
+	case s.reduction == quotedResults:
 		result = abridge.Quoted(result, s.resultBytes)
 	default:
 		result = abridge.Result(result, s.resultBytes)
@@ -135,25 +135,25 @@ type transcript struct {
 	agent    string
 	contents []*genai.Content
 	// slots are the results of the latest reply that are still stand-ins.
-	slots []*genai.Part
+	standIns []*genai.Part
 }
 
 // addEvent adds what is left of an event in a shape.
-func (t *transcript) addEvent(event *sessionstore.Event, s shape) {
+func (t *transcript) addEvent(event *sessionstore.Event, s eventFormat) {
 	parts := s.parts(event)
 	ownSide := event.Author == t.agent || event.Author == sessionstore.UserAuthor
 	switch {
 	case !ownSide:
-		if s.form == hidden && event.Text() != "" {
+		if s.reduction == hidden && event.Text() != "" {
 			// The reader might otherwise take that agent's answer from an earlier turn for this one's.
 			parts = append(parts, &genai.Part{Text: "something that cannot be shown"})
 		}
-		t.add(genai.RoleUser, retell(event.Author, parts, s.retoldBytes))
-	case s.form >= plain:
-		t.settle(event.Results(), resultFollows)
-		t.addPlain(event.Author, parts, s.retoldBytes)
+		t.add(genai.RoleUser, narrate(event.Author, parts, s.narratedBytes))
+	case s.reduction >= plainText:
+		t.closeStandIns(event.Results(), resultFollows)
+		t.addPlain(event.Author, parts, s.narratedBytes)
 	default:
-		t.addOwn(event, parts, s.retoldBytes)
+		t.addOwn(event, parts, s.narratedBytes)
 	}
 }
 
@@ -167,18 +167,18 @@ func (t *transcript) addOwn(event *sessionstore.Event, parts []*genai.Part, reto
 			// In the call's slot it would pass for the result.
 			misplaced = append(misplaced, part)
 		case part.FunctionResponse != nil:
-			placed := t.fill(part.FunctionResponse)
+			placed := t.replaceStandIn(part.FunctionResponse)
 			if !placed {
 				misplaced = append(misplaced, part)
 			}
 		case part.FunctionCall != nil && (event.Author == sessionstore.UserAuthor || part.FunctionCall.Name == ""):
 			misplaced = append(misplaced, part)
-		case worthSending(part):
+		case isSendable(part):
 			kept = append(kept, part)
 		}
 	}
-	t.add(genai.RoleUser, retell(event.Author, misplaced, retoldBytes))
-	t.addSaid(event.Author, kept, event.LongRunningToolIDs)
+	t.add(genai.RoleUser, narrate(event.Author, misplaced, retoldBytes))
+	t.addFrom(event.Author, kept, event.LongRunningToolIDs)
 }
 
 // addPlain retells tool traffic, in the user's voice so that the model does not take to writing its calls as text.
@@ -194,8 +194,8 @@ func (t *transcript) addPlain(author string, parts []*genai.Part, retoldBytes in
 			said = append(said, &genai.Part{Text: part.Text})
 		}
 	}
-	t.addSaid(author, said, nil)
-	t.add(genai.RoleUser, retell(author, traffic, retoldBytes))
+	t.addFrom(author, said, nil)
+	t.add(genai.RoleUser, narrate(author, traffic, retoldBytes))
 }
 
 // addDropped stands for steps of the running turn that there is no room for. It names their tools, lest they be called again.
@@ -205,7 +205,7 @@ func (t *transcript) addDropped(events []*sessionstore.Event) {
 	}
 	calls := map[string]int{}
 	for _, event := range events {
-		t.settle(event.Results(), resultNotShown)
+		t.closeStandIns(event.Results(), resultNotShown)
 		for _, call := range event.Calls() {
 			calls[call.Name]++
 		}
@@ -218,7 +218,7 @@ func (t *transcript) addDropped(events []*sessionstore.Event) {
 	t.add(genai.RoleUser, []*genai.Part{{Text: line}})
 }
 
-func (t *transcript) addSaid(author string, parts []*genai.Part, longRunning []string) {
+func (t *transcript) addFrom(author string, parts []*genai.Part, longRunning []string) {
 	switch {
 	case author == sessionstore.UserAuthor:
 		t.add(genai.RoleUser, parts)
@@ -228,9 +228,9 @@ func (t *transcript) addSaid(author string, parts []*genai.Part, longRunning []s
 }
 
 func (t *transcript) addReply(parts []*genai.Part, longRunning []string) {
-	t.yieldToModel()
+	t.endWithUser()
 	t.add(genai.RoleModel, parts)
-	t.slots = nil
+	t.standIns = nil
 	for _, part := range parts {
 		call := part.FunctionCall
 		if call == nil {
@@ -240,44 +240,44 @@ func (t *transcript) addReply(parts []*genai.Part, longRunning []string) {
 		if slices.Contains(longRunning, call.ID) {
 			standIn = StartedResult()
 		}
-		t.slots = append(t.slots, &genai.Part{FunctionResponse: &genai.FunctionResponse{ID: call.ID, Name: call.Name, Response: standIn}})
+		t.standIns = append(t.standIns, &genai.Part{FunctionResponse: &genai.FunctionResponse{ID: call.ID, Name: call.Name, Response: standIn}})
 	}
-	t.add(genai.RoleUser, slices.Clone(t.slots))
+	t.add(genai.RoleUser, slices.Clone(t.standIns))
 }
 
 // fill puts a result in its call's slot, if that is still open.
-func (t *transcript) fill(result *genai.FunctionResponse) bool {
-	i := slices.IndexFunc(t.slots, func(slot *genai.Part) bool {
+func (t *transcript) replaceStandIn(result *genai.FunctionResponse) bool {
+	i := slices.IndexFunc(t.standIns, func(slot *genai.Part) bool {
 		return conversation.Answers(result, slot.FunctionResponse.ID, slot.FunctionResponse.Name)
 	})
 	if i < 0 {
 		return false
 	}
 	filled := *result
-	filled.Name = t.slots[i].FunctionResponse.Name
+	filled.Name = t.standIns[i].FunctionResponse.Name
 	filled.Response = conversation.FillEmptyResult(result.Response)
-	t.slots[i].FunctionResponse = &filled
+	t.standIns[i].FunctionResponse = &filled
 	if !WaitsForApproval(result) {
-		t.slots = slices.Delete(t.slots, i, i+1)
+		t.standIns = slices.Delete(t.standIns, i, i+1)
 	}
 	return true
 }
 
 // settle closes the slots of results that are not shown in them. Left as they are, they would say that the calls never ended.
-func (t *transcript) settle(results []*genai.FunctionResponse, status string) {
+func (t *transcript) closeStandIns(results []*genai.FunctionResponse, status string) {
 	for _, result := range results {
 		switch {
 		case conversation.IsProgress(result):
 		case WaitsForApproval(result):
-			t.fill(result)
+			t.replaceStandIn(result)
 		default:
-			t.fill(withStatusAlone(result, status))
+			t.replaceStandIn(withStatusAlone(result, status))
 		}
 	}
 }
 
 // yieldToModel makes it the model's turn to speak.
-func (t *transcript) yieldToModel() {
+func (t *transcript) endWithUser() {
 	if len(t.contents) == 0 || t.contents[len(t.contents)-1].Role == genai.RoleModel {
 		t.add(genai.RoleUser, []*genai.Part{{Text: "Continue."}})
 	}
@@ -292,7 +292,7 @@ func (t *transcript) add(role string, parts []*genai.Part) {
 const contextPreface = "For context, "
 
 // retell puts what an author said and did into the user's voice. maxBytes bounds the JSON of each call and result.
-func retell(author string, parts []*genai.Part, maxBytes int) []*genai.Part {
+func narrate(author string, parts []*genai.Part, maxBytes int) []*genai.Part {
 	var told []*genai.Part
 	say := func(format string, args ...any) {
 		told = append(told, &genai.Part{Text: contextPreface + fmt.Sprintf(format, args...)})
@@ -322,7 +322,9 @@ func retell(author string, parts []*genai.Part, maxBytes int) []*genai.Part {
 }
 
 // WaitsForApproval reports whether a result is the stand-in NotYet.
-func WaitsForApproval(result *genai.FunctionResponse) bool { return result.Response["error"] == NotYet }
+func WaitsForApproval(result *genai.FunctionResponse) bool {
+	return result.Response["error"] == AwaitingApproval
+}
 
 // IsFinal reports whether a response ends its call.
 func IsFinal(result *genai.FunctionResponse) bool { return !conversation.IsProgress(result) }
@@ -340,7 +342,7 @@ func isTraffic(part *genai.Part) bool {
 func isFile(part *genai.Part) bool { return part.InlineData != nil || part.FileData != nil }
 
 // worthSending leaves out parts with no data, which Gemini refuses, and thoughts that their provider did not mark as wanted back.
-func worthSending(part *genai.Part) bool {
+func isSendable(part *genai.Part) bool {
 	hasData := part.Text != "" || part.FunctionCall != nil || isFile(part) ||
 		part.ExecutableCode != nil || part.CodeExecutionResult != nil || part.ToolCall != nil || part.ToolResponse != nil
 	wantedBack := len(part.ThoughtSignature) > 0 || len(part.PartMetadata) > 0

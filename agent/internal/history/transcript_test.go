@@ -53,10 +53,10 @@ func TestAnyLogGivesAHistoryThatGeminiTakes(t *testing.T) {
 		if len(turn) == 0 || turn[0].Content == nil {
 			turn = []*sessionstore.Event{{Author: "user", Content: &genai.Content{}}}
 		}
-		view := Session(Reader{Agent: "bot", Branch: oneOf(dice, "", "a", "a.c"), Apart: []string{"b"}}, nil, events[:start], turn)
+		view := SessionView(Reader{Agent: "bot", Branch: oneOf(dice, "", "a", "a.c"), Siblings: []string{"b"}}, nil, events[:start], turn)
 		view.Preface = oneOf(dice, nil, []*genai.Part{{Text: "be brief"}})
-		repair := Repair{Limit: limitOf(oneOf(dice, 0, 1, 300, 5000), 0), Spans: []span{{dice.Int64N(12), dice.Int64N(12), form(dice.IntN(6))}}}
-		for _, contents := range [][]*genai.Content{view.Contents(Repair{}), view.Contents(repair), view.Alone()} {
+		repair := Repair{Limit: limitOf(oneOf(dice, 0, 1, 300, 5000), 0), Spans: []span{{dice.Int64N(12), dice.Int64N(12), reduction(dice.IntN(6))}}}
+		for _, contents := range [][]*genai.Content{view.Contents(Repair{}), view.Contents(repair), view.MessageAlone()} {
 			if err := scripted.CheckHistory(contents); err != nil {
 				t.Fatalf("seed %d: %v\n%s", seed, err, before)
 			}

@@ -23,14 +23,14 @@ const (
 type Reader struct {
 	Agent, Branch string
 	// Apart are the branches that run in parallel with it. It sees nothing of them, from this turn or an earlier one.
-	Apart []string
+	Siblings []string
 }
 
 func (r Reader) sees(path string) bool {
 	if branch.ToolScope(path) != branch.ToolScope(r.Branch) {
 		return false
 	}
-	return !slices.ContainsFunc(r.Apart, func(sibling string) bool { return branch.Within(path, sibling) })
+	return !slices.ContainsFunc(r.Siblings, func(sibling string) bool { return branch.Within(path, sibling) })
 }
 
 // A View is all that one request to a model may hold, but for its instruction and tools.
@@ -51,29 +51,29 @@ type View struct {
 	// failedBefore says that the model gave no answer the last time either.
 	failedBefore bool
 	// reopened says that the message is an earlier one, whose work the turn carries on.
-	reopened bool
+	joined bool
 }
 
 // Session returns what a reader may see of a summary, of the window that follows it, and of the running turn.
-func Session(reader Reader, summary *sessionstore.Summary, window, turn []*sessionstore.Event) View {
+func SessionView(reader Reader, summary *sessionstore.Summary, window, turn []*sessionstore.Event) View {
 	v := View{Reader: reader, summary: summary, message: turn[0]}
-	v.earlier = reader.pick(withoutRejected(window))
-	v.since = reader.pick(turn[1:])
+	v.earlier = reader.visible(withoutRejected(window))
+	v.since = reader.visible(turn[1:])
 	v.failedBefore = reader.endsUnanswered(slices.Concat(window, turn))
 	return v
 }
 
 // FromSeq returns a View that starts at a message: that of the turn, or the one whose work the turn carries on.
-func FromSeq(reader Reader, from int64, window, turn []*sessionstore.Event) View {
+func ViewFromSeq(reader Reader, from int64, window, turn []*sessionstore.Event) View {
 	events := slices.Concat(withoutRejected(window), turn)
 	start := slices.IndexFunc(events, func(event *sessionstore.Event) bool {
 		return event.Seq >= from && event.Author == sessionstore.UserAuthor && event.Content != nil
 	})
-	return Session(reader, nil, nil, events[start:])
+	return SessionView(reader, nil, nil, events[start:])
 }
 
 // InTool returns what an agent within a call may see: its request, its own events, and the client's results for its calls.
-func InTool(reader Reader, request *genai.Content, events []*sessionstore.Event) View {
+func NestedView(reader Reader, request *genai.Content, events []*sessionstore.Event) View {
 	scope := branch.ToolScope(reader.Branch)
 	own := []*sessionstore.Event{{Author: sessionstore.UserAuthor, Branch: scope, Content: request}}
 	var awaited []string
@@ -92,11 +92,11 @@ func InTool(reader Reader, request *genai.Content, events []*sessionstore.Event)
 			}
 		}
 	}
-	return Session(reader, nil, nil, own)
+	return SessionView(reader, nil, nil, own)
 }
 
 // pick returns the events that say something which the reader may see.
-func (r Reader) pick(events []*sessionstore.Event) []*sessionstore.Event {
+func (r Reader) visible(events []*sessionstore.Event) []*sessionstore.Event {
 	var picked []*sessionstore.Event
 	for _, event := range events {
 		if event.Content != nil && r.sees(event.Branch) {
@@ -111,7 +111,7 @@ func (r Reader) pick(events []*sessionstore.Event) []*sessionstore.Event {
 func withoutRejected(events []*sessionstore.Event) []*sessionstore.Event {
 	kept := make([]*sessionstore.Event, 0, len(events))
 	for i, event := range events {
-		if !rejected(event, events[i+1:]) {
+		if !wasRejected(event, events[i+1:]) {
 			kept = append(kept, event)
 		}
 	}
@@ -119,7 +119,7 @@ func withoutRejected(events []*sessionstore.Event) []*sessionstore.Event {
 }
 
 // rejected reports whether an event is a message that was refused, with nothing else to come of its turn.
-func rejected(event *sessionstore.Event, later []*sessionstore.Event) bool {
+func wasRejected(event *sessionstore.Event, later []*sessionstore.Event) bool {
 	if event.Author != sessionstore.UserAuthor || event.Content == nil {
 		return false
 	}
@@ -129,13 +129,13 @@ func rejected(event *sessionstore.Event, later []*sessionstore.Event) bool {
 		if next.Content != nil {
 			return refused && !sameTurn
 		}
-		refused = refused || sameTurn && refuses(next)
+		refused = refused || sameTurn && marksRefusal(next)
 	}
 	return refused
 }
 
 // refuses reports whether an event with no content stands for a refused request or a blocked prompt.
-func refuses(event *sessionstore.Event) bool {
+func marksRefusal(event *sessionstore.Event) bool {
 	if event.Author == sessionstore.SystemAuthor {
 		return event.ErrorCode == CodeRejected
 	}
@@ -153,7 +153,7 @@ func (r Reader) endsUnanswered(events []*sessionstore.Event) bool {
 			// The model may have been silent while it waited. Without this result in view it would call again.
 			return false
 		case own && event.ErrorCode != "":
-			return Reply{Code: event.ErrorCode, HasCalls: len(event.Calls()) > 0}.odd()
+			return Reply{Code: event.ErrorCode, HasCalls: len(event.Calls()) > 0}.unusable()
 		case own && event.Content != nil:
 			return false
 		}
@@ -162,44 +162,44 @@ func (r Reader) endsUnanswered(events []*sessionstore.Event) bool {
 }
 
 // A telling is the choices with which a View is told.
-type telling struct {
+type renderOptions struct {
 	repair Repair
 	// earlier are the events before the message that are shown, at most.
 	earlier []*sessionstore.Event
 	summary string
 	// earlierForm is the fullest form of those events.
-	earlierForm form
+	earlierReduction reduction
 	// These bound the summary, each part before the message, and each after it.
 	summaryBytes, earlierBytes, currentBytes int
 	// Of the events after the message, the first retold are plain at best, and the first dropped are only counted.
-	retold, dropped int
+	narrated, dropped int
 }
 
 // Contents returns the history that the model is sent.
 func (v View) Contents(repair Repair) []*genai.Content {
-	room := repair.Room(v.Overhead)
+	room := repair.Budget(v.Overhead)
 	if room > 0 {
 		v = v.withResultsCut(room)
 	}
-	t := telling{repair: repair, earlier: v.earlier, summaryBytes: unlimited, earlierBytes: unlimited, currentBytes: unlimited}
+	t := renderOptions{repair: repair, earlier: v.earlier, summaryBytes: unlimited, earlierBytes: unlimited, currentBytes: unlimited}
 	if !repair.hides(v.summary) {
 		t.summary = summaryFor(v.Reader, v.summary)
 	}
-	contents := v.tell(t)
+	contents := v.render(t)
 	if room == 0 || size(contents) <= room {
 		return contents
 	}
-	v, t = v.reopen(t)
-	return v.tell(v.fit(t, room))
+	v, t = v.joinPausedTurn(t)
+	return v.render(v.fit(t, room))
 }
 
 // Alone returns the message with no history at all.
-func (v View) Alone() []*genai.Content {
+func (v View) MessageAlone() []*genai.Content {
 	v.since, v.Loaded = nil, nil
-	return v.tell(telling{repair: Repair{}.with(hidden, v.ownTraffic())})
+	return v.render(renderOptions{repair: Repair{}.with(hidden, v.clientResults())})
 }
 
-func (v View) tell(t telling) []*genai.Content {
+func (v View) render(t renderOptions) []*genai.Content {
 	script := transcript{agent: v.Agent}
 	script.add(genai.RoleUser, v.Opening)
 	if t.summary != "" {
@@ -207,44 +207,44 @@ func (v View) tell(t telling) []*genai.Content {
 		script.add(genai.RoleUser, []*genai.Part{{Text: summaryPreface + text}})
 	}
 	// Nothing may come between a call and the message that answers it.
-	prefaceAt := len(t.earlier) - len(v.carriedOn(t.earlier))
+	prefaceAt := len(t.earlier) - len(v.continuedTurn(t.earlier))
 	t.addEarlier(&script, t.earlier[:prefaceAt])
 	script.add(genai.RoleUser, v.Preface)
 	t.addEarlier(&script, t.earlier[prefaceAt:])
 
-	last := newShape(t.repair.formOf(v.message.Seq), t.currentBytes, true)
+	last := newEventFormat(t.repair.reductionOf(v.message.Seq), t.currentBytes, true)
 	asMessage := last
-	asMessage.message = !v.reopened
+	asMessage.isMessage = !v.joined
 	script.addEvent(v.message, asMessage)
 	script.addDropped(v.since[:t.dropped])
 	for i := t.dropped; i < len(v.since); i++ {
-		f := t.repair.formOf(v.since[i].Seq)
-		if i < t.retold {
-			f = max(f, plain)
+		f := t.repair.reductionOf(v.since[i].Seq)
+		if i < t.narrated {
+			f = max(f, plainText)
 		}
-		last = newShape(f, t.currentBytes, true)
+		last = newEventFormat(f, t.currentBytes, true)
 		script.addEvent(v.since[i], last)
 	}
 	for _, file := range v.Loaded {
 		script.add(genai.RoleUser, file.loaded(last))
 	}
-	script.yieldToModel()
+	script.endWithUser()
 	return script.contents
 }
 
-func (t telling) addEarlier(script *transcript, events []*sessionstore.Event) {
+func (t renderOptions) addEarlier(script *transcript, events []*sessionstore.Event) {
 	for _, event := range events {
-		f := max(t.repair.formOf(event.Seq), t.earlierForm)
+		f := max(t.repair.reductionOf(event.Seq), t.earlierReduction)
 		if f == hidden {
-			script.settle(event.Results(), resultNotShown)
+			script.closeStandIns(event.Results(), resultNotShown)
 			continue
 		}
-		script.addEvent(event, newShape(f, t.earlierBytes, false))
+		script.addEvent(event, newEventFormat(f, t.earlierBytes, false))
 	}
 }
 
 // carriedOn returns the last of the earlier turns if the message answers a call, and so carries that turn on.
-func (v View) carriedOn(earlier []*sessionstore.Event) []*sessionstore.Event {
+func (v View) continuedTurn(earlier []*sessionstore.Event) []*sessionstore.Event {
 	if startsAfresh(v.message) {
 		return nil
 	}
@@ -252,7 +252,7 @@ func (v View) carriedOn(earlier []*sessionstore.Event) []*sessionstore.Event {
 }
 
 // ownTraffic returns the message if it brings a client's results, which a repair may change as it does any other.
-func (v View) ownTraffic() []*sessionstore.Event {
+func (v View) clientResults() []*sessionstore.Event {
 	if len(v.message.Results()) == 0 {
 		return nil
 	}
@@ -321,10 +321,10 @@ const (
 	// fileBytes is what a file is taken to weigh, whatever its size: about an image's tokens.
 	fileBytes = 1000 * bytesPerToken
 	// partBytes and trafficBytes are for the marks that a provider puts around any part, and around a call or a result.
-	partBytes    = 32
-	trafficBytes = 64
+	partFramingBytes    = 32
+	trafficFramingBytes = 64
 	// leastPartBytes is the shortest that a part is clipped to.
-	leastPartBytes = 128
+	minPartBytes = 128
 )
 
 // BytesOfTokens is the least text that so many tokens are likely to hold.
@@ -344,15 +344,15 @@ func size(contents []*genai.Content) int {
 func sizeOfPart(part *genai.Part) int {
 	switch {
 	case part.FunctionCall != nil:
-		return partBytes + trafficBytes + abridge.Size(part.FunctionCall.Args)
+		return partFramingBytes + trafficFramingBytes + abridge.Size(part.FunctionCall.Args)
 	case part.FunctionResponse != nil:
-		return partBytes + trafficBytes + abridge.Size(part.FunctionResponse.Response) + fileBytes*len(part.FunctionResponse.Parts)
+		return partFramingBytes + trafficFramingBytes + abridge.Size(part.FunctionResponse.Response) + fileBytes*len(part.FunctionResponse.Parts)
 	case isFile(part):
 		return fileBytes
 	case part.ExecutableCode != nil:
-		return partBytes + len(part.ExecutableCode.Code)
+		return partFramingBytes + len(part.ExecutableCode.Code)
 	case part.CodeExecutionResult != nil:
-		return partBytes + len(part.CodeExecutionResult.Output)
+		return partFramingBytes + len(part.CodeExecutionResult.Output)
 	}
-	return partBytes + len(part.Text)
+	return partFramingBytes + len(part.Text)
 }
