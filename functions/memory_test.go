@@ -61,7 +61,8 @@ func (b *spyBank) Save(ctx context.Context, batch memorybank.Batch) error {
 }
 
 func (b *spyBank) Search(ctx context.Context, user sessionstore.User, query string, limit int) ([]memorybank.Memory, error) {
-	if b.searches.Add(1); b.searchErr != nil {
+	b.searches.Add(1)
+	if b.searchErr != nil {
 		return nil, b.searchErr
 	}
 	return b.Bank.Search(ctx, user, query, limit)
@@ -145,7 +146,8 @@ func TestARetriedSaveResumesItsOperation(t *testing.T) {
 	w := inMemory(t)
 	var attempts []string
 	api := w.start((&spyBank{beforeSave: func(ctx context.Context, batch memorybank.Batch) error {
-		if attempts = append(attempts, fmt.Sprint(len(batch.Entries), ":", batch.Operation)); len(attempts) == 1 {
+		attempts = append(attempts, fmt.Sprint(len(batch.Entries), ":", batch.Operation))
+		if len(attempts) == 1 {
 			return errors.Join(batch.Started(ctx, "operations/7"), sessionstore.ErrUnavailable)
 		}
 		return nil

@@ -2,7 +2,6 @@ package functions_test
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -93,7 +92,10 @@ func (w *tee) WriteHeader(status int) {
 
 func (w *tee) Write(data []byte) (int, error) {
 	n, err := w.ResponseWriter.Write(data)
-	if w.cut = w.cut || err != nil || w.body.Len() > 1<<20; !w.cut {
+	if err != nil || w.body.Len() > 1<<20 {
+		w.cut = true
+	}
+	if !w.cut {
 		w.body.Write(data)
 	}
 	return n, err
@@ -121,8 +123,12 @@ func heldToOpenAPI(t *testing.T, next http.Handler) http.Handler {
 		}
 		for _, body := range bodies {
 			var value any
-			if err := json.Unmarshal([]byte(strings.TrimPrefix(body, "data: ")), &value); err != nil || schema.Validate(value) != nil {
-				t.Errorf("%s answered %.300s, against openapi.yaml: %v", pattern, body, cmp.Or(err, schema.Validate(value)))
+			if err := json.Unmarshal([]byte(strings.TrimPrefix(body, "data: ")), &value); err != nil {
+				t.Errorf("%s answered %.300s, which is not JSON: %v", pattern, body, err)
+				continue
+			}
+			if err := schema.Validate(value); err != nil {
+				t.Errorf("%s answered %.300s, against openapi.yaml: %v", pattern, body, err)
 			}
 		}
 	})

@@ -53,7 +53,8 @@ func TestSoakWithFaultsLeaksNothing(t *testing.T) {
 					if response, err := keyed.Open(ctx, "POST", "/run_sse", apitest.RunBody(key, "use order")); err == nil {
 						response.Body.Close()
 					}
-					if leave(); keyed.Say(key, "use order").Status == http.StatusOK {
+					leave()
+					if keyed.Say(key, "use order").Status == http.StatusOK {
 						answered.Add(1)
 					}
 				}

@@ -36,7 +36,8 @@ func (s *liveStream) readUntil(text string) {
 	s.t.Helper()
 	for !strings.Contains(s.read.String(), text) {
 		line, err := s.reader.ReadString('\n')
-		if s.read.WriteString(line); err != nil {
+		s.read.WriteString(line)
+		if err != nil {
 			s.t.Fatalf("the stream ended without %q: %s", text, &s.read)
 		}
 	}
