@@ -16,15 +16,18 @@ import (
 	"github.com/hearth/hearth/internal/app/agentcheck"
 )
 
-func (p Program) loadApps(dir string, logger *slog.Logger) (Apps, error) {
+// This file builds the apps, from Go and from YAML, and finds the models that they name.
+
+// loadApps returns the program's own apps, together with those in the directory of --agents, if that is set.
+func (p Program) loadApps(dir string, models agent.Models, logger *slog.Logger) (Apps, error) {
 	apps := Apps{}
 	if p.Apps != nil {
-		built, err := p.Apps(p.Models)
+		fromGo, err := p.Apps(models)
 		if err != nil {
 			return nil, err
 		}
-		maps.Copy(apps, built)
-		warnOfApps(built, logger)
+		maps.Copy(apps, fromGo)
+		logWarnings(fromGo, logger)
 	}
 	if dir == "" {
 		if len(apps) == 0 {
@@ -32,17 +35,11 @@ func (p Program) loadApps(dir string, logger *slog.Logger) (Apps, error) {
 		}
 		return apps, nil
 	}
-	loader := p.YAML
-	loader.Dir = dir
-	loader.Logger = cmp.Or(loader.Logger, logger)
-	if loader.Models == nil {
-		loader.Models = p.Models
-	}
-	loaded, err := loader.Load(os.DirFS(dir))
+	fromYAML, err := p.loadYAML(dir, models, logger)
 	if err != nil {
 		return nil, fmt.Errorf("--agents (HEARTH_AGENTS): %w", err)
 	}
-	for name, root := range loaded {
+	for name, root := range fromYAML {
 		if apps[name] != nil {
 			return nil, fmt.Errorf("--agents (HEARTH_AGENTS): the program already has an app named %q", name)
 		}
@@ -51,8 +48,20 @@ func (p Program) loadApps(dir string, logger *slog.Logger) (Apps, error) {
 	return apps, nil
 }
 
-// warnOfApps logs what agents written in Go ask of a model that cannot do it. The loader does that for YAML.
-func warnOfApps(apps Apps, logger *slog.Logger) {
+// loadYAML loads the apps in dir with p.YAML. It uses the given models and logger unless p.YAML has its own.
+func (p Program) loadYAML(dir string, models agent.Models, logger *slog.Logger) (Apps, error) {
+	loader := p.YAML
+	loader.Dir = dir
+	loader.Logger = cmp.Or(loader.Logger, logger)
+	if loader.Models == nil {
+		loader.Models = models
+	}
+	return loader.Load(os.DirFS(dir))
+}
+
+// logWarnings warns of each setting or tool that an agent's model does not support.
+// It is for agents written in Go: the YAML loader warns of its own.
+func logWarnings(apps Apps, logger *slog.Logger) {
 	for _, app := range slices.Sorted(maps.Keys(apps)) {
 		for _, llm := range agentcheck.LLMs(apps[app]) {
 			for _, warning := range agentcheck.Warnings(llm) {
@@ -62,6 +71,7 @@ func warnOfApps(apps Apps, logger *slog.Logger) {
 	}
 }
 
+// models returns the lookup of every model that the program has. An empty name stands for defaultName.
 func (p Program) models(ctx context.Context, defaultName string) agent.Models {
 	models := p.Models
 	if models == nil {
@@ -73,24 +83,29 @@ func (p Program) models(ctx context.Context, defaultName string) agent.Models {
 	return func(name string) (agent.Model, error) { return models(cmp.Or(name, defaultName)) }
 }
 
-func (p Program) summaries(settings Settings) (summaries agent.Summaries, err error) {
-	summaries = agent.Summaries{Off: settings.NoSummaries, Tokens: settings.SummaryTokens}
-	if settings.SummaryModel != "" {
-		if summaries.Model, err = p.Models(settings.SummaryModel); err != nil {
-			err = fmt.Errorf("--summary-model (HEARTH_SUMMARY_MODEL): %w", err)
-		}
+// summaries returns the settings of summaries, with the model that --summary-model names.
+func (s Settings) summaries(models agent.Models) (agent.Summaries, error) {
+	summaries := agent.Summaries{Off: s.NoSummaries, Tokens: s.SummaryTokens}
+	if s.SummaryModel == "" {
+		return summaries, nil
 	}
-	return summaries, err
+	model, err := models(s.SummaryModel)
+	if err != nil {
+		return agent.Summaries{}, fmt.Errorf("--summary-model (HEARTH_SUMMARY_MODEL): %w", err)
+	}
+	summaries.Model = model
+	return summaries, nil
 }
 
-// DefaultModels finds Gemini's models, with credentials from the environment. It looks for those only when it is first asked.
+// DefaultModels finds Gemini's models. It looks for credentials in the environment, but only when a model is first asked for.
 func DefaultModels(ctx context.Context) agent.Models {
-	client := sync.OnceValues(func() (*gemini.Client, error) { return gemini.NewClient(ctx, gemini.Config{}) })
+	connect := sync.OnceValues(func() (*gemini.Client, error) { return gemini.NewClient(ctx, gemini.Config{}) })
 	return func(name string) (agent.Model, error) {
-		c, err := client()
+		client, err := connect()
 		if err != nil {
 			return nil, err
 		}
-		return c.Models()(name)
+		models := client.Models()
+		return models(name)
 	}
 }

@@ -1,6 +1,10 @@
 // Package server wires agents, a store and settings into a running service. A
 // program with agents written in Go calls [Main], and gets the flags and the
 // behaviour of "hearth serve". Package server/function does the same for Cloud Functions.
+//
+// A [Program] is what is compiled in, and [Settings] are what is chosen at the start.
+// [Program.Open] combines the two into a [Service], which is an http.Handler.
+// [Program.Serve] also listens, and [Main] also reads the flags and waits for a signal.
 package server
 
 import (
@@ -22,7 +26,7 @@ type Apps = map[string]agent.Agent
 type Stores map[string]func(ctx context.Context, url string) (backend.Backend, error)
 
 // Banks maps the scheme of a --memory URL to the function that opens it, such as
-// vertex.Open. A URL that names one of the Stores gets Hearth's own bank there.
+// vertex.Open. Any other URL must name one of the Stores, and Hearth's own bank is kept there.
 type Banks map[string]func(ctx context.Context, url string) (memorybank.Bank, error)
 
 // Telemetry sends spans and metrics.
@@ -40,9 +44,10 @@ type Program struct {
 	YAML   config.Loader
 	Stores Stores
 	Banks  Banks
-	// Publisher opens --topic, as pubsub.Open does. Embedder opens --embedder, as embed.Open does. Either may be nil.
+	// Publisher opens --topic, as pubsub.Open does. It may be nil.
 	Publisher func(ctx context.Context, topic string) (memorybank.Publisher, error)
-	Embedder  func(ctx context.Context, name string) (memorybank.Embedder, error)
+	// Embedder opens --embedder, as embed.Open does. It may be nil.
+	Embedder func(ctx context.Context, name string) (memorybank.Embedder, error)
 	// Telemetry opens --telemetry, as telemetry.Open does. It may be nil.
 	Telemetry func(ctx context.Context, mode string, logger *slog.Logger) (Telemetry, error)
 	// Authenticate, if not nil, identifies callers in your own way, in place of --auth.
@@ -51,7 +56,7 @@ type Program struct {
 	Models agent.Models
 	// MoreModels, if not nil, adds other providers to Models, as openai.Models does.
 	MoreModels func(agent.Models) agent.Models
-	// Configure, if not nil, has the last word on the handler's configuration.
+	// Configure, if not nil, may change the handler's configuration after every setting has been applied.
 	Configure func(*functions.Config)
 	// Logger defaults to JSON lines for Cloud Logging, on standard error.
 	Logger *slog.Logger

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +17,9 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file turns a Program and its Settings into a Service. Program.Open opens the
+// storage (storage.go), loads the apps (apps.go), and builds the HTTP handler from both.
+
 // A Service is a Program that is ready for requests.
 type Service struct {
 	*functions.Handler
@@ -25,7 +27,9 @@ type Service struct {
 	Memory *memorybank.Keeper
 	Logger *slog.Logger
 
-	closers  []io.Closer
+	// closers are the parts to close, in the order in which they were opened.
+	closers []io.Closer
+	// loadApps builds the apps. It is nil in a worker, which serves none.
 	loadApps func() (Apps, error)
 }
 
@@ -38,20 +42,21 @@ func (p Program) Open(ctx context.Context, settings Settings) (*Service, error) 
 	if s.Logger == nil {
 		s.Logger = observe.NewLogger(os.Stderr, settings.LogLevel, os.Getenv("GOOGLE_CLOUD_PROJECT"))
 	}
-	err := s.openStorage(ctx, p, settings)
-	if err == nil {
-		err = s.openHandler(ctx, p, settings)
-	}
-	if err != nil {
-		return nil, errors.Join(err, s.release())
+	if err := s.open(ctx, p, settings); err != nil {
+		closeErr := s.closeParts()
+		return nil, errors.Join(err, closeErr)
 	}
 	return s, nil
 }
 
 // Close stops the service's requests, as Handler.Shutdown does, and then closes its connections.
-func (s *Service) Close(ctx context.Context) error { return errors.Join(s.Shutdown(ctx), s.release()) }
+func (s *Service) Close(ctx context.Context) error {
+	shutdownErr := s.Shutdown(ctx)
+	closeErr := s.closeParts() // Close them even if some request has not ended.
+	return errors.Join(shutdownErr, closeErr)
+}
 
-// Reload builds the apps again, from the files as they now are. After an error the old ones stay.
+// Reload reads the agents' files again and replaces the apps. After an error the old apps stay.
 func (s *Service) Reload() error {
 	if s.loadApps == nil {
 		return nil
@@ -63,15 +68,111 @@ func (s *Service) Reload() error {
 	return s.SetApps(apps)
 }
 
-func (s *Service) release() (err error) {
-	for _, closer := range slices.Backward(s.closers) {
-		err = errors.Join(err, closer.Close())
+// open opens each part of the service. After an error, the parts that did open are still to be closed.
+func (s *Service) open(ctx context.Context, p Program, settings Settings) error {
+	if err := s.openStorage(ctx, p, settings); err != nil {
+		return err
 	}
+	config, err := s.handlerConfig(p, settings)
+	if err != nil {
+		return err
+	}
+	if config.Role != functions.RoleWorker {
+		if err := s.addApps(ctx, p, settings, &config); err != nil {
+			return err
+		}
+	}
+	if err := s.addTelemetry(ctx, p, settings, &config); err != nil {
+		return err
+	}
+	if p.Configure != nil {
+		p.Configure(&config)
+	}
+	s.Handler, err = functions.New(config)
 	return err
 }
 
-// own has the service close a part, if it is of a kind that closes, and logs what the part cannot promise.
-func (s *Service) own(part any) {
+// handlerConfig returns the handler's configuration, as yet without apps and telemetry.
+func (s *Service) handlerConfig(p Program, settings Settings) (functions.Config, error) {
+	authenticate, err := p.authenticator(settings)
+	if err != nil {
+		return functions.Config{}, err
+	}
+	role := functions.Role(settings.Role)
+	if settings.Auth == "oidc" {
+		role = functions.RoleAPI // A service that end users can reach has no /tasks.
+	}
+	return functions.Config{
+		Store:        s.Store,
+		Memory:       s.Memory,
+		Logger:       s.Logger,
+		Limits:       agent.Limits{MaxModelCalls: settings.MaxModelCalls, Timeout: settings.TurnTimeout, Window: settings.Window},
+		Authenticate: authenticate,
+		Role:         role,
+		Hosts:        settings.Hosts,
+		Origins:      settings.CORSOrigins,
+		RateLimit:    settings.RateLimit,
+	}, nil
+}
+
+// authenticator returns what identifies callers, or nil if anyone may call.
+func (p Program) authenticator(settings Settings) (functions.Authenticator, error) {
+	// Leave the program's own check out of a worker behind IAM: its caller is the platform, not a user.
+	platformWorker := settings.Role == "worker" && settings.Auth == "iam"
+	if p.Authenticate != nil && !platformWorker {
+		return p.Authenticate, nil
+	}
+	switch settings.Auth {
+	case "iam":
+		return functions.TrustPlatform, nil
+	case "oidc":
+		verifier, err := oidc.New(settings.OIDCIssuer, settings.OIDCAudience)
+		if err != nil {
+			return nil, fmt.Errorf("--oidc-issuer (HEARTH_OIDC_ISSUER): %w", err)
+		}
+		return verifier.Authenticate, nil
+	default:
+		return nil, nil
+	}
+}
+
+// addApps puts the apps and the settings of summaries in config, and keeps the means to load the apps again.
+func (s *Service) addApps(ctx context.Context, p Program, settings Settings, config *functions.Config) error {
+	models := p.models(ctx, settings.Model)
+	s.loadApps = func() (Apps, error) { return p.loadApps(settings.Agents, models, s.Logger) }
+	apps, err := s.loadApps()
+	if err != nil {
+		return err
+	}
+	summaries, err := settings.summaries(models)
+	if err != nil {
+		return err
+	}
+	config.Apps = apps
+	config.Summaries = summaries
+	return nil
+}
+
+// addTelemetry opens --telemetry, unless it is off, and has the handler flush it.
+func (s *Service) addTelemetry(ctx context.Context, p Program, settings Settings, config *functions.Config) error {
+	if settings.Telemetry == "" || settings.Telemetry == "off" {
+		return nil
+	}
+	if p.Telemetry == nil {
+		return errors.New("--telemetry (HEARTH_TELEMETRY): this program was built without Telemetry")
+	}
+	telemetry, err := p.Telemetry(ctx, settings.Telemetry, s.Logger)
+	if err != nil {
+		return fmt.Errorf("--telemetry (HEARTH_TELEMETRY): %w", err)
+	}
+	s.addPart(telemetry)
+	config.Flush = telemetry.Flush
+	return nil
+}
+
+// addPart takes charge of something that the service has opened. If the part can be closed, Close
+// closes it. If it has a caveat, a guarantee that it cannot give, addPart logs that.
+func (s *Service) addPart(part any) {
 	if closer, ok := part.(io.Closer); ok {
 		s.closers = append(s.closers, closer)
 	}
@@ -80,57 +181,12 @@ func (s *Service) own(part any) {
 	}
 }
 
-func (s *Service) openHandler(ctx context.Context, p Program, settings Settings) (err error) {
-	c := functions.Config{
-		Store: s.Store, Memory: s.Memory, Logger: s.Logger,
-		Limits: agent.Limits{MaxModelCalls: settings.MaxModelCalls, Timeout: settings.TurnTimeout, Window: settings.Window},
-		Role:   functions.Role(settings.Role), Hosts: settings.Hosts, Origins: settings.CORSOrigins, RateLimit: settings.RateLimit,
+// closeParts closes every part, the newest first, and returns all their errors.
+func (s *Service) closeParts() error {
+	var all error
+	for _, closer := range slices.Backward(s.closers) {
+		err := closer.Close()
+		all = errors.Join(all, err)
 	}
-	if c.Authenticate, err = p.authenticator(settings); err != nil {
-		return err
-	}
-	if settings.Auth == "oidc" {
-		c.Role = functions.RoleAPI
-	}
-	if c.Role != functions.RoleWorker {
-		p.Models = p.models(ctx, settings.Model)
-		s.loadApps = func() (Apps, error) { return p.loadApps(settings.Agents, s.Logger) }
-		if c.Apps, err = s.loadApps(); err != nil {
-			return err
-		}
-		if c.Summaries, err = p.summaries(settings); err != nil {
-			return err
-		}
-	}
-	if mode := cmp.Or(settings.Telemetry, "off"); mode != "off" && p.Telemetry == nil {
-		return errors.New("--telemetry (HEARTH_TELEMETRY): this program was built without Telemetry")
-	} else if mode != "off" {
-		telemetry, err := p.Telemetry(ctx, mode, s.Logger)
-		if err != nil {
-			return fmt.Errorf("--telemetry (HEARTH_TELEMETRY): %w", err)
-		}
-		s.own(telemetry)
-		c.Flush = telemetry.Flush
-	}
-	if p.Configure != nil {
-		p.Configure(&c)
-	}
-	s.Handler, err = functions.New(c)
-	return err
-}
-
-func (p Program) authenticator(settings Settings) (functions.Authenticator, error) {
-	switch {
-	case p.Authenticate != nil && (settings.Role != "worker" || settings.Auth != "iam"): // A worker is called by the platform.
-		return p.Authenticate, nil
-	case settings.Auth == "iam":
-		return functions.TrustPlatform, nil
-	case settings.Auth != "oidc":
-		return nil, nil
-	}
-	verifier, err := oidc.New(settings.OIDCIssuer, settings.OIDCAudience)
-	if err != nil {
-		return nil, fmt.Errorf("--oidc-issuer (HEARTH_OIDC_ISSUER): %w", err)
-	}
-	return verifier.Authenticate, nil
+	return all
 }

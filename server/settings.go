@@ -10,7 +10,7 @@ import (
 	"github.com/alecthomas/kong"
 )
 
-// Settings are a server's flags. Each has an environment twin: --store is HEARTH_STORE.
+// Settings are a server's flags. Each can also be set in the environment: --store is HEARTH_STORE.
 type Settings struct {
 	Addr   string `placeholder:"HOST:PORT" help:"Where to listen. Default: all interfaces on $$PORT if that is set, else 127.0.0.1:8080."`
 	Agents string `placeholder:"DIR" help:"Serve an app for each DIR/<app>/root_agent.yaml."`
@@ -43,25 +43,30 @@ type Settings struct {
 	LogLevel  slog.Level `default:"info" placeholder:"LEVEL" help:"debug (which logs each request), info, warn or error."`
 }
 
-// ParseSettings reads flags, and for those not given, the environment.
+// ParseSettings reads the flags in args. It takes any flag that is not there from the environment.
 func ParseSettings(args []string) (Settings, error) {
 	var settings Settings
 	parser, err := kong.New(&settings, kong.DefaultEnvars("HEARTH"), kong.Description("Serve stateful agents."))
-	if err == nil {
-		_, err = parser.Parse(args)
+	if err != nil {
+		return settings, err
 	}
+	_, err = parser.Parse(args)
 	return settings, err
 }
 
+// check returns an error that names the first setting that is out of range or at odds with another.
 func (s Settings) check() error {
+	usesOIDC := s.Auth == "oidc"
+	hasIssuer := s.OIDCIssuer != ""
+	hasAudience := s.OIDCAudience != ""
 	switch {
 	case !slices.Contains([]string{"", "none", "iam", "oidc"}, s.Auth):
 		return fmt.Errorf("--auth (HEARTH_AUTH) is %q; use none, iam or oidc", s.Auth)
-	case (s.Auth == "oidc") != (s.OIDCIssuer != "") || (s.Auth == "oidc") != (s.OIDCAudience != ""):
+	case hasIssuer != usesOIDC || hasAudience != usesOIDC:
 		return errors.New("--auth oidc, --oidc-issuer and --oidc-audience go together: give all three or none")
 	case !slices.Contains([]string{"", "api", "worker"}, s.Role):
 		return fmt.Errorf("--role (HEARTH_ROLE) is %q; use api or worker", s.Role)
-	case s.Auth == "oidc" && s.Role == "worker":
+	case usesOIDC && s.Role == "worker":
 		return errors.New("--role worker is not for end users; run it as a private service, with --auth iam")
 	case s.RateLimit < 0:
 		return errors.New("--rate-limit (HEARTH_RATE_LIMIT) cannot be negative")

@@ -16,75 +16,129 @@ import (
 	"github.com/hearth/hearth/sessionstore/memstore"
 )
 
+// This file opens where data is kept: the session store (--store), the memory bank
+// (--memory, --embedder) and the topic on which finished sessions are announced (--topic).
+
+// openStorage sets s.Store and s.Memory.
 func (s *Service) openStorage(ctx context.Context, p Program, settings Settings) error {
 	database, err := p.Stores.Open(ctx, settings.Store)
 	if err != nil {
 		return fmt.Errorf("--store (HEARTH_STORE): %w", err)
 	}
-	s.own(database)
+	s.addPart(database)
 	s.Store = sessionstore.New(database, sessionstore.Options{Lease: settings.Lease})
-	s.Memory = &memorybank.Keeper{Store: s.Store, IdleAfter: settings.IdleAfter, SessionTTL: settings.SessionTTL, Logger: s.Logger}
-	if s.Memory.Bank, err = s.openBank(ctx, p, settings, database); err != nil || settings.Topic == "" {
+
+	bank, err := s.openBank(ctx, p, settings, database)
+	if err != nil {
 		return err
 	}
-	if p.Publisher == nil {
-		return errors.New("--topic (HEARTH_TOPIC): this program was built without a Publisher")
+	publisher, err := s.openPublisher(ctx, p, settings.Topic)
+	if err != nil {
+		return err
 	}
-	if s.Memory.Publisher, err = p.Publisher(ctx, settings.Topic); err != nil {
-		return fmt.Errorf("--topic (HEARTH_TOPIC): %w", err)
+	s.Memory = &memorybank.Keeper{
+		Store:      s.Store,
+		Bank:       bank,
+		Publisher:  publisher,
+		IdleAfter:  settings.IdleAfter,
+		SessionTTL: settings.SessionTTL,
+		Logger:     s.Logger,
 	}
-	s.own(s.Memory.Publisher)
 	return nil
 }
 
-func (s *Service) openBank(ctx context.Context, p Program, settings Settings, database backend.Backend) (bank memorybank.Bank, err error) {
+// openBank opens the bank of --memory, whose default is the URL of --store. If none of
+// p.Banks has the URL's scheme, the URL names a database in which to keep Hearth's own bank.
+func (s *Service) openBank(ctx context.Context, p Program, settings Settings, store backend.Backend) (memorybank.Bank, error) {
 	url := cmp.Or(settings.Memory, settings.Store)
-	if open := p.Banks[scheme(url)]; open != nil {
-		if settings.Embedder != "" {
-			return nil, fmt.Errorf("--embedder (HEARTH_EMBEDDER) is for Hearth's own bank, and %s: does its own ranking", scheme(url))
-		}
-		if bank, err = open(ctx, url); err != nil {
-			return nil, fmt.Errorf("--memory (HEARTH_MEMORY): %w", err)
-		}
-		s.own(bank)
-		return bank, nil
+	scheme := schemeOf(url)
+	open := p.Banks[scheme]
+	if open == nil {
+		return s.openBuiltinBank(ctx, p, settings, url, store)
 	}
+	if settings.Embedder != "" {
+		return nil, fmt.Errorf("--embedder (HEARTH_EMBEDDER) is for Hearth's own bank, and %s: does its own ranking", scheme)
+	}
+	bank, err := open(ctx, url)
+	if err != nil {
+		return nil, fmt.Errorf("--memory (HEARTH_MEMORY): %w", err)
+	}
+	s.addPart(bank)
+	return bank, nil
+}
+
+// openBuiltinBank opens Hearth's own bank at url. It shares the store's backend if that has the same URL.
+func (s *Service) openBuiltinBank(
+	ctx context.Context, p Program, settings Settings, url string, store backend.Backend,
+) (memorybank.Bank, error) {
+	database := store
 	if url != settings.Store {
-		if database, err = p.Stores.Open(ctx, url); err != nil {
-			return nil, fmt.Errorf("--memory (HEARTH_MEMORY): %w; its other banks are %s", err, schemes(p.Banks))
+		separate, err := p.Stores.Open(ctx, url)
+		if err != nil {
+			return nil, fmt.Errorf("--memory (HEARTH_MEMORY): %w; its other banks are %s", err, listSchemes(p.Banks))
 		}
-		s.own(database)
+		s.addPart(separate)
+		database = separate
 	}
-	options := builtin.Options{Logger: s.Logger}
-	if settings.Embedder != "" && p.Embedder == nil {
+	embedder, err := p.openEmbedder(ctx, settings.Embedder)
+	if err != nil {
+		return nil, err
+	}
+	return builtin.New(database, builtin.Options{Embedder: embedder, Logger: s.Logger}), nil
+}
+
+// openEmbedder opens --embedder, or returns nil if that is not set.
+func (p Program) openEmbedder(ctx context.Context, name string) (memorybank.Embedder, error) {
+	if name == "" {
+		return nil, nil
+	}
+	if p.Embedder == nil {
 		return nil, errors.New("--embedder (HEARTH_EMBEDDER): this program was built without an Embedder")
-	} else if settings.Embedder != "" {
-		if options.Embedder, err = p.Embedder(ctx, settings.Embedder); err != nil {
-			return nil, fmt.Errorf("--embedder (HEARTH_EMBEDDER): %w", err)
-		}
 	}
-	return builtin.New(database, options), nil
+	embedder, err := p.Embedder(ctx, name)
+	if err != nil {
+		return nil, fmt.Errorf("--embedder (HEARTH_EMBEDDER): %w", err)
+	}
+	return embedder, nil
+}
+
+// openPublisher opens --topic, or returns nil if that is not set.
+func (s *Service) openPublisher(ctx context.Context, p Program, topic string) (memorybank.Publisher, error) {
+	if topic == "" {
+		return nil, nil
+	}
+	if p.Publisher == nil {
+		return nil, errors.New("--topic (HEARTH_TOPIC): this program was built without a Publisher")
+	}
+	publisher, err := p.Publisher(ctx, topic)
+	if err != nil {
+		return nil, fmt.Errorf("--topic (HEARTH_TOPIC): %w", err)
+	}
+	s.addPart(publisher)
+	return publisher, nil
 }
 
 // Open opens the backend that a URL names.
 func (s Stores) Open(ctx context.Context, url string) (backend.Backend, error) {
-	switch open := s[scheme(url)]; {
-	case url == "memory:":
+	if url == "memory:" {
 		return memstore.New(), nil
-	case open != nil:
-		return open(ctx, url)
-	case url == "":
-		return nil, fmt.Errorf("it is required; this program has memory and %s", schemes(s))
 	}
-	// The rest of the URL may hold a password.
-	return nil, fmt.Errorf("no store of the form %.20q; this program has memory and %s", scheme(url), schemes(s))
+	if open := s[schemeOf(url)]; open != nil {
+		return open(ctx, url)
+	}
+	if url == "" {
+		return nil, fmt.Errorf("it is required; this program has memory and %s", listSchemes(s))
+	}
+	// Quote only the scheme: the rest of the URL may hold a password.
+	return nil, fmt.Errorf("no store of the form %.20q; this program has memory and %s", schemeOf(url), listSchemes(s))
 }
 
-func scheme(url string) string {
+func schemeOf(url string) string {
 	scheme, _, _ := strings.Cut(url, ":")
 	return scheme
 }
 
-func schemes[V any](openers map[string]V) string {
+// listSchemes names the schemes of Stores or Banks, for an error's text.
+func listSchemes[V any](openers map[string]V) string {
 	return fmt.Sprint(slices.Sorted(maps.Keys(openers)))
 }

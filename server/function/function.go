@@ -32,34 +32,26 @@ const (
 func Register(program server.Program) {
 	service := sync.OnceValue(func() *server.Service { return start(program) })
 	framework.HTTP(HTTPTarget, func(w http.ResponseWriter, r *http.Request) { service().ServeHTTP(w, r) })
-	framework.CloudEvent(EventTarget, func(ctx context.Context, e event.Event) error { return service().SaveMemory(ctx, e.Data()) })
+	framework.CloudEvent(EventTarget, func(ctx context.Context, delivery event.Event) error {
+		return service().SaveMemory(ctx, delivery.Data())
+	})
 	if target := os.Getenv("FUNCTION_TARGET"); target == HTTPTarget || target == EventTarget {
-		service()
+		service() // Open it now, and not in the first request.
 	}
 }
 
+// start opens the service, or exits if it cannot.
 func start(program server.Program) *server.Service {
 	service, err := open(program)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
 		os.Exit(1)
 	}
-	// The framework has no orderly stop of its own.
+	// Handle SIGTERM here, because the framework has no orderly stop of its own.
 	signalled, _ := listen.UntilSignal()
-	context.AfterFunc(signalled, func() {
-		ctx, cancel := context.WithTimeout(context.Background(), listen.StopTimeout)
-		defer cancel()
-		if err := service.Close(ctx); err != nil {
-			service.Logger.Error("stopping", "error", err)
-		}
-		time.Sleep(lastResponses)
-		os.Exit(0)
-	})
+	context.AfterFunc(signalled, func() { stop(service) })
 	return service
 }
-
-// lastResponses is time for the framework's server, which is out of reach, to send what the handlers wrote.
-const lastResponses = 200 * time.Millisecond
 
 func open(program server.Program) (*server.Service, error) {
 	settings, err := server.ParseSettings(nil)
@@ -70,4 +62,19 @@ func open(program server.Program) (*server.Service, error) {
 		return nil, errors.New("HEARTH_AUTH is required in a function, which other machines can reach")
 	}
 	return program.Open(context.Background(), settings)
+}
+
+// lastResponsesWait gives the framework's server time to send what the handlers wrote.
+// The framework does not expose that server, so there is no way to wait for it.
+const lastResponsesWait = 200 * time.Millisecond
+
+// stop closes the service and ends the process.
+func stop(service *server.Service) {
+	ctx, cancel := context.WithTimeout(context.Background(), listen.StopTimeout)
+	defer cancel()
+	if err := service.Close(ctx); err != nil {
+		service.Logger.Error("stopping", "error", err)
+	}
+	time.Sleep(lastResponsesWait)
+	os.Exit(0)
 }

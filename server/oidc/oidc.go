@@ -20,18 +20,22 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// A Verifier checks bearer tokens. It asks the issuer for its keys on first use, so it adds nothing to a start.
+// issuerTimeout bounds each request to the issuer.
+const issuerTimeout = 10 * time.Second
+
+// A Verifier checks bearer tokens. It fetches the issuer's keys on first use, so it does not slow a cold start.
 type Verifier struct {
 	issuer, audience string
-	discovery        singleflight.Group
-	tokens           atomic.Pointer[oidc.IDTokenVerifier]
+	// discovery lets concurrent requests share one read of the issuer's configuration.
+	discovery singleflight.Group
+	// tokens is nil until Discover has succeeded.
+	tokens atomic.Pointer[oidc.IDTokenVerifier]
 }
 
 // New returns a Verifier of the tokens that the issuer has made for the audience.
 // For Firebase those are https://securetoken.google.com/PROJECT and PROJECT.
 func New(issuer, audience string) (*Verifier, error) {
-	u, err := url.Parse(issuer)
-	if err != nil || u.Host == "" || u.Scheme != "https" && (u.Scheme != "http" || !local(u.Hostname())) {
+	if !isSecureURL(issuer) {
 		return nil, fmt.Errorf("the issuer %q must be an https URL", issuer)
 	}
 	if audience == "" {
@@ -40,7 +44,16 @@ func New(issuer, audience string) (*Verifier, error) {
 	return &Verifier{issuer: issuer, audience: audience}, nil
 }
 
-func local(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+// isSecureURL reports whether keys can be fetched safely from a URL: it is https, or http on this machine.
+func isSecureURL(text string) bool {
+	parsed, err := url.Parse(text)
+	if err != nil || parsed.Host == "" {
+		return false
+	}
+	host := parsed.Hostname()
+	loopback := host == "localhost" || net.ParseIP(host).IsLoopback()
+	return parsed.Scheme == "https" || (parsed.Scheme == "http" && loopback)
+}
 
 // Authenticate is a functions.Authenticator. The token's subject is the user's id.
 func (v *Verifier) Authenticate(r *http.Request) (functions.Caller, error) {
@@ -51,26 +64,39 @@ func (v *Verifier) Authenticate(r *http.Request) (functions.Caller, error) {
 	if err := v.Discover(r.Context()); err != nil {
 		return functions.Caller{}, err
 	}
-	// The library's errors can quote the token, so only their kind is passed on.
 	token, err := v.tokens.Load().Verify(r.Context(), strings.TrimSpace(raw))
-	switch _, expired := errors.AsType[*oidc.TokenExpiredError](err); {
-	case expired:
-		return functions.Caller{}, errors.New("the token has expired")
-	case err != nil && strings.Contains(err.Error(), "fetching keys"):
-		return functions.Caller{}, fmt.Errorf("%w: the keys of %s could not be fetched", sessionstore.ErrUnavailable, v.issuer)
-	case err != nil || token.Subject == "":
-		return functions.Caller{}, fmt.Errorf("the token is not one that %s signed for a user of %s", v.issuer, v.audience)
+	if err != nil {
+		return functions.Caller{}, v.safeError(err)
+	}
+	if token.Subject == "" {
+		return functions.Caller{}, v.badToken()
 	}
 	return functions.Caller{User: token.Subject}, nil
 }
 
-// Discover reads the issuer's configuration, unless that has been done. A failure is not remembered.
+// safeError replaces an error of the library, which can quote the token, with one that says only what kind it is.
+func (v *Verifier) safeError(err error) error {
+	if _, expired := errors.AsType[*oidc.TokenExpiredError](err); expired {
+		return errors.New("the token has expired")
+	}
+	if strings.Contains(err.Error(), "fetching keys") {
+		return fmt.Errorf("%w: the keys of %s could not be fetched", sessionstore.ErrUnavailable, v.issuer)
+	}
+	return v.badToken()
+}
+
+func (v *Verifier) badToken() error {
+	return fmt.Errorf("the token is not one that %s signed for a user of %s", v.issuer, v.audience)
+}
+
+// Discover reads the issuer's configuration, unless that has been done. After a failure, the next call tries again.
 func (v *Verifier) Discover(ctx context.Context) error {
 	if v.tokens.Load() != nil {
 		return nil
 	}
 	_, err, _ := v.discovery.Do("", func() (any, error) {
-		ctx := oidc.ClientContext(context.WithoutCancel(ctx), &http.Client{Timeout: 10 * time.Second})
+		// Ignore the end of this request, since others may be waiting for the same answer.
+		ctx := oidc.ClientContext(context.WithoutCancel(ctx), &http.Client{Timeout: issuerTimeout})
 		provider, err := oidc.NewProvider(ctx, v.issuer)
 		if err != nil {
 			return nil, fmt.Errorf("%w: reading the configuration of %s: %w", sessionstore.ErrUnavailable, v.issuer, err)

@@ -30,8 +30,9 @@ import (
 
 const (
 	googleEndpoint = "https://telemetry.googleapis.com"
-	// exportTimeout bounds what a sick collector can add to a request.
+	// exportTimeout bounds the time that a slow collector can add to a request, and closeTimeout to a stop.
 	exportTimeout = 2 * time.Second
+	closeTimeout  = time.Second
 	// metricsInterval is well above the 5 seconds that Cloud Monitoring wants between points.
 	metricsInterval = 15 * time.Second
 )
@@ -40,45 +41,59 @@ const (
 // OTEL_* variables say where data goes. With "google" it goes to Google Cloud's
 // endpoint, for the project in GOOGLE_CLOUD_PROJECT, with default credentials.
 func Open(ctx context.Context, mode string, logger *slog.Logger) (server.Telemetry, error) {
-	traceOptions := []otlptracehttp.Option{otlptracehttp.WithRetry(otlptracehttp.RetryConfig{})}
-	metricOptions := []otlpmetrichttp.Option{otlpmetrichttp.WithRetry(otlpmetrichttp.RetryConfig{})}
-	attributes := []attribute.KeyValue{
-		attribute.String("service.name", cmp.Or(os.Getenv("K_SERVICE"), "hearth")),
-		attribute.String("service.version", version.Number),
-		// Each instance writes its own time series.
-		attribute.String("service.instance.id", rand.Text()),
-	}
+	opts := defaultOptions()
 	if mode == "google" {
-		project := os.Getenv("GOOGLE_CLOUD_PROJECT")
-		if project == "" {
-			return nil, errors.New("google needs GOOGLE_CLOUD_PROJECT")
-		}
-		client, err := googleClient()
-		if err != nil {
+		if err := opts.sendToGoogle(); err != nil {
 			return nil, err
 		}
-		attributes = append(attributes, attribute.String("gcp.project_id", project),
-			attribute.String("location", cmp.Or(os.Getenv("GOOGLE_CLOUD_REGION"), "us-central1")))
-		endpoint := cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT"), googleEndpoint)
-		traceOptions = append(traceOptions, otlptracehttp.WithHTTPClient(client), otlptracehttp.WithEndpointURL(endpoint+"/v1/traces"))
-		metricOptions = append(metricOptions, otlpmetrichttp.WithHTTPClient(client), otlpmetrichttp.WithEndpointURL(endpoint+"/v1/metrics"))
 	}
-	origin, originErr := resource.New(ctx, resource.WithAttributes(attributes...), resource.WithFromEnv())
-	spans, spansErr := otlptracehttp.New(ctx, traceOptions...)
-	metrics, metricsErr := otlpmetrichttp.New(ctx, metricOptions...)
-	if err := errors.Join(originErr, spansErr, metricsErr); err != nil {
+	exporter, err := newExporter(ctx, opts)
+	if err != nil {
 		return nil, err
 	}
-	e := &exporter{
-		traces: trace.NewTracerProvider(trace.WithResource(origin), trace.WithBatcher(spans)),
-		// The timer of the reader serves a busy instance, and Flush one that is about to be frozen.
-		metrics: metric.NewMeterProvider(metric.WithResource(origin), metric.WithReader(metric.NewPeriodicReader(metrics))),
-		pace:    rate.Sometimes{Interval: metricsInterval},
-	}
-	otel.SetTracerProvider(e.traces)
-	otel.SetMeterProvider(e.metrics)
+	otel.SetTracerProvider(exporter.traces)
+	otel.SetMeterProvider(exporter.metrics)
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { logger.Warn("sending telemetry failed", "error", err) }))
-	return e, nil
+	return exporter, nil
+}
+
+// options say where spans and metrics go, and how the instance that sends them is described.
+type options struct {
+	traces     []otlptracehttp.Option
+	metrics    []otlpmetrichttp.Option
+	attributes []attribute.KeyValue
+}
+
+// defaultOptions turns retries off, and leaves the destination to the OTEL_* variables.
+func defaultOptions() *options {
+	return &options{
+		traces:  []otlptracehttp.Option{otlptracehttp.WithRetry(otlptracehttp.RetryConfig{})},
+		metrics: []otlpmetrichttp.Option{otlpmetrichttp.WithRetry(otlpmetrichttp.RetryConfig{})},
+		attributes: []attribute.KeyValue{
+			attribute.String("service.name", cmp.Or(os.Getenv("K_SERVICE"), "hearth")),
+			attribute.String("service.version", version.Number),
+			// A random id gives each instance time series of its own.
+			attribute.String("service.instance.id", rand.Text()),
+		},
+	}
+}
+
+// sendToGoogle adds Google Cloud's endpoint, with the credentials and the attributes that it needs.
+func (o *options) sendToGoogle() error {
+	project := os.Getenv("GOOGLE_CLOUD_PROJECT")
+	if project == "" {
+		return errors.New("google needs GOOGLE_CLOUD_PROJECT")
+	}
+	client, err := googleClient()
+	if err != nil {
+		return err
+	}
+	region := cmp.Or(os.Getenv("GOOGLE_CLOUD_REGION"), "us-central1")
+	endpoint := cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT"), googleEndpoint)
+	o.attributes = append(o.attributes, attribute.String("gcp.project_id", project), attribute.String("location", region))
+	o.traces = append(o.traces, otlptracehttp.WithHTTPClient(client), otlptracehttp.WithEndpointURL(endpoint+"/v1/traces"))
+	o.metrics = append(o.metrics, otlpmetrichttp.WithHTTPClient(client), otlpmetrichttp.WithEndpointURL(endpoint+"/v1/metrics"))
+	return nil
 }
 
 func googleClient() (*http.Client, error) {
@@ -92,29 +107,52 @@ func googleClient() (*http.Client, error) {
 	return client, nil
 }
 
+// An exporter is the server.Telemetry that Open returns.
 type exporter struct {
 	traces  *trace.TracerProvider
 	metrics *metric.MeterProvider
-	pace    rate.Sometimes
+	// metricsPace lets Flush send metrics at most once in each metricsInterval.
+	metricsPace rate.Sometimes
 }
 
-// Flush sends the spans, and the metrics unless they went a moment ago. Metrics
-// are running totals, so those that wait lose nothing.
+func newExporter(ctx context.Context, opts *options) (*exporter, error) {
+	// These three do not depend on each other, so report all of their errors at once.
+	origin, originErr := resource.New(ctx, resource.WithAttributes(opts.attributes...), resource.WithFromEnv())
+	spans, spansErr := otlptracehttp.New(ctx, opts.traces...)
+	metrics, metricsErr := otlpmetrichttp.New(ctx, opts.metrics...)
+	if err := errors.Join(originErr, spansErr, metricsErr); err != nil {
+		return nil, err
+	}
+	return &exporter{
+		traces: trace.NewTracerProvider(trace.WithResource(origin), trace.WithBatcher(spans)),
+		// The reader's timer sends the metrics of a busy instance. Flush sends those of one that is about to be frozen.
+		metrics:     metric.NewMeterProvider(metric.WithResource(origin), metric.WithReader(metric.NewPeriodicReader(metrics))),
+		metricsPace: rate.Sometimes{Interval: metricsInterval},
+	}, nil
+}
+
+// Flush sends the spans. It also sends the metrics, unless it did so a moment ago.
+// Skipping them loses nothing, because metrics are running totals.
 func (e *exporter) Flush(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, exportTimeout)
 	defer cancel()
 	err := e.traces.ForceFlush(ctx)
-	e.pace.Do(func() { err = errors.Join(err, e.metrics.ForceFlush(ctx)) })
+	e.metricsPace.Do(func() {
+		metricsErr := e.metrics.ForceFlush(ctx)
+		err = errors.Join(err, metricsErr)
+	})
 	if err != nil {
 		otel.Handle(err)
 	}
 }
 
-// Close sends what is left. A collector that is down does not make a stop fail.
+// Close sends what is left. It only logs a failure, so that a collector that is down does not make a stop fail.
 func (e *exporter) Close() error {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	if err := errors.Join(e.traces.Shutdown(ctx), e.metrics.Shutdown(ctx)); err != nil {
+	tracesErr := e.traces.Shutdown(ctx)
+	metricsErr := e.metrics.Shutdown(ctx)
+	if err := errors.Join(tracesErr, metricsErr); err != nil {
 		otel.Handle(err)
 	}
 	return nil
