@@ -17,6 +17,10 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file decides who may do what: who the caller is, which routes and users the caller
+// may reach, what an end user may write and how often one may call. It ends with the two
+// defences against other sites in a browser. Package gate decides what a caller may see.
+
 // A Caller is whoever sent a request. The zero Caller may do nothing.
 type Caller struct {
 	// User is the id of an end user, who may act only as that user. End users
@@ -34,7 +38,7 @@ type Authenticator func(*http.Request) (Caller, error)
 // reach, as with Cloud Run's IAM. It checks nothing itself.
 func TrustPlatform(*http.Request) (Caller, error) { return Caller{Trusted: true}, nil }
 
-// A Role says which routes a handler serves. /health is in all of them.
+// A Role says which routes a handler serves. Every role serves /health.
 type Role string
 
 // The roles. The zero Role serves everything.
@@ -45,138 +49,214 @@ const (
 	RoleWorker Role = "worker"
 )
 
-// An access is a route's rule. The zero access lets nobody in.
-type access int
+// An accessRule says which callers a route accepts. A trusted caller passes each rule
+// below. The zero rule is none of them, so a server with authentication refuses a route that was given no rule.
+type accessRule int
 
 const (
-	open access = iota + 1
-	// signedIn is for a route that holds nothing of any user.
+	// anyone needs no credentials.
+	anyone accessRule = iota + 1
+	// signedIn accepts every known caller. It is for a route that holds no user's data.
 	signedIn
-	// pathOwner is for the user whom the path names.
+	// pathOwner accepts the user whom the path names.
 	pathOwner
-	// bodyOwner is for the user whom the body names. The route calls actAs once it has read that.
+	// bodyOwner accepts the user whom the body names. The route itself must call checkOwner, once it has read the body.
 	bodyOwner
+	// task accepts no end user. It marks the routes of RoleWorker.
 	task
 )
 
-func (r Role) serves(rule access) bool {
-	return rule == open || r == "" || (r == RoleWorker) == (rule == task)
+// serves reports whether a handler with this role has the routes with this rule.
+func (r Role) serves(rule accessRule) bool {
+	if r == "" || rule == anyone {
+		return true
+	}
+	if r == RoleWorker {
+		return rule == task
+	}
+	return rule != task
 }
 
-// admit applies a route's rule, before anything is read or written.
-func (h *Handler) admit(x *exchange, rule access) error {
+// authorize sets ex.caller and applies a route's rule. It runs before the body or the store is read.
+func (h *Handler) authorize(ex *exchange, rule accessRule) error {
 	if h.config.Authenticate == nil {
-		x.caller = Caller{Trusted: true}
-		return h.checkLocal(x.r)
+		ex.caller = Caller{Trusted: true}
+		return h.checkLocal(ex.request)
 	}
-	if rule == open {
+	if rule == anyone {
 		return nil
 	}
-	var err error
-	if x.caller, err = h.config.Authenticate(x.r); errors.Is(err, sessionstore.ErrUnavailable) {
-		return err
-	} else if err == nil && x.caller == (Caller{}) {
-		err = errors.New("the caller is not known")
-	}
+	caller, err := h.authenticate(ex)
 	if err != nil {
-		x.caller = Caller{}
-		x.out.SetHeader("WWW-Authenticate", "Bearer")
-		return &apiError{status: http.StatusUnauthorized, code: "unauthenticated", text: sentence(err.Error())}
-	}
-	if err := h.limiter.admit(x.caller); err != nil {
 		return err
 	}
-	switch {
-	case rule == signedIn, rule == bodyOwner, rule == task && x.caller.Trusted:
+	ex.caller = caller
+	if err := h.limiter.check(caller); err != nil {
+		return err
+	}
+	switch rule {
+	case signedIn, bodyOwner:
 		return nil
-	case rule == pathOwner:
-		return h.actAs(x, x.user())
+	case pathOwner:
+		return h.checkOwner(ex, ex.user())
+	case task:
+		if caller.Trusted {
+			return nil
+		}
 	}
 	return forbidden("This route is not for end users.")
 }
 
-func (h *Handler) actAs(x *exchange, user sessionstore.User) error {
-	switch {
-	case x.caller.Trusted:
-		return nil
-	case x.caller.User != user.ID:
-		return forbidden("You are signed in as another user.")
+// authenticate asks Config.Authenticate who the caller is.
+func (h *Handler) authenticate(ex *exchange) (Caller, error) {
+	caller, err := h.config.Authenticate(ex.request)
+	if errors.Is(err, sessionstore.ErrUnavailable) {
+		return Caller{}, err // The credentials may be good, so this is a 503 and not a 401.
 	}
-	// A trusted caller may still need the data of an app that is no longer served.
-	_, err := h.runner(user.App)
-	return err
+	if err != nil {
+		return Caller{}, ex.unauthenticated(err.Error())
+	}
+	if caller == (Caller{}) {
+		return Caller{}, ex.unauthenticated("the caller is not known")
+	}
+	return caller, nil
 }
 
-// checkWrite refuses what an end user may not change.
-func (x *exchange) checkWrite(delta sessionstore.Delta) error {
-	if ops := delta.In(sessionstore.AppScope); len(ops) > 0 && !x.caller.Trusted {
-		return forbidden(fmt.Sprintf("End users may not change %.80q, which belongs to the app.", ops[0].Key))
-	}
-	return nil
+// unauthenticated returns a 401, and sets the header that must go with one.
+func (ex *exchange) unauthenticated(reason string) error {
+	ex.gate.SetHeader("WWW-Authenticate", "Bearer")
+	return &apiError{status: http.StatusUnauthorized, code: "unauthenticated", text: capitalize(reason)}
 }
 
 func forbidden(text string) error {
 	return &apiError{status: http.StatusForbidden, code: "forbidden", text: text}
 }
 
-// trackedUsers bounds the limiter's memory. The user who has been quiet longest is forgotten first.
+// checkOwner refuses an end user who names another user, or an app that is not served.
+// A trusted caller may name any app, since it may need the data of one that has been retired.
+func (h *Handler) checkOwner(ex *exchange, user sessionstore.User) error {
+	if ex.caller.Trusted {
+		return nil
+	}
+	if ex.caller.User != user.ID {
+		return forbidden("You are signed in as another user.")
+	}
+	_, err := h.runner(user.App)
+	return err
+}
+
+// checkWrite refuses an end user's change to an app: key. A route must call it on any state that comes from the client.
+func (ex *exchange) checkWrite(delta sessionstore.Delta) error {
+	if ex.caller.Trusted {
+		return nil
+	}
+	if appOps := delta.In(sessionstore.AppScope); len(appOps) > 0 {
+		return forbidden(fmt.Sprintf("End users may not change %.80q, which belongs to the app.", appOps[0].Key))
+	}
+	return nil
+}
+
+// trackedUsers bounds the rate limiter's memory. The user who has been quiet longest is forgotten first.
 const trackedUsers = 10_000
 
-// A limiter gives each end user a number of requests a minute, on this instance.
-type limiter struct {
+// A rateLimiter gives each end user a number of requests a minute, on this instance.
+type rateLimiter struct {
 	perMinute int
-	users     *lru.Cache[string, *rate.Limiter]
+	// buckets has a token bucket for each user id.
+	buckets *lru.Cache[string, *rate.Limiter]
 }
 
-func newLimiter(perMinute int) (limiter, error) {
-	users, err := lru.New[string, *rate.Limiter](trackedUsers)
-	return limiter{perMinute, users}, err
+func newRateLimiter(perMinute int) (rateLimiter, error) {
+	buckets, err := lru.New[string, *rate.Limiter](trackedUsers)
+	if err != nil {
+		return rateLimiter{}, err
+	}
+	return rateLimiter{perMinute: perMinute, buckets: buckets}, nil
 }
 
-func (l limiter) admit(caller Caller) error {
+// check counts a request, and returns a 429 if the caller has sent too many.
+func (l rateLimiter) check(caller Caller) error {
 	if caller.Trusted || l.perMinute <= 0 {
 		return nil
 	}
 	interval := time.Minute / time.Duration(l.perMinute)
-	l.users.ContainsOrAdd(caller.User, rate.NewLimiter(rate.Every(interval), l.perMinute))
-	if bucket, ok := l.users.Get(caller.User); !ok || bucket.Allow() {
+	l.buckets.ContainsOrAdd(caller.User, rate.NewLimiter(rate.Every(interval), l.perMinute))
+	bucket, tracked := l.buckets.Get(caller.User)
+	if !tracked {
+		return nil // Other users pushed the bucket out just now, and a new one would be full.
+	}
+	if bucket.Allow() {
 		return nil
 	}
-	return &apiError{status: http.StatusTooManyRequests, code: "rate_limited", retryAfter: interval,
-		text: fmt.Sprintf("Each user may send %d requests a minute.", l.perMinute)}
+	return &apiError{
+		status:     http.StatusTooManyRequests,
+		code:       "rate_limited",
+		text:       fmt.Sprintf("Each user may send %d requests a minute.", l.perMinute),
+		retryAfter: interval,
+	}
 }
 
-// checkLocal guards a server that has no authentication from the pages in its
-// user's browser. A foreign Origin is such a page, and a foreign Host is one that
-// has pointed its own name at this machine. An address cannot be pointed elsewhere.
-func (h *Handler) checkLocal(r *http.Request) error {
-	host := strings.ToLower((&url.URL{Host: r.Host}).Hostname())
-	if host != "localhost" && !strings.HasSuffix(host, ".localhost") && net.ParseIP(host) == nil &&
-		!slices.ContainsFunc(h.config.Hosts, func(known string) bool { return strings.EqualFold(known, host) }) {
-		return forbidden(fmt.Sprintf("This server has no authentication, and does not answer to the name %.100q. Add it to --hosts, or choose an --auth.", host))
+// checkLocal protects a server that has no authentication from other sites' pages in its user's
+// browser. Such a page either sends its own Origin, or points its own name at this machine
+// (DNS rebinding), and then sends that name as the Host.
+func (h *Handler) checkLocal(request *http.Request) error {
+	address := url.URL{Host: request.Host}
+	host := strings.ToLower(address.Hostname())
+	if !h.answersTo(host) {
+		return forbidden(fmt.Sprintf("This server has no authentication, and does not answer to the name %.100q. "+
+			"Add it to --hosts, or choose an --auth.", host))
 	}
-	origin := r.Header.Get("Origin")
-	if origin == "" || origin == "http://"+r.Host || origin == "https://"+r.Host || slices.Contains(h.config.Origins, origin) {
+	origin := request.Header.Get("Origin")
+	sameOrigin := origin == "http://"+request.Host || origin == "https://"+request.Host
+	if origin == "" || sameOrigin || slices.Contains(h.config.Origins, origin) {
 		return nil
 	}
 	return forbidden(fmt.Sprintf("This server does not answer pages of %.100q. Add that to --cors-origins.", origin))
 }
 
+// answersTo reports whether a server with no authentication accepts a Host, given in lower case and with no port.
+func (h *Handler) answersTo(host string) bool {
+	if host == "localhost" || strings.HasSuffix(host, ".localhost") {
+		return true
+	}
+	if net.ParseIP(host) != nil {
+		return true // Unlike a name, an address cannot be pointed at another machine.
+	}
+	return slices.ContainsFunc(h.config.Hosts, func(known string) bool { return strings.EqualFold(known, host) })
+}
+
+// preflightSeconds is how long a browser may remember that a kind of request is allowed.
+const preflightSeconds = 3600
+
+// withCORS lets the pages of these origins call from a browser. With no origins, it adds nothing.
 func withCORS(next http.Handler, origins []string) (http.Handler, error) {
 	if len(origins) == 0 {
 		return next, nil
 	}
 	for _, origin := range origins {
-		u, err := url.Parse(origin)
-		if err != nil || u.Host == "" || origin != strings.ToLower(u.Scheme+"://"+u.Host) || strings.Contains(origin, "*") {
-			return nil, fmt.Errorf("the CORS origin %q must be like https://app.example.com: in lower case, with no path and no *", origin)
+		if !isExactOrigin(origin) {
+			return nil, fmt.Errorf("the CORS origin %q must be like https://app.example.com: "+
+				"in lower case, with no path and no *", origin)
 		}
 	}
-	return cors.New(cors.Options{
+	policy := cors.New(cors.Options{
 		AllowedOrigins: origins,
 		AllowedMethods: []string{http.MethodGet, http.MethodPost, http.MethodPatch, http.MethodDelete},
 		AllowedHeaders: []string{"Authorization", "Content-Type", idempotencyHeader, "Traceparent"},
 		ExposedHeaders: []string{"Retry-After", nextPageHeader},
-		MaxAge:         3600,
-	}).Handler(next), nil
+		MaxAge:         preflightSeconds,
+	})
+	return policy.Handler(next), nil
+}
+
+// isExactOrigin reports whether an origin is written as a browser sends it: a scheme and a host, in lower case.
+func isExactOrigin(origin string) bool {
+	parsed, err := url.Parse(origin)
+	if err != nil {
+		return false
+	}
+	if parsed.Host == "" || strings.Contains(origin, "*") {
+		return false
+	}
+	return origin == strings.ToLower(parsed.Scheme+"://"+parsed.Host)
 }

@@ -14,83 +14,132 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-func versionOf(key sessionstore.Key, a sessionstore.Artifact) gate.Value {
-	if a.Metadata == nil {
-		a.Metadata = map[string]json.RawMessage{}
-	}
-	uri := fmt.Sprintf("artifact://apps/%s/users/%s/sessions/%s/artifacts/%s/versions/%d",
-		url.PathEscape(key.App), url.PathEscape(key.User), url.PathEscape(key.ID), url.PathEscape(a.Name), a.Version)
-	return gate.Plain(gate.ArtifactVersion{
-		Version: a.Version, CanonicalURI: uri, Metadata: a.Metadata, CreateTime: float64(a.Time.UnixMicro()) / 1e6, MIMEType: a.MIMEType,
-	})
+// This file has the routes of artifacts: the versioned files of a session or of its user.
+
+func (h *Handler) listArtifacts(ex *exchange) error {
+	names := h.store.StreamArtifactNames(ex.ctx, ex.session())
+	return ex.reply(gate.List(names, gate.Plain))
 }
 
-func (h *Handler) listArtifacts(x *exchange) error {
-	return x.reply(gate.List(h.store.StreamArtifactNames(x.ctx, x.session()), gate.Plain))
-}
-
-func (h *Handler) saveArtifact(x *exchange) error {
+// saveArtifact stores a new version by appending an event that carries it.
+func (h *Handler) saveArtifact(ex *exchange) error {
 	var body struct {
 		Name     string                     `json:"filename"`
 		Part     *genai.Part                `json:"artifact"`
 		Metadata map[string]json.RawMessage `json:"customMetadata"`
 	}
-	if err := x.decode(&body); err != nil {
+	if err := ex.decodeBody(&body); err != nil {
 		return err
-	} else if body.Name == "" {
+	}
+	if body.Name == "" {
 		return badInput("filename is required")
 	}
 	artifact := sessionstore.Artifact{Name: body.Name, Part: body.Part, Metadata: body.Metadata}
 	if err := artifact.Validate(); err != nil {
 		return err
 	}
-	event, err := h.appendOnce(x, &sessionstore.Event{Author: sessionstore.UserAuthor, Artifacts: []sessionstore.Artifact{artifact}}, body)
+	event := &sessionstore.Event{Author: sessionstore.UserAuthor, Artifacts: []sessionstore.Artifact{artifact}}
+	stored, err := h.appendOnce(ex, event, body)
 	if err != nil {
 		return err
 	}
-	artifact.Version, artifact.Time, artifact.MIMEType = event.Artifacts[0].Version, event.Time, artifact.Type()
-	return x.reply(versionOf(x.session(), artifact))
+	artifact.Version = stored.Artifacts[0].Version
+	artifact.Time = stored.Time
+	artifact.MIMEType = artifact.Type()
+	return ex.reply(versionRecord(ex.session(), artifact))
 }
 
-// artifactPath splits what follows /artifacts/. A name may hold slashes, so it is read from the end.
-var artifactPath = regexp.MustCompile(`^(.*?)(/versions(?:/([^/]+?))??(/metadata)?)?$`)
-
-// getArtifact answers with JSON alone, so an artifact can never run as a page.
-func (h *Handler) getArtifact(x *exchange) error {
-	path := artifactPath.FindStringSubmatch(x.r.PathValue("name"))
-	name, _ := url.PathUnescape(path[1])
-	version, metadata := cmp.Or(path[3], x.r.URL.Query().Get("version"), "latest"), path[4] != ""
-	if path[2] != "" && path[3] == "" {
-		return h.listVersions(x, name, metadata)
+// getArtifact serves every GET below /artifacts/: a version's content or its record, or a list of versions.
+// It always answers with JSON, so that a browser can never run an artifact as a page.
+func (h *Handler) getArtifact(ex *exchange) error {
+	path := parseArtifactPath(ex.request.PathValue("name"))
+	if path.allVersions {
+		return h.listVersions(ex, path)
 	}
-	number, err := strconv.Atoi(version)
-	if version == "latest" {
-		number = sessionstore.Latest
-	} else if err != nil || number < 0 {
-		return badInput("the version is %.40q and must be latest or a whole number, 0 or more", version)
-	}
-	artifact, err := h.store.Artifact(x.ctx, x.session(), name, number)
+	version, err := parseVersion(cmp.Or(path.version, ex.query("version"), "latest"))
 	if err != nil {
 		return err
-	} else if metadata {
-		return x.reply(versionOf(x.session(), *artifact))
 	}
-	return x.reply(gate.Plain(artifact.Part))
+	artifact, err := h.store.Artifact(ex.ctx, ex.session(), path.name, version)
+	if err != nil {
+		return err
+	}
+	if path.metadata {
+		return ex.reply(versionRecord(ex.session(), *artifact))
+	}
+	return ex.reply(gate.Plain(artifact.Part))
 }
 
-func (h *Handler) listVersions(x *exchange, name string, metadata bool) error {
-	artifacts := h.store.StreamArtifactVersions(x.ctx, x.session(), name)
-	return x.reply(gate.List(artifacts, func(artifact sessionstore.Artifact) gate.Value {
-		if metadata {
-			return versionOf(x.session(), artifact)
+func (h *Handler) listVersions(ex *exchange, path artifactPath) error {
+	versions := h.store.StreamArtifactVersions(ex.ctx, ex.session(), path.name)
+	return ex.reply(gate.List(versions, func(artifact sessionstore.Artifact) gate.Value {
+		if path.metadata {
+			return versionRecord(ex.session(), artifact)
 		}
 		return gate.Plain(artifact.Version)
 	}))
 }
 
-func (h *Handler) deleteArtifact(x *exchange) error {
-	if err := h.store.DeleteArtifact(x.ctx, x.session(), x.pathValue("name")); err != nil {
+func (h *Handler) deleteArtifact(ex *exchange) error {
+	if err := h.store.DeleteArtifact(ex.ctx, ex.session(), ex.pathValue("name")); err != nil {
 		return err
 	}
-	return x.reply(gate.Null())
+	return ex.reply(gate.Null())
+}
+
+// An artifactPath is what follows /artifacts/ in a GET: NAME[/versions[/VERSION][/metadata]].
+type artifactPath struct {
+	name string
+	// version is empty if the path names none.
+	version string
+	// allVersions says that the path has /versions and names no version.
+	allVersions bool
+	// metadata asks for the record of a version, in place of its content or its number.
+	metadata bool
+}
+
+// artifactPathPattern takes the shortest name that fits, because a name may itself hold slashes.
+var artifactPathPattern = regexp.MustCompile(`^(.*?)(/versions(?:/([^/]+?))??(/metadata)?)?$`)
+
+// parseArtifactPath splits the path while it is still escaped, so that an escaped slash stays in the name.
+func parseArtifactPath(escaped string) artifactPath {
+	match := artifactPathPattern.FindStringSubmatch(escaped)
+	escapedName, versions, version, metadata := match[1], match[2], match[3], match[4]
+	name, _ := url.PathUnescape(escapedName) // It came from EscapedPath, so it is well formed.
+	return artifactPath{
+		name:        name,
+		version:     version,
+		allVersions: versions != "" && version == "",
+		metadata:    metadata != "",
+	}
+}
+
+func parseVersion(text string) (int, error) {
+	if text == "latest" {
+		return sessionstore.Latest, nil
+	}
+	version, err := strconv.Atoi(text)
+	if err != nil || version < 0 {
+		return 0, badInput("the version is %.40q and must be latest or a whole number, 0 or more", text)
+	}
+	return version, nil
+}
+
+// versionRecord describes one version of an artifact, in ADK's shape.
+func versionRecord(key sessionstore.Key, artifact sessionstore.Artifact) gate.Value {
+	const microsPerSecond = 1e6
+	metadata := artifact.Metadata
+	if metadata == nil {
+		metadata = map[string]json.RawMessage{} // Send {} and not null.
+	}
+	uri := fmt.Sprintf("artifact://apps/%s/users/%s/sessions/%s/artifacts/%s/versions/%d",
+		url.PathEscape(key.App), url.PathEscape(key.User), url.PathEscape(key.ID),
+		url.PathEscape(artifact.Name), artifact.Version)
+	return gate.Plain(gate.ArtifactVersion{
+		Version:      artifact.Version,
+		CanonicalURI: uri,
+		Metadata:     metadata,
+		CreateTime:   float64(artifact.Time.UnixMicro()) / microsPerSecond,
+		MIMEType:     artifact.MIMEType,
+	})
 }

@@ -21,127 +21,150 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// An exchange is one request and its response.
+// This file is what a route works with: the exchange, and its ways to read the path, the
+// query and the body. Most of it is about the body, which is limited in size, in
+// the number of its JSON values and in how slowly it may arrive, and which is charged to
+// the instance's memory budget as it is read.
+
+// An exchange is one request together with the means to answer it. It is all that a route is given.
 type exchange struct {
-	ctx    context.Context
-	r      *http.Request
-	out    *gate.Gate
+	// ctx ends when the client disconnects or a shutdown runs out of time. It carries the span and the memory account.
+	ctx     context.Context
+	request *http.Request
+	// gate stands in for the http.ResponseWriter.
+	gate *gate.Gate
+	// caller is set by Handler.authorize.
 	caller Caller
-	// lateSummary, if it is set, waits for a summary that outlasts the request's turn.
+	// lateSummary waits for a summary that is still being written after the request's turn. It is nil if there is none.
 	lateSummary func()
 }
 
-const idempotencyHeader = "Idempotency-Key"
+const (
+	idempotencyHeader = "Idempotency-Key"
+	nextPageHeader    = "X-Next-Page-Token"
+)
 
-const nextPageHeader = "X-Next-Page-Token"
-
-// openShare opens a request's share of the room. Call closeShare as the handler returns.
-func (h *Handler) openShare(x *exchange) (closeShare func()) {
-	ctx, release := h.room.Open(x.ctx)
-	x.ctx = ctx
-	x.out.ChargeTo(ctx)
-	// An end user who names another is refused before anything is charged.
-	_ = membudget.SetUser(x.ctx, x.user().ID) // It holds nothing yet, so this cannot fail.
-	if x.r.ContentLength != 0 {
-		// net/http waits for a body that the route has not read before it sends the reply.
-		x.out.SetReadDeadline(time.Now().Add(maxLag))
+// openAccount opens the request's account in the memory budget. Everything large that the request
+// holds is charged to that account, through ex.ctx. Call closeAccount after the last write to the client.
+func (ex *exchange) openAccount(budget *membudget.Pool) (closeAccount func()) {
+	ctx, release := budget.Open(ex.ctx)
+	ex.ctx = ctx
+	ex.gate.ChargeTo(ctx)
+	// Charge the user whom the path names. That is safe before authorize has run, because
+	// an end user who names someone else is refused before anything is charged.
+	_ = membudget.SetUser(ctx, ex.user().ID) // The account is empty, so this cannot fail.
+	if ex.request.ContentLength != 0 {
+		// Bound the wait for a body that the route never reads: net/http reads it before it sends the reply.
+		ex.gate.SetReadDeadline(time.Now().Add(maxLag))
 	}
 	return func() {
 		release()
-		x.out.Leave()
+		ex.gate.SetFinalDeadline()
 	}
 }
 
 // reply sends a value with status 200.
-func (x *exchange) reply(value gate.Value) error { return x.out.Send(http.StatusOK, value) }
+func (ex *exchange) reply(value gate.Value) error { return ex.gate.Send(http.StatusOK, value) }
 
-func (x *exchange) announceNextPage(token string) {
+// setNextPage tells the client where a list goes on. The token is empty on the last page.
+func (ex *exchange) setNextPage(token string) {
 	if token != "" {
-		x.out.SetHeader(nextPageHeader, token)
+		ex.gate.SetHeader(nextPageHeader, token)
 	}
 }
 
-func (x *exchange) pathValue(name string) string {
-	value, _ := url.PathUnescape(x.r.PathValue(name)) // It came from EscapedPath, so it is well formed.
+// pathValue returns a wildcard of the route's path, unescaped, or "" if the path has no such wildcard.
+func (ex *exchange) pathValue(name string) string {
+	value, _ := url.PathUnescape(ex.request.PathValue(name)) // It came from EscapedPath, so it is well formed.
 	return value
 }
 
-func (x *exchange) user() sessionstore.User {
-	return sessionstore.User{App: x.pathValue("app"), ID: x.pathValue("user")}
+// user returns the user whom the path names.
+func (ex *exchange) user() sessionstore.User {
+	return sessionstore.User{App: ex.pathValue("app"), ID: ex.pathValue("user")}
 }
 
-func (x *exchange) session() sessionstore.Key {
-	return sessionstore.Key{App: x.pathValue("app"), User: x.pathValue("user"), ID: x.pathValue("session")}
+// session returns the session that the path names.
+func (ex *exchange) session() sessionstore.Key {
+	return sessionstore.Key{App: ex.pathValue("app"), User: ex.pathValue("user"), ID: ex.pathValue("session")}
 }
 
-// number reads a query parameter that counts something.
-func (x *exchange) number(name string) (n int, given bool, err error) {
-	text := x.r.URL.Query().Get(name)
+// query returns a query parameter, or "" if it is not given.
+func (ex *exchange) query(name string) string { return ex.request.URL.Query().Get(name) }
+
+// queryNumber returns a query parameter that must be a whole number, 0 or more.
+func (ex *exchange) queryNumber(name string) (number int, given bool, err error) {
+	text := ex.query(name)
 	if text == "" {
 		return 0, false, nil
 	}
-	if n, err = strconv.Atoi(text); err != nil || n < 0 {
+	number, err = strconv.Atoi(text)
+	if err != nil || number < 0 {
 		return 0, false, badInput("%s is %.40q and must be a whole number, 0 or more", name, text)
 	}
-	return n, true, nil
+	return number, true, nil
 }
 
-// size reads a query parameter that says how many items to return. It is 0 if it is not given.
-func (x *exchange) size(name string) (int, error) {
-	n, given, err := x.number(name)
-	if given && n == 0 {
+// querySize returns a query parameter that says how many items to send, or 0 if it is not given.
+func (ex *exchange) querySize(name string) (int, error) {
+	size, given, err := ex.queryNumber(name)
+	if err != nil {
+		return 0, err
+	}
+	if given && size == 0 {
 		return 0, badInput("%s must be 1 or more", name)
 	}
-	return n, err
+	return size, nil
 }
 
+// The limits on a body.
 const (
 	maxBodyBytes = 16 << 20
-	// A decoded value takes far more room than its text, so they are counted too.
+	// JSON values are counted too, because a decoded value takes far more memory than its text.
 	maxBodyValues = 1_000_000
-	// A million objects would take 700 MB, and a million keys of state 300 MB.
+	// Objects and keys cost the most: a million objects would take 700 MB, and a million keys of state 300 MB.
 	maxBodyObjects = 100_000
 	maxBodyKeys    = 400_000
-	// bodyChunk is how much of a large body is charged and read at a time.
-	bodyChunk = 256 << 10
-	// A body must keep arriving at minBytesPerSecond, and may fall behind that by maxLag.
+	// bodyChunkBytes is how much of a large body is charged and read at a time.
+	bodyChunkBytes = 256 << 10
+	// A body must keep arriving at minBytesPerSecond, and may fall behind that rate by maxLag.
 	minBytesPerSecond = 16 << 10
 	maxLag            = 10 * time.Second
 )
 
 var (
-	errBodyTooLarge = fmt.Errorf("%w: the request body is over the limit of %d bytes (16 MiB)", sessionstore.ErrTooLarge, maxBodyBytes)
-	errBodyTooSlow  = &apiError{status: http.StatusRequestTimeout, code: "body_too_slow",
-		text: "The request body must keep arriving, at 16 KiB a second or more."}
+	errBodyTooLarge = fmt.Errorf("%w: the request body is over the limit of %d bytes (16 MiB)",
+		sessionstore.ErrTooLarge, maxBodyBytes)
+	errBodyTooSlow = &apiError{
+		status: http.StatusRequestTimeout,
+		code:   "body_too_slow",
+		text:   "The request body must keep arriving, at 16 KiB a second or more.",
+	}
 )
 
-// stateChange is the part of a body that changes state.
+// A stateChange is the part of a body that changes state. A run and a PATCH of a session both have it.
 type stateChange struct {
 	StateDelta sessionstore.State `json:"stateDelta"`
 	StateOps   sessionstore.Delta `json:"stateOps"`
 }
 
+// delta returns the changes in the order in which they apply.
 func (c stateChange) delta() sessionstore.Delta {
 	return slices.Concat(c.StateDelta.Delta(), c.StateOps)
 }
 
-func (x *exchange) decode(v any) error {
-	data, err := x.body()
+// decodeBody reads the request's JSON body into target.
+func (ex *exchange) decodeBody(target any) error {
+	data, err := ex.readBody()
 	if err != nil {
 		return err
 	}
-	if err := decode(data, v); err != nil {
-		return err
-	}
-	if run, isRun := v.(*runBody); isRun {
-		return x.chargeToUser(run.UserID)
-	}
-	return nil
+	return decodeJSON(data, target)
 }
 
-// decode does as ADK Python: it passes over an unknown key at the top, and refuses one further in.
-func decode(data []byte, v any) error {
-	unknown, err := jsonx.DecodeADK(data, v)
+// decodeJSON decodes a body as ADK Python does: it ignores an unknown key at the top level, and refuses a nested one.
+func decodeJSON(data []byte, target any) error {
+	unknown, err := jsonx.DecodeADK(data, target)
 	if err != nil {
 		return badInput("request body: %v", err)
 	}
@@ -153,21 +176,23 @@ func decode(data []byte, v any) error {
 	return nil
 }
 
-// body returns the request's body, which is "{}" if there is none.
-func (x *exchange) body() ([]byte, error) {
-	if x.r.ContentLength > maxBodyBytes {
+// readBody returns the request's body, or "{}" if there is none.
+// It waits until the memory budget can pay for decoding the body.
+func (ex *exchange) readBody() ([]byte, error) {
+	if ex.request.ContentLength > maxBodyBytes {
 		return nil, errBodyTooLarge
 	}
-	chunks, err := x.readChunks()
+	chunks, err := ex.readChunks()
 	if err != nil {
-		x.out.SetReadDeadline(time.Now()) // Or the refusal would wait for the rest of the body.
+		// Stop reading at once. Otherwise net/http would wait for the rest of the body before it sent the error.
+		ex.gate.SetReadDeadline(time.Now())
 		return nil, err
 	}
 	size := 0
 	for _, chunk := range chunks {
 		size += len(chunk)
 	}
-	if err := membudget.Arrived(x.ctx, size); err != nil {
+	if err := membudget.Arrived(ex.ctx, size); err != nil {
 		return nil, err
 	}
 	data := bytes.Join(chunks, nil)
@@ -175,32 +200,38 @@ func (x *exchange) body() ([]byte, error) {
 		return []byte("{}"), nil
 	}
 	counts := jsonx.Count(data)
-	if err := x.checkCounts(counts); err != nil {
+	if err := ex.checkCounts(counts); err != nil {
 		return nil, err
 	}
-	return data, membudget.Claim(x.ctx, membudget.Values, membudget.Overhead(counts))
+	if err := membudget.Claim(ex.ctx, membudget.Values, membudget.Overhead(counts)); err != nil {
+		return nil, err
+	}
+	return data, nil
 }
 
-// readChunks reads the whole body as UTF-8. Each chunk but the first waits for room.
-func (x *exchange) readChunks() ([][]byte, error) {
-	body := textfile.Reader(&pacedBody{gate: x.out, source: x.out.LimitedBody(maxBodyBytes), slack: maxLag})
+// readChunks reads the whole body, as UTF-8. The first chunk is free, and is all of a small
+// body. Each later chunk is charged to the memory budget before it is read, and may wait for that.
+func (ex *exchange) readChunks() ([][]byte, error) {
+	paced := &pacedBody{gate: ex.gate, source: ex.gate.LimitedBody(maxBodyBytes), slack: maxLag}
+	body := textfile.Reader(paced)
 	first, err := io.ReadAll(io.LimitReader(body, membudget.FreeBytes))
 	if err != nil {
-		return nil, explainRead(err)
+		return nil, bodyReadError(err)
 	}
 	chunks := [][]byte{first}
 	if len(first) < membudget.FreeBytes {
 		return chunks, nil
 	}
-	if err := x.chargeToUser(userNamedIn(first)); err != nil {
+
+	if err := ex.chargeToUser(userNamedIn(first)); err != nil {
 		return nil, err
 	}
-	atMost := int(x.r.ContentLength)
-	if atMost < 0 {
+	atMost := int(ex.request.ContentLength)
+	if atMost < 0 { // The client stated no length.
 		atMost = maxBodyBytes
 	}
-	for size := len(first) + bodyChunk; ; size += bodyChunk {
-		if err := membudget.Arrive(x.ctx, size, atMost+bodyChunk); err != nil {
+	for size := len(first) + bodyChunkBytes; ; size += bodyChunkBytes {
+		if err := membudget.Arrive(ex.ctx, size, atMost+bodyChunkBytes); err != nil {
 			return nil, err
 		}
 		chunk, err := readChunk(body)
@@ -209,15 +240,17 @@ func (x *exchange) readChunks() ([][]byte, error) {
 			return chunks, nil
 		}
 		if err != nil {
-			return nil, explainRead(err)
+			return nil, bodyReadError(err)
 		}
 	}
 }
 
-// readChunk is not io.ReadFull, which reports a body that ends and one that breaks off with the same error.
+// readChunk reads up to bodyChunkBytes, and returns io.EOF with the last of a body. io.ReadFull
+// would not do: it gives the same error for a body that ends and for one that breaks off.
 func readChunk(body io.Reader) ([]byte, error) {
-	chunk := make([]byte, bodyChunk)
-	for size := 0; size < len(chunk); {
+	chunk := make([]byte, bodyChunkBytes)
+	size := 0
+	for size < len(chunk) {
 		n, err := body.Read(chunk[size:])
 		size += n
 		if err != nil {
@@ -227,8 +260,9 @@ func readChunk(body io.Reader) ([]byte, error) {
 	return chunk, nil
 }
 
-func explainRead(err error) error {
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+// bodyReadError turns a failure to read the body into the error that the client is sent.
+func bodyReadError(err error) error {
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return errBodyTooLarge
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
@@ -237,35 +271,43 @@ func explainRead(err error) error {
 	return badInput("reading the request body: %v", err)
 }
 
-func (x *exchange) checkCounts(counts jsonx.Counts) error {
+// checkCounts refuses a body that would take too much memory once it is decoded.
+func (ex *exchange) checkCounts(counts jsonx.Counts) error {
 	if counts.Values > maxBodyValues {
 		return fmt.Errorf("%w: the request body has over %d JSON values", sessionstore.ErrTooLarge, maxBodyValues)
 	}
-	// A long session has more objects and keys than any message, and only a trusted caller imports one.
-	mayImport := x.caller.Trusted && x.user().ID != ""
-	if !mayImport && (counts.Objects > maxBodyObjects || counts.Keys > maxBodyKeys) {
-		return fmt.Errorf("%w: the request body has over %d JSON objects or %d keys", sessionstore.ErrTooLarge, maxBodyObjects, maxBodyKeys)
+	// Exempt what may be an import, since a long session has more objects and keys than
+	// any message. Only a trusted caller imports, and only on a path that names a user.
+	mayImport := ex.caller.Trusted && ex.user().ID != ""
+	if mayImport {
+		return nil
+	}
+	if counts.Objects > maxBodyObjects || counts.Keys > maxBodyKeys {
+		return fmt.Errorf("%w: the request body has over %d JSON objects or %d keys",
+			sessionstore.ErrTooLarge, maxBodyObjects, maxBodyKeys)
 	}
 	return nil
 }
 
-// chargeToUser counts the request against the end user who sent it, or else the user whom its path or its body names.
-func (x *exchange) chargeToUser(inBody string) error {
-	return membudget.SetUser(x.ctx, cmp.Or(x.caller.User, x.user().ID, inBody))
+// chargeToUser counts the request against one user's share of the memory budget: the end user who
+// sent it, or else the user in its path, or else the user in its body.
+func (ex *exchange) chargeToUser(userInBody string) error {
+	return membudget.SetUser(ex.ctx, cmp.Or(ex.caller.User, ex.user().ID, userInBody))
 }
 
-// userNamedIn returns the userId of a body that has only begun, or "" if that comes later.
+// userNamedIn returns the userId in the start of a body, or "" if the start has none.
 func userNamedIn(start []byte) string {
 	var body struct {
 		UserID string `json:"userId"`
 	}
-	// It fails where the text breaks off, and keeps what came before.
+	// Ignore the error: decoding fails where the text breaks off, but keeps the fields before that.
 	_, _ = jsonx.DecodeADK(bytes.ToValidUTF8(start, nil), &body)
 	return body.UserID
 }
 
-// A pacedBody fails once its client has fallen too far behind. Only the time spent
-// waiting for the client counts, and a quick start earns no time for later.
+// A pacedBody is a body whose reads fail once the client has fallen maxLag behind
+// minBytesPerSecond. Only the time spent waiting for the client counts, and a client
+// cannot save up time by starting quickly.
 type pacedBody struct {
 	gate   *gate.Gate
 	source io.Reader
@@ -281,7 +323,8 @@ func (b *pacedBody) Read(into []byte) (int, error) {
 	b.gate.SetReadDeadline(start.Add(b.slack))
 	n, err := b.source.Read(into)
 	b.gate.SetReadDeadline(time.Time{})
+	spent := time.Since(start)
 	earned := time.Duration(n) * time.Second / minBytesPerSecond
-	b.slack = min(b.slack-time.Since(start)+earned, maxLag)
+	b.slack = min(b.slack-spent+earned, maxLag)
 	return n, err
 }

@@ -1,6 +1,3 @@
-// Package functions serves agents over HTTP, with the REST API of Google's Agent
-// Development Kit. The handler keeps nothing between requests, so it suits Cloud
-// Run and Cloud Functions: any instance can take any request.
 package functions
 
 import (
@@ -24,6 +21,9 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file builds the Handler and holds what every request goes through, whatever its route.
+// Start at Handler.serve, which is the whole life of a request.
+
 // Config says what a Handler serves.
 type Config struct {
 	// Apps maps the name of each app to its root agent.
@@ -36,8 +36,8 @@ type Config struct {
 	// InitialState seeds every new session. The request's own state goes on top.
 	InitialState sessionstore.State
 
-	// Authenticate identifies callers. If it is nil anyone may act for any user, and
-	// so requests are refused whose Host or Origin is not this machine's, or listed below.
+	// Authenticate identifies callers. If it is nil, anyone may act for any user. To keep other
+	// sites out, the handler then accepts only a Host and an Origin that are local or listed below.
 	Authenticate Authenticator
 	// Hosts are more names that a server with no Authenticate answers to.
 	Hosts []string
@@ -45,7 +45,8 @@ type Config struct {
 	Origins []string
 	// RateLimit is how many requests each end user may send to this instance in a minute. Zero means no limit.
 	RateLimit int
-	Role      Role
+	// Role says which routes are served. The default is all of them.
+	Role Role
 
 	// Flush, if not nil, runs before the last request in flight ends, while the instance still has its CPU.
 	Flush func(context.Context)
@@ -55,122 +56,195 @@ type Config struct {
 	Logger *slog.Logger
 }
 
+const defaultKeepAlive = 5 * time.Second
+
 // A Handler is the HTTP API.
 type Handler struct {
-	config  Config
-	store   *sessionstore.Store
-	memory  *memorybank.Keeper
-	log     *slog.Logger
+	config Config
+	store  *sessionstore.Store
+	memory *memorybank.Keeper
+	log    *slog.Logger
+	// runners has the Runner of each app, by name. SetApps replaces the whole map.
 	runners atomic.Pointer[map[string]*agent.Runner]
+	// mux finds the route of a request, after CORS if that is on.
 	mux     http.Handler
-	limiter limiter
-	room    *membudget.Pool
+	limiter rateLimiter
+	// budget is the instance's RAM, which large requests share.
+	budget *membudget.Pool
+	// working counts the requests in flight, less those that only have Config.Flush left to run.
 	working atomic.Int64
 	drain   *drain
 }
 
 // New checks the configuration and returns its handler.
 func New(config Config) (*Handler, error) {
-	if config.Store == nil {
-		return nil, errors.New("the handler needs a Store")
+	if err := config.check(); err != nil {
+		return nil, err
 	}
-	if config.Role != "" && config.Role != RoleAPI && config.Role != RoleWorker {
-		return nil, fmt.Errorf("the role is %q; use %s or %s", config.Role, RoleAPI, RoleWorker)
-	}
-	if _, err := (sessionstore.State{}).With(config.InitialState.Delta()); err != nil {
-		return nil, fmt.Errorf("the initial state: %w", err)
-	}
-	config.KeepAlive = cmp.Or(config.KeepAlive, 5*time.Second)
+	config.KeepAlive = cmp.Or(config.KeepAlive, defaultKeepAlive)
 	h := &Handler{
-		config: config, store: config.Store, memory: config.Memory, log: cmp.Or(config.Logger, slog.Default()),
-		room: membudget.NewPool(), drain: newDrain(),
+		config: config,
+		store:  config.Store,
+		memory: config.Memory,
+		log:    cmp.Or(config.Logger, slog.Default()),
+		budget: membudget.NewPool(),
+		drain:  newDrain(),
 	}
 	err := h.SetApps(config.Apps)
 	if err != nil {
 		return nil, err
 	}
-	if h.limiter, err = newLimiter(config.RateLimit); err != nil {
+	h.limiter, err = newRateLimiter(config.RateLimit)
+	if err != nil {
 		return nil, err
 	}
-	if h.mux, err = withCORS(h.newMux(), config.Origins); err != nil {
+	h.mux, err = withCORS(h.newMux(), config.Origins)
+	if err != nil {
 		return nil, err
 	}
 	return h, nil
 }
 
-// SetApps replaces the apps, unless one is not valid. Running turns keep their agents.
+func (c Config) check() error {
+	if c.Store == nil {
+		return errors.New("the handler needs a Store")
+	}
+	if c.Role != "" && c.Role != RoleAPI && c.Role != RoleWorker {
+		return fmt.Errorf("the role is %q; use %s or %s", c.Role, RoleAPI, RoleWorker)
+	}
+	if _, err := (sessionstore.State{}).With(c.InitialState.Delta()); err != nil {
+		return fmt.Errorf("the initial state: %w", err)
+	}
+	return nil
+}
+
+// SetApps replaces the apps. If any new app is not valid, the old ones stay. Running turns keep their agents.
 func (h *Handler) SetApps(apps map[string]agent.Agent) error {
 	runners := map[string]*agent.Runner{}
 	for app, root := range apps {
-		if err := cmp.Or((sessionstore.User{App: app, ID: "-"}).Validate(), agent.Validate(root)); err != nil {
+		if err := checkApp(app, root); err != nil {
 			return fmt.Errorf("app %q: %w", app, err)
 		}
 		runners[app] = &agent.Runner{
-			Agent: root, Store: h.store, Memory: h.memory, Limits: h.config.Limits, Summaries: h.config.Summaries, Logger: h.log,
+			Agent:     root,
+			Store:     h.store,
+			Memory:    h.memory,
+			Limits:    h.config.Limits,
+			Summaries: h.config.Summaries,
+			Logger:    h.log,
 		}
 	}
 	h.runners.Store(&runners)
 	return nil
 }
 
+func checkApp(name string, root agent.Agent) error {
+	// The store checks an app's name only as part of a user, so make one up.
+	anyUser := sessionstore.User{App: name, ID: "-"}
+	if err := anyUser.Validate(); err != nil {
+		return err
+	}
+	return agent.Validate(root)
+}
+
+// runner returns the Runner of an app, or a 404.
 func (h *Handler) runner(app string) (*agent.Runner, error) {
-	if runner := (*h.runners.Load())[app]; runner != nil {
+	runners := *h.runners.Load()
+	if runner := runners[app]; runner != nil {
 		return runner, nil
 	}
-	return nil, &apiError{status: http.StatusNotFound, code: "app_not_found",
-		text: fmt.Sprintf("App not found: %.256q. GET /list-apps names the apps.", app)}
+	return nil, &apiError{
+		status: http.StatusNotFound,
+		code:   "app_not_found",
+		text:   fmt.Sprintf("App not found: %.256q. GET /list-apps names the apps.", app),
+	}
 }
 
 // ServeHTTP implements http.Handler. When it returns, nothing that the request started is still running.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	// The mux is given the path still escaped, since it would take an id of "/" for the end of the path.
-	routed, url := *r, *r.URL
-	url.Path, url.RawPath = r.URL.EscapedPath(), ""
-	routed.URL = &url
+	// Give the mux the path still escaped: it would take an id of "/" for the end of the path.
+	// exchange.pathValue unescapes each id.
+	escaped := *r.URL
+	escaped.Path = r.URL.EscapedPath()
+	escaped.RawPath = ""
+	routed := *r
+	routed.URL = &escaped
 	h.mux.ServeHTTP(w, &routed)
 }
 
-// serve wraps a route in what every request gets: the drain, its access rule, the error body, a span and a log line.
-func (h *Handler) serve(r route) http.Handler {
+// handlerFor returns what the mux calls for a route.
+func (h *Handler) handlerFor(r route) http.Handler {
 	name := cmp.Or(strings.TrimSpace(r.method+" "+r.path), "unknown")
-	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		start := time.Now()
-		ctx, release := h.drain.bind(propagation.TraceContext{}.Extract(request.Context(), propagation.HeaderCarrier(request.Header)))
-		defer release()
-		ctx, work := observe.Request.Start(ctx, name)
-		x := &exchange{ctx: ctx, r: request, out: gate.New(w, request)}
-		closeShare := h.openShare(x)
-		defer closeShare()
-		leave, err := h.enter(ctx)
-		if err == nil {
-			defer leave()
-			defer x.awaitSummary()
-			err = h.serveAdmitted(x, r)
-		}
-		level, outcome := slog.LevelDebug, observe.OK
-		attrs := []slog.Attr{slog.String("route", name)}
-		if err != nil {
-			failure := explain(err)
-			x.out.Fail(failure.told())
-			if outcome = failure.code; failure.status >= http.StatusInternalServerError {
-				level, attrs = slog.LevelError, append(attrs, slog.String("error", err.Error()))
-			}
-		}
-		h.log.LogAttrs(ctx, level, "request", append(attrs,
-			slog.String("outcome", outcome), slog.Int("status", x.out.Status()), slog.Duration("took", time.Since(start)))...)
-		work.End(outcome)
-		if x.out.Broken() {
-			panic(http.ErrAbortHandler)
-		}
-	})
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) { h.serve(w, request, r, name) })
 }
 
-func (h *Handler) serveAdmitted(x *exchange, r route) error {
-	if err := h.admit(x, r.access); err != nil {
+// serve takes one request through its route, whose name goes in the span and the log line.
+// The deferred steps run once the reply is written, and their order matters: wait for a late
+// summary, leave the instance, then close the memory account.
+func (h *Handler) serve(w http.ResponseWriter, request *http.Request, r route, name string) {
+	start := time.Now()
+	ctx := propagation.TraceContext{}.Extract(request.Context(), propagation.HeaderCarrier(request.Header))
+	ctx, release := h.drain.withAbort(ctx)
+	defer release()
+	ctx, span := observe.Request.Start(ctx, name)
+
+	ex := &exchange{ctx: ctx, request: request, gate: gate.New(w, request)}
+	closeAccount := ex.openAccount(h.budget)
+	defer closeAccount()
+
+	// finish tells the client of an error, if there is one, and records how the request went.
+	finish := func(err error) {
+		outcome := h.report(ctx, ex, name, start, err)
+		span.End(outcome)
+		if ex.gate.Broken() {
+			// Have net/http drop the connection, so that half a reply does not look complete.
+			panic(http.ErrAbortHandler)
+		}
+	}
+
+	leave, err := h.enter(ctx)
+	if err != nil {
+		finish(err)
+		return
+	}
+	defer leave()
+	defer ex.awaitSummary()
+
+	err = h.callRoute(ex, r)
+	finish(err)
+}
+
+// callRoute applies the route's access rule, and then calls its function.
+func (h *Handler) callRoute(ex *exchange, r route) error {
+	if err := h.authorize(ex, r.access); err != nil {
 		return err
 	}
-	if x.caller.Trusted {
-		x.out.Trust()
+	if ex.caller.Trusted {
+		ex.gate.Trust()
 	}
-	return r.serve(x)
+	return r.serve(ex)
+}
+
+// report sends err to the client, unless it is nil, and writes the request's log line.
+// It returns the outcome for the span: "ok", or the code of the error.
+func (h *Handler) report(ctx context.Context, ex *exchange, routeName string, start time.Time, err error) string {
+	outcome := observe.OK
+	level := slog.LevelDebug
+	attrs := []slog.Attr{slog.String("route", routeName)}
+	if err != nil {
+		response := toAPIError(err)
+		ex.gate.Fail(response.failure())
+		outcome = response.code
+		if response.status >= http.StatusInternalServerError {
+			level = slog.LevelError
+			attrs = append(attrs, slog.String("error", err.Error()))
+		}
+	}
+	attrs = append(attrs,
+		slog.String("outcome", outcome),
+		slog.Int("status", ex.gate.Status()),
+		slog.Duration("took", time.Since(start)),
+	)
+	h.log.LogAttrs(ctx, level, "request", attrs...)
+	return outcome
 }

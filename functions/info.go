@@ -16,23 +16,29 @@ import (
 	"github.com/hearth/hearth/internal/base/version"
 )
 
-func (h *Handler) health(x *exchange) error {
-	return x.reply(gate.Object(gate.Field("status", gate.Plain("ok"))))
+// This file has the routes that describe the server. None of them reads the store.
+
+func (h *Handler) health(ex *exchange) error {
+	return ex.reply(gate.Object(gate.Field("status", gate.Plain("ok"))))
 }
 
-func (h *Handler) version(x *exchange) error {
-	return x.reply(gate.Object(
+func (h *Handler) version(ex *exchange) error {
+	return ex.reply(gate.Object(
 		gate.Field("language", gate.Plain("go")),
 		gate.Field("language_version", gate.Plain(strings.TrimPrefix(runtime.Version(), "go"))),
 		gate.Field("version", gate.Plain(version.Number)),
 	))
 }
 
-func (h *Handler) listApps(x *exchange) error {
+func (h *Handler) listApps(ex *exchange) error {
 	runners := *h.runners.Load()
-	names := append([]string{}, slices.Sorted(maps.Keys(runners))...)
-	if !strings.EqualFold(x.r.URL.Query().Get("detailed"), "true") {
-		return x.reply(gate.Plain(names))
+	names := slices.Sorted(maps.Keys(runners))
+	if names == nil {
+		names = []string{} // Send [] and not null.
+	}
+	detailed := strings.EqualFold(ex.query("detailed"), "true")
+	if !detailed {
+		return ex.reply(gate.Plain(names))
 	}
 	details := func(name string) gate.Value {
 		root := runners[name].Agent.Describe()
@@ -44,24 +50,25 @@ func (h *Handler) listApps(x *exchange) error {
 			gate.Field("isComputerUse", gate.Plain(false)),
 		)
 	}
-	return x.reply(gate.Object(gate.Field("apps", gate.List(gate.Items(names), details))))
+	return ex.reply(gate.Object(gate.Field("apps", gate.List(gate.Items(names), details))))
 }
 
 //go:embed openapi.yaml
 var openAPISource []byte
 
-var openAPI = sync.OnceValues(func() ([]byte, error) {
+// openAPIJSON converts openapi.yaml on first use, to keep that work out of a cold start.
+var openAPIJSON = sync.OnceValues(func() ([]byte, error) {
 	document, err := yaml.YAMLToJSON(openAPISource)
 	if err != nil {
 		return nil, err
 	}
-	return jsonx.Marshal(json.RawMessage(document)) // This makes it compact.
+	return jsonx.Marshal(json.RawMessage(document)) // Marshal removes the white space.
 })
 
-func (h *Handler) describe(x *exchange) error {
-	document, err := openAPI()
+func (h *Handler) openAPI(ex *exchange) error {
+	document, err := openAPIJSON()
 	if err != nil {
 		return err
 	}
-	return x.reply(gate.Static(document))
+	return ex.reply(gate.Static(document))
 }

@@ -10,85 +10,97 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// withMemory is for the routes that need a bank.
-func (h *Handler) withMemory(serve func(*exchange) error) func(*exchange) error {
-	return func(x *exchange) error {
+// This file has the routes of long-term memory: saving a session to it, and searching, listing
+// and forgetting memories. memorybank.Keeper does the work.
+
+// needsMemory wraps a route that cannot work without Config.Memory.
+func (h *Handler) needsMemory(serve func(*exchange) error) func(*exchange) error {
+	return func(ex *exchange) error {
 		if h.memory == nil {
 			return &apiError{status: http.StatusBadRequest, code: "no_memory", text: "This server has no long-term memory."}
 		}
-		return serve(x)
+		return serve(ex)
 	}
 }
 
-func (h *Handler) endSession(x *exchange) error {
-	status, code, err := h.end(x, x.session())
+// endSession has the session saved to memory, and says whether that is done, queued or left to the sweep.
+func (h *Handler) endSession(ex *exchange) error {
+	saved, err := h.saveSession(ex, ex.session())
 	if err != nil {
 		return err
 	}
-	return x.out.Send(code, gate.Object(gate.Field("memory", gate.Plain(string(status)))))
+	return ex.gate.Send(httpStatusOf(saved), gate.Object(gate.Field("memory", gate.Plain(string(saved)))))
 }
 
 // addToMemory is ADK's spelling of endSession.
-func (h *Handler) addToMemory(x *exchange) error {
+func (h *Handler) addToMemory(ex *exchange) error {
 	var body struct {
 		SessionID string `json:"sessionId"`
 	}
-	if err := x.decode(&body); err != nil {
+	if err := ex.decodeBody(&body); err != nil {
 		return err
-	} else if body.SessionID == "" {
+	}
+	if body.SessionID == "" {
 		return badInput("sessionId is required")
 	}
-	key := x.session()
+	key := ex.session()
 	key.ID = body.SessionID
-	_, code, err := h.end(x, key)
+	saved, err := h.saveSession(ex, key)
 	if err != nil {
 		return err
 	}
-	return x.out.Send(code, gate.Null())
+	return ex.gate.Send(httpStatusOf(saved), gate.Null())
 }
 
-// endTimeout bounds a save within a request. What is left goes to the sweep.
-const endTimeout = time.Minute
+// saveTimeout bounds a save within a request. The sweep saves whatever is left.
+const saveTimeout = time.Minute
 
-func (h *Handler) end(x *exchange, key sessionstore.Key) (memorybank.Status, int, error) {
-	ctx, release := h.detach(x, endTimeout)
+// saveSession has a session saved to memory, even if the client disconnects meanwhile.
+func (h *Handler) saveSession(ex *exchange, key sessionstore.Key) (memorybank.Status, error) {
+	ctx, release := h.detach(ex, saveTimeout)
 	defer release()
-	status, err := h.memory.End(ctx, key)
-	if status == memorybank.Deferred {
-		return status, http.StatusAccepted, err
-	}
-	return status, http.StatusOK, err
+	return h.memory.End(ctx, key)
 }
 
-func (h *Handler) getMemories(x *exchange) error {
-	limit, limitErr := x.size("limit")
-	size, sizeErr := x.size("pageSize")
-	err := cmp.Or(limitErr, sizeErr)
+func httpStatusOf(saved memorybank.Status) int {
+	if saved == memorybank.Deferred {
+		return http.StatusAccepted
+	}
+	return http.StatusOK
+}
+
+// getMemories searches the user's memories or, with no query, lists a page of them.
+func (h *Handler) getMemories(ex *exchange) error {
+	limit, err := ex.querySize("limit")
+	if err != nil {
+		return err
+	}
+	pageSize, err := ex.querySize("pageSize")
 	if err != nil {
 		return err
 	}
 	var memories []memorybank.Memory
 	var next string
-	if query := x.r.URL.Query(); query.Get("query") != "" {
-		memories, err = h.memory.Search(x.ctx, x.user(), query.Get("query"), limit)
+	if query := ex.query("query"); query != "" {
+		memories, err = h.memory.Search(ex.ctx, ex.user(), query, limit)
 	} else {
-		page := sessionstore.Page{Size: cmp.Or(size, limit), Token: query.Get("pageToken")}
-		memories, next, err = h.memory.List(x.ctx, x.user(), page)
+		page := sessionstore.Page{Size: cmp.Or(pageSize, limit), Token: ex.query("pageToken")}
+		memories, next, err = h.memory.List(ex.ctx, ex.user(), page)
 	}
 	if err != nil {
 		return err
 	}
-	x.announceNextPage(next)
-	body := []gate.Member{gate.Field("memories", gate.List(gate.Items(memories), gate.Plain))}
+	ex.setNextPage(next)
+	members := []gate.Member{gate.Field("memories", gate.List(gate.Items(memories), gate.Plain))}
 	if next != "" {
-		body = append(body, gate.Field("nextPageToken", gate.Plain(next)))
+		members = append(members, gate.Field("nextPageToken", gate.Plain(next)))
 	}
-	return x.reply(gate.Object(body...))
+	return ex.reply(gate.Object(members...))
 }
 
-func (h *Handler) forgetMemory(x *exchange) error {
-	if err := h.memory.Forget(x.ctx, x.user(), x.pathValue("memory")); err != nil {
+func (h *Handler) forgetMemory(ex *exchange) error {
+	if err := h.memory.Forget(ex.ctx, ex.user(), ex.pathValue("memory")); err != nil {
 		return err
 	}
-	return x.reply(gate.Null())
+	return ex.reply(gate.Null())
 }

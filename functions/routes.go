@@ -6,26 +6,32 @@ import (
 	"strings"
 )
 
+// This file is the table of routes, and the mux that is built from it.
+// The package comment says how to add a route.
+
 const (
 	userPath    = "/apps/{app}/users/{user}"
 	sessionPath = userPath + "/sessions/{session}"
 )
 
+// A route is one operation of the API.
 type route struct {
 	method, path string
-	access       access
-	serve        func(*exchange) error
+	access       accessRule
+	// serve answers a request that has passed the access rule. It either replies
+	// through the exchange or returns an error, which Handler.report sends.
+	serve func(*exchange) error
 }
 
 func (h *Handler) routes() []route {
 	return []route{
-		{"GET", "/health", open, h.health},
+		{"GET", "/health", anyone, h.health},
 		{"GET", "/version", signedIn, h.version},
-		{"GET", "/openapi.json", signedIn, h.describe},
+		{"GET", "/openapi.json", signedIn, h.openAPI},
 		{"GET", "/list-apps", signedIn, h.listApps},
 
 		{"POST", "/run", bodyOwner, h.run},
-		{"POST", "/run_sse", bodyOwner, h.runStream},
+		{"POST", "/run_sse", bodyOwner, h.runSSE},
 		{"GET", sessionPath + "/stream", pathOwner, h.follow},
 		{"POST", sessionPath + "/cancel", pathOwner, h.cancel},
 
@@ -45,37 +51,46 @@ func (h *Handler) routes() []route {
 		{"GET", sessionPath + "/artifacts/{name...}", pathOwner, h.getArtifact},
 		{"DELETE", sessionPath + "/artifacts/{name...}", pathOwner, h.deleteArtifact},
 
-		{"POST", sessionPath + "/end", pathOwner, h.withMemory(h.endSession)},
-		{"PATCH", userPath + "/memory", pathOwner, h.withMemory(h.addToMemory)},
-		{"GET", userPath + "/memory", pathOwner, h.withMemory(h.getMemories)},
-		{"DELETE", userPath + "/memory/{memory}", pathOwner, h.withMemory(h.forgetMemory)},
+		{"POST", sessionPath + "/end", pathOwner, h.needsMemory(h.endSession)},
+		{"PATCH", userPath + "/memory", pathOwner, h.needsMemory(h.addToMemory)},
+		{"GET", userPath + "/memory", pathOwner, h.needsMemory(h.getMemories)},
+		{"DELETE", userPath + "/memory/{memory}", pathOwner, h.needsMemory(h.forgetMemory)},
 		{"GET", userPath + "/export", pathOwner, h.exportUser},
 		{"DELETE", userPath, pathOwner, h.eraseUser},
 
-		{"POST", "/tasks/save-memory", task, h.withMemory(h.saveMemory)},
-		{"POST", "/tasks/sweep", task, h.withMemory(h.sweep)},
+		{"POST", "/tasks/save-memory", task, h.needsMemory(h.saveMemory)},
+		{"POST", "/tasks/sweep", task, h.needsMemory(h.sweep)},
 	}
 }
 
+// newMux returns a mux with the routes of the handler's role. The mux's own 404 and 405
+// are plain text, so it gets two more kinds of route that answer those in JSON.
 func (h *Handler) newMux() *http.ServeMux {
 	mux := http.NewServeMux()
-	methods := map[string][]string{}
+	methodsByPath := map[string][]string{}
 	for _, r := range h.routes() {
 		if !h.config.Role.serves(r.access) {
 			continue
 		}
-		mux.Handle(r.method+" "+r.path, h.serve(r))
-		methods[r.path] = append(methods[r.path], r.method)
+		mux.Handle(r.method+" "+r.path, h.handlerFor(r))
+		methodsByPath[r.path] = append(methodsByPath[r.path], r.method)
 	}
-	for path, allowed := range methods {
-		allow := strings.Join(slices.Sorted(slices.Values(allowed)), ", ")
-		mux.Handle(path, h.serve(route{path: path, access: open, serve: func(x *exchange) error {
-			x.out.SetHeader("Allow", allow)
-			return &apiError{status: http.StatusMethodNotAllowed, code: "method_not_allowed", text: "This route takes " + allow}
-		}}))
+	for path, methods := range methodsByPath {
+		mux.Handle(path, h.handlerFor(route{path: path, access: anyone, serve: wrongMethod(methods)}))
 	}
-	mux.Handle("/", h.serve(route{access: open, serve: func(*exchange) error {
-		return &apiError{status: http.StatusNotFound, code: "no_such_route", text: "Not Found"}
-	}}))
+	mux.Handle("/", h.handlerFor(route{access: anyone, serve: noSuchRoute}))
 	return mux
+}
+
+// wrongMethod answers a request to a known path whose method is not among the allowed ones.
+func wrongMethod(allowed []string) func(*exchange) error {
+	allow := strings.Join(slices.Sorted(slices.Values(allowed)), ", ")
+	return func(ex *exchange) error {
+		ex.gate.SetHeader("Allow", allow)
+		return &apiError{status: http.StatusMethodNotAllowed, code: "method_not_allowed", text: "This route takes " + allow}
+	}
+}
+
+func noSuchRoute(*exchange) error {
+	return &apiError{status: http.StatusNotFound, code: "no_such_route", text: "Not Found"}
 }

@@ -2,6 +2,7 @@ package functions
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -14,19 +15,25 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-func (h *Handler) listSessions(x *exchange) error {
-	size, err := x.size("pageSize")
+// This file has the routes that list, create, read, change and delete sessions, and those
+// that work on a session's history: rewind, fork and export. Each route checks its
+// input and makes a call to the store, where the rules are.
+
+func (h *Handler) listSessions(ex *exchange) error {
+	size, err := ex.querySize("pageSize")
 	if err != nil {
 		return err
 	}
-	sessions, next, err := h.store.StreamList(x.ctx, x.user(), sessionstore.Page{Size: size, Token: x.r.URL.Query().Get("pageToken")})
+	page := sessionstore.Page{Size: size, Token: ex.query("pageToken")}
+	sessions, next, err := h.store.StreamList(ex.ctx, ex.user(), page)
 	if err != nil {
 		return err
 	}
-	x.announceNextPage(next)
-	return x.reply(gate.List(sessions, func(session *sessionstore.Session) gate.Value { return gate.Session(session, nil) }))
+	ex.setNextPage(next)
+	return ex.reply(gate.List(sessions, func(session *sessionstore.Session) gate.Value { return gate.Session(session, nil) }))
 }
 
+// A createBody describes a new session. With events or artifacts, it is an import.
 type createBody struct {
 	SessionID string                  `json:"sessionId"`
 	State     sessionstore.State      `json:"state"`
@@ -34,185 +41,224 @@ type createBody struct {
 	Artifacts []sessionstore.Artifact `json:"artifacts"`
 }
 
-func (h *Handler) createSession(x *exchange) error {
+func (h *Handler) createSession(ex *exchange) error {
 	var body createBody
-	if err := x.decode(&body); err != nil {
+	if err := ex.decodeBody(&body); err != nil {
 		return err
 	}
-	return h.create(x, body)
+	return h.create(ex, body)
 }
 
-// createSessionWithID takes both of ADK's bodies: Python's is the state itself, and the others wrap it.
-func (h *Handler) createSessionWithID(x *exchange) error {
-	data, err := x.body()
+// createSessionWithID accepts both of ADK's bodies. Python's is the state itself,
+// and the others send an envelope: {"state": …, "events": …}.
+func (h *Handler) createSessionWithID(ex *exchange) error {
+	data, err := ex.readBody()
 	if err != nil {
 		return err
 	}
 	var body createBody
-	if err := decode(data, &body.State); err != nil {
+	if err := decodeJSON(data, &body.State); err != nil {
 		return err
 	}
 	if isEnvelope(body.State) {
 		body = createBody{}
-		if err := decode(data, &body); err != nil {
+		if err := decodeJSON(data, &body); err != nil {
 			return err
 		}
 	}
-	body.SessionID = x.session().ID
-	return h.create(x, body)
+	body.SessionID = ex.session().ID
+	return h.create(ex, body)
 }
 
+// isEnvelope reports whether a body has nothing but an object "state" and an array "events". Either may be null or missing.
 func isEnvelope(body map[string]json.RawMessage) bool {
-	opening := map[string]string{"state": "{", "events": "["}
+	openings := map[string]string{"state": "{", "events": "["}
 	for key, value := range body {
-		if opening[key] == "" || !bytes.HasPrefix(value, []byte(opening[key])) && string(value) != "null" {
+		opening, known := openings[key]
+		if !known {
+			return false
+		}
+		if string(value) != "null" && !bytes.HasPrefix(value, []byte(opening)) {
 			return false
 		}
 	}
 	return true
 }
 
-func (h *Handler) create(x *exchange, body createBody) error {
-	if len(body.Events)+len(body.Artifacts) > 0 && !x.caller.Trusted {
+// create is the common part of the two routes above.
+func (h *Handler) create(ex *exchange, body createBody) error {
+	isImport := len(body.Events) > 0 || len(body.Artifacts) > 0
+	if isImport && !ex.caller.Trusted {
 		return forbidden("End users may not import events.")
 	}
-	if err := x.checkWrite(body.State.Delta()); err != nil {
+	if err := ex.checkWrite(body.State.Delta()); err != nil {
 		return err
 	}
 	state := sessionstore.State{}
 	maps.Copy(state, h.config.InitialState)
 	maps.Copy(state, body.State)
-	key := x.session()
+	key := ex.session()
 	key.ID = body.SessionID
-	session, events, err := h.store.StreamCreate(x.ctx, key, sessionstore.Seed{State: state, Events: body.Events, Artifacts: body.Artifacts})
+	seed := sessionstore.Seed{State: state, Events: body.Events, Artifacts: body.Artifacts}
+	session, events, err := h.store.StreamCreate(ex.ctx, key, seed)
 	if err != nil {
 		return err
 	}
-	return x.reply(gate.Session(session, events))
+	return ex.reply(gate.Session(session, events))
 }
 
-func (h *Handler) getSession(x *exchange) error {
-	filters, err := x.filters()
+func (h *Handler) getSession(ex *exchange) error {
+	filters, err := ex.eventFilters()
 	if err != nil {
 		return err
 	}
-	session, events, err := h.store.Read(x.ctx, x.session(), filters...)
-	if err != nil {
-		return err
-	}
-	return x.reply(gate.Session(session, events))
+	return h.replyWithSession(ex, filters)
 }
 
-func (x *exchange) filters() ([]sessionstore.Filter, error) {
+// replyWithSession sends the session that the path names, with the events that pass the filters.
+func (h *Handler) replyWithSession(ex *exchange, filters []sessionstore.Filter) error {
+	session, events, err := h.store.Read(ex.ctx, ex.session(), filters...)
+	if err != nil {
+		return err
+	}
+	return ex.reply(gate.Session(session, events))
+}
+
+// eventFilters reads the query parameters that narrow the events of a reply: recent, view and after.
+// A route that writes must call it first, so that a bad parameter changes nothing.
+func (ex *exchange) eventFilters() ([]sessionstore.Filter, error) {
 	var filters []sessionstore.Filter
-	if recent, given, err := x.number("recent"); err != nil {
+	recent, given, err := ex.queryNumber("recent")
+	if err != nil {
 		return nil, err
-	} else if given {
+	}
+	if given {
 		filters = append(filters, sessionstore.Recent(recent))
 	}
-	switch view := x.r.URL.Query().Get("view"); view {
-	case "current":
-		filters = append(filters, sessionstore.Current())
-	case "", "all":
-	default:
+
+	view := cmp.Or(ex.query("view"), "all")
+	if view != "all" && view != "current" {
 		return nil, badInput("view is %.40q; use current or all", view)
 	}
-	after, _, err := x.number("after")
-	return append(filters, sessionstore.After(int64(after))), err
+	if view == "current" {
+		filters = append(filters, sessionstore.Current())
+	}
+
+	after, _, err := ex.queryNumber("after")
+	if err != nil {
+		return nil, err
+	}
+	return append(filters, sessionstore.After(int64(after))), nil
 }
 
-func (h *Handler) patchSession(x *exchange) error {
+// patchSession changes state by appending an event, which needs no lease and so works during a turn.
+func (h *Handler) patchSession(ex *exchange) error {
 	var body stateChange
-	if err := x.decode(&body); err != nil {
+	if err := ex.decodeBody(&body); err != nil {
 		return err
 	}
 	if body.StateDelta == nil && body.StateOps == nil {
 		return badInput("stateDelta or stateOps is required")
 	}
-	if _, err := x.filters(); err != nil {
+	filters, err := ex.eventFilters()
+	if err != nil {
 		return err
 	}
-	if err := x.checkWrite(body.delta()); err != nil {
+	delta := body.delta()
+	if err := ex.checkWrite(delta); err != nil {
 		return err
 	}
-	event := &sessionstore.Event{Author: sessionstore.UserAuthor, Delta: body.delta()}
-	stored := event.Delta.In(conversation.StoredScopes[sessionstore.Scope]()...)
-	if _, err := h.appendOnce(x, event, stored); err != nil {
+	event := &sessionstore.Event{Author: sessionstore.UserAuthor, Delta: delta}
+	storedPart := delta.In(conversation.StoredScopes[sessionstore.Scope]()...)
+	if _, err := h.appendOnce(ex, event, storedPart); err != nil {
 		return err
 	}
-	return h.getSession(x)
+	return h.replyWithSession(ex, filters)
 }
 
-// appendOnce honours the request's idempotency key. The key names the event, and its meaning names the invocation, so the log shows a reused key.
-func (h *Handler) appendOnce(x *exchange, event *sessionstore.Event, meaning any) (*sessionstore.Event, error) {
-	if key := x.r.Header.Get(idempotencyHeader); key != "" {
-		change, err := jsonx.Marshal(meaning)
+// appendOnce appends an event, but only once for each Idempotency-Key. The payload is what a repeat must match.
+//
+// The event's id comes from the key, so on a repeat the store returns the event that it already has. The
+// invocation id comes from the payload too, so it differs if the key was first used for something else.
+func (h *Handler) appendOnce(ex *exchange, event *sessionstore.Event, payload any) (*sessionstore.Event, error) {
+	if key := ex.request.Header.Get(idempotencyHeader); key != "" {
+		encoded, err := jsonx.Marshal(payload)
 		if err != nil {
 			return nil, err
 		}
 		id := uuid.NewSHA1(uuid.Nil, []byte(key))
-		event.ID, event.InvocationID = id.String(), "p-"+uuid.NewSHA1(id, change).String()
+		event.ID = id.String()
+		event.InvocationID = "p-" + uuid.NewSHA1(id, encoded).String()
 	}
-	stored, err := h.store.Append(x.ctx, x.session(), event)
-	if err == nil && event.InvocationID != "" && stored.InvocationID != event.InvocationID {
+	stored, err := h.store.Append(ex.ctx, ex.session(), event)
+	if err != nil {
+		return nil, err
+	}
+	keyReused := event.InvocationID != "" && stored.InvocationID != event.InvocationID
+	if keyReused {
 		return nil, sessionstore.ErrKeyReused
 	}
-	return stored, err
+	return stored, nil
 }
 
-func (h *Handler) deleteSession(x *exchange) error {
-	if err := h.store.Delete(x.ctx, x.session()); err != nil {
+func (h *Handler) deleteSession(ex *exchange) error {
+	if err := h.store.Delete(ex.ctx, ex.session()); err != nil {
 		return err
 	}
-	return x.reply(gate.Null())
+	return ex.reply(gate.Null())
 }
 
+// A cutBody is the body of a rewind or a fork. It says before which turn the history is cut.
 type cutBody struct {
-	Before    string `json:"beforeInvocationId"`
+	Before string `json:"beforeInvocationId"`
+	// SessionID is the id of a fork's new session.
 	SessionID string `json:"sessionId"`
 }
 
-func (h *Handler) rewind(x *exchange) error {
+func (h *Handler) rewind(ex *exchange) error {
 	var body cutBody
-	if err := x.decode(&body); err != nil {
+	if err := ex.decodeBody(&body); err != nil {
 		return err
-	} else if body.Before == "" {
+	}
+	if body.Before == "" {
 		return badInput("beforeInvocationId is required")
 	}
-	if _, err := x.filters(); err != nil {
+	filters, err := ex.eventFilters()
+	if err != nil {
 		return err
 	}
-	if _, err := h.store.Rewind(x.ctx, x.session(), body.Before); err != nil {
+	if _, err := h.store.Rewind(ex.ctx, ex.session(), body.Before); err != nil {
 		return err
 	}
-	return h.getSession(x)
+	return h.replyWithSession(ex, filters)
 }
 
-func (h *Handler) fork(x *exchange) error {
+func (h *Handler) fork(ex *exchange) error {
 	var body cutBody
-	if err := x.decode(&body); err != nil {
+	if err := ex.decodeBody(&body); err != nil {
 		return err
 	}
-	filters, err := x.filters()
+	filters, err := ex.eventFilters()
 	if err != nil {
 		return err
 	}
-	session, events, err := h.store.StreamFork(x.ctx, x.session(), body.Before, body.SessionID, filters...)
+	session, events, err := h.store.StreamFork(ex.ctx, ex.session(), body.Before, body.SessionID, filters...)
 	if err != nil {
 		return err
 	}
-	return x.reply(gate.Session(session, events))
+	return ex.reply(gate.Session(session, events))
 }
 
-func (h *Handler) exportSession(x *exchange) error {
-	export, err := h.readExport(x.ctx, x.session())
+func (h *Handler) exportSession(ex *exchange) error {
+	export, err := h.readExport(ex.ctx, ex.session())
 	if err != nil {
 		return err
 	}
-	return x.reply(export)
+	return ex.reply(export)
 }
 
-// readExport returns a session in ADK's shape, with what else it takes to import it whole. Its events and artifacts are read as they are sent.
+// readExport returns a session in ADK's shape, plus the initial state and the artifacts that an
+// import needs. The events and the artifacts are read from the store only as they are sent.
 func (h *Handler) readExport(ctx context.Context, key sessionstore.Key) (gate.Value, error) {
 	session, events, err := h.store.Read(ctx, key)
 	if err != nil {
@@ -223,8 +269,11 @@ func (h *Handler) readExport(ctx context.Context, key sessionstore.Key) (gate.Va
 		return gate.Value{}, err
 	}
 	session.State = session.State.In(sessionstore.SessionScope)
+
+	// The events are sent first. Note the last one, and leave out any artifact that
+	// was saved after it: an artifact without its event could not be imported.
 	var lastSeq int64
-	counted := func(yield func(*sessionstore.Event, error) bool) {
+	notedEvents := func(yield func(*sessionstore.Event, error) bool) {
 		for event, err := range events {
 			if err == nil {
 				lastSeq = event.Seq
@@ -234,16 +283,17 @@ func (h *Handler) readExport(ctx context.Context, key sessionstore.Key) (gate.Va
 			}
 		}
 	}
-	// The artifacts are read after the events. One that was saved since has no event here, and could not be imported.
 	artifacts := func(yield func(*sessionstore.Artifact, error) bool) {
 		for artifact, err := range h.store.AllArtifacts(ctx, key) {
-			tooNew := err == nil && artifact.Seq > lastSeq
-			if !tooNew && !yield(artifact, err) {
+			if err == nil && artifact.Seq > lastSeq {
+				continue
+			}
+			if !yield(artifact, err) {
 				return
 			}
 		}
 	}
-	return gate.Session(session, counted,
+	return gate.Session(session, notedEvents,
 		gate.Field("initialState", gate.State(initial)),
 		gate.Field("artifacts", gate.List(artifacts, gate.Plain)),
 	), nil

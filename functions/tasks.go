@@ -11,17 +11,20 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file has the worker's routes, which the platform calls: Pub/Sub to save a session to
+// memory, and a scheduler to run the sweep.
+
 const (
-	// pushTimeout is within the 540 s of an event function, and Pub/Sub's longest ack deadline.
+	// pushTimeout is within both the 540 s that an event function may run and Pub/Sub's longest ack deadline.
 	pushTimeout = 8 * time.Minute
 	// sweepTimeout is within Cloud Scheduler's default deadline of 3 minutes.
 	sweepTimeout = 150 * time.Second
 )
 
 // SaveMemory handles one delivery from Pub/Sub: the body of a push, which is also
-// the data of a CloudEvent. An error asks for it to be delivered again. A message
-// that can never succeed is logged and is not an error, since failures slow the
-// whole subscription.
+// the data of a CloudEvent. An error asks Pub/Sub to deliver the message again. A
+// message that can never succeed is only logged, since failures slow the whole
+// subscription.
 func (h *Handler) SaveMemory(ctx context.Context, delivery []byte) error {
 	if h.memory == nil {
 		return agent.ErrNoMemory
@@ -31,38 +34,47 @@ func (h *Handler) SaveMemory(ctx context.Context, delivery []byte) error {
 		return err
 	}
 	defer leave()
-	ctx, release := h.drain.bind(ctx)
+	ctx, release := h.drain.withAbort(ctx)
 	defer release()
 	ctx, cancel := context.WithTimeout(ctx, pushTimeout)
 	defer cancel()
+	return h.memory.Receive(ctx, messageData(delivery))
+}
+
+// messageData returns the data of the message in a delivery. It returns nil for a
+// malformed delivery, which Keeper.Receive then logs like any other that is not a notice.
+func messageData(delivery []byte) []byte {
 	var envelope struct {
 		Message struct {
 			Data []byte `json:"data"`
 		} `json:"message"`
 	}
-	if json.Unmarshal(delivery, &envelope) != nil {
-		envelope.Message.Data = nil // Receive logs it as what it is: not a notice.
+	if err := json.Unmarshal(delivery, &envelope); err != nil {
+		return nil
 	}
-	return h.memory.Receive(ctx, envelope.Message.Data)
+	return envelope.Message.Data
 }
 
-func (h *Handler) saveMemory(x *exchange) error {
-	delivery, err := x.body()
+// saveMemory is the target of a push subscription.
+func (h *Handler) saveMemory(ex *exchange) error {
+	delivery, err := ex.readBody()
+	// A body that is too large can never succeed. Go on without it, so that it is logged and acknowledged.
 	if err != nil && !errors.Is(err, sessionstore.ErrTooLarge) {
 		return err
 	}
-	if err := h.SaveMemory(x.ctx, delivery); err != nil {
+	if err := h.SaveMemory(ex.ctx, delivery); err != nil {
 		return err
 	}
-	return x.reply(gate.Null())
+	return ex.reply(gate.Null())
 }
 
-func (h *Handler) sweep(x *exchange) error {
-	ctx, cancel := context.WithTimeout(x.ctx, sweepTimeout)
+// sweep runs one sweep, and sends its report.
+func (h *Handler) sweep(ex *exchange) error {
+	ctx, cancel := context.WithTimeout(ex.ctx, sweepTimeout)
 	defer cancel()
 	report, err := h.memory.Sweep(ctx)
 	if err != nil {
 		return err
 	}
-	return x.reply(gate.Plain(report))
+	return ex.reply(gate.Plain(report))
 }

@@ -1,7 +1,6 @@
 package functions
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +12,11 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file has the routes that run, follow and cancel a turn. /run and /run_sse share every
+// step up to agent.Runner.Run, and differ only in how they send its events.
+// The file ends with runReply, which keeps the events of /run until the turn is over.
+
+// A runBody is the body of /run and /run_sse.
 type runBody struct {
 	AppName       string              `json:"appName"`
 	UserID        string              `json:"userId"`
@@ -28,15 +32,15 @@ func (b runBody) session() sessionstore.Key {
 	return sessionstore.Key{App: b.AppName, User: b.UserID, ID: b.SessionID}
 }
 
-type events = gate.Events
-
-func (h *Handler) run(x *exchange) error {
-	var body runBody
-	if err := x.decode(&body); err != nil {
+// run serves POST /run. It replies only when the turn has ended, since the status depends on how it ends.
+func (h *Handler) run(ex *exchange) error {
+	body, err := ex.readRunBody()
+	if err != nil {
 		return err
 	}
-	all := &runReply{x: x, store: h.store, session: body.session()}
-	turn, err := h.turn(x, body, false)
+	body.Streaming = false // Partial events are of no use in a reply that comes all at once.
+	reply := &runReply{ex: ex, store: h.store, session: body.session()}
+	turn, err := h.prepareTurn(ex, body)
 	if err != nil {
 		return err
 	}
@@ -44,135 +48,185 @@ func (h *Handler) run(x *exchange) error {
 		if err != nil {
 			return err
 		}
-		all.add(event)
+		reply.add(event)
 	}
-	return x.reply(gate.Array(all.values))
+	return ex.reply(gate.Array(reply.values))
 }
 
-func (h *Handler) runStream(x *exchange) error {
+// runSSE serves POST /run_sse. It sends each event of the turn as it comes.
+func (h *Handler) runSSE(ex *exchange) error {
+	body, err := ex.readRunBody()
+	if err != nil {
+		return err
+	}
+	turn, err := h.prepareTurn(ex, body)
+	if err != nil {
+		return err
+	}
+	return ex.gate.Stream(ex.ctx, turn, gate.NeverWait, h.config.KeepAlive)
+}
+
+// follow streams a session's stored events until its running turn ends, on whichever instance that runs.
+func (h *Handler) follow(ex *exchange) error {
+	after, _, err := ex.queryNumber("after")
+	if err != nil {
+		return err
+	}
+	events := h.store.Follow(ex.ctx, ex.session(), int64(after))
+	return ex.gate.Stream(ex.ctx, events, gate.WaitForClient, h.config.KeepAlive)
+}
+
+// cancel stops a session's running turn, on whichever instance that runs.
+func (h *Handler) cancel(ex *exchange) error {
+	cancelled, err := h.store.Cancel(ex.ctx, ex.session())
+	if err != nil {
+		return err
+	}
+	return ex.reply(gate.Object(gate.Field("cancelled", gate.Plain(cancelled))))
+}
+
+// readRunBody reads the body of a run, and checks that it names a session.
+func (ex *exchange) readRunBody() (runBody, error) {
 	var body runBody
-	if err := x.decode(&body); err != nil {
-		return err
+	if err := ex.decodeBody(&body); err != nil {
+		return runBody{}, err
 	}
-	turn, err := h.turn(x, body, true)
-	if err != nil {
-		return err
+	// The path of a run names no user, so only now is it certain whose share of memory pays.
+	if err := ex.chargeToUser(body.UserID); err != nil {
+		return runBody{}, err
 	}
-	return x.out.Stream(x.ctx, turn, gate.NeverWait, h.config.KeepAlive)
+	switch {
+	case body.AppName == "":
+		return runBody{}, badInput("appName is required")
+	case body.UserID == "":
+		return runBody{}, badInput("userId is required")
+	case body.SessionID == "":
+		return runBody{}, badInput("sessionId is required")
+	}
+	return body, nil
 }
 
-func (h *Handler) follow(x *exchange) error {
-	after, _, err := x.number("after")
-	if err != nil {
-		return err
+// prepareTurn checks that the caller may run this turn, and returns its events.
+// The turn starts only when a loop ranges over them.
+func (h *Handler) prepareTurn(ex *exchange, body runBody) (gate.Events, error) {
+	session := body.session()
+	if err := h.checkOwner(ex, session.Owner()); err != nil {
+		return nil, err
 	}
-	return x.out.Stream(x.ctx, h.store.Follow(x.ctx, x.session(), int64(after)), gate.WaitForClient, h.config.KeepAlive)
-}
-
-func (h *Handler) cancel(x *exchange) error {
-	cancelled, err := h.store.Cancel(x.ctx, x.session())
-	if err != nil {
-		return err
-	}
-	return x.reply(gate.Object(gate.Field("cancelled", gate.Plain(cancelled))))
-}
-
-// turn checks a run request and returns its turn, which a client's leaving does not stop.
-func (h *Handler) turn(x *exchange, body runBody, canStream bool) (events, error) {
-	for _, field := range [][2]string{{"appName", body.AppName}, {"userId", body.UserID}, {"sessionId", body.SessionID}} {
-		if field[1] == "" {
-			return nil, badInput("%s is required", field[0])
-		}
-	}
-	if err := cmp.Or(h.actAs(x, sessionstore.User{App: body.AppName, ID: body.UserID}), x.checkWrite(body.delta())); err != nil {
+	delta := body.delta()
+	if err := ex.checkWrite(delta); err != nil {
 		return nil, err
 	}
 	runner, err := h.runner(body.AppName)
 	if err != nil {
 		return nil, err
 	}
-	request := agent.Request{
-		Session: body.session(),
-		Message: body.NewMessage, Delta: body.delta(), IdempotencyKey: x.r.Header.Get(idempotencyHeader),
-		OnBusy: body.OnBusy, CreateSession: body.CreateSession, InitialState: h.config.InitialState,
-		Stream: body.Streaming && canStream, Suspend: h.drain.suspended, EndUser: !x.caller.Trusted,
-	}
-	turn := h.runTurn(x, runner, request)
-	return func(yield func(*sessionstore.Event, error) bool) {
-		var last *sessionstore.Event
-		for event, err := range turn {
-			if err != nil && toldByEvent(last, err) || !yield(event, err) {
-				return
-			}
-			last = event
-		}
-	}, nil
+	turn := h.runTurn(ex, runner, agent.Request{
+		Session:        session,
+		Message:        body.NewMessage,
+		Delta:          delta,
+		IdempotencyKey: ex.request.Header.Get(idempotencyHeader),
+		OnBusy:         body.OnBusy,
+		CreateSession:  body.CreateSession,
+		InitialState:   h.config.InitialState,
+		Stream:         body.Streaming,
+		Suspend:        h.drain.suspended,
+		EndUser:        !ex.caller.Trusted,
+	})
+	return withoutReportedError(turn), nil
 }
 
-// runTurn returns a turn's events, which end with the turn. A client's leaving does
-// not stop it. A summary that is still under way then is left for awaitSummary.
-func (h *Handler) runTurn(x *exchange, runner *agent.Runner, request agent.Request) events {
-	x.out.MayEndEarly(!runner.Summaries.Off)
+// runTurn returns the events of runner.Run. The turn goes on if the client disconnects.
+// The events end with the turn: a summary that is still being written is left for awaitSummary.
+func (h *Handler) runTurn(ex *exchange, runner *agent.Runner, request agent.Request) gate.Events {
+	// Assume a late summary until the turn has ended, since a stream sends its headers before that.
+	ex.gate.MayEndEarly(!runner.Summaries.Off)
 	return func(yield func(*sessionstore.Event, error) bool) {
-		ctx, release := h.drain.bind(context.WithoutCancel(x.ctx))
+		ctx, release := h.drain.withAbort(context.WithoutCancel(ex.ctx))
+		// A late summary still needs ctx, and so takes over the duty to release it.
 		request.Summarizing = func(wait func()) {
-			x.lateSummary = func() {
+			ex.lateSummary = func() {
 				defer release()
 				wait()
 			}
 		}
 		defer func() {
-			if x.lateSummary == nil {
-				x.out.MayEndEarly(false)
+			if ex.lateSummary == nil {
+				ex.gate.MayEndEarly(false)
 				release()
 			}
 		}()
-		runner.Run(ctx, request)(yield)
+		events := runner.Run(ctx, request)
+		events(yield)
 	}
 }
 
-// toldByEvent reports whether a turn's last event already says why it ended, as it does for a limit or a cancel.
-func toldByEvent(last *sessionstore.Event, err error) bool {
-	return last != nil && last.Author == sessionstore.SystemAuthor &&
-		(last.ErrorCode == agent.CodeLimit || errors.Is(err, sessionstore.ErrCancelled))
+// withoutReportedError drops a turn's error if its last event already reports it.
+// That is why a turn that is cancelled or reaches a limit is answered with 200.
+func withoutReportedError(turn gate.Events) gate.Events {
+	return func(yield func(*sessionstore.Event, error) bool) {
+		var last *sessionstore.Event
+		for event, err := range turn {
+			if err != nil && reportsError(last, err) {
+				return
+			}
+			if !yield(event, err) {
+				return
+			}
+			last = event
+		}
+	}
 }
 
-// awaitSummary waits for a summary that outlasts its turn, since nothing may outlive
-// a request. The client does not wait: its response, which is all written, is ended first.
-func (x *exchange) awaitSummary() {
-	if x.lateSummary == nil {
+// reportsError reports whether a turn's last event, which may be nil, is the notice of a limit or of a cancel.
+func reportsError(last *sessionstore.Event, err error) bool {
+	if last == nil || last.Author != sessionstore.SystemAuthor {
+		return false
+	}
+	return last.ErrorCode == agent.CodeLimit || errors.Is(err, sessionstore.ErrCancelled)
+}
+
+// awaitSummary waits for a summary that outlasts its turn, since no work may outlive its request.
+// It first ends the response, which is all written by then, so that the client does not wait too.
+func (ex *exchange) awaitSummary() {
+	if ex.lateSummary == nil {
 		return
 	}
-	x.out.End()
-	x.lateSummary()
+	ex.gate.EndEarly()
+	ex.lateSummary()
 }
 
-// A runReply gathers a turn's events for /run, whose status depends on how the turn
-// ends. Once the gate can hold no more, it only notes them, and later reads them from the store.
+// A runReply keeps a turn's events for /run. It holds the first ones in memory. Once the gate
+// will hold no more, it notes only where each further event is stored, and reads those back to send them.
 type runReply struct {
-	x       *exchange
+	ex      *exchange
 	store   *sessionstore.Store
 	session sessionstore.Key
 
-	held  []gate.Value
-	noted []notedEvent
+	// held are the first events, encoded, and inStore all that came after them.
+	held    []gate.Value
+	inStore []eventRef
 }
 
-type notedEvent struct {
+// An eventRef identifies an event in a session's log.
+type eventRef struct {
 	id  string
 	seq int64
 }
 
+func refTo(event *sessionstore.Event) eventRef { return eventRef{id: event.ID, seq: event.Seq} }
+
 func (r *runReply) add(event *sessionstore.Event) {
-	if len(r.noted) == 0 {
-		value, ok := r.x.out.Hold(r.x.ctx, event)
+	// Hold nothing after an event that was left in the store, or the order would be lost.
+	if len(r.inStore) == 0 {
+		value, ok := r.ex.gate.Hold(r.ex.ctx, event)
 		if ok {
 			r.held = append(r.held, value)
 			return
 		}
 	}
-	if !event.Partial {
-		r.noted = append(r.noted, notedEvent{event.ID, event.Seq})
+	if !event.Partial { // A partial event is never stored.
+		r.inStore = append(r.inStore, refTo(event))
 	}
 }
 
@@ -183,17 +237,19 @@ func (r *runReply) values(yield func(gate.Value, error) bool) {
 			return
 		}
 	}
-	if len(r.noted) == 0 {
+	if len(r.inStore) == 0 {
 		return
 	}
-	if err := r.readNoted(func(event *sessionstore.Event) bool { return yield(gate.Event(event), nil) }); err != nil {
+	err := r.readBack(func(event *sessionstore.Event) bool { return yield(gate.Event(event), nil) })
+	if err != nil {
 		yield(gate.Value{}, err)
 	}
 }
 
-func (r *runReply) readNoted(yield func(*sessionstore.Event) bool) error {
-	wanted := r.noted
-	_, events, err := r.store.Read(r.x.ctx, r.session, sessionstore.After(wanted[0].seq-1))
+// readBack reads the events of r.inStore from the log. It skips any others among them, such as that of a PATCH.
+func (r *runReply) readBack(yield func(*sessionstore.Event) bool) error {
+	wanted := r.inStore
+	_, events, err := r.store.Read(r.ex.ctx, r.session, sessionstore.After(wanted[0].seq-1))
 	if err != nil {
 		return err
 	}
@@ -201,14 +257,17 @@ func (r *runReply) readNoted(yield func(*sessionstore.Event) bool) error {
 		if err != nil {
 			return err
 		}
-		if event.Seq != wanted[0].seq || event.ID != wanted[0].id {
+		if refTo(event) != wanted[0] {
 			continue
 		}
+		if !yield(event) {
+			return nil
+		}
 		wanted = wanted[1:]
-		if !yield(event) || len(wanted) == 0 {
+		if len(wanted) == 0 {
 			return nil
 		}
 	}
-	// Another session has taken the id meanwhile.
+	// The log lacks an event of this turn, so the session was deleted and a new one has its id.
 	return fmt.Errorf("%w: %s", sessionstore.ErrNotFound, r.session.ID)
 }

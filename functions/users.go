@@ -12,22 +12,27 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-func (h *Handler) exportUser(x *exchange) error {
-	user := x.user()
-	state, err := h.store.UserState(x.ctx, user)
+// This file has the two routes that cover all of a user's data: export and erase.
+
+// exportUser sends all that is stored for a user. The lists are read from the store only as they are sent.
+func (h *Handler) exportUser(ex *exchange) error {
+	user := ex.user()
+	state, err := h.store.UserState(ex.ctx, user)
 	if err != nil {
 		return err
 	}
-	return x.reply(gate.Object(
+	ownArtifacts := h.store.AllArtifacts(ex.ctx, sessionstore.Key{App: user.App, User: user.ID})
+	return ex.reply(gate.Object(
 		gate.Field("appName", gate.Plain(user.App)),
 		gate.Field("userId", gate.Plain(user.ID)),
 		gate.Field("state", gate.State(state)),
-		gate.Field("sessions", gate.Array(h.sessionExports(x.ctx, user))),
-		gate.Field("artifacts", gate.List(h.store.AllArtifacts(x.ctx, sessionstore.Key{App: user.App, User: user.ID}), gate.Plain)),
-		gate.Field("memories", gate.List(h.allMemories(x.ctx, user), gate.Plain)),
+		gate.Field("sessions", gate.Array(h.sessionExports(ex.ctx, user))),
+		gate.Field("artifacts", gate.List(ownArtifacts, gate.Plain)),
+		gate.Field("memories", gate.List(h.allMemories(ex.ctx, user), gate.Plain)),
 	))
 }
 
+// sessionExports yields the export of each of a user's sessions.
 func (h *Handler) sessionExports(ctx context.Context, user sessionstore.User) iter.Seq2[gate.Value, error] {
 	return func(yield func(gate.Value, error) bool) {
 		for key, err := range h.store.Keys(ctx, user) {
@@ -37,15 +42,20 @@ func (h *Handler) sessionExports(ctx context.Context, user sessionstore.User) it
 			}
 			export, err := h.readExport(ctx, key)
 			if errors.Is(err, sessionstore.ErrNotFound) {
-				continue // It is being created or deleted.
+				continue // The session is being created or deleted.
 			}
-			if !yield(export, err) || err != nil {
+			if err != nil {
+				yield(gate.Value{}, err)
+				return
+			}
+			if !yield(export, nil) {
 				return
 			}
 		}
 	}
 }
 
+// allMemories yields a user's memories, which it reads a page at a time.
 func (h *Handler) allMemories(ctx context.Context, user sessionstore.User) iter.Seq2[memorybank.Memory, error] {
 	return func(yield func(memorybank.Memory, error) bool) {
 		if h.memory == nil {
@@ -74,19 +84,26 @@ func (h *Handler) allMemories(ctx context.Context, user sessionstore.User) iter.
 // eraseTimeout is how long a client waits for an erase before the sweep takes it over.
 const eraseTimeout = 20 * time.Second
 
-func (h *Handler) eraseUser(x *exchange) (err error) {
-	ctx, release := h.detach(x, eraseTimeout)
+// eraseUser deletes all of a user's data, even if the client disconnects meanwhile.
+// It answers 202 if the erase has begun and the sweep must finish it.
+func (h *Handler) eraseUser(ex *exchange) error {
+	ctx, release := h.detach(ex, eraseTimeout)
 	defer release()
-	if h.memory != nil {
-		err = h.memory.Erase(ctx, x.user())
-	} else {
-		err = h.store.Erase(ctx, x.user(), nil)
-	}
+	err := h.erase(ctx, ex.user())
 	if errors.Is(err, sessionstore.ErrErasing) {
-		h.log.WarnContext(ctx, "an erase is left to the sweep", "app", x.user().App, "error", err)
-		return x.out.Send(http.StatusAccepted, gate.Object(gate.Field("erased", gate.Plain(false))))
-	} else if err != nil {
+		h.log.WarnContext(ctx, "an erase is left to the sweep", "app", ex.user().App, "error", err)
+		return ex.gate.Send(http.StatusAccepted, gate.Object(gate.Field("erased", gate.Plain(false))))
+	}
+	if err != nil {
 		return err
 	}
-	return x.reply(gate.Object(gate.Field("erased", gate.Plain(true))))
+	return ex.reply(gate.Object(gate.Field("erased", gate.Plain(true))))
+}
+
+// erase deletes the user from the store, and from long-term memory if there is one.
+func (h *Handler) erase(ctx context.Context, user sessionstore.User) error {
+	if h.memory == nil {
+		return h.store.Erase(ctx, user, nil)
+	}
+	return h.memory.Erase(ctx, user)
 }

@@ -1,6 +1,11 @@
 // Package gate is the only way from a route to its client. It keeps the
 // http.ResponseWriter to itself and sends only a [Value], a stream of events or a
-// [Failure], each less what an end user may not see.
+// [Failure]. From each of those it removes what an end user may not see, so a route
+// cannot leak an app: or temp: value by forgetting to filter.
+//
+//   - gate.go has the [Gate], the filter and every write to the connection.
+//   - value.go builds and writes a JSON reply.
+//   - stream.go sends server-sent events.
 package gate
 
 import (
@@ -20,65 +25,74 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// A Gate sends one response.
+// This file is the Gate itself, in four parts: what a route calls, what an end user may see
+// (audience), how bytes reach the connection, and how a response ends before its handler does.
+
+// A Gate sends the response to one request.
 type Gate struct {
-	w        http.ResponseWriter
-	r        *http.Request
+	writer   http.ResponseWriter
+	request  *http.Request
 	audience audience
-	// account carries the request's part of the budget.
+	// account is the context that carries the request's account in the memory budget.
 	account context.Context
 	// status is zero until the response has begun.
-	status    int
+	status int
+	// streaming says that the response has begun as server-sent events.
 	streaming bool
 	broken    bool
+	// heldBytes is the size of all that Hold has encoded.
 	heldBytes int
 
 	mayEndEarly atomic.Bool
 }
 
-// New returns the gate of a request. It takes the client for an end user until Trust is called.
+// New returns the gate of a request. The gate treats the client as an end user until Trust is called.
 func New(w http.ResponseWriter, r *http.Request) *Gate {
-	return &Gate{w: w, r: r, account: r.Context()}
+	return &Gate{writer: w, request: r, account: r.Context()}
 }
 
-// ChargeTo names the context whose account pays for what is sent.
+// ChargeTo names the context whose account in the memory budget pays for what is sent.
 func (g *Gate) ChargeTo(ctx context.Context) { g.account = ctx }
 
 // Trust lets the client see everything.
 func (g *Gate) Trust() { g.audience.trusted = true }
 
-// Status is that of the response, or zero if it has not begun.
+// Status returns the status of the response, or zero if the response has not begun.
 func (g *Gate) Status() int { return g.status }
 
-// Broken reports whether the response stopped midway. The handler must then drop the connection, or it would look complete.
+// Broken reports whether the response stopped midway.
+// The handler must then drop the connection, or the response would look complete.
 func (g *Gate) Broken() bool { return g.broken }
 
 // SetHeader sets a header of the response.
-func (g *Gate) SetHeader(name, value string) { g.w.Header().Set(name, value) }
+func (g *Gate) SetHeader(name, value string) { g.writer.Header().Set(name, value) }
 
 // SetReadDeadline bounds the wait for more of the request's body. The zero time lifts the bound.
 func (g *Gate) SetReadDeadline(deadline time.Time) {
-	_ = http.NewResponseController(g.w).SetReadDeadline(deadline) // Not every ResponseWriter has deadlines.
+	_ = http.NewResponseController(g.writer).SetReadDeadline(deadline) // Not every ResponseWriter has deadlines.
 }
 
 // LimitedBody returns the request's body, which fails with an *http.MaxBytesError past the limit.
-func (g *Gate) LimitedBody(limit int64) io.Reader { return http.MaxBytesReader(g.w, g.r.Body, limit) }
-
-// Send sends a value as JSON. A long one goes out as it is read, in chunks, which Cloud Run does not cap at 32 MiB.
-func (g *Gate) Send(status int, value Value) error {
-	d := &document{gate: g, status: status}
-	if err := value.write(d); err != nil {
-		return err
-	}
-	return d.close()
+func (g *Gate) LimitedBody(limit int64) io.Reader {
+	return http.MaxBytesReader(g.writer, g.request.Body, limit)
 }
 
-// A Failure is an error as a client is told of it.
+// Send sends a value as JSON. A long value goes out in chunks as it is read.
+// Cloud Run caps a response at 32 MiB only if it is not chunked.
+func (g *Gate) Send(status int, value Value) error {
+	out := &jsonWriter{gate: g, status: status}
+	if err := value.writeTo(out); err != nil {
+		return err
+	}
+	return out.close()
+}
+
+// A Failure is an error in the form in which a client is told of it.
 type Failure struct {
 	Status int
 	Code   string
 	Text   string
-	// EndUserText, if it is set, stands in for a Text that could quote a hidden value.
+	// EndUserText, if it is set, is what end users get instead of Text, which could quote a hidden value.
 	EndUserText string
 	RetryAfter  time.Duration
 }
@@ -90,43 +104,51 @@ type errorBody struct {
 	Code   string `json:"code"`
 }
 
-// Fail reports a failure in the way that is still open: as the response, as the
-// last frame of a stream, or by leaving the response Broken.
+// Fail tells the client of a failure. How it does so depends on what has been sent already.
+// It ignores a write that fails, since the client has then gone and there is nobody to tell.
 func (g *Gate) Fail(failure Failure) {
-	body, _ := jsonx.Marshal(g.audience.failure(failure)) // Strings always encode.
-	// If a write fails the client has gone, and there is nobody to tell.
+	body, _ := jsonx.Marshal(g.audience.errorBody(failure)) // Strings always encode.
 	switch {
 	case g.streaming:
+		// The failure is the stream's last frame.
 		_ = g.writeFrame(dataFrame(body))
 	case g.status == 0:
+		// Nothing has been sent, so the failure is the whole response.
 		if failure.RetryAfter > 0 {
-			g.SetHeader("Retry-After", strconv.Itoa(int(math.Ceil(failure.RetryAfter.Seconds()))))
+			seconds := int(math.Ceil(failure.RetryAfter.Seconds()))
+			g.SetHeader("Retry-After", strconv.Itoa(seconds))
 		}
-		_ = g.Send(failure.Status, Value{func(d *document) error { return d.raw(body) }})
+		_ = g.Send(failure.Status, encoded(body))
 	default:
+		// Part of a JSON reply has been sent. All that is left is to drop the connection.
 		g.broken = true
 	}
 }
 
-// An audience decides what a client is shown. The zero audience is an end user, who sees no app: or temp: value.
+// An audience is the kind of client that a response goes to: a trusted backend, which sees
+// everything, or an end user, who sees no app: or temp: value. The zero audience is an end user.
+// Every state, event and error passes through one of its methods.
 type audience struct {
 	trusted bool
 }
 
-// What an end user is told in place of the error of a model or an agent. A provider
-// can quote the instruction, and an agent's code whatever it was working on.
+// What an end user is told in place of the error of a model or an agent. The real text is
+// hidden because a provider can quote the instruction, and an agent's code whatever it was working on.
 const (
 	ModelFailed  = "The model failed."
 	AgentFailed  = "The agent failed."
 	limitReached = "The turn reached a limit on its time, its model calls or the size of its data."
 )
 
-var endUserNotices = map[string]string{
-	agent.CodeModelError: ModelFailed, agent.CodeModelRejected: ModelFailed,
-	agent.CodeAgentError: AgentFailed, agent.CodeLimit: limitReached,
+// endUserMessages maps an event's ErrorCode to the ErrorMessage that an end user gets.
+var endUserMessages = map[string]string{
+	agent.CodeModelError:    ModelFailed,
+	agent.CodeModelRejected: ModelFailed,
+	agent.CodeAgentError:    AgentFailed,
+	agent.CodeLimit:         limitReached,
 }
 
-func (a audience) failure(failure Failure) errorBody {
+func (a audience) errorBody(failure Failure) errorBody {
 	text := failure.Text
 	if !a.trusted && failure.EndUserText != "" {
 		text = failure.EndUserText
@@ -134,54 +156,58 @@ func (a audience) failure(failure Failure) errorBody {
 	return errorBody{Detail: text, Error: text, Code: failure.Code}
 }
 
-func (a audience) state(state sessionstore.State) sessionstore.State {
+func (a audience) visibleState(state sessionstore.State) sessionstore.State {
 	if a.trusted {
 		return state
 	}
 	return state.In(enduser.Scopes()...)
 }
 
+// encodeEvent returns the JSON of as much of an event as the audience may see.
 func (a audience) encodeEvent(event *sessionstore.Event) ([]byte, error) {
 	if a.trusted {
 		return event.MarshalJSON()
 	}
 	visible := enduser.WithoutHiddenReadings(event).In(enduser.Scopes()...)
-	if notice, ok := endUserNotices[event.ErrorCode]; ok {
-		visible.ErrorMessage = notice
+	if message, ok := endUserMessages[event.ErrorCode]; ok {
+		visible.ErrorMessage = message
 	}
 	return visible.MarshalJSON()
 }
 
+// A client has writeTimeout to accept each writeChunkBytes of a reply. The time is generous because
+// the operating system wakes a blocked write only when a good part of its send buffer has drained.
 const (
-	// A client has writeTimeout to take each writeChunk of a reply. That is generous, because
-	// the system wakes a blocked write only when a good part of its send buffer has drained.
-	writeChunk   = 256 << 10
-	writeTimeout = 30 * time.Second
+	writeChunkBytes = 256 << 10
+	writeTimeout    = 30 * time.Second
 )
 
 // ErrClientLeft means that a response could not be written.
 var ErrClientLeft = errors.New("the client has gone")
 
-func (g *Gate) begin(status int, contentType string) {
+// writeHeader begins the response. After that, its status cannot change.
+func (g *Gate) writeHeader(status int, contentType string) {
 	g.SetHeader("Content-Type", contentType)
 	g.SetHeader("X-Content-Type-Options", "nosniff")
 	g.SetHeader("Cache-Control", "no-store")
-	g.refuseNextRequest()
-	g.w.WriteHeader(status)
+	g.closeIfEndingEarly()
+	g.writer.WriteHeader(status)
 	g.status = status
 }
 
-// encode waits for other large requests that encode. It does not fail when the request's context ends, since a turn goes on.
-func (g *Gate) encode(encode func() ([]byte, error)) ([]byte, error) {
+// encodeInTurn runs encode. Large requests take turns at that, because encoding briefly makes copies that
+// are not charged. The wait ignores the end of the request's context, since a turn outlives its client.
+func (g *Gate) encodeInTurn(encode func() ([]byte, error)) ([]byte, error) {
 	return membudget.OneAtATime(context.WithoutCancel(g.account), encode)
 }
 
-// write gives the client writeTimeout for each writeChunk.
+// write sends bytes of the body, a chunk at a time, each with a deadline of its own.
 func (g *Gate) write(data []byte) error {
-	defer g.stopClock()
+	defer g.clearWriteDeadline()
 	for len(data) > 0 {
-		g.startClock()
-		n, err := g.w.Write(data[:min(len(data), writeChunk)])
+		chunk := data[:min(len(data), writeChunkBytes)]
+		g.setWriteDeadline()
+		n, err := g.writer.Write(chunk)
 		if err != nil {
 			return ErrClientLeft
 		}
@@ -190,58 +216,67 @@ func (g *Gate) write(data []byte) error {
 	return nil
 }
 
-// Flush sends what has been written. If the connection is broken, the next write fails.
-func (g *Gate) Flush() {
-	g.startClock()
-	defer g.stopClock()
-	_ = http.NewResponseController(g.w).Flush()
+// flush sends what net/http has buffered. It ignores a broken connection, which the next write reports.
+func (g *Gate) flush() {
+	g.setWriteDeadline()
+	defer g.clearWriteDeadline()
+	_ = http.NewResponseController(g.writer).Flush()
 }
 
-// Leave bounds the last write, which net/http makes once the handler has returned. It must be the handler's last step.
-func (g *Gate) Leave() { g.startClock() }
+// SetFinalDeadline bounds the last write, which net/http makes once the handler has returned.
+// Call it after every other write, since each of those clears the deadline.
+func (g *Gate) SetFinalDeadline() { g.setWriteDeadline() }
 
-func (g *Gate) startClock() {
-	_ = http.NewResponseController(g.w).SetWriteDeadline(time.Now().Add(writeTimeout)) // Not every ResponseWriter has deadlines.
+func (g *Gate) setWriteDeadline() {
+	deadline := time.Now().Add(writeTimeout)
+	_ = http.NewResponseController(g.writer).SetWriteDeadline(deadline) // Not every ResponseWriter has deadlines.
 }
 
-// stopClock follows each write, since HTTP/2 resets a stream at its deadline even if nothing is being written.
-func (g *Gate) stopClock() { _ = http.NewResponseController(g.w).SetWriteDeadline(time.Time{}) }
+// clearWriteDeadline must follow each write, since HTTP/2 resets a stream at its deadline even if nothing is being written.
+func (g *Gate) clearWriteDeadline() {
+	_ = http.NewResponseController(g.writer).SetWriteDeadline(time.Time{})
+}
 
-// MayEndEarly says whether the handler may have work left once the response is all written. Any goroutine may call it.
+// MayEndEarly says whether the handler may call EndEarly, because it may have work left once the
+// response is written. The headers of the response depend on that. Any goroutine may call it.
 func (g *Gate) MayEndEarly(may bool) { g.mayEndEarly.Store(may) }
 
-// refuseNextRequest keeps the client from sending its next request on this connection, where it would wait for the handler.
-func (g *Gate) refuseNextRequest() {
-	if g.mayEndEarly.Load() && g.r.ProtoMajor == 1 {
+// closeIfEndingEarly tells an HTTP/1 client not to reuse the connection.
+// Its next request would wait there until this handler had returned.
+func (g *Gate) closeIfEndingEarly() {
+	if g.mayEndEarly.Load() && g.request.ProtoMajor == 1 {
 		g.SetHeader("Connection", "close")
 	}
 }
 
-// stateLength lets the client tell where a reply ends, even if End cannot reach the connection.
-// Other replies state none, so that their request is not over until the handler returns.
-func (g *Gate) stateLength(length int) {
+// setLengthIfEndingEarly lets the client tell where the reply ends, even if EndEarly cannot reach the connection.
+// Other replies are given no length, so that their clients do not see the end before the handler returns.
+func (g *Gate) setLengthIfEndingEarly(length int) {
 	if g.mayEndEarly.Load() {
 		g.SetHeader("Content-Length", strconv.Itoa(length))
 	}
 }
 
-// End does what net/http does only when a handler returns. Over HTTP/2 it can do no more than flush.
-func (g *Gate) End() {
-	g.Flush()
-	header := g.w.Header()
-	hasLength := header.Get("Content-Length") != ""
-	// Middleware that compresses has bytes of its own to add.
-	compressed := header.Get("Content-Encoding") != ""
-	if hasLength || compressed {
+// EndEarly ends the response while the handler goes on, which net/http has no call for. A reply with
+// a length needs only a flush. For any other, EndEarly takes over the connection and ends the body itself.
+// HTTP/2 does not allow that, so there it can only flush.
+func (g *Gate) EndEarly() {
+	g.flush()
+	header := g.writer.Header()
+	if header.Get("Content-Length") != "" {
 		return
 	}
-	conn, _, err := http.NewResponseController(g.w).Hijack()
+	if header.Get("Content-Encoding") != "" {
+		return // Middleware that compresses has bytes of its own to add.
+	}
+	conn, _, err := http.NewResponseController(g.writer).Hijack()
 	if err != nil {
 		return
 	}
 	defer conn.Close()
-	// An HTTP/1.0 body ends with its connection, and a broken one must not look complete.
-	if g.r.ProtoAtLeast(1, 1) && !g.broken {
+	// An HTTP/1.0 body ends with its connection, and a broken body must not look complete.
+	chunked := g.request.ProtoAtLeast(1, 1)
+	if chunked && !g.broken {
 		const lastChunk = "0\r\n\r\n"
 		_ = conn.SetWriteDeadline(time.Now().Add(writeTimeout))
 		_, _ = io.WriteString(conn, lastChunk)

@@ -15,13 +15,17 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// A Value is JSON that is yet to be written. Only this package can make one, so
-// a state, an event or a session can get into a reply only through its filter.
+// This file is how a JSON reply is built and written. A route composes a Value from the
+// functions here, and nothing is read or encoded until Gate.Send writes that Value to a
+// jsonWriter. So a reply of any length is sent without being held in memory.
+
+// A Value is JSON that is yet to be written. Only this package can make a Value, so
+// a state, an event or a session cannot get into a reply without being filtered.
 type Value struct {
-	write func(*document) error
+	writeTo func(*jsonWriter) error
 }
 
-// Events are read as they are sent.
+// Events is a sequence of events that are read, or made, as they are sent.
 type Events = iter.Seq2[*sessionstore.Event, error]
 
 // stateless lists the types that can hold no state and no event, and so are the same for every caller.
@@ -30,7 +34,7 @@ type stateless interface {
 		memorybank.Memory | sessionstore.SweepReport
 }
 
-// ArtifactVersion is ADK's ArtifactVersion.
+// ArtifactVersion describes one version of an artifact, as ADK's type of the same name does.
 type ArtifactVersion struct {
 	Version      int                        `json:"version"`
 	CanonicalURI string                     `json:"canonicalUri"`
@@ -41,97 +45,106 @@ type ArtifactVersion struct {
 
 // Plain is a value that needs no filter.
 func Plain[T stateless](v T) Value {
-	return Value{func(d *document) error { return d.encode(v) }}
+	return Value{writeTo: func(out *jsonWriter) error { return out.marshal(v) }}
 }
 
 // Null is JSON's null.
 func Null() Value { return Static([]byte("null")) }
 
-// Static is JSON that is part of the program. It is not for anything that was read from a store.
-func Static(data []byte) Value {
-	return Value{func(d *document) error { return d.raw(data) }}
+// Static is JSON that is part of the program. It is not filtered, so never give it data from a store.
+func Static(data []byte) Value { return encoded(data) }
+
+// encoded is JSON that is ready to send: it has been filtered, or needs no filter.
+func encoded(data []byte) Value {
+	return Value{writeTo: func(out *jsonWriter) error { return out.write(data) }}
 }
 
 // State is as much of a state as the caller may see.
 func State(state sessionstore.State) Value {
-	return Value{func(d *document) error { return d.encode(d.gate.audience.state(state)) }}
+	return Value{writeTo: func(out *jsonWriter) error { return out.marshal(out.gate.audience.visibleState(state)) }}
 }
 
 // Event is as much of an event as the caller may see.
 func Event(event *sessionstore.Event) Value {
-	return Value{func(d *document) error {
-		data, err := d.gate.encode(func() ([]byte, error) { return d.gate.audience.encodeEvent(event) })
+	return Value{writeTo: func(out *jsonWriter) error {
+		data, err := out.gate.encodeInTurn(func() ([]byte, error) { return out.gate.audience.encodeEvent(event) })
 		if err != nil {
 			return err
 		}
-		return d.raw(data)
+		return out.write(data)
 	}}
 }
 
-// Session is as much of a session as the caller may see, with the given events, which may be nil, and any more members.
+// Session is as much of a session as the caller may see, followed by any more members.
+// Its events are the given ones or, if those are nil, session.Events.
 func Session(session *sessionstore.Session, events Events, more ...Member) Value {
 	if events == nil {
 		events = Items(session.Events)
 	}
-	return Value{func(d *document) error {
+	return Value{writeTo: func(out *jsonWriter) error {
+		// Encode the session with no events, and write the real list in place of the empty one.
 		visible := *session
-		visible.State, visible.Events = d.gate.audience.state(session.State), nil
+		visible.State = out.gate.audience.visibleState(session.State)
+		visible.Events = nil
 		data, err := visible.MarshalJSON()
 		if err != nil {
 			return err
 		}
-		// The state could hold the same text, but it comes first.
+		// Search from the end: the state, which comes earlier, could hold the same text.
 		listAt := bytes.LastIndex(data, []byte(`"events":[]`)) + len(`"events":`)
-		if err := d.raw(data[:listAt]); err != nil {
+		beforeList := data[:listAt]
+		afterList := data[listAt+len("[]") : len(data)-len("}")]
+		if err := out.write(beforeList); err != nil {
 			return err
 		}
-		if err := List(events, Event).write(d); err != nil {
+		if err := List(events, Event).writeTo(out); err != nil {
 			return err
 		}
-		if err := d.raw(data[listAt+len("[]") : len(data)-len("}")]); err != nil {
+		if err := out.write(afterList); err != nil {
 			return err
 		}
-		return d.closeObject(",", more)
+		return out.finishObject(",", more)
 	}}
 }
 
-// A Member is a part of an Object.
+// A Member is a name and a value in an Object.
 type Member struct {
 	name  string
 	value Value
 }
 
-// Field names a value. The name must need no escape.
-func Field(name string, value Value) Member { return Member{name, value} }
+// Field returns a Member. The name is written as it is, so it must need no escaping.
+func Field(name string, value Value) Member { return Member{name: name, value: value} }
 
-// Object has the members in the order given.
+// Object is a JSON object with the members in the order given.
 func Object(members ...Member) Value {
-	return Value{func(d *document) error {
-		if err := d.text("{"); err != nil {
+	return Value{writeTo: func(out *jsonWriter) error {
+		if err := out.writeString("{"); err != nil {
 			return err
 		}
-		return d.closeObject("", members)
+		return out.finishObject("", members)
 	}}
 }
 
-// closeObject writes the last members of an object. The separator goes before the first of them.
-func (d *document) closeObject(separator string, members []Member) error {
+// finishObject writes the remaining members of an object, and its closing brace.
+// The separator goes before the first of those members.
+func (w *jsonWriter) finishObject(separator string, members []Member) error {
 	for _, member := range members {
-		if err := d.text(separator + `"` + member.name + `":`); err != nil {
+		if err := w.writeString(separator + `"` + member.name + `":`); err != nil {
 			return err
 		}
-		if err := member.value.write(d); err != nil {
+		if err := member.value.writeTo(w); err != nil {
 			return err
 		}
 		separator = ","
 	}
-	return d.text("}")
+	return w.writeString("}")
 }
 
-// List is an array whose items are read as they are sent.
+// List is a JSON array whose items are read as they are sent.
 func List[T any](items iter.Seq2[T, error], valueOf func(T) Value) Value {
-	return Value{func(d *document) error {
-		if err := d.text("["); err != nil {
+	return Value{writeTo: func(out *jsonWriter) error {
+		if err := out.writeString("["); err != nil {
 			return err
 		}
 		separator := ""
@@ -139,24 +152,24 @@ func List[T any](items iter.Seq2[T, error], valueOf func(T) Value) Value {
 			if err != nil {
 				return err
 			}
-			if err := d.text(separator); err != nil {
+			if err := out.writeString(separator); err != nil {
 				return err
 			}
-			if err := valueOf(item).write(d); err != nil {
+			if err := valueOf(item).writeTo(out); err != nil {
 				return err
 			}
 			separator = ","
 		}
-		return d.text("]")
+		return out.writeString("]")
 	}}
 }
 
-// Array is a List of what are already values.
+// Array is a List whose items are Values already.
 func Array(values iter.Seq2[Value, error]) Value {
 	return List(values, func(value Value) Value { return value })
 }
 
-// Items lets List take what is already at hand.
+// Items turns a slice into the kind of sequence that List takes.
 func Items[T any](items []T) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for _, item := range items {
@@ -167,84 +180,97 @@ func Items[T any](items []T) iter.Seq2[T, error] {
 	}
 }
 
-// MaxHeldBytes bounds what is held of a reply that cannot begin yet.
-const MaxHeldBytes = 8 << 20
+// maxHeldBytes bounds how much of a reply is kept in memory before the response begins.
+const maxHeldBytes = 8 << 20
 
-// roomWait is short because a turn stands still meanwhile, and its events can be read from the store instead.
-const roomWait = time.Second
-
-// Hold encodes an event for a reply that cannot begin yet. ok is false if the gate can hold no more.
+// Hold filters and encodes an event now, for a reply that cannot begin until its turn has ended.
+// If ok is false the event is not held, and the caller must read it from the store later.
 func (g *Gate) Hold(ctx context.Context, event *sessionstore.Event) (held Value, ok bool) {
 	data, err := g.audience.encodeEvent(event)
-	size := g.heldBytes + len(data)
-	if err != nil || size > MaxHeldBytes || !findRoom(ctx, size) {
+	if err != nil {
 		return Value{}, false
 	}
-	g.heldBytes = size
-	return Value{func(d *document) error { return d.raw(data) }}, true
+	total := g.heldBytes + len(data)
+	if total > maxHeldBytes {
+		return Value{}, false
+	}
+	if !reserveMemory(ctx, total) {
+		return Value{}, false
+	}
+	g.heldBytes = total
+	return encoded(data), true
 }
 
-// findRoom reports whether the request may hold so many bytes for its client.
-func findRoom(ctx context.Context, bytes int) bool {
-	if bytes <= writeChunk {
+// reserveTimeout is short because the turn stands still meanwhile, and its events can be read from the store instead.
+const reserveTimeout = time.Second
+
+// reserveMemory charges the request for holding size bytes of reply in all, and reports whether the
+// memory budget allowed that. One chunk is free.
+func reserveMemory(ctx context.Context, size int) bool {
+	if size <= writeChunkBytes {
 		return true
 	}
-	ctx, cancel := context.WithTimeout(ctx, roomWait)
+	ctx, cancel := context.WithTimeout(ctx, reserveTimeout)
 	defer cancel()
-	return membudget.Claim(ctx, membudget.Reply, bytes) == nil
+	err := membudget.Claim(ctx, membudget.Reply, size)
+	return err == nil
 }
 
-// A document is a JSON response that may be too large to hold. Nothing is sent
-// until it outgrows its buffer, so an early failure still gets its own status.
-type document struct {
-	gate    *Gate
-	status  int
-	pending []byte
+// A jsonWriter writes one JSON response, which may be too large to hold in memory. It sends
+// nothing until its buffer overflows, so that an early failure can still have its own status.
+type jsonWriter struct {
+	gate *Gate
+	// status is the one to send when the response begins.
+	status int
+	buffer []byte
 }
 
-func (d *document) text(text string) error { return d.raw([]byte(text)) }
-
-// encode writes anything, so its caller must have asked the audience.
-func (d *document) encode(v any) error {
-	data, err := d.gate.encode(func() ([]byte, error) { return jsonx.Marshal(v) })
+// marshal writes any Go value with no filter, so v must be stateless or come from the audience.
+func (w *jsonWriter) marshal(v any) error {
+	data, err := w.gate.encodeInTurn(func() ([]byte, error) { return jsonx.Marshal(v) })
 	if err != nil {
 		return err
 	}
-	return d.raw(data)
+	return w.write(data)
 }
 
-func (d *document) raw(data []byte) error {
-	if len(d.pending)+len(data) <= d.bufferBytes() {
-		d.pending = append(d.pending, data...)
+func (w *jsonWriter) writeString(text string) error { return w.write([]byte(text)) }
+
+// write adds data to the buffer or, if it does not fit, sends the buffer and then the data.
+func (w *jsonWriter) write(data []byte) error {
+	if len(w.buffer)+len(data) <= w.bufferLimit() {
+		w.buffer = append(w.buffer, data...)
 		return nil
 	}
-	if err := d.flush(); err != nil {
+	if err := w.sendBuffer(); err != nil {
 		return err
 	}
-	return d.gate.write(data)
+	return w.gate.write(data)
 }
 
-// bufferBytes is larger for a reply that should state its length.
-func (d *document) bufferBytes() int {
-	if d.gate.status == 0 && d.gate.mayEndEarly.Load() {
-		return MaxHeldBytes
+// bufferLimit is larger for a reply that may end early, since only a reply that is buffered whole can state its length.
+func (w *jsonWriter) bufferLimit() int {
+	if w.gate.status == 0 && w.gate.mayEndEarly.Load() {
+		return maxHeldBytes
 	}
-	return writeChunk
+	return writeChunkBytes
 }
 
-func (d *document) flush() error {
-	membudget.Sending(d.gate.account)
-	if d.gate.status == 0 {
-		d.gate.begin(d.status, "application/json")
+// sendBuffer empties the buffer to the client, and first begins the response if need be.
+func (w *jsonWriter) sendBuffer() error {
+	membudget.Sending(w.gate.account)
+	if w.gate.status == 0 {
+		w.gate.writeHeader(w.status, "application/json")
 	}
-	err := d.gate.write(d.pending)
-	d.pending = d.pending[:0]
+	err := w.gate.write(w.buffer)
+	w.buffer = w.buffer[:0]
 	return err
 }
 
-func (d *document) close() error {
-	if d.gate.status == 0 {
-		d.gate.stateLength(len(d.pending))
+// close sends the rest of the response.
+func (w *jsonWriter) close() error {
+	if w.gate.status == 0 {
+		w.gate.setLengthIfEndingEarly(len(w.buffer))
 	}
-	return d.flush()
+	return w.sendBuffer()
 }
