@@ -62,6 +62,49 @@ func (db DB) Commit(ctx context.Context, writes ...backend.Write) ([]backend.Ver
 	return call(ctx, "commit", func(ctx context.Context) ([]backend.Version, error) { return db.Backend.Commit(ctx, writes) })
 }
 
+// Update commits what decide makes of the query's result, and starts again after
+// a conflict or a lost reply. decide must therefore recognise work that is
+// already done, and return no writes for it.
+func (db DB) Update(ctx context.Context, query backend.Query, decide func(backend.Result) ([]backend.Write, error)) error {
+	for attempts := NewAttempts(); ; {
+		result, err := db.Load(ctx, query)
+		if err != nil {
+			return err
+		}
+		writes, err := decide(result)
+		if err != nil || len(writes) == 0 {
+			return err
+		}
+		if _, err = db.Commit(ctx, writes...); err == nil {
+			return nil
+		} else if err := attempts.Again(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+// All yields every record of a scan, reading scan.Limit at a time. It is not one snapshot.
+func (db DB) All(ctx context.Context, scan backend.Scan) iter.Seq2[backend.Record, error] {
+	return func(yield func(backend.Record, error) bool) {
+		for {
+			records, err := db.Scan(ctx, scan)
+			if err != nil {
+				yield(backend.Record{}, err)
+				return
+			}
+			for _, r := range records {
+				if !yield(r, nil) {
+					return
+				}
+				scan.From = After(Position(r, scan.Order))
+			}
+			if len(records) < scan.Limit {
+				return
+			}
+		}
+	}
+}
+
 func call[T any](ctx context.Context, name string, do func(context.Context) (T, error)) (T, error) {
 	ctx, work := observe.Store.Start(ctx, name)
 	limited, cancel := context.WithTimeout(ctx, callTimeout)
@@ -118,47 +161,4 @@ func (a *Attempts) Again(ctx context.Context, err error) error {
 		a.firstOutage = time.Time{}
 	}
 	return a.pacer.Pause(ctx)
-}
-
-// Update commits what decide makes of the query's result, and starts again after
-// a conflict or a lost reply. decide must therefore recognise work that is
-// already done, and return no writes for it.
-func (db DB) Update(ctx context.Context, query backend.Query, decide func(backend.Result) ([]backend.Write, error)) error {
-	for attempts := NewAttempts(); ; {
-		result, err := db.Load(ctx, query)
-		if err != nil {
-			return err
-		}
-		writes, err := decide(result)
-		if err != nil || len(writes) == 0 {
-			return err
-		}
-		if _, err = db.Commit(ctx, writes...); err == nil {
-			return nil
-		} else if err := attempts.Again(ctx, err); err != nil {
-			return err
-		}
-	}
-}
-
-// All yields every record of a scan, reading scan.Limit at a time. It is not one snapshot.
-func (db DB) All(ctx context.Context, scan backend.Scan) iter.Seq2[backend.Record, error] {
-	return func(yield func(backend.Record, error) bool) {
-		for {
-			records, err := db.Scan(ctx, scan)
-			if err != nil {
-				yield(backend.Record{}, err)
-				return
-			}
-			for _, r := range records {
-				if !yield(r, nil) {
-					return
-				}
-				scan.From = After(Position(r, scan.Order))
-			}
-			if len(records) < scan.Limit {
-				return
-			}
-		}
-	}
 }

@@ -1,22 +1,3 @@
-// Package membudget keeps the large bodies and stored data that requests hold at once within an instance's memory.
-//
-// A request has an account, which travels in its context. With no account, nothing is charged and nothing waits.
-// A large turn goes through these steps:
-//
-//	Arrive   for each piece of its body, charged once
-//	Arrived  before the body is decoded, charged for the copies that decoding and storing make
-//	Queue    when it joins the line for its session
-//	Park     while it waits for its session, and then Resume
-//	Lead     once it has the session
-//	Claim    before stored data is read, charged like the body
-//	Settle   when those copies are gone, and the turn only waits
-//	Encode   for each request to a model
-//
-// A large read goes through these, for each batch of stored data:
-//
-//	Claim    before the batch is read
-//	Sending  while it waits for its client, charged for what it still holds
-//	Sent     when the batch is gone
 package membudget
 
 import (
@@ -93,36 +74,6 @@ func (h holdings) cost() int64 {
 	return copies*max(working-FreeBytes, 0) + settledCopies*max(settled-FreeBytes, 0)
 }
 
-// An account is one request's part of a pool, whose mutex guards it.
-type account struct {
-	pool *Pool
-	// user is empty until it is known.
-	user     string
-	holdings holdings
-	// charged is what it has of the pool's room, and arriving what it has of the lobby.
-	charged, arriving int64
-	// queued says that it has joined a session's line, so others may be parked behind it.
-	queued bool
-	// parked says that it waits for another request's turn, and leads that it has its own.
-	parked, leads bool
-	// urgent says that it never waits for room, and hasSpare that it has the pool's spare instead.
-	urgent, hasSpare bool
-	closed           bool
-}
-
-type accountKey struct{}
-
-func accountOf(ctx context.Context) *account {
-	a, _ := ctx.Value(accountKey{}).(*account)
-	return a
-}
-
-// Open gives a request its account. Call release when the request ends.
-func (p *Pool) Open(ctx context.Context) (_ context.Context, release func()) {
-	a := &account{pool: p}
-	return context.WithValue(ctx, accountKey{}, a), func() { p.close(a) }
-}
-
 // SetUser says whose share the request counts against.
 // A request that took room before its user was known fails here if that is over
 // the share. It cannot wait, since it would keep the room meanwhile.
@@ -150,6 +101,41 @@ func Arrived(ctx context.Context, bytes int) error {
 	return grow(ctx, func(h *holdings) { h.working[Body] = int64(bytes) })
 }
 
+// Queue says that the request is in line for a session's turn, so those that are parked may be behind it.
+func Queue(ctx context.Context) {
+	if a := accountOf(ctx); a != nil {
+		a.pool.queue(a)
+	}
+}
+
+// Park runs wait, which waits for another request's turn. Meanwhile the request is charged only for
+// what it still holds, and none waits for it to finish. It must have let go of the blobs and the state that it has read.
+//
+// It is ErrFull if there is no room even for that. To wait with the pass could stop the very turn that it waits for.
+func Park(ctx context.Context, wait func() error) error {
+	a := accountOf(ctx)
+	if a == nil {
+		return wait()
+	}
+	if err := a.pool.park(a); err != nil {
+		return err
+	}
+	defer a.pool.unpark(a)
+	return wait()
+}
+
+// Resume waits until a request that was parked may work on its data again.
+func Resume(ctx context.Context) error {
+	return grow(ctx, func(h *holdings) { h.resting = false })
+}
+
+// Lead says that the request has a session's turn, and so a lease that a wait for room could cost it.
+func Lead(ctx context.Context) {
+	if a := accountOf(ctx); a != nil {
+		a.pool.lead(a)
+	}
+}
+
 // Claim waits until the request may work on so many bytes, as they are stored or sent.
 func Claim(ctx context.Context, use Use, bytes int) error {
 	if bytes == 0 {
@@ -166,6 +152,30 @@ func Claim(ctx context.Context, use Use, bytes int) error {
 // Overhead is what JSON takes beyond its text, once it is decoded into maps and structs.
 func Overhead(json jsonx.Counts) int {
 	return json.Values*bytesPerValue + json.Keys*bytesPerKey + json.Objects*bytesPerObject
+}
+
+// bytesPerStateKey is for a key of stored state, which is in several maps on its way to a client.
+const bytesPerStateKey = 160
+
+// ClaimStateKeys waits until the request may decode stored state with so many keys.
+func ClaimStateKeys(ctx context.Context, keys int) error {
+	a := accountOf(ctx)
+	if keys == 0 || a == nil {
+		return nil
+	}
+	bytes := int64(keys) * bytesPerStateKey
+	a.pool.mu.Lock()
+	leads, urgent, hasSpare := a.leads, a.urgent, a.hasSpare
+	a.pool.mu.Unlock()
+	switch {
+	case leads:
+		return nil // It claimed them to get its turn, and a wait for more could cost it its lease.
+	case hasSpare, urgent && bytes <= FreeBytes:
+		return nil
+	case urgent:
+		return a.pool.takeSpare(ctx, a)
+	}
+	return grow(ctx, func(h *holdings) { h.working[stateKeys] = max(h.working[stateKeys], bytes) })
 }
 
 // Settle says that the request keeps what it has claimed, but has finished decoding and storing it.
@@ -209,6 +219,38 @@ func OneAtATime(ctx context.Context, encode func() ([]byte, error)) ([]byte, err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+}
+
+// Sending says that the request is about to wait for its client. Until its next Claim it is charged only for what it still holds.
+func Sending(ctx context.Context) {
+	shrink(ctx, func(h *holdings) {
+		// The body is not worked on again, whatever else is read for the reply.
+		h.settled += h.working[Body]
+		h.working[Body] = 0
+		h.resting = true
+	})
+}
+
+// Sent gives back the room of the blobs that were last claimed, if Sending has passed them on. Any other reader may have kept them.
+func Sent(ctx context.Context) {
+	shrink(ctx, func(h *holdings) {
+		if h.resting {
+			h.dropBlobs()
+		}
+	})
+}
+
+// Urgent says that, until done is called, the request does brief work which stops others, and so must
+// not wait for the room that they hold. Such work is not charged for a large state, and decodes one in turn.
+func Urgent(ctx context.Context) (done func()) {
+	a := accountOf(ctx)
+	if a == nil {
+		return func() {}
+	}
+	a.pool.mu.Lock()
+	defer a.pool.mu.Unlock()
+	a.urgent = true
+	return func() { a.pool.endUrgency(a) }
 }
 
 // Charged is how much memory the request is taken to hold, beyond what is free.
