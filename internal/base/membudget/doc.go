@@ -1,20 +1,55 @@
-// Package membudget keeps the large bodies and stored data that requests hold at once within an instance's memory.
+// Package membudget keeps large requests from running an instance out of memory.
 //
-// A request has an account, which travels in its context. With no account, nothing is charged and nothing waits.
-// A large turn goes through these steps:
+// It allocates nothing and measures nothing. Each request reports how many bytes it is about to
+// hold, and the package makes it wait if too much is held already. A request that waits for
+// 30 seconds fails with [ErrFull]. Small requests never wait, since [FreeBytes] are not charged.
 //
-//	Arrive   for each piece of its body, charged once
-//	Arrived  before the body is decoded, charged for the copies that decoding and storing make
+// # The scheme
+//
+// A server has one [Pool], and each request has an account there, which travels in its context.
+// With no account in the context, nothing is charged and nothing waits. The code uses these words:
+//
+//	holdings   the bytes that a request has reported, each counted once
+//	cost       the memory that they take, with the copies that the request's current step makes
+//	room       the memory that the costs are charged to: five eighths of GOMEMLIMIT
+//	lobby      another tenth of GOMEMLIMIT, for bodies that are still arriving
+//	share      the most that one user may have: half of the room, and half of the lobby
+//	overdraft  the right to hold more than is charged, which one account at a time has
+//
+// The overdraft lets a request run that is larger than a share. It also prevents a deadlock: when
+// all the requests that hold room need more, one of them gets the overdraft, finishes and frees its room.
+//
+// # An example
+//
+// With a limit of 400 MiB the room is 250 MiB. New requests may fill 218 MiB of it, and those of
+// one user 109. A user sends a message of 2 MiB, which is 1.75 MiB more than is free:
+//
+//	Arrive(ctx, ...)     up to 1.75 MiB of the lobby, as the body comes in
+//	Arrived(ctx, 2<<20)  10.5 MiB of the room: six copies, to decode and store it
+//	Settle(ctx)          3.5 MiB: two copies, while the model answers
+//	release()            nothing
+//
+// Suppose the user sends eleven such messages at once. Ten fit the share, and the eleventh waits
+// in Arrived until one of them settles. Other users' requests go ahead meanwhile.
+//
+// # The calls
+//
+// A turn makes these calls, in this order:
+//
+//	Arrive   for each piece of its body
+//	Arrived  before it decodes the body
 //	Queue    when it joins the line for its session
-//	Park     while it waits for its session, and then Resume
+//	Park     while it waits for the session, and then Resume
 //	Lead     once it has the session
-//	Claim    before stored data is read, charged like the body
-//	Settle   when those copies are gone, and the turn only waits
+//	Claim    before it reads stored data
+//	Settle   when it has finished decoding and storing
 //	Encode   for each request to a model
 //
-// A large read goes through these, for each batch of stored data:
+// A read makes these calls for each batch of stored data:
 //
-//	Claim    before the batch is read
-//	Sending  while it waits for its client, charged for what it still holds
+//	Claim    before it reads the batch
+//	Sending  before it waits for its client
 //	Sent     when the batch is gone
+//
+// request.go has these calls, pool.go keeps the accounts, and admit.go decides which waiting request goes next.
 package membudget

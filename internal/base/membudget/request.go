@@ -8,89 +8,113 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
+// This file has the calls that a request makes, in the order that a turn makes them. Each call changes
+// the request's holdings, through grow if that may cost more and so wait, or else through shrink.
+
 // FreeBytes is what any request may hold without asking.
 const FreeBytes = 256 << 10
 
-// TestATurnHoldsNoMoreThanItIsCharged, in package functions, holds these to what a turn really takes.
+// These figures turn holdings into a cost. TestATurnHoldsNoMoreThanItIsCharged, in package
+// functions, checks them against what a turn really takes.
 const (
-	// workingCopies is how many times data is held at the worst moment of decoding, storing or sending it.
+	// workingCopies is how many copies of the data exist at the worst moment of decoding, storing or sending it.
 	workingCopies = 6
-	// restingCopies are those that last while a request waits for its session or its client: the data decoded,
-	// the data encoded, and what a file gains as base64.
-	restingCopies = 3
-	// settledCopies are those that last while a model answers: the data itself, and the request to the model.
+	// idleCopies is how many remain while a request waits for its session or its client: the decoded
+	// data, the encoded data, and what a file gains as base64.
+	idleCopies = 3
+	// settledCopies is how many remain while a model answers: the data itself, and the request to the model.
 	settledCopies = 2
-	// Decoded, each JSON value takes this much beyond its text, and a key more. An object is a map with eight slots.
+
+	// Decoded JSON takes this much beyond its text. An object becomes a map with eight slots.
 	bytesPerValue  = 64
 	bytesPerKey    = 32
 	bytesPerObject = 320
 )
 
-const patience = 30 * time.Second
+// maxWait is how long a request waits for room before it fails with ErrFull.
+const maxWait = 30 * time.Second
 
 // ErrFull means that a request found no room in time.
 var ErrFull = errors.New("the instance is busy with other large requests")
 
-// A Use is a kind of data. A request is charged for its peak of each.
+// A Use is a kind of data. For each kind, a request is charged for the most that it has claimed.
 type Use int
 
 // The uses.
 const (
+	// Body is the body of the request.
 	Body Use = iota
+	// Pages are records that the request reads from the store, such as pages of a log.
 	Pages
+	// Blobs are the large values that are stored outside the pages.
 	Blobs
 	// Reply is encoded JSON that is held for the client. It is not copied again.
 	Reply
 	// Values is the Overhead of decoded JSON. Unlike text, it is never held more than twice.
 	Values
-	// BlobValues are the Values that came in Blobs, and go with them.
+	// BlobValues are the Values that were decoded from Blobs. They are released with the Blobs.
 	BlobValues
 	// stateKeys is what the keys of stored state take beyond their text.
 	stateKeys
-	uses
+
+	numUses
 )
 
-// holdings are the bytes that a request has, each counted once.
+// holdings are the bytes that a request has reported, each counted once.
 type holdings struct {
-	working [uses]int64
+	// working is the data that the request is still decoding, storing or sending.
+	working [numUses]int64
+	// settled is the data that it only keeps.
 	settled int64
-	// prompts are the requests to models that are under way.
+	// prompts is the size of its requests to models that are under way.
 	prompts int64
-	// resting says that the request has claimed nothing since it began to wait for its session or its client.
-	resting bool
+	// idle says that it has begun to wait for its session or its client, and has claimed nothing since.
+	idle bool
 }
 
-func (h *holdings) dropBlobs() { h.working[Blobs], h.working[BlobValues] = 0, 0 }
+func (h *holdings) dropBlobs() {
+	h.working[Blobs] = 0
+	h.working[BlobValues] = 0
+}
 
-// cost is the memory that the holdings take, less what is free.
+// cost is the memory that the holdings take with all their copies, less what is free.
 func (h holdings) cost() int64 {
-	working := h.working[Body] + h.working[Pages] + h.working[Blobs]
-	copies := int64(workingCopies)
-	if h.resting {
-		copies = restingCopies
+	text := h.working[Body] + h.working[Pages] + h.working[Blobs]
+	textCopies := int64(workingCopies)
+	if h.idle {
+		textCopies = idleCopies
 	}
-	// A prompt repeats the settled data, with an instruction and tools. Only one that is much larger costs more.
-	settled := max(h.settled, h.prompts-FreeBytes) + h.working[Values] + h.working[BlobValues] + h.working[stateKeys] + h.working[Reply]
-	return copies*max(working-FreeBytes, 0) + settledCopies*max(settled-FreeBytes, 0)
+
+	// A prompt repeats the settled data, and adds an instruction and tools. So it costs more only if it is much larger.
+	heldTwice := max(h.settled, h.prompts-FreeBytes)
+	heldTwice += h.working[Values] + h.working[BlobValues] + h.working[stateKeys] + h.working[Reply]
+
+	return textCopies*max(text-FreeBytes, 0) + settledCopies*max(heldTwice-FreeBytes, 0)
 }
 
 // SetUser says whose share the request counts against.
-// A request that took room before its user was known fails here if that is over
-// the share. It cannot wait, since it would keep the room meanwhile.
+//
+// It returns ErrFull if the room that the request has already taken does not fit that user's
+// share. It does not wait, because the request would keep that room meanwhile.
 func SetUser(ctx context.Context, user string) error {
 	a := accountOf(ctx)
 	if a == nil {
 		return nil
 	}
-	return a.pool.assign(a, user)
+	return a.pool.setUser(a, user)
 }
 
-// Arrive waits until so many bytes of a body may be held. They are charged as they come, so
-// stating a length takes nothing. Only when the lobby is full does a body wait for room
-// for all that it may have, because half-read bodies would otherwise wait for each other.
+// Arrive waits until the request may hold the first bytes of a body whose whole size is up to atMost.
+//
+// The bytes are charged to the lobby as they come, so a client takes nothing by stating a length.
+// If the lobby is full, the request waits for room for the whole body, because half-read
+// bodies would otherwise wait for each other.
 func Arrive(ctx context.Context, bytes, atMost int) error {
 	a := accountOf(ctx)
-	if a == nil || a.pool.enterLobby(a, int64(bytes)) {
+	if a == nil {
+		return nil
+	}
+	if a.pool.enterLobby(a, int64(bytes)) {
 		return nil
 	}
 	return Claim(ctx, Body, max(bytes, atMost))
@@ -101,17 +125,19 @@ func Arrived(ctx context.Context, bytes int) error {
 	return grow(ctx, func(h *holdings) { h.working[Body] = int64(bytes) })
 }
 
-// Queue says that the request is in line for a session's turn, so those that are parked may be behind it.
+// Queue says that the request has joined the line for a session, so parked requests may be waiting for it.
 func Queue(ctx context.Context) {
 	if a := accountOf(ctx); a != nil {
 		a.pool.queue(a)
 	}
 }
 
-// Park runs wait, which waits for another request's turn. Meanwhile the request is charged only for
-// what it still holds, and none waits for it to finish. It must have let go of the blobs and the state that it has read.
+// Park calls wait, which waits for another request's turn. Meanwhile the request is charged only for
+// idle copies, and the pool does not count on it to finish and free its room. The caller must have
+// dropped the blobs and the state that it has read.
 //
-// It is ErrFull if there is no room even for that. To wait with the pass could stop the very turn that it waits for.
+// Park returns ErrFull if the request would have to wait with the overdraft, because the turn
+// that it waits for might need the overdraft to finish.
 func Park(ctx context.Context, wait func() error) error {
 	a := accountOf(ctx)
 	if a == nil {
@@ -126,17 +152,18 @@ func Park(ctx context.Context, wait func() error) error {
 
 // Resume waits until a request that was parked may work on its data again.
 func Resume(ctx context.Context) error {
-	return grow(ctx, func(h *holdings) { h.resting = false })
+	return grow(ctx, func(h *holdings) { h.idle = false })
 }
 
-// Lead says that the request has a session's turn, and so a lease that a wait for room could cost it.
+// Lead says that the request holds a session's lease, which it could lose by waiting for room.
 func Lead(ctx context.Context) {
 	if a := accountOf(ctx); a != nil {
 		a.pool.lead(a)
 	}
 }
 
-// Claim waits until the request may work on so many bytes, as they are stored or sent.
+// Claim waits until the request may work on so many bytes of one kind, measured as they are stored or sent.
+// Claims of the same kind do not add up: the largest counts.
 func Claim(ctx context.Context, use Use, bytes int) error {
 	if bytes == 0 {
 		return nil
@@ -144,7 +171,7 @@ func Claim(ctx context.Context, use Use, bytes int) error {
 	return grow(ctx, func(h *holdings) {
 		h.working[use] = max(h.working[use], int64(bytes))
 		if use != Reply {
-			h.resting = false
+			h.idle = false
 		}
 	})
 }
@@ -154,7 +181,7 @@ func Overhead(json jsonx.Counts) int {
 	return json.Values*bytesPerValue + json.Keys*bytesPerKey + json.Objects*bytesPerObject
 }
 
-// bytesPerStateKey is for a key of stored state, which is in several maps on its way to a client.
+// bytesPerStateKey is what one key of stored state takes. The key is in several maps on its way to a client.
 const bytesPerStateKey = 160
 
 // ClaimStateKeys waits until the request may decode stored state with so many keys.
@@ -163,17 +190,23 @@ func ClaimStateKeys(ctx context.Context, keys int) error {
 	if keys == 0 || a == nil {
 		return nil
 	}
-	bytes := int64(keys) * bytesPerStateKey
 	a.pool.mu.Lock()
-	leads, urgent, hasSpare := a.leads, a.urgent, a.hasSpare
+	hasLease, urgent, hasUrgentSlot := a.hasLease, a.urgent, a.hasUrgentSlot
 	a.pool.mu.Unlock()
-	switch {
-	case leads:
-		return nil // It claimed them to get its turn, and a wait for more could cost it its lease.
-	case hasSpare, urgent && bytes <= FreeBytes:
+
+	if hasLease {
+		// The request claimed the keys before it got the lease, and could lose the lease by waiting for more.
 		return nil
-	case urgent:
-		return a.pool.takeSpare(ctx, a)
+	}
+	bytes := int64(keys) * bytesPerStateKey
+	if hasUrgentSlot {
+		return nil
+	}
+	if urgent && bytes <= FreeBytes {
+		return nil
+	}
+	if urgent {
+		return a.pool.takeUrgentSlot(ctx, a)
 	}
 	return grow(ctx, func(h *holdings) { h.working[stateKeys] = max(h.working[stateKeys], bytes) })
 }
@@ -193,7 +226,7 @@ func Release(ctx context.Context) {
 	shrink(ctx, func(h *holdings) { clear(h.working[:]) })
 }
 
-// Encode returns a request to a model, which is charged until release is called.
+// Encode calls encode to build a request to a model, and charges for the result until release is called.
 func Encode(ctx context.Context, encode func() ([]byte, error)) (prompt []byte, release func(), err error) {
 	prompt, err = OneAtATime(ctx, encode)
 	if err != nil {
@@ -203,45 +236,52 @@ func Encode(ctx context.Context, encode func() ([]byte, error)) (prompt []byte, 
 	if err := grow(ctx, func(h *holdings) { h.prompts += size }); err != nil {
 		return nil, nil, err
 	}
-	return prompt, func() { shrink(ctx, func(h *holdings) { h.prompts -= size }) }, nil
+	release = func() {
+		shrink(ctx, func(h *holdings) { h.prompts -= size })
+	}
+	return prompt, release, nil
 }
 
-// OneAtATime lets large requests encode in turn, since the copies that it briefly takes may not be charged.
+// OneAtATime calls encode. Large requests take turns at this, because encoding briefly makes
+// copies that may not be charged.
 func OneAtATime(ctx context.Context, encode func() ([]byte, error)) ([]byte, error) {
 	a := accountOf(ctx)
 	if a == nil || Charged(ctx) == 0 {
 		return encode()
 	}
 	select {
-	case a.pool.encoder <- struct{}{}:
-		defer func() { <-a.pool.encoder }()
+	case a.pool.encoderSlot <- struct{}{}:
+		defer func() { <-a.pool.encoderSlot }()
 		return encode()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-// Sending says that the request is about to wait for its client. Until its next Claim it is charged only for what it still holds.
+// Sending says that the request is about to wait for its client. Until its next Claim, it is
+// charged only for idle copies.
 func Sending(ctx context.Context) {
 	shrink(ctx, func(h *holdings) {
 		// The body is not worked on again, whatever else is read for the reply.
 		h.settled += h.working[Body]
 		h.working[Body] = 0
-		h.resting = true
+		h.idle = true
 	})
 }
 
-// Sent gives back the room of the blobs that were last claimed, if Sending has passed them on. Any other reader may have kept them.
+// Sent gives back the room of the blobs that were last claimed. It does nothing unless Sending was
+// called since that claim, because a reader that does not send the blobs may still hold them.
 func Sent(ctx context.Context) {
 	shrink(ctx, func(h *holdings) {
-		if h.resting {
+		if h.idle {
 			h.dropBlobs()
 		}
 	})
 }
 
-// Urgent says that, until done is called, the request does brief work which stops others, and so must
-// not wait for the room that they hold. Such work is not charged for a large state, and decodes one in turn.
+// Urgent says that, until done is called, the request does brief work that stops other requests, such
+// as a cancel. It must not wait for the room that they hold, so it is not charged for a large state.
+// Instead, only one urgent request at a time may decode a large state.
 func Urgent(ctx context.Context) (done func()) {
 	a := accountOf(ctx)
 	if a == nil {
@@ -261,10 +301,10 @@ func Charged(ctx context.Context) int64 {
 	}
 	a.pool.mu.Lock()
 	defer a.pool.mu.Unlock()
-	return a.holdings.cost() + a.arriving
+	return a.holdings.cost() + a.inLobby
 }
 
-// grow makes a change that may need more room, and waits for that.
+// grow changes the request's holdings in a way that may cost more, and waits until there is room for that.
 func grow(ctx context.Context, change func(*holdings)) error {
 	a := accountOf(ctx)
 	if a == nil {
@@ -274,7 +314,7 @@ func grow(ctx context.Context, change func(*holdings)) error {
 	if w == nil {
 		return nil
 	}
-	timeout := time.NewTimer(patience)
+	timeout := time.NewTimer(maxWait)
 	defer timeout.Stop()
 	select {
 	case <-w.served:
@@ -286,7 +326,7 @@ func grow(ctx context.Context, change func(*holdings)) error {
 	}
 }
 
-// shrink makes a change that gives room back.
+// shrink changes the request's holdings in a way that needs no more room. It never waits.
 func shrink(ctx context.Context, change func(*holdings)) {
 	if a := accountOf(ctx); a != nil {
 		a.pool.giveBack(a, change)

@@ -34,7 +34,7 @@ func TestATurnGoesOnOnceAllThatFillItsShareAreParked(t *testing.T) {
 	}
 }
 
-func TestATurnCannotParkWithThePass(t *testing.T) {
+func TestATurnCannotParkWithTheOverdraft(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.expect("one that rests within its share", w.send("a", 2*largest).park(), "waiting")
 		w.expect("one that does not", w.send("b", 3*largest).park(), membudget.ErrFull.Error())
