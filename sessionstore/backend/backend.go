@@ -3,6 +3,15 @@
 // A backend keeps opaque, versioned records. It loads and commits them and
 // decides nothing: sessions, state, leases and limits are rules of
 // sessionstore.Store. Package storetest checks an implementation.
+//
+// Every change follows one pattern. The store loads some records, decides what to write, and commits
+// on the condition that the records still have the versions that it loaded:
+//
+//	result, err := b.Load(ctx, Query{Keys: []Key{key}})
+//	...
+//	_, err = b.Commit(ctx, []Write{{Op: Put, Key: key, If: result.Records[0].Version, Data: data}})
+//
+// If another writer came first, Commit returns [ErrConflict] and the store starts again.
 package backend
 
 import (
@@ -37,7 +46,7 @@ var (
 const (
 	// MaxRecordBytes leaves room for a name and index fields in Firestore's 1 MiB document.
 	MaxRecordBytes = 1000 << 10
-	// MaxCommitBytes is the most data in one commit. Firestore takes 10 MiB, but
+	// MaxCommitBytes is the most data in one commit. Firestore accepts 10 MiB, but
 	// its emulator hangs on a request above gRPC's 4 MiB.
 	MaxCommitBytes = 3800 << 10
 	// MaxIDBytes bounds Key.ID, Record.Rank and Record.Due.
@@ -74,7 +83,7 @@ type Record struct {
 	Version Version
 	Data    []byte
 	// Rank and Due, if not empty, place the record in the ByRank and ByDue
-	// orders. They are ASCII, and unique among the records that a scan can meet.
+	// orders. They are ASCII. A Rank is unique in its partition, and a Due among all records.
 	Rank, Due string
 	// Counters are changed only by Count writes.
 	Counters map[string]int64
@@ -99,14 +108,14 @@ type Scan struct {
 	From, To  string
 	// Limit is the most records to return. It is positive.
 	Limit int
-	// EnoughBytes, if positive, lets the backend end the scan at the first record
-	// that brings the total of their Data to so many bytes. A backend that reads
-	// on to Limit is as correct, but then a list of large records is held at once.
+	// EnoughBytes, if positive, lets the backend end the scan as soon as the Data of
+	// the records read add up to so many bytes. A backend may ignore this and read on
+	// to Limit, but then many large records can be in memory at once.
 	EnoughBytes int
 	// KeysOnly lets the backend leave out everything but Key and Version.
 	KeysOnly bool
-	// MayLead lets this scan see a later instant than the rest of the query,
-	// which spares a second read when its records change often.
+	// MayLead lets this scan see a later instant than the rest of the query. If the
+	// scan's records change often, that saves the backend from reading the rest again.
 	MayLead bool
 }
 
@@ -119,8 +128,8 @@ type Query struct {
 	Scans []Scan
 }
 
-// A Result answers a Query, item for item. A missing record has its Key and the
-// version Absent.
+// A Result answers a Query: Records[i] is for Keys[i], and Scans[i] for Scans[i].
+// A record that does not exist has its Key and the version Absent.
 type Result struct {
 	Records []Record
 	Scans   [][]Record
@@ -137,7 +146,8 @@ const (
 	// Check only tests the condition.
 	Check
 	// Count removes the counters in Reset and then adds to those in Add, creating
-	// the record if need be. Its condition is Any, and its key is never Put.
+	// the record if need be. Its condition must be Any. One record takes either
+	// Count or Put writes, never both.
 	Count
 )
 
@@ -145,11 +155,12 @@ const (
 type Write struct {
 	Op  Op
 	Key Key
-	// If is the version that the record must have.
-	If        Version
+	// If is the write's condition: the version that the record must have.
+	If Version
+	// Data, Rank and Due are for a Put.
 	Data      []byte
 	Rank, Due string
-	// Counter names follow the rules of a Key.ID, and are at most 64 bytes.
+	// Add and Reset are for a Count. A counter's name follows the rules of a Key.ID, and is at most 64 bytes.
 	Add   map[string]int64
 	Reset []string
 	// Vector, in a Put, places the record in a VectorIndex. Other backends ignore it.
@@ -159,7 +170,7 @@ type Write struct {
 // A VectorIndex is a Backend that can search by Write.Vector. It is an optional extra.
 type VectorIndex interface {
 	// Nearest returns up to limit records of a partition, the closest first.
-	// It may take in records whose vectors have another length.
+	// The result may include records whose vectors have another length.
 	Nearest(ctx context.Context, partition Partition, vector []float32, limit int) ([]Neighbor, error)
 }
 
@@ -175,8 +186,8 @@ type Neighbor struct {
 // A Scrubber is a Backend that can clear its database's files of what has been
 // deleted or overwritten. It is an optional extra. Both methods may be repeated.
 type Scrubber interface {
-	// Scrub removes the copies that it can without reading the whole database. It follows a delete.
+	// Scrub removes the copies that it can find without reading the whole database. It is called after a delete.
 	Scrub(ctx context.Context) error
-	// Rewrite removes every copy, however long that takes. It is a step of a user's erase.
+	// Rewrite removes every copy, however long that takes. It is called when a user is erased.
 	Rewrite(ctx context.Context) error
 }

@@ -1,5 +1,6 @@
 // Package jsonx reads and writes JSON without changing it: numbers keep their
-// digits and text is not escaped for HTML.
+// digits and text is not escaped for HTML. It also measures JSON without decoding
+// it, and decodes the looser JSON that ADK's runtimes write.
 package jsonx
 
 import (
@@ -14,14 +15,15 @@ func Marshal(v any) ([]byte, error) {
 	return out, err
 }
 
-// Lend shows what Marshal would return to use, which must not keep it. That spares a copy.
+// Lend encodes v as Marshal does, and passes the result to use, which must not keep it. That saves a copy.
 func Lend(v any, use func([]byte)) error {
 	encoder := json.NewEncoder(borrower(use))
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(v)
 }
 
-// A borrower counts on an Encoder writing each value at once, with a newline after it.
+// A borrower is a writer that passes each encoded value to a function. It relies on
+// a json.Encoder writing a whole value in one call, with a newline after it.
 type borrower func([]byte)
 
 func (use borrower) Write(line []byte) (int, error) {
@@ -29,12 +31,13 @@ func (use borrower) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-// largeBytes is the size from which it pays to spare a copy.
+// largeBytes is the size above which Unmarshal scans its input first, in order to save a copy.
 const largeBytes = 64 << 10
 
 // Unmarshal is json.Unmarshal with json.Number in place of float64.
 func Unmarshal(data []byte, v any) error {
-	// Only a Decoder keeps numbers, but it copies its input into a buffer that doubles.
+	// Only a Decoder can keep numbers, but it copies its input into a buffer that grows by
+	// doubling. So do without one for a large input that has no numbers.
 	if len(data) > largeBytes && !Count(data).hasNumber {
 		return json.Unmarshal(data, v)
 	}
@@ -60,21 +63,21 @@ func Depth(data []byte) int {
 
 // Measure returns the Depth of JSON, and about how many values it has.
 func Measure(data []byte) (deepest, values int) {
-	m := Count(data)
-	return m.Depth, m.Values
+	counts := Count(data)
+	return counts.Depth, counts.Values
 }
 
 // Counts describe some JSON. Values is an estimate, and includes the Objects.
 type Counts struct {
 	Depth, Values, Objects, Keys int
-	// SecondLevelKeys are those of the objects that lie directly in the outermost value.
+	// SecondLevelKeys counts the keys of the objects that are directly inside the outermost value.
 	SecondLevelKeys int
 	hasNumber       bool
 }
 
 // Count looks through JSON without decoding it.
 func Count(data []byte) Counts {
-	var m Counts
+	var counts Counts
 	depth := 0
 	for i := 0; i < len(data); i++ {
 		switch c := data[i]; {
@@ -82,35 +85,37 @@ func Count(data []byte) Counts {
 			i = endOfString(data, i)
 		case c == '[' || c == '{':
 			depth++
-			m.Depth = max(m.Depth, depth)
-			m.Values++
+			counts.Depth = max(counts.Depth, depth)
+			counts.Values++
 			if c == '{' {
-				m.Objects++
+				counts.Objects++
 			}
 		case c == ']' || c == '}':
 			depth--
 		case c == ',':
-			m.Values++
+			counts.Values++
 		case c == ':':
-			m.Keys++
+			counts.Keys++
 			if depth == 2 {
-				m.SecondLevelKeys++
+				counts.SecondLevelKeys++
 			}
 		case '0' <= c && c <= '9':
-			m.hasNumber = true
+			counts.hasNumber = true
 		}
 	}
-	return m
+	return counts
 }
 
 // endOfString returns the index of the quote that closes the one at start, or the data's length.
 func endOfString(data []byte, start int) int {
-	for from := start + 1; ; {
+	from := start + 1
+	for {
 		length := bytes.IndexByte(data[from:], '"')
 		if length < 0 {
 			return len(data)
 		}
 		quote := from + length
+		// An odd number of backslashes escapes the quote.
 		backslashes := 0
 		for data[quote-1-backslashes] == '\\' {
 			backslashes++

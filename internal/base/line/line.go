@@ -15,6 +15,7 @@ type Lines[K comparable] struct {
 
 // A Place is a position in a line.
 type Place struct {
+	// front is closed when the place becomes the first in its line.
 	front chan struct{}
 	leave func()
 }
@@ -35,6 +36,7 @@ func (l *Lines[K]) Join(key K) *Place {
 	return place
 }
 
+// remove takes a place out of its line. If the place was first, remove wakes the next.
 func (l *Lines[K]) remove(key K, place *Place) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -17,6 +17,14 @@ import (
 // StopTimeout is just inside the 10 seconds between Cloud Run's SIGTERM and its SIGKILL.
 const StopTimeout = 9500 * time.Millisecond
 
+const (
+	readHeaderTimeout = 10 * time.Second
+	// idleTimeout is over 10 minutes. Google's front end keeps an idle connection that long, and must be the one to close it.
+	idleTimeout = 620 * time.Second
+	// flushTimeout lets the last responses out, and is too short to wait for idle clients.
+	flushTimeout = 500 * time.Millisecond
+)
+
 // UntilSignal returns a context that ends at SIGTERM or an interrupt. A second signal ends the process.
 func UntilSignal() (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -24,7 +32,7 @@ func UntilSignal() (context.Context, context.CancelFunc) {
 	return ctx, stop
 }
 
-// Open starts to listen. Beyond loopback, somebody must have chosen who may call.
+// Open starts to listen. It refuses an address beyond loopback unless authChosen says that --auth was given.
 func Open(addr string, authChosen bool) (net.Listener, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", cmp.Or(addr, "127.0.0.1:8080"))
 	if err != nil {
@@ -50,26 +58,32 @@ func URL(listener net.Listener) string {
 }
 
 // Serve answers requests until ctx ends, and then calls stop to wind down the handler.
-func Serve(ctx context.Context, listener net.Listener, handler http.Handler, stop func(context.Context) error) (err error) {
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler, stop func(context.Context) error) error {
 	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: 10 * time.Second, Protocols: new(http.Protocols),
-		// Google's front end keeps an idle connection for 10 minutes, and must be the one to close it.
-		IdleTimeout: 620 * time.Second,
+		Handler:           handler,
+		ReadHeaderTimeout: readHeaderTimeout,
+		IdleTimeout:       idleTimeout,
+		Protocols:         new(http.Protocols),
 	}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
+
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
+	var serveErr error
 	select {
-	case err = <-failed:
+	case serveErr = <-failed:
 	case <-ctx.Done():
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), StopTimeout)
-	defer cancel()
-	err = errors.Join(err, stop(ctx))
-	// Every request has ended. This only lets the last responses out, and must not wait on idle clients.
-	ctx, cancel = context.WithTimeout(ctx, 500*time.Millisecond)
-	defer cancel()
-	_ = server.Shutdown(ctx)
-	return errors.Join(err, server.Close())
+
+	stopCtx, cancelStop := context.WithTimeout(context.WithoutCancel(ctx), StopTimeout)
+	defer cancelStop()
+	stopErr := stop(stopCtx)
+
+	// Every request has ended, so Shutdown only has the last responses to send.
+	flushCtx, cancelFlush := context.WithTimeout(stopCtx, flushTimeout)
+	defer cancelFlush()
+	_ = server.Shutdown(flushCtx)
+	closeErr := server.Close()
+	return errors.Join(serveErr, stopErr, closeErr)
 }

@@ -11,24 +11,34 @@ import (
 // NewLogger returns a logger of JSON lines with the fields that Cloud Logging
 // reads. A line is tied to the trace in its context, within the given project.
 func NewLogger(w io.Writer, level slog.Level, project string) *slog.Logger {
-	return slog.New(traced{slog.NewJSONHandler(w, &slog.HandlerOptions{Level: level, ReplaceAttr: rename}), project})
+	handler := slog.NewJSONHandler(w, &slog.HandlerOptions{Level: level, ReplaceAttr: forCloudLogging})
+	return slog.New(traced{Handler: handler, project: project})
 }
 
-func rename(groups []string, attr slog.Attr) slog.Attr {
-	switch level, isLevel := attr.Value.Any().(slog.Level); {
-	case attr.Value.Kind() == slog.KindDuration:
+// forCloudLogging gives the message and the level the names that Cloud Logging reads, and writes a duration as text.
+func forCloudLogging(groups []string, attr slog.Attr) slog.Attr {
+	if attr.Value.Kind() == slog.KindDuration {
 		return slog.String(attr.Key, attr.Value.Duration().String())
-	case len(groups) > 0:
-	case attr.Key == slog.MessageKey:
-		attr.Key = "message"
-	case isLevel && level == slog.LevelWarn:
-		return slog.String("severity", "WARNING")
-	case isLevel:
-		attr.Key = "severity"
 	}
+	if len(groups) > 0 {
+		return attr
+	}
+	if attr.Key == slog.MessageKey {
+		attr.Key = "message"
+		return attr
+	}
+	level, isLevel := attr.Value.Any().(slog.Level)
+	if !isLevel {
+		return attr
+	}
+	if level == slog.LevelWarn {
+		return slog.String("severity", "WARNING")
+	}
+	attr.Key = "severity"
 	return attr
 }
 
+// traced is a handler that adds the context's trace and span to each line.
 type traced struct {
 	slog.Handler
 	project string
@@ -49,9 +59,9 @@ func (t traced) Handle(ctx context.Context, r slog.Record) error {
 }
 
 func (t traced) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return traced{t.Handler.WithAttrs(attrs), t.project}
+	return traced{Handler: t.Handler.WithAttrs(attrs), project: t.project}
 }
 
 func (t traced) WithGroup(name string) slog.Handler {
-	return traced{t.Handler.WithGroup(name), t.project}
+	return traced{Handler: t.Handler.WithGroup(name), project: t.project}
 }

@@ -1,7 +1,7 @@
 // Package observe records Hearth's spans and metrics, through OpenTelemetry's
 // global providers. Until a program sets those, it costs next to nothing.
 //
-// No span or metric takes conversation text, state or the text of an error.
+// No span or metric contains conversation text, state or the text of an error.
 package observe
 
 import (
@@ -15,6 +15,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 )
 
+// Code marks a piece of work with Kind.Start and Work.End, which record a span and a latency.
+// The end of the file has Watcher, through which the development console sees the same work.
+
 const scope = "github.com/hearth/hearth"
 
 var (
@@ -27,6 +30,7 @@ var (
 	memoryLag    = seconds("hearth.memory.lag", 1, 5, 15, 60, 300, 900, 1800, 2700, 3600, 4*3600, 24*3600)
 )
 
+// seconds returns a histogram of durations, with the given bounds between its buckets.
 func seconds(name string, bounds ...float64) metric.Float64Histogram {
 	histogram, _ := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithExplicitBucketBoundaries(bounds...))
 	return histogram
@@ -40,7 +44,8 @@ type Kind struct {
 }
 
 func newKind(name string, span trace.SpanKind) Kind {
-	return Kind{name, span, seconds("hearth."+name+".duration", .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300)}
+	duration := seconds("hearth."+name+".duration", .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300)
+	return Kind{name: name, span: span, duration: duration}
 }
 
 // The kinds of work.
@@ -65,20 +70,21 @@ type Work struct {
 // Start begins a span. name labels the metric too, so it must come from a small set that no user controls.
 func (k Kind) Start(ctx context.Context, name string) (context.Context, Work) {
 	ctx, span := tracer.Start(ctx, k.name+" "+name, trace.WithSpanKind(k.span))
-	return ctx, Work{ctx, k, name, span, time.Now()}
+	return ctx, Work{ctx: ctx, kind: k, name: name, span: span, start: time.Now()}
 }
 
-// Note adds a fact to the span alone.
+// Note adds an attribute to the span, and not to the metric.
 func (w Work) Note(key, value string) { w.span.SetAttributes(attribute.String(key, value)) }
 
 // End ends the work. outcome is "ok", or one of a few words for how it failed.
 func (w Work) End(outcome string) {
-	if w.Note("outcome", outcome); outcome != OK {
+	w.Note("outcome", outcome)
+	if outcome != OK {
 		w.span.SetStatus(codes.Error, outcome)
 	}
 	w.span.End()
 	if watcher := watcherOf(w.ctx); watcher != nil {
-		watcher.Worked(Span{w.kind.name, w.name, outcome, w.start, time.Since(w.start)})
+		watcher.Worked(Span{Kind: w.kind.name, Name: w.name, Outcome: outcome, Start: w.start, Took: time.Since(w.start)})
 	}
 	w.kind.duration.Record(w.ctx, time.Since(w.start).Seconds(),
 		metric.WithAttributes(attribute.String("name", w.name), attribute.String("outcome", outcome)))
@@ -99,7 +105,8 @@ func Outcome(err error) string {
 func (w Work) Tokens(input, output int32) {
 	for direction, n := range map[string]int32{"input": input, "output": output} {
 		w.span.SetAttributes(attribute.Int("gen_ai.usage."+direction+"_tokens", int(n)))
-		tokens.Add(w.ctx, int64(n), metric.WithAttributes(attribute.String("name", w.name), attribute.String("direction", direction)))
+		labels := metric.WithAttributes(attribute.String("name", w.name), attribute.String("direction", direction))
+		tokens.Add(w.ctx, int64(n), labels)
 	}
 }
 
@@ -111,6 +118,7 @@ func MemoryLag(ctx context.Context, lag time.Duration) { memoryLag.Record(ctx, l
 
 // A Watcher is shown all of a request's work, conversation text included. Only the development console has one.
 type Watcher interface {
+	// Worked is given each piece of work when it ends.
 	Worked(Span)
 	// Saw is given a Began, each request to a model, and each event. It must not keep them.
 	Saw(any)
@@ -128,7 +136,7 @@ type Began struct{ Invocation string }
 
 type watcherKey struct{}
 
-// Watch has the work under ctx shown to a Watcher.
+// Watch returns a context whose work is shown to the watcher.
 func Watch(ctx context.Context, watcher Watcher) context.Context {
 	return context.WithValue(ctx, watcherKey{}, watcher)
 }

@@ -19,6 +19,7 @@ func setOf(words string) map[string]bool {
 	return set
 }
 
+// dayOf returns the number of a day, counted from 1970 in UTC.
 func dayOf(t time.Time) int32 { return int32(t.Unix() / (24 * 60 * 60)) }
 
 // A period is a run of days, both ends included.
@@ -27,6 +28,7 @@ type period struct{ first, last int32 }
 // toldAfter is how many days later people still bring a thing up.
 const toldAfter = 7
 
+// holds reports whether a message of the given day may be about the period.
 func (p period) holds(day int32) bool { return p.first <= day && day <= p.last+toldAfter }
 
 func monthOf(word string) time.Month {
@@ -41,43 +43,59 @@ func monthOf(word string) time.Month {
 // periodsOf finds the times that a query names, in English: "3 May 2023", "May 3",
 // "in June", "2023", "2023-05-03", "yesterday", "last week". With no year, a month is any of the last few.
 func periodsOf(words []string, now time.Time) []period {
-	number := func(i, low, high int) int {
-		if i < 0 || i >= len(words) {
-			return 0
-		}
-		if n, err := strconv.Atoi(strings.TrimRight(words[i], "stndrh")); err == nil && low <= n && n <= high {
-			return n
-		}
-		return 0
-	}
-	year := func(i int) int { return number(i, 1990, 2199) }
+	const yearsBack = 10
+	today := dayOf(now)
 	var periods []period
 	for i := 0; i < len(words); i++ {
-		today := dayOf(now)
-		switch month := monthOf(words[i]); {
+		month := monthOf(words[i])
+		switch {
 		case month != 0:
-			day, y := max(number(i-1, 1, 31), number(i+1, 1, 31)), max(year(i+1), year(i+2))
-			if day == 0 && y == 0 && (i == 0 || !slices.Contains([]string{"in", "of", "during", "last"}, words[i-1])) {
+			day := max(dayAt(words, i-1), dayAt(words, i+1))
+			year := max(yearAt(words, i+1), yearAt(words, i+2))
+			if year != 0 {
+				periods = append(periods, calendar(year, month, day))
+				i += 2 // Do not read the year again as a period of its own.
+				continue
+			}
+			introduced := i > 0 && slices.Contains([]string{"in", "of", "during", "last"}, words[i-1])
+			if day == 0 && !introduced {
 				continue // "May" and "March" are also verbs.
 			}
-			if y != 0 {
-				periods, i = append(periods, calendar(y, month, day)), i+2
-			}
-			for back := 0; y == 0 && back < 10; back++ {
+			for back := range yearsBack {
 				periods = append(periods, calendar(now.Year()-back, month, day))
 			}
-		case year(i) != 0:
-			periods = append(periods, calendar(year(i), time.Month(number(i+1, 1, 12)), number(i+2, 1, 31)))
+		case yearAt(words, i) != 0:
+			month = time.Month(numberAt(words, i+1, 1, 12))
+			periods = append(periods, calendar(yearAt(words, i), month, dayAt(words, i+2)))
 		case words[i] == "yesterday":
-			periods = append(periods, period{today - 1, today - 1})
+			periods = append(periods, period{first: today - 1, last: today - 1})
 		case i > 0 && words[i-1] == "last" && words[i] == "week":
-			periods = append(periods, period{today - 14, today - toldAfter - 1})
+			periods = append(periods, period{first: today - 14, last: today - toldAfter - 1})
 		}
 	}
 	return periods
 }
 
-// calendar returns a day, or with no day a month, or with no month a year.
+func dayAt(words []string, i int) int  { return numberAt(words, i, 1, 31) }
+func yearAt(words []string, i int) int { return numberAt(words, i, 1990, 2199) }
+
+// numberAt reads words[i] as a number from low to high, such as "3" or "3rd". It returns 0 if there is no such number.
+func numberAt(words []string, i, low, high int) int {
+	if i < 0 || i >= len(words) {
+		return 0
+	}
+	const ordinalLetters = "stndrh" // those of st, nd, rd and th
+	n, err := strconv.Atoi(strings.TrimRight(words[i], ordinalLetters))
+	if err != nil {
+		return 0
+	}
+	if n < low || n > high {
+		return 0
+	}
+	return n
+}
+
+// calendar returns the period of one day. If day is 0 it returns the whole month, and if month is 0 the whole year.
 func calendar(year int, month time.Month, day int) period {
 	start := time.Date(year, max(month, 1), max(day, 1), 0, 0, 0, 0, time.UTC)
 	end := start.AddDate(0, 0, 1)
@@ -86,5 +104,5 @@ func calendar(year int, month time.Month, day int) period {
 	} else if day == 0 {
 		end = start.AddDate(0, 1, 0)
 	}
-	return period{dayOf(start), dayOf(end) - 1}
+	return period{first: dayOf(start), last: dayOf(end) - 1}
 }

@@ -49,8 +49,11 @@ func NewIndex(docs []Doc) *Index {
 	for i, d := range docs {
 		folded := fold(d.Text)
 		indexed := indexedDoc{
-			session: keyOf(d.Session), author: keyOf(fold(d.Author)),
-			distance: int32(d.Number - x.first), day: dayOf(d.Time), asks: strings.Contains(folded, "?"),
+			session:  keyOf(d.Session),
+			author:   keyOf(fold(d.Author)),
+			distance: int32(d.Number - x.first),
+			day:      dayOf(d.Time),
+			asks:     strings.Contains(folded, "?"),
 		}
 		for _, text := range wordsOf(folded) {
 			word := lookUp(text)
@@ -77,7 +80,9 @@ func NewIndex(docs []Doc) *Index {
 
 // Bytes is how much memory the index takes.
 func (x *Index) Bytes() int {
-	return int(unsafe.Sizeof(*x)) + cap(x.docs)*int(unsafe.Sizeof(indexedDoc{})) + 8*cap(x.terms) + 4*cap(x.starts) + cap(x.postings)
+	docBytes := cap(x.docs) * int(unsafe.Sizeof(indexedDoc{}))
+	termBytes := 8*cap(x.terms) + 4*cap(x.starts)
+	return int(unsafe.Sizeof(*x)) + docBytes + termBytes + cap(x.postings)
 }
 
 // postingsOf returns nil for a term that no doc has.

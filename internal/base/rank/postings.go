@@ -29,7 +29,8 @@ func appendPostings(encoded []byte, places []int32) []byte {
 			encoded = binary.AppendUvarint(encoded, 2*step+1)
 			encoded = binary.AppendUvarint(encoded, uint64(count))
 		}
-		previous, places = place, places[count:]
+		previous = place
+		places = places[count:]
 	}
 	return encoded
 }
@@ -37,7 +38,9 @@ func appendPostings(encoded []byte, places []int32) []byte {
 // decodePostings yields each doc, counted from first, and how often it has the term.
 func decodePostings(encoded []byte, first int32) iter.Seq2[int32, int] {
 	return func(yield func(int32, int) bool) {
-		for rest, place := encoded, first; len(rest) > 0; {
+		rest := encoded
+		place := first
+		for len(rest) > 0 {
 			code, size := binary.Uvarint(rest)
 			rest = rest[size:]
 			place += int32(code / 2)
@@ -72,7 +75,7 @@ func (o *occurrences) add(postings []byte, first int32) {
 	}
 	start := len(o.encoded)
 	o.encoded = append(o.encoded, postings...)
-	o.runs = append(o.runs, run{first, int32(start), int32(len(o.encoded))})
+	o.runs = append(o.runs, run{first: first, start: int32(start), end: int32(len(o.encoded))})
 }
 
 func (o *occurrences) bytes() int { return cap(o.encoded) + 12*cap(o.runs) }

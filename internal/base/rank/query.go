@@ -11,8 +11,9 @@ type Query struct {
 	limit int
 	// terms has each term once, in the order of the text.
 	terms []queryTerm
-	// names holds each word, as the author that it would name.
-	names       map[key]bool
+	// names holds every word of the text, since any of them may be an author's name.
+	names map[key]bool
+	// firstPerson says that the text has a word such as "I" or "my", which names the user as the author.
 	firstPerson bool
 	periods     []period
 	asksWhen    bool
@@ -33,7 +34,12 @@ var userAuthor = keyOf("user")
 func NewQuery(text string, now time.Time, limit int) *Query {
 	words := wordsOf(fold(text))
 	asksHowLong := len(words) > 1 && words[0] == "how" && words[1] == "long"
-	q := &Query{limit: limit, names: map[key]bool{}, periods: periodsOf(words, now), asksWhen: asksHowLong || slices.Contains(words, "when")}
+	q := &Query{
+		limit:    limit,
+		names:    map[key]bool{},
+		periods:  periodsOf(words, now),
+		asksWhen: asksHowLong || slices.Contains(words, "when"),
+	}
 	seen := map[key]bool{}
 	for _, text := range words {
 		word := lookUp(text)
@@ -49,7 +55,7 @@ func NewQuery(text string, now time.Time, limit int) *Query {
 	return q
 }
 
-// MostBytes is about the most memory that a search takes, of so many numbers whose docs have so much text.
+// MostBytes is about the most memory that a search can take, given how many doc numbers it spans and how much text the docs have.
 func (q *Query) MostBytes(numbers, textBytes int) int {
 	postings := min(len(q.terms)*numbers*maxPostingBytes, textBytes)
 	return numbers*(bytesPerNumber+bytesPerSession) + postings

@@ -6,6 +6,10 @@ import (
 	"slices"
 )
 
+// This file scores the docs of a search. Best adds up a doc's match by words (BM25), by meaning, by date and
+// by its session, and then applies a few boosts. A message often makes sense only with those around it,
+// so each doc lends a part of its match to its neighbours in the session.
+
 // A Hit is a doc and how well it matches.
 type Hit struct {
 	Number int
@@ -17,31 +21,33 @@ const (
 	// saturation and lengthEffect are BM25's k1 and b.
 	saturation   = 1.0
 	lengthEffect = 0.5
-	// A word counts this much for the reply to a question that has it, for the
-	// next and the previous message otherwise, and for those two away.
-	lentToReply = 0.6
-	lentToNext  = 0.2
-	lentBack    = 0.2
-	lentFar     = 0.15
-	// askedWeight is what a word counts in a message that asks, and so may not tell.
+
+	// A word in one message also counts for the messages around it, by these shares.
+	lentToReply = 0.6  // the next message, if this one is a question
+	lentToNext  = 0.2  // the next message otherwise
+	lentBack    = 0.2  // the previous message
+	lentFar     = 0.15 // the messages two away
+	// askedWeight is what a word counts for its own message if that is a question, which may not hold the answer.
 	askedWeight = 0.8
-	// The rest are relative to the best match by words, which is 1.
+
+	// These are added to the score. The best match by words is 1.
 	sessionWeight = 0.4
 	periodWeight  = 0.7
 	meaningWeight = 0.5
-	// And these multiply.
+
+	// These multiply the score. lengthPrior is the power of the doc's length that does so.
 	authorBoost = 1.6
 	whenBoost   = 1.4
 	lengthPrior = 0.15
 )
 
 // Best returns the best docs, best first, and none that has nothing to do with the query.
-// If an embedder is at hand, similar holds the docs nearest in meaning with their cosines, best first.
-// Call it once, after the last Add.
+// If there is an embedder, similar holds the docs nearest in meaning with their cosines, best first.
+// Call Best once, after the last Add.
 func (s *Search) Best(similar []Hit) []Hit {
 	s.linkNeighbours()
-	scores, bySession := s.match(s.tellingTerms())
-	for at, score := range s.spread(similar) {
+	scores, bySession := s.matchWords(s.usefulTerms())
+	for at, score := range s.matchMeaning(similar) {
 		scores[at] += meaningWeight * score
 	}
 
@@ -65,17 +71,18 @@ func (s *Search) Best(similar []Hit) []Hit {
 		if s.query.asksWhen && d.tellsWhen {
 			score *= whenBoost
 		}
-		// Of equals the later wins, as it may correct the earlier.
+		// Of two docs with equal scores the later wins, because it may correct the earlier.
 		place, _ := slices.BinarySearchFunc(best, score, func(h Hit, s float64) int { return cmp.Compare(s, h.Score) })
 		if place < limit {
-			best = slices.Insert(best, place, Hit{s.first + at, score})
+			best = slices.Insert(best, place, Hit{Number: s.first + at, Score: score})
 			best = best[:min(len(best), limit)]
 		}
 	}
 	return best
 }
 
-// linkNeighbours waits until every index is in, since a session's docs may lie in any of them.
+// linkNeighbours links each doc to those before and after it in its session. It runs once every
+// index has been added, since a session's docs may lie in any of them.
 func (s *Search) linkNeighbours() {
 	latest := slices.Repeat([]int32{none}, len(s.sessionLengths))
 	for at := range s.docs {
@@ -83,7 +90,8 @@ func (s *Search) linkNeighbours() {
 		if !d.present {
 			continue
 		}
-		d.before, d.after = latest[d.session], none
+		d.before = latest[d.session]
+		d.after = none
 		if d.before != none {
 			s.docs[d.before].after = int32(at)
 		}
@@ -94,16 +102,18 @@ func (s *Search) linkNeighbours() {
 // maxTerms bounds the work of a long query, which keeps its rarest words.
 const maxTerms = 32
 
-// tellingTerms leaves out an author's name if there is more to go on: it is mostly said to that author, not by them.
-func (s *Search) tellingTerms() []*occurrences {
+// usefulTerms returns the query's terms to score by, rarest first. It leaves out an author's name unless
+// there are no other terms, because a name is mostly said to that author and not by them.
+func (s *Search) usefulTerms() []*occurrences {
 	var terms, names []*occurrences
 	for i, term := range s.query.terms {
 		found := &s.found[i]
-		switch {
-		case found.docs == 0:
-		case s.namedAuthors[term.word] || s.namedAuthors[term.owner]:
+		if found.docs == 0 {
+			continue
+		}
+		if s.namedAuthors[term.word] || s.namedAuthors[term.owner] {
 			names = append(names, found)
-		default:
+		} else {
 			terms = append(terms, found)
 		}
 	}
@@ -114,23 +124,26 @@ func (s *Search) tellingTerms() []*occurrences {
 	return terms[:min(len(terms), maxTerms)]
 }
 
-// match scores each doc, with what its neighbours lend it, and each session, by BM25. The best of each is 1.
-func (s *Search) match(terms []*occurrences) (docs, sessions []float64) {
-	docs, sessions = make([]float64, len(s.docs)), make([]float64, len(s.sessionLengths))
-	inDoc, inSession := newTally(len(docs)), newTally(len(sessions))
+// matchWords scores each doc and each session by BM25. A doc's score includes what its neighbours lend it.
+// Both lists are scaled so that the best is 1.
+func (s *Search) matchWords(terms []*occurrences) (docs, sessions []float64) {
+	docs = make([]float64, len(s.docs))
+	sessions = make([]float64, len(s.sessionLengths))
+	inDoc := newTally(len(docs))
+	inSession := newTally(len(sessions))
 	for _, term := range terms {
 		for at, count := range term.all() {
 			d := s.docs[at]
 			s.lend(at, float64(count)/lengthNorm(d.length, s.words, s.present), inDoc.add)
 			inSession.add(d.session, float64(count)/lengthNorm(s.sessionLengths[d.session], s.words, len(sessions)))
 		}
-		inDoc.settle(docs, rarity(term.docs, s.present))
-		inSession.settle(sessions, rarity(len(inSession.touched), len(sessions)))
+		inDoc.flush(docs, rarity(term.docs, s.present))
+		inSession.flush(sessions, rarity(len(inSession.touched), len(sessions)))
 	}
 	return scaled(docs), scaled(sessions)
 }
 
-// lend gives an amount to a doc, and shares of it to those around.
+// lend calls add to give an amount to a doc, and shares of that amount to its neighbours.
 func (s *Search) lend(at int32, amount float64, add func(int32, float64)) {
 	d := s.docs[at]
 	own, next := 1.0, lentToNext
@@ -148,13 +161,15 @@ func (s *Search) lend(at int32, amount float64, add func(int32, float64)) {
 	}
 }
 
-// spread turns cosines, whose range depends on the model, into scores from 0 to 1 that neighbours share.
-func (s *Search) spread(similar []Hit) map[int32]float64 {
+// matchMeaning turns cosines, whose range depends on the model, into scores from 0 to 1.
+// A doc's score includes what its neighbours lend it.
+func (s *Search) matchMeaning(similar []Hit) map[int32]float64 {
 	if len(similar) == 0 {
 		return nil
 	}
 	scores := map[int32]float64{}
 	best := 0.0
+	// A cosine counts by how far it is above the floor: the worst cosine, or four fifths of the best if that is lower.
 	floor := min(similar[len(similar)-1].Score, similar[0].Score/1.25)
 	for _, hit := range similar {
 		s.lend(int32(hit.Number-s.first), max(hit.Score-floor, 0), func(at int32, amount float64) {
@@ -170,21 +185,26 @@ func (s *Search) spread(similar []Hit) map[int32]float64 {
 	return scores
 }
 
+// lengthNorm is BM25's correction for a text of this length, among count texts of the total length.
 func lengthNorm(length int32, total, count int) float64 {
 	return 1 - lengthEffect + lengthEffect*float64(length)*float64(count)/float64(total)
 }
 
+// rarity is BM25's inverse document frequency of a term that some of all the texts hold.
 func rarity(holding, all int) float64 {
 	return math.Log(1 + (float64(all-holding)+0.5)/(float64(holding)+0.5))
 }
 
+// scaled divides the scores, in place, by the best of them.
 func scaled(scores []float64) []float64 {
 	best := 0.0
 	for _, score := range scores {
 		best = max(best, score)
 	}
-	for i := 0; best > 0 && i < len(scores); i++ {
-		scores[i] /= best
+	if best > 0 {
+		for i := range scores {
+			scores[i] /= best
+		}
 	}
 	return scores
 }
@@ -209,8 +229,8 @@ func (t *tally) add(at int32, count float64) {
 	t.counts[at] += count
 }
 
-// settle adds the term's part to the scores, and makes the tally ready for the next.
-func (t *tally) settle(scores []float64, weight float64) {
+// flush adds the term's part to the scores, and clears the tally for the next term.
+func (t *tally) flush(scores []float64, weight float64) {
 	for _, at := range t.touched {
 		scores[at] += weight * t.counts[at] / (t.counts[at] + saturation)
 		t.counts[at] = 0

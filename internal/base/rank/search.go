@@ -17,8 +17,10 @@ type Search struct {
 	found []occurrences
 }
 
+// none stands for no doc, in place of an index into Search.docs.
 const none = -1
 
+// A doc is what a search knows about one message.
 type doc struct {
 	session int32
 	// before and after are the places of its neighbours in its session, or none.
@@ -29,7 +31,7 @@ type doc struct {
 	present, byNamedAuthor, asks, tellsWhen bool
 }
 
-// What a search takes, with the scores and tallies that Best makes.
+// The memory that a search takes for each doc number and each session, with the scores and tallies that Best makes.
 const (
 	bytesPerNumber  = 44
 	bytesPerSession = 64
@@ -43,7 +45,8 @@ func NewSearch(query *Query, first, end int) *Search {
 	}
 }
 
-// Add takes in an index, whose numbers lie within the search's and apart from those of other indexes. Any order will do.
+// Add adds an index's docs to the search. Their numbers must be within the search's range, and must
+// not overlap those of another index. Indexes may be added in any order.
 func (s *Search) Add(x *Index) {
 	first := int32(x.first - s.first)
 	for _, d := range x.docs {
@@ -53,8 +56,13 @@ func (s *Search) Add(x *Index) {
 		}
 		session := s.sessionOf(d.session)
 		s.docs[first+d.distance] = doc{
-			session: session, length: d.length, day: d.day, present: true, asks: d.asks, tellsWhen: d.tellsWhen,
-			byNamedAuthor: named || s.query.firstPerson && d.author == userAuthor,
+			session:       session,
+			length:        d.length,
+			day:           d.day,
+			present:       true,
+			byNamedAuthor: named || (s.query.firstPerson && d.author == userAuthor),
+			asks:          d.asks,
+			tellsWhen:     d.tellsWhen,
 		}
 		s.sessionLengths[session] += d.length
 		s.words += int(d.length)
@@ -65,6 +73,7 @@ func (s *Search) Add(x *Index) {
 	}
 }
 
+// sessionOf returns the session's index in sessionLengths, and adds the session if it is new.
 func (s *Search) sessionOf(name key) int32 {
 	at, ok := s.sessionAt[name]
 	if !ok {

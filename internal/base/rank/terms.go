@@ -26,18 +26,23 @@ func fold(text string) string {
 	return strings.ReplaceAll(folded, "’", "'")
 }
 
-var unspaced = []*unicode.RangeTable{unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar}
+// unspaced are the scripts that have no spaces between words, or that join endings to them.
+var unspaced = []*unicode.RangeTable{
+	unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar,
+}
 
-// wordsOf splits folded text. Scripts with no spaces between words, or with
-// endings run into them, give overlapping pairs of characters.
+// wordsOf splits folded text into words. Text in an unspaced script gives overlapping pairs of
+// characters instead, and in Han and Hangul each single character too.
 func wordsOf(folded string) []string {
 	var found []string
-	var previous rune
-	for tokens := words.FromString(folded); tokens.Next(); {
+	var previous rune // the character before, if that was in an unspaced script
+	tokens := words.FromString(folded)
+	for tokens.Next() {
 		token := tokens.Value()
 		first, _ := utf8.DecodeRuneInString(token)
 		if first < utf8.RuneSelf || !unicode.In(first, unspaced...) {
-			if previous = 0; unicode.IsLetter(first) || unicode.IsNumber(first) {
+			previous = 0
+			if unicode.IsLetter(first) || unicode.IsNumber(first) {
 				found = append(found, token)
 			}
 			continue
@@ -60,16 +65,19 @@ const maxWordBytes = 64
 
 // termOf returns the form under which a word is indexed, or "" for one that says nothing.
 func termOf(word string) string {
-	if before, _, contracted := strings.Cut(word, "'"); contracted && (english.IsStopWord(before) || strings.HasSuffix(word, "n't")) {
+	before, _, isContraction := strings.Cut(word, "'")
+	if isContraction && (english.IsStopWord(before) || strings.HasSuffix(word, "n't")) {
 		return ""
 	}
-	switch {
-	case english.IsStopWord(word):
+	if english.IsStopWord(word) {
 		return ""
-	case len(word) > maxWordBytes || word[0] >= utf8.RuneSelf:
+	}
+	if len(word) > maxWordBytes || word[0] >= utf8.RuneSelf {
 		return word
-	case len(word) > 5:
-		word = word[:3] + strings.Replace(word[3:], "our", "or", 1) // favourite, favorite
+	}
+	if len(word) > 5 {
+		// Spell "favourite" as "favorite", but leave "four" and "course" alone.
+		word = word[:3] + strings.Replace(word[3:], "our", "or", 1)
 	}
 	return english.Stem(word, true)
 }

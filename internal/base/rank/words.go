@@ -20,10 +20,11 @@ type word struct {
 	saysNothing, tellsWhen bool
 }
 
-// knownWords spares the stemmer, which is most of the cost of an index. Full, it takes about 3 MiB.
+// knownWords caches the results of lookUp, because stemming is most of the cost of an index. Full, it takes about 3 MiB.
 // New fails only for a size that is not positive.
 var knownWords, _ = lru.New[key, word](1 << 15)
 
+// lookUp returns what ranking makes of one folded word.
 func lookUp(text string) word {
 	spelling := keyOf(text)
 	if known, ok := knownWords.Get(spelling); ok {

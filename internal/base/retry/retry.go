@@ -19,8 +19,11 @@ type Pacer struct {
 
 // NewPacer returns a Pacer whose pauses grow from first to longest.
 func NewPacer(first, longest time.Duration) *Pacer {
-	return &Pacer{backoff.ExponentialBackOff{
-		InitialInterval: first, MaxInterval: longest, Multiplier: 1.6, RandomizationFactor: Jitter,
+	return &Pacer{schedule: backoff.ExponentialBackOff{
+		InitialInterval:     first,
+		MaxInterval:         longest,
+		Multiplier:          1.6,
+		RandomizationFactor: Jitter,
 	}}
 }
 

@@ -1,5 +1,10 @@
-// Package record holds what everything that stores records on a backend shares:
-// the format version, safe names, and retries.
+// Package record is the layer between a backend and the code that stores records on it.
+//
+//	format.go  the header and encoding of a record's data, and safe record ids
+//	db.go      loads and commits with deadlines and retries
+//	fence.go   updates that stop once another worker has taken over the job
+//	scrub.go   clearing deleted data from a database's files
+//	write.go   versions, counters and positions, which the backends share
 package record
 
 import (
@@ -65,7 +70,9 @@ func Decode(r backend.Record, v any) error {
 func Escape(text string) string {
 	var out strings.Builder
 	for _, c := range []byte(text) {
-		if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '-' || c == '_' {
+		isLetter := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
+		isDigit := '0' <= c && c <= '9'
+		if isLetter || isDigit || c == '-' || c == '_' {
 			out.WriteByte(c)
 		} else {
 			fmt.Fprintf(&out, "%%%02X", c)
@@ -74,7 +81,7 @@ func Escape(text string) string {
 	return out.String()
 }
 
-// Digest names data of any length in 32 characters.
+// Digest returns a hash of the data, as 32 hexadecimal digits.
 func Digest(data []byte) string {
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:16])
@@ -82,10 +89,12 @@ func Digest(data []byte) string {
 
 // Prefix returns a scan of the records whose ids start with prefix, which ends in a dot.
 func Prefix(partition backend.Partition, prefix string, limit int) backend.Scan {
-	return backend.Scan{Partition: partition, From: prefix, To: prefix[:len(prefix)-1] + "0", Limit: limit}
+	// Of the characters that an id can hold, "0" is the next after ".".
+	end := prefix[:len(prefix)-1] + "0"
+	return backend.Scan{Partition: partition, From: prefix, To: end, Limit: limit}
 }
 
-// After returns the first position that follows the given one.
+// After returns the first position that follows the given one. "%" is the lowest character that an id can hold.
 func After(position string) string { return position + "%" }
 
 // vectorHeader follows the format version in a record that holds a vector.
@@ -93,7 +102,7 @@ const vectorHeader = Header + "float32\n"
 
 // EncodeVector returns the data of a record that holds a vector.
 func EncodeVector(vector []float32) []byte {
-	data, _ := binary.Append([]byte(vectorHeader), binary.LittleEndian, vector) // It takes any []float32.
+	data, _ := binary.Append([]byte(vectorHeader), binary.LittleEndian, vector) // Append cannot fail for a []float32.
 	return data
 }
 
@@ -105,11 +114,12 @@ func DecodeVector(r backend.Record) ([]float32, error) {
 	if _, err := Body(r); err != nil {
 		return nil, err
 	}
+	const bytesPerNumber = 4
 	body, ok := bytes.CutPrefix(r.Data, []byte(vectorHeader))
-	if !ok || len(body)%4 != 0 {
+	if !ok || len(body)%bytesPerNumber != 0 {
 		return nil, Damaged(r.Key, errors.New("it is not a vector"))
 	}
-	vector := make([]float32, len(body)/4)
+	vector := make([]float32, len(body)/bytesPerNumber)
 	_, err := binary.Decode(body, binary.LittleEndian, vector)
 	return vector, err
 }

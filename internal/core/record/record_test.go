@@ -16,9 +16,18 @@ import (
 
 func TestOnlyThisFormatIsRead(t *testing.T) {
 	data, err := record.Encode(7)
+	if err != nil {
+		t.Fatal(err)
+	}
 	var n int
-	if err := errors.Join(err, record.Decode(backend.Record{Version: 1, Data: data}, &n), record.Decode(backend.Record{}, &n)); err != nil || n != 7 {
-		t.Fatalf("got %d, %v; want 7", n, err)
+	if err := record.Decode(backend.Record{Version: 1, Data: data}, &n); err != nil {
+		t.Fatal(err)
+	}
+	if err := record.Decode(backend.Record{}, &n); err != nil {
+		t.Fatal(err)
+	}
+	if n != 7 {
+		t.Fatalf("got %d; want 7", n)
 	}
 	for data, want := range map[string]string{"hearth/10\n7": "upgrade", "7": "no format version", "": "no format version", record.Header + "{": "JSON"} {
 		err := record.Decode(backend.Record{Version: 1, Data: []byte(data)}, &n)
@@ -53,7 +62,8 @@ type failing struct {
 }
 
 func (f *failing) Load(ctx context.Context, query backend.Query) (backend.Result, error) {
-	if f.failures--; f.failures < 0 {
+	f.failures--
+	if f.failures < 0 {
 		return f.Backend.Load(ctx, query)
 	}
 	if f.err != nil {
@@ -88,7 +98,8 @@ func TestEndlessConflictsEndAsUnavailable(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var err error
 		start := time.Now()
-		for attempts := record.NewAttempts(); err == nil; {
+		attempts := record.NewAttempts()
+		for err == nil {
 			err = attempts.Again(t.Context(), backend.ErrConflict)
 		}
 		if took := time.Since(start); !errors.Is(err, backend.ErrUnavailable) || took < 45*time.Second || took > time.Minute {

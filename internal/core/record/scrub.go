@@ -17,24 +17,26 @@ func (db DB) Scrub(ctx context.Context) error {
 	return scrubber.Scrub(ctx)
 }
 
-// scrubPatience is how long a delete waits for the database's other readers.
-const scrubPatience = time.Second
+// tryScrubTimeout is how long a delete waits for the database's other readers.
+const tryScrubTimeout = time.Second
 
-// TryScrub is for a delete, which has succeeded whatever comes of the scrub.
-// If this one fails, the next delete or sweep does its work.
+// TryScrub scrubs after a delete, and ignores a failure: the delete has succeeded anyway,
+// and the next delete or sweep scrubs again.
 func (db DB) TryScrub(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, scrubPatience)
+	ctx, cancel := context.WithTimeout(ctx, tryScrubTimeout)
 	defer cancel()
 	_ = db.Scrub(ctx)
 }
 
-// Rewrite calls [backend.Scrubber.Rewrite], if the backend has it and no caller has promised to.
+// Rewrite calls [backend.Scrubber.Rewrite], if the backend has it. It does nothing in a context
+// from PromiseRewrite on the same backend.
 func (db DB) Rewrite(ctx context.Context) error {
 	scrubber, ok := db.Backend.(backend.Scrubber)
 	if !ok {
 		return nil
 	}
-	if promised, ok := ctx.Value(rewritePromise{}).(backend.Backend); ok && sameBackend(promised, db.Backend) {
+	promised, ok := ctx.Value(rewritePromise{}).(backend.Backend)
+	if ok && sameBackend(promised, db.Backend) {
 		return nil
 	}
 	return scrubber.Rewrite(ctx)
@@ -42,11 +44,11 @@ func (db DB) Rewrite(ctx context.Context) error {
 
 type rewritePromise struct{}
 
-// PromiseRewrite returns a context for work that the caller follows with a Rewrite.
-// A store and a bank that share a backend then rewrite it once for an erase, and not twice.
+// PromiseRewrite returns a context in which Rewrite does nothing, because the caller will call Rewrite afterwards.
+// An erase uses it so that a backend which the store and the bank share is rewritten once, and not twice.
 func (db DB) PromiseRewrite(ctx context.Context) context.Context {
 	return context.WithValue(ctx, rewritePromise{}, db.Backend)
 }
 
-// sameBackend is ==, without its panic for a struct that holds a slice or a map.
+// sameBackend reports whether a == b. It returns false where == would panic, for a struct that holds a slice or a map.
 func sameBackend(a, b backend.Backend) bool { return reflect.ValueOf(a).Comparable() && a == b }

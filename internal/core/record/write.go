@@ -9,11 +9,11 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-// NewVersion is for a backend whose database gives none. With 63 random bits, one is not met twice.
+// NewVersion returns a version for a backend whose database supplies none. It has 63 random bits, so it will not repeat.
 func NewVersion() backend.Version { return backend.Version(1 + rand.Int64N(math.MaxInt64)) }
 
-// Anchor returns a Due that no sweep meets. Each partition has a record with a
-// Due, this one or a real one, so that a scan of that order finds them all.
+// Anchor returns a Due that no sweep scans. Each partition has at least one record with a Due,
+// an anchor or a real one, so that a scan in the ByDue order finds every partition.
 func Anchor(key backend.Key) string { return "k" + Digest(fmt.Appendf(nil, "%q", key)) }
 
 // Count returns the counters that a Count write leaves.
@@ -40,7 +40,8 @@ func saturatingAdd(a, b int64) int64 {
 	return a + b
 }
 
-// Position returns where a record stands in an order, or "" if it is not in it.
+// Position returns the record's position in an order, or "" if the record is not in that order.
 func Position(r backend.Record, order backend.Order) string {
-	return [...]string{backend.ByID: r.Key.ID, backend.ByRank: r.Rank, backend.ByDue: r.Due}[order]
+	positions := [...]string{backend.ByID: r.Key.ID, backend.ByRank: r.Rank, backend.ByDue: r.Due}
+	return positions[order]
 }
