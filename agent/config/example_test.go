@@ -33,10 +33,13 @@ func Example() {
 
 	checkOpen := func(_ context.Context, call *agent.Call) (map[string]any, error) {
 		var closed bool
-		if _, err := call.State.Get("app:closed", &closed); err != nil || !closed {
+		if _, err := call.State.Get("app:closed", &closed); err != nil {
 			return nil, err
 		}
-		return nil, errors.New("the shop is closed")
+		if closed {
+			return nil, errors.New("the shop is closed")
+		}
+		return nil, nil // The tool runs.
 	}
 
 	client, err := gemini.NewClient(ctx, gemini.Config{}) // reads GOOGLE_API_KEY
