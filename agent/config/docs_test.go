@@ -21,7 +21,7 @@ func TestTheManualsExamples(t *testing.T) {
 	unindent := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 	compiled := unindent(read("example_test.go"))
 	manual := ""
-	for _, page := range []string{"agents", "tools", "mcp", "openai"} {
+	for _, page := range []string{"agents", "tools", "mcp", "gemini", "openai"} {
 		manual += read("../../docs/" + page + ".md")
 	}
 	blocks := regexp.MustCompile("(?s)```(yaml|go)\r?\n(.*?)```").FindAllStringSubmatch(manual, -1)
@@ -29,12 +29,16 @@ func TestTheManualsExamples(t *testing.T) {
 		t.Fatal("the manual has no examples")
 	}
 	for _, block := range blocks {
-		if language, code := block[1], block[2]; language == "go" {
+		language, code := block[1], block[2]
+		switch language {
+		case "go":
 			if !strings.Contains(compiled, unindent(code)) {
 				t.Errorf("example_test.go lacks:\n%s", code)
 			}
-		} else if _, err := load(config.Loader{}, code); err != nil {
-			t.Errorf("%v in:\n%s", err, code)
+		case "yaml":
+			if _, err := load(config.Loader{}, code); err != nil {
+				t.Errorf("%v in:\n%s", err, code)
+			}
 		}
 	}
 }

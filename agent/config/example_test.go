@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net/http/httptest"
 	"os"
 	"time"
 
@@ -13,7 +14,9 @@ import (
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/config"
 	"github.com/hearth/hearth/agent/gemini"
+	"github.com/hearth/hearth/agent/openai"
 	"github.com/hearth/hearth/agent/tools"
+	"github.com/hearth/hearth/emulator/scripted"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/memstore"
 )
@@ -122,4 +125,37 @@ func Example_replyBeforeTheSummary() {
 	}
 	// End the reply here.
 	waitForSummary()
+}
+
+// docs/gemini.md quotes this example.
+func Example_gemini() {
+	ctx := context.Background()
+
+	model, err := gemini.New(ctx, "gemini-3.8-flash", gemini.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(model.Name())
+}
+
+// docs/gemini.md quotes this example.
+func Example_refusals() {
+	server := scripted.New()
+	server.Refuse(scripted.VertexSchemas(), scripted.RefInResponse(), scripted.RequestSize(20<<20))
+	server.BindSignatures(true)
+	server.Inject(scripted.Fault{Status: 429, RetryAfter: 25 * time.Second, Times: 1})
+}
+
+// docs/openai.md quotes this example.
+func Example_dialect() {
+	standIn := scripted.New()
+	server := httptest.NewServer(standIn.Chat(scripted.Mistral))
+	defer server.Close()
+	model, err := openai.New("small", openai.Config{BaseURL: server.URL, APIKey: "any"})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	fmt.Println(model.Name())
+	// Output: openai/small
 }
