@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -46,27 +45,33 @@ func main() {
 	parsed.FatalIfErrorf(c.run(context.Background(), os.Stdout))
 }
 
-func (c command) run(ctx context.Context, out io.Writer) (err error) {
+func (c command) run(ctx context.Context, out io.Writer) error {
 	var conversations []conversation
 	if err := json.NewDecoder(textfile.Reader(c.Data)).Decode(&conversations); err != nil {
 		return fmt.Errorf("%s: %w", c.Data.Name(), err)
 	}
 	var options builtin.Options
 	if c.Embedder != "" {
-		if options.Embedder, err = embed.Open(ctx, c.Embedder); err != nil {
+		embedder, err := embed.Open(ctx, c.Embedder)
+		if err != nil {
 			return err
 		}
+		options.Embedder = embedder
 	}
 	var all score
 	for _, talk := range conversations {
 		database := memstore.New()
-		keeper := &memorybank.Keeper{Store: sessionstore.New(database, sessionstore.Options{}), Bank: builtin.New(database, options)}
-		s, err := talk.measure(ctx, keeper)
+		keeper := &memorybank.Keeper{
+			Store: sessionstore.New(database, sessionstore.Options{}),
+			Bank:  builtin.New(database, options),
+		}
+		result, err := talk.measure(ctx, keeper)
 		if err != nil {
 			return fmt.Errorf("conversation %q: %w", talk.ID, err)
 		}
-		fmt.Fprintf(out, "%s: %s\n", talk.ID, s)
-		all = score{all.sum + s.sum, all.questions + s.questions}
+		fmt.Fprintf(out, "%s: %s\n", talk.ID, result)
+		all.sum += result.sum
+		all.questions += result.questions
 	}
 	if all.questions == 0 {
 		return fmt.Errorf("%s has no question with evidence", c.Data.Name())
@@ -75,6 +80,7 @@ func (c command) run(ctx context.Context, out io.Writer) (err error) {
 	return nil
 }
 
+// A score sums, over questions, the share of each question's evidence that a search found.
 type score struct {
 	sum       float64
 	questions int
@@ -86,40 +92,50 @@ func (s score) String() string {
 
 var user = sessionstore.User{App: "recall", ID: "user"}
 
-func (c conversation) measure(ctx context.Context, keeper *memorybank.Keeper) (s score, err error) {
+func (c conversation) measure(ctx context.Context, keeper *memorybank.Keeper) (score, error) {
 	if err := c.save(ctx, keeper); err != nil {
-		return s, err
+		return score{}, err
 	}
-	for _, q := range c.Questions {
-		found, err := keeper.Search(ctx, user, q.Question, 10)
+	var total score
+	for _, question := range c.Questions {
+		found, err := keeper.Search(ctx, user, question.Question, 10)
 		if err != nil {
-			return s, err
+			return score{}, err
 		}
-		for _, id := range q.Evidence {
+		for _, id := range question.Evidence {
 			if slices.ContainsFunc(found, func(m memorybank.Memory) bool { return m.EventID == id }) {
-				s.sum += 1 / float64(len(q.Evidence))
+				total.sum += 1 / float64(len(question.Evidence))
 			}
 		}
-		s.questions += min(len(q.Evidence), 1)
+		if len(question.Evidence) > 0 {
+			total.questions++
+		}
 	}
-	return s, nil
+	return total, nil
 }
 
-// save takes each session the way that a real one goes: through the store, and then to the bank.
+// save sends each session along the path of a real session: into the store, and from there to the bank.
 func (c conversation) save(ctx context.Context, keeper *memorybank.Keeper) error {
 	for i, session := range c.Sessions {
 		seed := sessionstore.Seed{}
 		for _, turn := range session.Turns {
 			seed.Events = append(seed.Events, &sessionstore.Event{
-				ID: turn.ID, Author: turn.Speaker, Time: time.Unix(session.Timestamp, 0), Content: genai.NewContentFromText(turn.Text, genai.RoleUser),
+				ID:      turn.ID,
+				Author:  turn.Speaker,
+				Time:    time.Unix(session.Timestamp, 0),
+				Content: genai.NewContentFromText(turn.Text, genai.RoleUser),
 			})
 		}
 		key := sessionstore.Key{App: user.App, User: user.ID, ID: fmt.Sprint("session", i+1)}
 		if _, err := keeper.Store.Create(ctx, key, seed); err != nil {
 			return err
 		}
-		if status, err := keeper.End(ctx, key); status != memorybank.Saved {
-			return cmp.Or(err, fmt.Errorf("%s was not saved", key.ID))
+		status, err := keeper.End(ctx, key)
+		if err != nil {
+			return err
+		}
+		if status != memorybank.Saved {
+			return fmt.Errorf("%s was not saved", key.ID)
 		}
 	}
 	return nil

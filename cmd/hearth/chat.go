@@ -31,48 +31,75 @@ func (c *chatCommand) Run() error {
 	return c.converse(context.Background(), os.Stdin, os.Stdout)
 }
 
+const chatHelp = "/state shows the state, /new saves this session to memory and starts another, Ctrl-C stops a turn, /quit leaves."
+
+// converse handles each line of input until /quit or the end of the input.
+// It returns an error if the last line failed, so that a script can tell from the exit status.
 func (c *chatCommand) converse(ctx context.Context, in io.Reader, out io.Writer) error {
 	user, err := c.user(ctx)
 	if err != nil {
 		return err
 	}
-	var apps []string
-	if err := c.client().Call(ctx, http.MethodGet, "/list-apps", nil, &apps); err != nil {
+	if err := c.checkApp(ctx, user.App); err != nil {
 		return err
-	} else if !slices.Contains(apps, user.App) {
-		return fmt.Errorf("the server has no app named %q; it has: %s", user.App, strings.Join(apps, ", "))
 	}
 	key := sessionstore.Key{App: user.App, User: user.ID, ID: cmp.Or(c.Session, uuid.NewString())}
-	fmt.Fprintf(out, "Session %s with %s. /state shows the state, /new saves this session to memory and starts another, Ctrl-C stops a turn, /quit leaves.\n", key.ID, key.App)
-	var failure error
-	for lines := bufio.NewReader(in); ; {
+	fmt.Fprintf(out, "Session %s with %s. %s\n", key.ID, key.App, chatHelp)
+
+	var lastFailure error
+	lines := bufio.NewReader(in)
+	for {
 		fmt.Fprint(out, "> ")
 		line, err := lines.ReadString('\n')
-		switch line = strings.TrimSpace(line); {
-		case line == "/quit" || line == "" && errors.Is(err, io.EOF):
+		line = strings.TrimSpace(line)
+		inputEnded := line == "" && errors.Is(err, io.EOF)
+		if line == "/quit" || inputEnded {
 			fmt.Fprintln(out)
-			return failure
-		case line == "" && err != nil:
-			return err
-		case line == "":
-			continue
-		case line == "/state":
-			err = c.showState(ctx, key, out)
-		case line == "/new":
-			if err = c.end(ctx, key, out); err == nil {
-				key.ID = uuid.NewString()
-				fmt.Fprintf(out, "Session %s.\n", key.ID)
-			}
-		default:
-			err = c.say(ctx, key, line, out)
+			return lastFailure
 		}
-		if failure = nil; err != nil {
+		if line == "" {
+			if err != nil {
+				return err
+			}
+			continue
+		}
+		lastFailure = nil
+		if err := c.handleLine(ctx, &key, line, out); err != nil {
 			fmt.Fprintln(out, "error:", printable(err.Error()))
-			failure = errors.New("the last message failed")
+			lastFailure = errors.New("the last message failed")
 		}
 	}
 }
 
+func (c *chatCommand) checkApp(ctx context.Context, app string) error {
+	apps, err := c.listApps(ctx)
+	if err != nil {
+		return err
+	}
+	if !slices.Contains(apps, app) {
+		return fmt.Errorf("the server has no app named %q; it has: %s", app, strings.Join(apps, ", "))
+	}
+	return nil
+}
+
+// handleLine runs a slash command, or sends the line as a message. The /new command changes key.
+func (c *chatCommand) handleLine(ctx context.Context, key *sessionstore.Key, line string, out io.Writer) error {
+	switch line {
+	case "/state":
+		return c.showState(ctx, *key, out)
+	case "/new":
+		if err := c.endSession(ctx, *key, out); err != nil {
+			return err
+		}
+		key.ID = uuid.NewString()
+		fmt.Fprintf(out, "Session %s.\n", key.ID)
+		return nil
+	default:
+		return c.say(ctx, *key, line, out)
+	}
+}
+
+// say runs one turn and prints its events. Ctrl-C cancels the turn on the server.
 func (c *chatCommand) say(ctx context.Context, key sessionstore.Key, text string, out io.Writer) error {
 	interrupted, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
@@ -83,7 +110,7 @@ func (c *chatCommand) say(ctx context.Context, key sessionstore.Key, text string
 	if interrupted.Err() == nil {
 		return err
 	}
-	stop()
+	stop() // Let a second Ctrl-C end the program.
 	fmt.Fprintln(out, "Stopped.")
 	return c.client().Call(ctx, http.MethodPost, client.SessionPath(key)+"/cancel", nil, nil)
 }
@@ -94,23 +121,28 @@ func (c *chatCommand) showState(ctx context.Context, key sessionstore.Key, out i
 	if notStarted(err) {
 		fmt.Fprintln(out, "The session starts with your first message.")
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	return printJSON(out, session.State)
 }
 
-func (c *chatCommand) end(ctx context.Context, key sessionstore.Key, out io.Writer) error {
+// endSession ends the session, which saves it to memory.
+func (c *chatCommand) endSession(ctx context.Context, key sessionstore.Key, out io.Writer) error {
 	var ended struct{ Memory string }
-	if err := c.client().Call(ctx, http.MethodPost, client.SessionPath(key)+"/end", nil, &ended); notStarted(err) {
+	err := c.client().Call(ctx, http.MethodPost, client.SessionPath(key)+"/end", nil, &ended)
+	if notStarted(err) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	fmt.Fprintf(out, "Memory: %s.\n", printable(ended.Memory))
 	return nil
 }
 
+// notStarted reports whether a request failed because no message has created the session yet.
 func notStarted(err error) bool {
 	failure, ok := errors.AsType[*client.Error](err)
 	return ok && failure.Code == "session_not_found"

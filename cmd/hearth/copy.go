@@ -27,12 +27,8 @@ func (c *sessionsCopy) Run() error {
 	if c.From == c.To {
 		return errors.New("--from and --to are the same store")
 	}
-	// Opening a SQLite file creates it, and a slip in its name would then look like an empty store.
-	if file, ok := strings.CutPrefix(c.From, "sqlite:"); ok {
-		file, _, _ = strings.Cut(strings.TrimPrefix(file, "//"), "?")
-		if _, err := os.Stat(file); err != nil {
-			return fmt.Errorf("--from: %w", err)
-		}
+	if err := checkSQLiteExists(c.From); err != nil {
+		return fmt.Errorf("--from: %w", err)
 	}
 	from, closeFrom, err := openStore(ctx, c.From)
 	if err != nil {
@@ -45,27 +41,51 @@ func (c *sessionsCopy) Run() error {
 	}
 	defer closeTo()
 
-	var shown time.Time
-	report, err := storecopy.Copy{From: from, To: to, Overwrite: c.Overwrite, Progress: func(r storecopy.Report) {
-		if time.Since(shown) > time.Second {
-			shown = time.Now()
-			fmt.Fprintf(os.Stderr, "%d of %d users and apps\n", r.Done, r.Total)
-		}
-	}}.Run(ctx)
+	job := storecopy.Copy{From: from, To: to, Overwrite: c.Overwrite, Progress: progressPrinter()}
+	report, err := job.Run(ctx)
 	if errors.Is(err, storecopy.ErrDiffers) {
 		return fmt.Errorf("%w; --overwrite replaces it", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("%w; run the same command again to carry on", err)
 	}
 	fmt.Printf("Copied %d records of %d users and apps; %d were already there.\n", report.Copied, report.Total, report.Present)
 	return nil
 }
 
+// checkSQLiteExists fails if the URL names a SQLite file that is missing.
+// Opening the file would create it, so a mistyped name would look like an empty store.
+func checkSQLiteExists(url string) error {
+	location, ok := strings.CutPrefix(url, "sqlite:")
+	if !ok {
+		return nil
+	}
+	file, _, _ := strings.Cut(strings.TrimPrefix(location, "//"), "?")
+	_, err := os.Stat(file)
+	return err
+}
+
+// progressPrinter returns a function that prints a copy's progress, at most once a second.
+func progressPrinter() func(storecopy.Report) {
+	var printed time.Time
+	return func(report storecopy.Report) {
+		if time.Since(printed) > time.Second {
+			printed = time.Now()
+			fmt.Fprintf(os.Stderr, "%d of %d users and apps\n", report.Done, report.Total)
+		}
+	}
+}
+
+// openStore opens the backend that a --store URL names. Call release to close it.
 func openStore(ctx context.Context, url string) (store backend.Backend, release func(), err error) {
 	store, err = bundle.Program().Stores.Open(ctx, url)
-	return store, func() {
+	if err != nil {
+		return nil, nil, err
+	}
+	release = func() {
 		if closer, ok := store.(io.Closer); ok {
 			_ = closer.Close() // Every write has been acknowledged by now.
 		}
-	}, err
+	}
+	return store, release, nil
 }

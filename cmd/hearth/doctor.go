@@ -41,42 +41,66 @@ const (
 
 func (c *doctorCommand) Run() error {
 	ctx := context.Background()
-	program, models := bundle.Program(), map[string]agent.Model{}
+	program := bundle.Program()
 	var warnings bytes.Buffer
 	program.Logger = slog.New(slog.NewTextHandler(&warnings, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	find := server.DefaultModels(ctx)
-	program.Models = func(name string) (agent.Model, error) {
-		model, err := find(name)
-		if err == nil {
-			models[model.Name()] = model
-		}
-		return model, err
-	}
+	models := recordModels(ctx, &program)
 	if c.Agents == "" {
-		c.Role = "worker" // Agents written in Go are not in this binary, and the rest can still be checked.
+		// Open as a worker, which loads no agents: those written in Go are not in this binary.
+		c.Role = "worker"
 		fmt.Println("skip  agents and models: no --agents")
 	}
-	var issuer []checkup
+	var signIn []checkup
 	if c.Auth == "oidc" && c.OIDCIssuer != "" && c.OIDCAudience != "" {
-		issuer = []checkup{issuerCheckup(c.OIDCIssuer, c.OIDCAudience)}
-		c.Auth, c.OIDCIssuer, c.OIDCAudience = "iam", "", ""
+		// Check the issuer by itself, and open the service without it.
+		signIn = append(signIn, issuerCheckup(c.OIDCIssuer, c.OIDCAudience))
+		c.Auth = "iam"
+		c.OIDCIssuer, c.OIDCAudience = "", ""
 	}
+
 	var service *server.Service
-	if !report(ctx, checkup{"settings", "Mend the setting that is named. \"hearth serve --help\" lists them all.", func(context.Context) (err error) {
-		service, err = program.Open(ctx, c.Settings)
-		return err
-	}}) {
+	settings := checkup{
+		what:   "settings",
+		remedy: `Mend the setting that is named. "hearth serve --help" lists them all.`,
+		try: func(context.Context) (err error) {
+			// Open with the outer context, because the service outlives this checkup.
+			service, err = program.Open(ctx, c.Settings)
+			return err
+		},
+	}
+	if !settings.run(ctx) {
 		return errors.New("nothing else can be checked until the settings are right")
 	}
 	defer service.Close(ctx)
 
-	checkups := append(c.storeCheckups(program, service), c.memoryCheckups(service.Memory, &warnings)...)
+	checkups := c.storeCheckups(program, service)
+	checkups = append(checkups, c.memoryCheckups(service.Memory, &warnings)...)
 	for _, name := range slices.Sorted(maps.Keys(models)) {
 		checkups = append(checkups, modelCheckup(models[name]))
 	}
+	checkups = append(checkups, signIn...)
+	return runCheckups(ctx, checkups)
+}
+
+// recordModels returns a map that fills, by name, with the models that the program's agents ask for.
+func recordModels(ctx context.Context, program *server.Program) map[string]agent.Model {
+	models := map[string]agent.Model{}
+	find := server.DefaultModels(ctx)
+	program.Models = func(name string) (agent.Model, error) {
+		model, err := find(name)
+		if err != nil {
+			return nil, err
+		}
+		models[model.Name()] = model
+		return model, nil
+	}
+	return models
+}
+
+func runCheckups(ctx context.Context, checkups []checkup) error {
 	failed := 0
-	for _, check := range append(checkups, issuer...) {
-		if !report(ctx, check) {
+	for _, check := range checkups {
+		if !check.run(ctx) {
 			failed++
 		}
 	}
@@ -86,107 +110,151 @@ func (c *doctorCommand) Run() error {
 	return nil
 }
 
-func report(ctx context.Context, check checkup) bool {
+// run tries the checkup, prints the outcome and reports whether it passed.
+func (c checkup) run(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, checkupTimeout)
 	defer cancel()
-	if err := check.try(ctx); err != nil {
-		fmt.Printf("FAIL  %s: %s\n      %s\n", check.what, printable(err.Error()), check.remedy)
+	if err := c.try(ctx); err != nil {
+		fmt.Printf("FAIL  %s: %s\n      %s\n", c.what, printable(err.Error()), c.remedy)
 		return false
 	}
-	fmt.Println("ok    " + check.what)
+	fmt.Println("ok    " + c.what)
 	return true
 }
 
-// probe names what the checks make and remove again. No app is served under it.
-func probe() sessionstore.Key {
+// probeKey returns a new key for the data that a checkup writes and then deletes. No real app has its app name.
+func probeKey() sessionstore.Key {
 	return sessionstore.Key{App: "hearth-doctor", User: "doctor", ID: uuid.NewString()}
 }
 
 func (c *doctorCommand) storeCheckups(program server.Program, service *server.Service) []checkup {
-	key := probe()
-	return []checkup{
-		{"store: write, read and delete", "Check that the database in --store exists and can be reached. On Firestore the account needs roles/datastore.user.",
-			func(ctx context.Context) error {
-				if _, err := service.Store.Create(ctx, key, sessionstore.Seed{}); err != nil {
-					return err
-				}
-				_, err := service.Store.Get(ctx, key)
-				return errors.Join(err, service.Store.Delete(ctx, key))
-			}},
-		{"store: the index for listing sessions", deployIndexes, func(ctx context.Context) error {
+	key := probeKey()
+	access := checkup{
+		what: "store: write, read and delete",
+		remedy: "Check that the database in --store exists and can be reached. " +
+			"On Firestore the account needs roles/datastore.user.",
+		try: func(ctx context.Context) error {
+			if _, err := service.Store.Create(ctx, key, sessionstore.Seed{}); err != nil {
+				return err
+			}
+			_, getErr := service.Store.Get(ctx, key)
+			deleteErr := service.Store.Delete(ctx, key)
+			return errors.Join(getErr, deleteErr)
+		},
+	}
+	listIndex := checkup{
+		what:   "store: the index for listing sessions",
+		remedy: deployIndexes,
+		try: func(ctx context.Context) error {
 			_, _, err := service.Store.List(ctx, key.Owner(), sessionstore.Page{Size: 1})
 			return err
-		}},
-		{"store: the index for the sweep", deployIndexes, func(ctx context.Context) error {
-			// A sweep would do real work, so this only asks the index.
+		},
+	}
+	sweepIndex := checkup{
+		what:   "store: the index for the sweep",
+		remedy: deployIndexes,
+		try: func(ctx context.Context) error {
+			// Query the index directly, because a sweep would do real work.
 			database, err := program.Stores.Open(ctx, c.Store)
 			if err != nil {
 				return err
 			}
-			_, err = database.Load(ctx, backend.Query{Scans: []backend.Scan{{Order: backend.ByDue, From: "a", To: "b", Limit: 1}}})
-			return errors.Join(err, database.Close())
-		}},
+			scan := backend.Scan{Order: backend.ByDue, From: "a", To: "b", Limit: 1}
+			_, loadErr := database.Load(ctx, backend.Query{Scans: []backend.Scan{scan}})
+			closeErr := database.Close()
+			return errors.Join(loadErr, closeErr)
+		},
 	}
+	return []checkup{access, listIndex, sweepIndex}
 }
 
 func (c *doctorCommand) memoryCheckups(keeper *memorybank.Keeper, warnings *bytes.Buffer) []checkup {
-	key := probe()
-	checkups := []checkup{{"memory: search", "Check --memory. On Vertex AI, enable aiplatform.googleapis.com and grant the account roles/aiplatform.user.",
-		func(ctx context.Context) error {
+	key := probeKey()
+	checkups := []checkup{{
+		what:   "memory: search",
+		remedy: "Check --memory. On Vertex AI, enable aiplatform.googleapis.com and grant the account roles/aiplatform.user.",
+		try: func(ctx context.Context) error {
 			_, err := keeper.Search(ctx, key.Owner(), "hello", 1)
 			return err
-		}}}
+		},
+	}}
 	if c.Embedder != "" {
 		checkups = append(checkups, embedderCheckup(keeper.Bank, warnings))
 	}
 	if keeper.Publisher != nil {
-		checkups = append(checkups, checkup{"topic: publish", "Check that --topic exists, and grant the account roles/pubsub.publisher on it.",
-			func(ctx context.Context) error {
-				// No such session exists, so the worker acknowledges this and does nothing.
-				return keeper.Publisher.Publish(ctx, memorybank.Notice{Version: 1, App: key.App, User: key.User, Session: key.ID, Incarnation: "none"})
-			}})
+		checkups = append(checkups, checkup{
+			what:   "topic: publish",
+			remedy: "Check that --topic exists, and grant the account roles/pubsub.publisher on it.",
+			try: func(ctx context.Context) error {
+				// No such session exists, so the worker acknowledges the notice and does nothing.
+				notice := memorybank.Notice{Version: 1, App: key.App, User: key.User, Session: key.ID, Incarnation: "none"}
+				return keeper.Publisher.Publish(ctx, notice)
+			},
+		})
 	}
 	return checkups
 }
 
+func embedderCheckup(bank memorybank.Bank, warnings *bytes.Buffer) checkup {
+	return checkup{
+		what:   "memory: the embedder and the vector index",
+		remedy: "Check --embedder and its key. " + deployIndexes,
+		try: func(ctx context.Context) error {
+			key := probeKey()
+			searchErr := saveAndSearch(ctx, bank, key, warnings)
+			forgetErr := bank.ForgetUser(ctx, key.Owner())
+			return errors.Join(searchErr, forgetErr)
+		},
+	}
+}
+
+// saveAndSearch saves one memory and searches for it. A logged warning counts as a failure,
+// because the bank only warns when its embedder fails, and then searches by words.
+func saveAndSearch(ctx context.Context, bank memorybank.Bank, key sessionstore.Key, warnings *bytes.Buffer) error {
+	warnings.Reset()
+	entry := memorybank.Entry{Seq: 1, EventID: "1", Author: sessionstore.UserAuthor, Time: time.Now(), Text: "hello"}
+	batch := memorybank.Batch{Session: key, Incarnation: "probe", Entries: []memorybank.Entry{entry}}
+	if err := bank.Save(ctx, batch); err != nil {
+		return err
+	}
+	if _, err := bank.Search(ctx, key.Owner(), "hello", 1); err != nil {
+		return err
+	}
+	if warnings.Len() > 0 {
+		return errors.New(strings.TrimSpace(warnings.String()))
+	}
+	return nil
+}
+
 func modelCheckup(model agent.Model) checkup {
-	return checkup{"model " + model.Name() + ": one short request",
-		"Check the model's name and the key. On Vertex AI, grant roles/aiplatform.user and set GOOGLE_CLOUD_LOCATION=global.",
-		func(ctx context.Context) error {
-			request := &agent.ModelRequest{Contents: []*genai.Content{agent.Text("Say OK.")}, Config: &genai.GenerateContentConfig{MaxOutputTokens: 16}}
+	return checkup{
+		what:   "model " + model.Name() + ": one short request",
+		remedy: "Check the model's name and the key. On Vertex AI, grant roles/aiplatform.user and set GOOGLE_CLOUD_LOCATION=global.",
+		try: func(ctx context.Context) error {
+			request := &agent.ModelRequest{
+				Contents: []*genai.Content{agent.Text("Say OK.")},
+				Config:   &genai.GenerateContentConfig{MaxOutputTokens: 16},
+			}
 			for _, err := range model.Generate(ctx, request) {
 				if err != nil {
 					return err
 				}
 			}
 			return nil
-		}}
+		},
+	}
 }
 
 func issuerCheckup(issuer, audience string) checkup {
-	return checkup{"sign-in: the issuer's configuration", "--oidc-issuer must be exactly the iss of the tokens. For Firebase: https://securetoken.google.com/PROJECT.",
-		func(ctx context.Context) error {
+	return checkup{
+		what:   "sign-in: the issuer's configuration",
+		remedy: "--oidc-issuer must be exactly the iss of the tokens. For Firebase: https://securetoken.google.com/PROJECT.",
+		try: func(ctx context.Context) error {
 			verifier, err := oidc.New(issuer, audience)
 			if err != nil {
 				return err
 			}
 			return verifier.Discover(ctx)
-		}}
-}
-
-// embedderCheckup saves and finds one memory. The bank falls back to words on a failure, so its warnings count too.
-func embedderCheckup(bank memorybank.Bank, warnings *bytes.Buffer) checkup {
-	return checkup{"memory: the embedder and the vector index", "Check --embedder and its key. " + deployIndexes, func(ctx context.Context) error {
-		key := probe()
-		entry := memorybank.Entry{Seq: 1, EventID: "1", Author: sessionstore.UserAuthor, Time: time.Now(), Text: "hello"}
-		warnings.Reset()
-		err := bank.Save(ctx, memorybank.Batch{Session: key, Incarnation: "probe", Entries: []memorybank.Entry{entry}})
-		if err == nil {
-			_, err = bank.Search(ctx, key.Owner(), "hello", 1)
-		}
-		if err == nil && warnings.Len() > 0 {
-			err = errors.New(strings.TrimSpace(warnings.String()))
-		}
-		return errors.Join(err, bank.ForgetUser(ctx, key.Owner()))
-	}}
+		},
+	}
 }

@@ -30,24 +30,25 @@ type sessionsImport struct {
 	As    string `env:"-" placeholder:"ID" help:"The id, if the file has one session. Default: the file's."`
 }
 
-// An arrival is a session that is ready to be created.
-type arrival struct {
+// An importedSession is a session that has been read from the file and is ready to be created.
+type importedSession struct {
 	key  sessionstore.Key
 	seed sessionstore.Seed
-	// shared counts the user: and app: keys, which an import leaves alone.
-	shared int
-	// unread names the members of the file that hold something, and have no place in a session.
+	// sharedKeys counts the user: and app: keys, which an import leaves out.
+	sharedKeys int
+	// unread names the file's members that are not empty and have no place in a session.
 	unread []string
 }
 
 // warnings says what the import left out.
-func (a arrival) warnings() []string {
+func (s importedSession) warnings() []string {
 	var lines []string
-	if a.shared > 0 {
-		lines = append(lines, fmt.Sprintf("Its %d user: and app: keys were left out, since other sessions share them. Set them with PATCH.", a.shared))
+	if s.sharedKeys > 0 {
+		lines = append(lines, fmt.Sprintf(
+			"Its %d user: and app: keys were left out, since other sessions share them. Set them with PATCH.", s.sharedKeys))
 	}
 	sharedFiles := map[string]bool{}
-	for _, artifact := range a.seed.Artifacts {
+	for _, artifact := range s.seed.Artifacts {
 		if sessionstore.ScopeOf(artifact.Name) == sessionstore.UserScope {
 			sharedFiles[artifact.Name] = true
 		}
@@ -55,18 +56,19 @@ func (a arrival) warnings() []string {
 	if len(sharedFiles) > 0 {
 		lines = append(lines, fmt.Sprintf("Its %d user: artifacts were left out, since other sessions share them.", len(sharedFiles)))
 	}
-	if len(a.unread) > 0 {
-		lines = append(lines, "These were left out, since a session has no place for them: "+printable(strings.Join(a.unread, ", ")))
+	if len(s.unread) > 0 {
+		lines = append(lines, "These were left out, since a session has no place for them: "+printable(strings.Join(s.unread, ", ")))
 	}
 	return lines
 }
 
 func (c *sessionsImport) Run() error {
-	arrivals, err := c.read()
+	sessions, err := c.readSessions()
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
-	ctx, create := context.Background(), c.post
+	ctx := context.Background()
+	create := c.createOnServer
 	if c.Into != "" {
 		database, release, err := openStore(ctx, c.Into)
 		if err != nil {
@@ -74,108 +76,131 @@ func (c *sessionsImport) Run() error {
 		}
 		defer release()
 		store := sessionstore.New(database, sessionstore.Options{})
-		create = func(ctx context.Context, a arrival) error {
-			_, err := store.Create(ctx, a.key, a.seed)
+		create = func(ctx context.Context, session importedSession) error {
+			_, err := store.Create(ctx, session.key, session.seed)
 			return err
 		}
 	}
 	var failures []error
-	for _, a := range arrivals {
-		if err := create(ctx, a); err != nil {
-			failures = append(failures, fmt.Errorf("session %q: %w", a.key.ID, err))
+	for _, session := range sessions {
+		if err := create(ctx, session); err != nil {
+			failures = append(failures, fmt.Errorf("session %q: %w", session.key.ID, err))
 			continue
 		}
-		fmt.Println(printable(a.key.ID))
-		for _, warning := range a.warnings() {
+		fmt.Println(printable(session.key.ID))
+		for _, warning := range session.warnings() {
 			fmt.Fprintln(os.Stderr, warning)
 		}
 	}
 	return errors.Join(failures...)
 }
 
-func (c *sessionsImport) post(ctx context.Context, a arrival) error {
-	body := map[string]any{"sessionId": a.key.ID, "state": a.seed.State, "events": a.seed.Events, "artifacts": a.seed.Artifacts}
-	err := client.Client{URL: c.URL, Token: c.Token}.Call(ctx, http.MethodPost, client.UserPath(a.key.Owner())+"/sessions", body, nil)
+func (c *sessionsImport) createOnServer(ctx context.Context, session importedSession) error {
+	body := map[string]any{
+		"sessionId": session.key.ID,
+		"state":     session.seed.State,
+		"events":    session.seed.Events,
+		"artifacts": session.seed.Artifacts,
+	}
+	api := client.Client{URL: c.URL, Token: c.Token}
+	err := api.Call(ctx, http.MethodPost, client.UserPath(session.key.Owner())+"/sessions", body, nil)
 	if failure, ok := errors.AsType[*client.Error](err); ok && failure.Code == "too_large" {
 		return fmt.Errorf("%w; --into writes to the store with no request", err)
 	}
 	return err
 }
 
-func (c *sessionsImport) read() (arrivals []arrival, err error) {
-	var data []byte
-	if c.File == "-" {
-		data, err = io.ReadAll(os.Stdin)
-	} else {
-		data, err = os.ReadFile(c.File)
-	}
+// readSessions decodes every session in the file, so that a bad one is found before any is created.
+func (c *sessionsImport) readSessions() ([]importedSession, error) {
+	data, err := c.readFile()
 	if err != nil {
 		return nil, err
 	}
-	items, err := sessionsIn(data)
+	items, err := splitSessions(data)
 	if err != nil {
 		return nil, err
-	} else if len(items) > 1 && c.As != "" {
+	}
+	if len(items) > 1 && c.As != "" {
 		return nil, fmt.Errorf("it has %d sessions, and --as names one", len(items))
 	}
+	var sessions []importedSession
 	for i, item := range items {
-		a, err := c.arrival(item)
+		session, err := c.decodeSession(item)
 		if err != nil {
 			return nil, fmt.Errorf("session %d: %w", i+1, err)
 		}
-		arrivals = append(arrivals, a)
+		sessions = append(sessions, session)
 	}
-	return arrivals, nil
+	return sessions, nil
 }
 
-func sessionsIn(data []byte) (items []json.RawMessage, err error) {
-	if data, err = textfile.Decode(data); err != nil {
+func (c *sessionsImport) readFile() ([]byte, error) {
+	if c.File == "-" {
+		return io.ReadAll(os.Stdin)
+	}
+	return os.ReadFile(c.File)
+}
+
+// splitSessions returns the JSON of each session in a file.
+// The file holds a list of sessions, an object with such a list under "sessions", or one session.
+func splitSessions(file []byte) ([]json.RawMessage, error) {
+	data, err := textfile.Decode(file)
+	if err != nil {
 		return nil, err
 	}
-	switch data = bytes.TrimSpace(data); {
-	case len(data) == 0:
+	data = bytes.TrimSpace(data)
+	if len(data) == 0 {
 		return nil, errors.New("it is empty")
-	case data[0] == '[':
-		_, err = jsonx.DecodeADK(data, &items)
+	}
+	if data[0] == '[' {
+		var items []json.RawMessage
+		_, err := jsonx.DecodeADK(data, &items)
 		return items, err
 	}
-	var list struct {
+	var export struct {
 		Sessions []json.RawMessage `json:"sessions"`
 	}
-	if _, err = jsonx.DecodeADK(data, &list); list.Sessions == nil {
-		return []json.RawMessage{data}, err
+	if _, err := jsonx.DecodeADK(data, &export); err != nil {
+		return nil, err
 	}
-	return list.Sessions, err
+	if export.Sessions == nil {
+		return []json.RawMessage{data}, nil
+	}
+	return export.Sessions, nil
 }
 
-func (c *sessionsImport) arrival(data []byte) (arrival, error) {
+func (c *sessionsImport) decodeSession(data []byte) (importedSession, error) {
 	var session sessionstore.Session
 	if err := session.UnmarshalJSON(data); err != nil {
-		return arrival{}, err
+		return importedSession{}, err
 	}
 	if session.State == nil && session.Events == nil {
-		return arrival{}, errors.New("it has neither events nor state, so it is not a session")
+		return importedSession{}, errors.New("it has neither events nor state, so it is not a session")
 	}
 	extras, err := readSessionExtras(data)
 	if err != nil {
-		return arrival{}, err
+		return importedSession{}, err
 	}
-	a := arrival{
-		key: sessionstore.Key{
-			App:  cmp.Or(c.App, session.Key.App),
-			User: cmp.Or(c.User, session.Key.User),
-			ID:   cmp.Or(c.As, session.Key.ID, uuid.NewString()),
-		},
-		seed:   session.Seed(),
-		shared: len(session.State.In(sessionstore.UserScope, sessionstore.AppScope)),
-		unread: extras.unread,
+	key := sessionstore.Key{
+		App:  cmp.Or(c.App, session.Key.App),
+		User: cmp.Or(c.User, session.Key.User),
+		ID:   cmp.Or(c.As, session.Key.ID, uuid.NewString()),
 	}
+	if key.App == "" || key.User == "" {
+		return importedSession{}, errors.New("it names no app or no user; give --app and --user")
+	}
+	if err := key.Validate(); err != nil {
+		return importedSession{}, err
+	}
+	seed := session.Seed()
 	if extras.initialState != nil {
-		a.seed = sessionstore.Seed{State: extras.initialState.In(sessionstore.SessionScope), Events: session.Events}
+		seed = sessionstore.Seed{State: extras.initialState.In(sessionstore.SessionScope), Events: session.Events}
 	}
-	a.seed.Artifacts = extras.artifacts
-	if a.key.App == "" || a.key.User == "" {
-		return arrival{}, errors.New("it names no app or no user; give --app and --user")
-	}
-	return a, a.key.Validate()
+	seed.Artifacts = extras.artifacts
+	return importedSession{
+		key:        key,
+		seed:       seed,
+		sharedKeys: len(session.State.In(sessionstore.UserScope, sessionstore.AppScope)),
+		unread:     extras.unread,
+	}, nil
 }

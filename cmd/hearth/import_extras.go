@@ -14,11 +14,11 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// sessionExtras is what a session's file has beside what a sessionstore.Session reads.
+// sessionExtras holds the parts of a session's file that sessionstore.Session does not decode.
 type sessionExtras struct {
 	initialState sessionstore.State
 	artifacts    []sessionstore.Artifact
-	// unread names the members that nothing reads, but for empty ones.
+	// unread names the members that are not empty and that the import ignores.
 	unread []string
 }
 
@@ -27,7 +27,7 @@ func readSessionExtras(data []byte) (sessionExtras, error) {
 		InitialState sessionstore.State `json:"initialState"`
 		Artifacts    json.RawMessage    `json:"artifacts"`
 
-		// The Session has read these.
+		// sessionstore.Session decodes these members. They are listed so that they do not count as unread.
 		ID             json.RawMessage    `json:"id"`
 		SessionID      json.RawMessage    `json:"sessionId"`
 		AppName        json.RawMessage    `json:"appName"`

@@ -69,11 +69,11 @@ func TestImportSaysWhatItLeavesOut(t *testing.T) {
 		`"state": {"a": 1}`: "These were left out, since a session has no place for them: context",
 		`"artifacts": {"user:photo": [{"text": "a"}, {"text": "b"}]}`: "Its 1 user: artifacts were left out, since other sessions share them.",
 	} {
-		arrivals, err := importOf(t, members).read()
+		sessions, err := importOf(t, members).readSessions()
 		if err != nil {
 			t.Fatal(err)
 		}
-		apitest.Equal(t, members, strings.Join(arrivals[0].warnings(), "\n"), want)
+		apitest.Equal(t, members, strings.Join(sessions[0].warnings(), "\n"), want)
 	}
 }
 
@@ -84,7 +84,7 @@ func TestImportRefusesArtifactsThatItCannotRead(t *testing.T) {
 		`{"plan": 3}`:                 "want an object",
 		`"none"`:                      "artifacts: want an array",
 	} {
-		_, err := importOf(t, `"artifacts": `+artifacts).read()
+		_, err := importOf(t, `"artifacts": `+artifacts).readSessions()
 		apitest.Contains(t, artifacts, fmt.Sprint(err), want)
 	}
 }

@@ -26,7 +26,7 @@ func (c *initCommand) Run() error {
 	if err := project.Validate(); err != nil {
 		return err
 	}
-	if entries, err := os.ReadDir(c.Dir); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if !isEmptyOrMissing(c.Dir) {
 		return fmt.Errorf("%s is in the way: give a new or empty directory", c.Dir)
 	}
 	from := cmp.Or(c.From, nearestCheckout())
@@ -35,11 +35,14 @@ func (c *initCommand) Run() error {
 	}
 	checkout := from
 	if _, err := os.Stat(from); err != nil {
-		if checkout, err = os.MkdirTemp("", "hearth"); err != nil {
+		// from is not on this machine, so treat it as a git URL.
+		checkout, err = os.MkdirTemp("", "hearth")
+		if err != nil {
 			return err
 		}
 		defer os.RemoveAll(checkout)
-		if output, err := exec.Command("git", "clone", "--quiet", "--depth=1", "--", from, checkout).CombinedOutput(); err != nil {
+		clone := exec.Command("git", "clone", "--quiet", "--depth=1", "--", from, checkout)
+		if output, err := clone.CombinedOutput(); err != nil {
 			return fmt.Errorf("--from is no directory, and git cannot clone it: %w: %s", err, output)
 		}
 	}
@@ -50,11 +53,21 @@ func (c *initCommand) Run() error {
 	return nil
 }
 
+func isEmptyOrMissing(dir string) bool {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return errors.Is(err, fs.ErrNotExist)
+	}
+	return len(entries) == 0
+}
+
+// nearestCheckout returns the checkout of Hearth that holds the working directory,
+// or else the checkout that this binary was built in. It returns "" if there is neither.
 func nearestCheckout() string {
-	_, built, _, _ := runtime.Caller(0)
-	here, _ := os.Getwd() // With none, only the other place is tried.
-	for _, dir := range []string{here, built} {
-		for ; filepath.IsAbs(dir) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+	workingDir, _ := os.Getwd() // On failure this is "", which the loop skips.
+	_, sourceFile, _, _ := runtime.Caller(0)
+	for _, start := range []string{workingDir, sourceFile} {
+		for dir := start; filepath.IsAbs(dir) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 			if scaffold.IsCheckout(os.DirFS(dir)) {
 				return dir
 			}

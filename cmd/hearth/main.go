@@ -45,7 +45,7 @@ func main() {
 	parser.FatalIfErrorf(command.Run())
 }
 
-// devCommand only stands in the help: package devserver has its flags.
+// devCommand exists only so that the help lists "dev". Package devserver parses its flags.
 type devCommand struct{}
 
 type serveCommand struct {

@@ -23,7 +23,8 @@ type memoryPage struct {
 }
 
 func memoryLine(m memorybank.Memory) string {
-	return printable(fmt.Sprintf("%s\t%s\t%s\t%s", m.ID, m.Time.Format(time.DateOnly), m.Author, strings.Join(strings.Fields(m.Text), " ")))
+	oneLine := strings.Join(strings.Fields(m.Text), " ")
+	return printable(fmt.Sprintf("%s\t%s\t%s\t%s", m.ID, m.Time.Format(time.DateOnly), m.Author, oneLine))
 }
 
 type memorySearch struct {
@@ -49,7 +50,8 @@ type memoryList struct {
 }
 
 func (c *memoryList) Run() error {
-	for token, more := "", true; more; more = token != "" {
+	token := ""
+	for {
 		var page memoryPage
 		if err := c.callForUser(http.MethodGet, "/memory?pageToken="+url.QueryEscape(token), nil, &page); err != nil {
 			return err
@@ -57,9 +59,11 @@ func (c *memoryList) Run() error {
 		for _, m := range page.Memories {
 			fmt.Println(memoryLine(m))
 		}
+		if page.NextPageToken == "" {
+			return nil
+		}
 		token = page.NextPageToken
 	}
-	return nil
 }
 
 type memoryForget struct {

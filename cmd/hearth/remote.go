@@ -23,11 +23,19 @@ type remote struct {
 
 func (r remote) client() client.Client { return client.Client{URL: r.URL, Token: r.Token} }
 
-// user names the user, in the chosen app or the only one.
+func (r remote) listApps(ctx context.Context) ([]string, error) {
+	var apps []string
+	if err := r.client().Call(ctx, http.MethodGet, "/list-apps", nil, &apps); err != nil {
+		return nil, err
+	}
+	return apps, nil
+}
+
+// user returns the user that the flags name. Without --app, it uses the server's only app.
 func (r remote) user(ctx context.Context) (sessionstore.User, error) {
 	if r.App == "" {
-		var apps []string
-		if err := r.client().Call(ctx, http.MethodGet, "/list-apps", nil, &apps); err != nil {
+		apps, err := r.listApps(ctx)
+		if err != nil {
 			return sessionstore.User{}, err
 		}
 		if len(apps) != 1 {
@@ -36,7 +44,10 @@ func (r remote) user(ctx context.Context) (sessionstore.User, error) {
 		r.App = apps[0]
 	}
 	user := sessionstore.User{App: r.App, ID: r.User}
-	return user, user.Validate()
+	if err := user.Validate(); err != nil {
+		return sessionstore.User{}, err
+	}
+	return user, nil
 }
 
 // callForUser calls one of the user's routes.
@@ -49,7 +60,7 @@ func (r remote) callForUser(method, path string, body, result any) error {
 	return r.client().Call(ctx, method, client.UserPath(user)+path, body, result)
 }
 
-// download copies the response of one of the user's routes to standard output, as it comes.
+// download streams the response of one of the user's routes to standard output.
 func (r remote) download(path string) error {
 	ctx := context.Background()
 	user, err := r.user(ctx)

@@ -22,6 +22,7 @@ type sessionsCommand struct {
 	Copy   sessionsCopy   `cmd:"" help:"Copy everything from one store to another. It needs no server."`
 }
 
+// oneSession holds the flags and the argument of a command that acts on one session.
 type oneSession struct {
 	remote
 	ID string `arg:"" name:"session" help:"The session's id."`
@@ -49,11 +50,15 @@ type sessionsShow struct {
 
 func (c *sessionsShow) Run() error {
 	var session sessionstore.Session
-	view := map[bool]string{false: "current", true: "all"}[c.All]
+	view := "current"
+	if c.All {
+		view = "all"
+	}
 	if err := c.callForUser(http.MethodGet, c.path()+"?view="+view, nil, &session); err != nil {
 		return err
 	}
-	screen, invocation := transcript{out: os.Stdout}, ""
+	screen := transcript{out: os.Stdout}
+	invocation := ""
 	for _, event := range session.Events {
 		if event.InvocationID != invocation {
 			invocation = event.InvocationID
@@ -71,7 +76,8 @@ type sessionsRewind struct {
 
 func (c *sessionsRewind) Run() error {
 	var session sessionstore.Session
-	if err := c.callForUser(http.MethodPost, c.path()+"/rewind?recent=1", map[string]string{"beforeInvocationId": c.Before}, &session); err != nil {
+	body := map[string]string{"beforeInvocationId": c.Before}
+	if err := c.callForUser(http.MethodPost, c.path()+"/rewind?recent=1", body, &session); err != nil {
 		return err
 	}
 	for _, event := range session.Events {
@@ -88,7 +94,8 @@ type sessionsFork struct {
 
 func (c *sessionsFork) Run() error {
 	var session sessionstore.Session
-	if err := c.callForUser(http.MethodPost, c.path()+"/fork?recent=0", map[string]string{"beforeInvocationId": c.Before, "sessionId": c.As}, &session); err != nil {
+	body := map[string]string{"beforeInvocationId": c.Before, "sessionId": c.As}
+	if err := c.callForUser(http.MethodPost, c.path()+"/fork?recent=0", body, &session); err != nil {
 		return err
 	}
 	fmt.Println(printable(session.Key.ID))
@@ -98,7 +105,7 @@ func (c *sessionsFork) Run() error {
 type sessionsDelete struct{ oneSession }
 
 func (c *sessionsDelete) Run() error {
-	// The route takes a missing session for done, which would hide a slip in the id.
+	// Read the session first. Deleting a missing session succeeds, which would hide a mistyped id.
 	if err := c.callForUser(http.MethodGet, c.path()+"?recent=0", nil, nil); err != nil {
 		return err
 	}

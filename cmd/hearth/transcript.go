@@ -19,9 +19,19 @@ type transcript struct {
 }
 
 func (t *transcript) show(event *sessionstore.Event) {
+	t.showText(event)
+	if event.Partial {
+		return
+	}
+	t.endLine()
+	t.showActions(event)
+}
+
+// showText prints the part of an event's text that is not on screen yet.
+func (t *transcript) showText(event *sessionstore.Event) {
 	text := event.Text()
 	if !event.Partial {
-		// The whole reply repeats the pieces, unless some were dropped or a callback replaced it.
+		// The final event repeats the streamed text, unless pieces were dropped or a callback replaced the reply.
 		if rest, ok := strings.CutPrefix(text, t.streamed); ok {
 			text = rest
 		} else {
@@ -32,15 +42,16 @@ func (t *transcript) show(event *sessionstore.Event) {
 		fmt.Fprintf(t.out, "%s: ", printable(speaker(event)))
 	}
 	fmt.Fprint(t.out, printable(text))
-	if t.streamed += text; event.Partial {
-		return
-	}
-	t.endLine()
+	t.streamed += text
+}
+
+// showActions prints a line for each thing that an event did besides speaking.
+func (t *transcript) showActions(event *sessionstore.Event) {
 	for _, call := range event.Calls() {
-		t.note("→ %s %.200s", call.Name, compact(call.Args))
+		t.note("→ %s %.200s", call.Name, compactJSON(call.Args))
 	}
 	for _, result := range event.Results() {
-		t.note("← %s %.200s", result.Name, compact(result.Response))
+		t.note("← %s %.200s", result.Name, compactJSON(result.Response))
 	}
 	for _, op := range event.Delta {
 		t.note("· %s %s %.200s", op.Kind, op.Key, string(op.Value))
@@ -77,7 +88,7 @@ func (t *transcript) endLine() {
 	t.streamed = ""
 }
 
-func compact(value map[string]any) string {
+func compactJSON(value map[string]any) string {
 	data, err := jsonx.Marshal(value)
 	if err != nil || value == nil {
 		return "{}"
@@ -85,7 +96,7 @@ func compact(value map[string]any) string {
 	return string(data)
 }
 
-// printable keeps text from a model or a tool from driving the terminal.
+// printable replaces control characters, so that a model's or a tool's text cannot control the terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {
