@@ -12,6 +12,7 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
+// chooseStore selects the local cloud, the store in --store, or a SQLite file by default.
 func (c *command) chooseStore(ctx context.Context, w *workbench) error {
 	switch {
 	case c.Emulator && c.Store != "":
@@ -30,6 +31,7 @@ func (c *command) chooseStore(ctx context.Context, w *workbench) error {
 	return nil
 }
 
+// startCloud starts Google's emulators and the Vertex AI stand-in, and points the program at them.
 func (c *command) startCloud(ctx context.Context, w *workbench) error {
 	fmt.Println("Starting the local cloud…")
 	cloud, err := emulator.Start(ctx, emulator.Options{Project: "demo-hearth", Logger: w.program.Logger})
@@ -38,7 +40,10 @@ func (c *command) startCloud(ctx context.Context, w *workbench) error {
 	}
 	w.closers = append(w.closers, cloud.Close)
 	w.settings.Store = cloud.StoreURL()
-	if err := errors.Join(c.startTopic(ctx, w, cloud), c.startMemoryBank(w, cloud)); err != nil {
+	if err := c.startTopic(ctx, w, cloud); err != nil {
+		return err
+	}
+	if err := c.startMemoryBank(w, cloud); err != nil {
 		return err
 	}
 	if cloud.Proxy == nil {
@@ -50,10 +55,13 @@ func (c *command) startCloud(ctx context.Context, w *workbench) error {
 	}
 	c.Faults.injectInStore(cloud.Proxy)
 	w.program.Stores["firestore"] = func(context.Context, string) (backend.Backend, error) { return cloud.Backend(), nil }
-	w.banner = append(w.banner, fmt.Sprintf("Store: Google's Firestore emulator (%s), project %s, at %s", cloud.Source, cloud.Project, cloud.Proxy.Addr()))
+	w.banner = append(w.banner, fmt.Sprintf("Store: Google's Firestore emulator (%s), project %s, at %s",
+		cloud.Source, cloud.Project, cloud.Proxy.Addr()))
 	return nil
 }
 
+// startTopic makes a topic whose subscription pushes to this server.
+// Without the Pub/Sub emulator there is no topic, and a session is saved within the request that ends it.
 func (c *command) startTopic(ctx context.Context, w *workbench, cloud *emulator.Cloud) error {
 	if c.Topic != "" {
 		return errors.New("--emulator makes its own topic; leave out --topic (HEARTH_TOPIC)")
@@ -62,7 +70,8 @@ func (c *command) startTopic(ctx context.Context, w *workbench, cloud *emulator.
 	if errors.Is(err, emulator.ErrNoEmulator) && os.Getenv("HEARTH_REQUIRE_EMULATORS") != "1" {
 		w.banner = append(w.banner, "Saves: within the request, because Google's Pub/Sub emulator was not found")
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	w.settings.Topic = topic
@@ -71,6 +80,7 @@ func (c *command) startTopic(ctx context.Context, w *workbench, cloud *emulator.
 	return nil
 }
 
+// startMemoryBank starts the Vertex AI stand-in, and uses it as the memory bank unless the flags choose another.
 func (c *command) startMemoryBank(w *workbench, cloud *emulator.Cloud) error {
 	standIn, err := vertexai.Start()
 	if err != nil {
@@ -83,7 +93,8 @@ func (c *command) startMemoryBank(w *workbench, cloud *emulator.Cloud) error {
 			return err
 		}
 	}
-	if c.Memory == "" && c.Embedder == "" && w.program.Banks["vertex"] != nil {
+	bankChosen := c.Memory != "" || c.Embedder != ""
+	if !bankChosen && w.program.Banks["vertex"] != nil {
 		w.settings.Memory = "vertex://" + cloud.Project + "/us-central1/1"
 		w.banner = append(w.banner, "Memory: a stand-in for Vertex AI Memory Bank, which picks out facts by simple rules")
 	}

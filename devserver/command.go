@@ -52,7 +52,8 @@ func Run(program server.Program, scripts fs.FS, args []string) error {
 		return err
 	}
 	if c.Agents != "" {
-		program.Apps, scripts = nil, os.DirFS(c.Agents)
+		program.Apps = nil
+		scripts = os.DirFS(c.Agents)
 	}
 	stores := server.Stores{"sqlite": sqlite.Open}
 	maps.Copy(stores, program.Stores)
@@ -73,10 +74,12 @@ type workbench struct {
 	settings server.Settings
 	url      string
 	// banner says what is real and what is not.
-	banner  []string
-	apps    []string
+	banner []string
+	// apps holds the apps' names, once the program is open.
+	apps []string
+	// closers stop the stand-ins. They run in reverse order.
 	closers []func() error
-	// standIn is the scripted model, if that is what answers.
+	// standIn is the scripted model. It is nil if Gemini's credentials are set.
 	standIn *scripted.Server
 }
 
@@ -104,13 +107,13 @@ func (c *command) run(program server.Program, scripts fs.FS) (err error) {
 	}
 	agents := &reloader{dir: c.Agents, scripts: scripts, service: service, standIn: w.standIn}
 	agents.refresh()
-	handler := http.Handler(service)
 	fmt.Printf("Hearth is listening on %s\n  Apps: %s\n  %s\n", w.url, strings.Join(w.apps, ", "), strings.Join(w.banner, "\n  "))
-	// A trace shows what end users must not see, and the console cannot sign in.
-	if c.Auth != "oidc" && c.Role != "worker" && program.Authenticate == nil {
+	handler := http.Handler(service)
+	if c.servesConsole(program) {
 		handler = console.Wrap(service, func() console.Info {
 			info := agents.refresh()
-			info.Scripted, info.Setup = w.standIn != nil && !strings.HasPrefix(c.Model, openai.Prefix), w.banner
+			info.Scripted = w.standIn != nil && !strings.HasPrefix(c.Model, openai.Prefix)
+			info.Setup = w.banner
 			return info
 		})
 		fmt.Printf("Open %s for the console, or run: hearth chat %s --url %[1]s\n", w.url, w.apps[0])
@@ -125,9 +128,22 @@ func (c *command) run(program server.Program, scripts fs.FS) (err error) {
 	})
 }
 
-// sweepUntilDone does on a laptop what Cloud Scheduler does in the cloud.
+// servesConsole reports whether to serve the web console. A server that signs in end users does not:
+// the console cannot sign in, and its traces show what end users must not see.
+func (c *command) servesConsole(program server.Program) bool {
+	signsIn := c.Auth == "oidc" || program.Authenticate != nil
+	return !signsIn && c.Role != "worker"
+}
+
+// The sweep runs twice in each --idle-after, within these bounds.
+const (
+	minSweepInterval = 200 * time.Millisecond
+	maxSweepInterval = 15 * time.Second
+)
+
+// sweepUntilDone runs the sweep at intervals, as Cloud Scheduler does for a deployed server.
 func sweepUntilDone(ctx context.Context, service *server.Service, idleAfter time.Duration) {
-	ticker := time.NewTicker(min(max(idleAfter/2, 200*time.Millisecond), 15*time.Second))
+	ticker := time.NewTicker(min(max(idleAfter/2, minSweepInterval), maxSweepInterval))
 	defer ticker.Stop()
 	for {
 		select {
@@ -141,6 +157,7 @@ func sweepUntilDone(ctx context.Context, service *server.Service, idleAfter time
 	}
 }
 
+// prepare applies the flags to the workbench, and starts the stand-ins that they call for.
 func (c *command) prepare(ctx context.Context, w *workbench, files fs.FS) error {
 	var initial sessionstore.State
 	if c.InitialState != "" {
@@ -150,7 +167,8 @@ func (c *command) prepare(ctx context.Context, w *workbench, files fs.FS) error 
 	}
 	configure := w.program.Configure
 	w.program.Configure = func(config *functions.Config) {
-		if config.InitialState = initial; configure != nil {
+		config.InitialState = initial
+		if configure != nil {
 			configure(config)
 		}
 		w.apps = slices.Sorted(maps.Keys(config.Apps))
@@ -164,28 +182,30 @@ func (c *command) prepare(ctx context.Context, w *workbench, files fs.FS) error 
 	return c.chooseStore(ctx, w)
 }
 
+// chooseModel serves Gemini's model names from Gemini if its credentials are set, and otherwise from the scripted model.
 func (c *command) chooseModel(ctx context.Context, w *workbench, files fs.FS) error {
 	ctx = context.WithoutCancel(ctx)
+	description := "Gemini"
 	client, err := gemini.NewClient(ctx, gemini.Config{})
-	switch {
-	case err == nil && c.Faults.inModel():
-		return errors.New("the --fault-model flags work on the scripted model, and a key for Gemini is set")
-	case err == nil:
-		w.banner = append(w.banner, "Model: Gemini")
-	case errors.Is(err, gemini.ErrNoCredentials):
-		w.banner = append(w.banner, "Model: scripted, not a language model. Put GOOGLE_API_KEY=… in .env to use Gemini")
+	if errors.Is(err, gemini.ErrNoCredentials) {
+		description = "scripted, not a language model. Put GOOGLE_API_KEY=… in .env to use Gemini"
 		client, err = c.startScripted(ctx, w, files)
 	}
 	if err != nil {
 		return err
 	}
-	if strings.HasPrefix(c.Model, openai.Prefix) {
-		w.banner[len(w.banner)-1] = "Model: " + c.Model
+	if w.standIn == nil && c.Faults.inModel() {
+		return errors.New("the --fault-model flags work on the scripted model, and a key for Gemini is set")
 	}
+	if strings.HasPrefix(c.Model, openai.Prefix) {
+		description = c.Model
+	}
+	w.banner = append(w.banner, "Model: "+description)
 	w.program.Models = client.Models()
 	return nil
 }
 
+// startScripted serves the scripted model on a loopback port, and returns a Gemini client for it.
 func (c *command) startScripted(ctx context.Context, w *workbench, files fs.FS) (*gemini.Client, error) {
 	scripts, err := scripted.LoadFS(files)
 	if err != nil {
@@ -199,7 +219,7 @@ func (c *command) startScripted(ctx context.Context, w *workbench, files fs.FS) 
 		return nil, err
 	}
 	standIn := &http.Server{Handler: model, ReadHeaderTimeout: 10 * time.Second}
-	go func() { _ = standIn.Serve(listener) }() // It ends only when it is closed.
+	go func() { _ = standIn.Serve(listener) }() // Serve returns only when the server is closed.
 	w.closers = append(w.closers, standIn.Close)
 	return gemini.NewClient(ctx, gemini.Config{APIKey: "scripted", BaseURL: "http://" + listener.Addr().String()})
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/hearth/hearth/emulator/scripted"
 )
 
-// faults let a developer see how a client copes with a bad day in the cloud.
+// faults let a developer see how a client copes with a slow or failing store or model.
 type faults struct {
 	StoreDelay     time.Duration `placeholder:"TIME" help:"Delay each Firestore call."`
 	StoreError     float64       `placeholder:"CHANCE" help:"Fail a commit before it is applied, with this chance from 0 to 1."`
@@ -21,7 +21,8 @@ type faults struct {
 
 func (f faults) check() error {
 	for _, chance := range []float64{f.StoreError, f.StoreLostReply, f.ModelRateLimit, f.ModelCut} {
-		if !(0 <= chance && chance <= 1) {
+		inRange := 0 <= chance && chance <= 1 // NaN is not.
+		if !inRange {
 			return errors.New("the chance in a --fault flag must be from 0 to 1")
 		}
 	}

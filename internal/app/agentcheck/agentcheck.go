@@ -1,4 +1,4 @@
-// Package agentcheck finds, at start, what an agent asks of a model that cannot do it.
+// Package agentcheck finds, at startup, the settings and tools of an agent that its model does not support.
 package agentcheck
 
 import (
@@ -24,7 +24,7 @@ type geminiTool interface {
 type Warning struct {
 	// Tool is an index of the agent's Tools, or -1.
 	Tool int
-	// Setting is a path within the Config, such as thinking_config.thinking_budget. It is empty for the whole.
+	// Setting is a path within the Config, such as thinking_config.thinking_budget. It is empty for the whole Config.
 	Setting string
 	Message string
 }
@@ -48,7 +48,8 @@ func checkSettings(model agent.Model, config *genai.GenerateContentConfig) []War
 	var warnings []Warning
 	ignored, err := checker.CheckConfig(config)
 	if err != nil {
-		warnings = append(warnings, Warning{Tool: -1, Message: fmt.Sprintf("every call of the model %s will fail: %v", model.Name(), err)})
+		message := fmt.Sprintf("every call of the model %s will fail: %v", model.Name(), err)
+		warnings = append(warnings, Warning{Tool: -1, Message: message})
 	}
 	for _, setting := range ignored {
 		message := fmt.Sprintf("%s cannot be sent to the model %s, and is ignored", setting, model.Name())
@@ -87,7 +88,7 @@ func onDeveloperAPI(model agent.Model) bool {
 // LLMs returns the agents with a model among root and its sub-agents. It cannot see into agent.AsTool.
 func LLMs(root agent.Agent) []*agent.LLM {
 	var found []*agent.LLM
-	// The tree may not have been validated yet, so it may hold a nil or a circle.
+	// The tree may not have been validated yet, so it may hold a nil or a cycle.
 	seen := map[string]bool{}
 	var visit func(agent.Agent)
 	visit = func(a agent.Agent) {

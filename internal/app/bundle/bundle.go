@@ -20,8 +20,12 @@ import (
 func Program() server.Program {
 	return server.Program{
 		Stores: server.Stores{
-			"firestore": firestore.Open, "vertex": vertexsessions.Open,
-			"sqlite": sqlite.Open, "postgres": postgres.Open, "postgresql": postgres.Open, "mysql": mysql.Open,
+			"firestore":  firestore.Open,
+			"vertex":     vertexsessions.Open,
+			"sqlite":     sqlite.Open,
+			"postgres":   postgres.Open,
+			"postgresql": postgres.Open,
+			"mysql":      mysql.Open,
 		},
 		Banks:      server.Banks{"vertex": vertex.Open, "rag": rag.Open},
 		MoreModels: openai.Models,

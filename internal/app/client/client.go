@@ -23,7 +23,7 @@ type Client struct {
 	Token string
 }
 
-// An Error is the server's word on a failure.
+// An Error is a failure that the server reported.
 type Error struct {
 	// Status is 200 for a failure in the middle of a stream.
 	Status int    `json:"-"`
@@ -46,7 +46,7 @@ func SessionPath(key sessionstore.Key) string {
 	return UserPath(key.Owner()) + "/sessions/" + Segment(key.ID)
 }
 
-// Call sends body, unless it is nil, and decodes the response into result, unless that is.
+// Call sends body as JSON, and decodes the response into result. Either may be nil.
 func (c Client) Call(ctx context.Context, method, path string, body, result any) error {
 	response, err := c.Send(ctx, method, path, body, nil)
 	if err != nil {
@@ -62,7 +62,8 @@ func (c Client) Call(ctx context.Context, method, path string, body, result any)
 	return nil
 }
 
-// ReadList passes on the items of the JSON array at a path as they arrive. A list that breaks off is an error.
+// ReadList calls use with each item of the JSON array at path, as it arrives.
+// A list that breaks off is an error.
 func ReadList[T any](ctx context.Context, c Client, path string, use func(T)) error {
 	response, err := c.Send(ctx, http.MethodGet, path, nil, nil)
 	if err != nil {
@@ -94,14 +95,16 @@ func decodeList[T any](list *json.Decoder, use func(T)) error {
 	return err
 }
 
-// Send returns a successful response, whose body the caller must close.
+// Send makes a request and returns the response, whose body the caller must close.
+// A status of 300 or above is returned as an *Error.
 func (c Client) Send(ctx context.Context, method, path string, body any, header http.Header) (*http.Response, error) {
 	var data []byte
 	if body != nil {
-		var err error
-		if data, err = jsonx.Marshal(body); err != nil {
+		encoded, err := jsonx.Marshal(body)
+		if err != nil {
 			return nil, err
 		}
+		data = encoded
 	}
 	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+path, bytes.NewReader(data))
 	if err != nil {
@@ -122,9 +125,19 @@ func (c Client) Send(ctx context.Context, method, path string, body any, header 
 		return response, nil
 	}
 	defer response.Body.Close()
+	return nil, c.readError(response)
+}
+
+// maxErrorBytes is how much of a failed response is read.
+const maxErrorBytes = 1 << 20
+
+// readError decodes a failed response. If the body is not one of Hearth's errors, the text gives only the status.
+func (c Client) readError(response *http.Response) *Error {
 	failure := &Error{Status: response.StatusCode}
-	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(failure) != nil || failure.Text == "" {
+	err := json.NewDecoder(io.LimitReader(response.Body, maxErrorBytes)).Decode(failure)
+	explained := err == nil && failure.Text != ""
+	if !explained {
 		failure.Text = fmt.Sprintf("%s answered %s", c.URL, response.Status)
 	}
-	return nil, failure
+	return failure
 }

@@ -28,30 +28,33 @@ type Turn struct {
 	Create  bool               `json:"createSession"`
 }
 
-// retryFor outlasts a server's restart and the lease that it left behind.
+// retryFor is long enough for a server to restart, and for the lease that it left behind to expire.
 const retryFor = 30 * time.Second
 
 // Run streams a turn's events to show, each stored one exactly once. If the
 // connection or the server fails, it sends the turn again under the same key.
 func (c Client) Run(ctx context.Context, turn Turn, show func(*sessionstore.Event)) error {
 	header := http.Header{"Idempotency-Key": {uuid.NewString()}}
-	var shown int64
-	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		err := c.stream(ctx, turn, header, func(event *sessionstore.Event) {
-			if event.Partial || event.Seq > shown {
-				shown = max(shown, event.Seq)
-				show(event)
-			}
-		})
-		if failure, ok := errors.AsType[*Error](err); ok && !failure.passing() {
+	var lastShown int64
+	showOnce := func(event *sessionstore.Event) {
+		if event.Partial || event.Seq > lastShown {
+			lastShown = max(lastShown, event.Seq)
+			show(event)
+		}
+	}
+	attempt := func() (struct{}, error) {
+		err := c.stream(ctx, turn, header, showOnce)
+		if failure, ok := errors.AsType[*Error](err); ok && !failure.temporary() {
 			err = backoff.Permanent(err)
 		}
 		return struct{}{}, err
-	}, backoff.WithMaxElapsedTime(retryFor))
+	}
+	_, err := backoff.Retry(ctx, attempt, backoff.WithMaxElapsedTime(retryFor))
 	return err
 }
 
-func (e *Error) passing() bool {
+// temporary reports whether the same request may succeed later.
+func (e *Error) temporary() bool {
 	switch e.Code {
 	case "unavailable", "overloaded", "shutting_down", "lease_lost", "reader_too_slow":
 		return true
@@ -68,20 +71,22 @@ func (c Client) stream(ctx context.Context, turn Turn, header http.Header, show 
 	return ReadEvents(response.Body, show)
 }
 
-// ReadEvents passes on the events of a stream, and returns its error frame as an *Error.
+// ReadEvents calls show with each event of a stream. If the stream ends in an error frame, it returns that as an *Error.
 func ReadEvents(stream io.Reader, show func(*sessionstore.Event)) error {
-	for lines := bufio.NewReader(stream); ; {
+	lines := bufio.NewReader(stream)
+	for {
 		line, err := lines.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		data, ok := bytes.CutPrefix(line, []byte("data: "))
 		if !ok {
 			continue
 		}
-		if failure := (&Error{Status: http.StatusOK}); json.Unmarshal(data, failure) == nil && failure.Text != "" {
+		if failure := errorFrame(data); failure != nil {
 			return failure
 		}
 		event := new(sessionstore.Event)
@@ -90,4 +95,16 @@ func ReadEvents(stream io.Reader, show func(*sessionstore.Event)) error {
 		}
 		show(event)
 	}
+}
+
+// errorFrame returns the error that a frame holds, or nil if the frame is not an error.
+func errorFrame(data []byte) *Error {
+	failure := &Error{Status: http.StatusOK}
+	if err := json.Unmarshal(data, failure); err != nil {
+		return nil
+	}
+	if failure.Text == "" {
+		return nil
+	}
+	return failure
 }

@@ -53,7 +53,13 @@ type span struct {
 func (t *trace) Worked(s observe.Span) {
 	t.all.mu.Lock()
 	defer t.all.mu.Unlock()
-	t.report.Spans = append(t.report.Spans, span{s.Kind, s.Name, s.Outcome, s.Start.Sub(t.start).Seconds() * 1000, s.Took.Seconds() * 1000})
+	t.report.Spans = append(t.report.Spans, span{
+		Kind:    s.Kind,
+		Name:    s.Name,
+		Outcome: s.Outcome,
+		Start:   s.Start.Sub(t.start).Seconds() * 1000,
+		Took:    s.Took.Seconds() * 1000,
+	})
 }
 
 func (t *trace) Saw(value any) {
@@ -65,10 +71,14 @@ func (t *trace) Saw(value any) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if began, ok := value.(observe.Began); ok {
-		t.invocation, all.kept = began.Invocation, append(all.kept, t)
+		t.invocation = began.Invocation
+		all.kept = append(all.kept, t)
 	}
-	if err != nil || t.invocation == "" {
+	if err != nil {
 		return
+	}
+	if t.invocation == "" {
+		return // The turn has not begun, or its trace has been dropped.
 	}
 	switch value.(type) {
 	case *agent.ModelRequest:
@@ -76,14 +86,23 @@ func (t *trace) Saw(value any) {
 	case *sessionstore.Event:
 		t.report.Events = append(t.report.Events, data)
 	}
-	t.bytes, all.bytes = t.bytes+len(data), all.bytes+len(data)
+	t.bytes += len(data)
+	all.bytes += len(data)
+	all.dropOldest()
+}
+
+// dropOldest drops traces until the rest are within both bounds. The caller holds mu.
+func (all *traces) dropOldest() {
 	for len(all.kept) > maxTraces || all.bytes > maxTraceBytes {
 		oldest := all.kept[0]
-		all.kept, all.bytes, oldest.invocation, oldest.report = all.kept[1:], all.bytes-oldest.bytes, "", report{}
+		all.kept = all.kept[1:]
+		all.bytes -= oldest.bytes
+		oldest.invocation = ""
+		oldest.report = report{}
 	}
 }
 
-// find returns the latest attempt's report, which is empty if this process does not have one.
+// find returns the report of an invocation's latest attempt. The report is empty if this process has no trace of it.
 func (all *traces) find(invocation string) report {
 	all.mu.Lock()
 	defer all.mu.Unlock()
