@@ -12,18 +12,18 @@ import (
 	"github.com/hearth/hearth/agent"
 )
 
-// classes are the values of agent_class.
-func (s source) classes() map[string]func(node) (agent.Agent, error) {
+// classes returns the builder for each value of agent_class.
+func (f fileLoader) classes() map[string]func(node) (agent.Agent, error) {
 	return map[string]func(node) (agent.Agent, error){
-		"LlmAgent":        s.llm,
-		"Agent":           s.llm,
-		"SequentialAgent": s.sequence,
-		"ParallelAgent":   s.parallel,
-		"LoopAgent":       s.loop,
+		"LlmAgent":        f.buildLLM,
+		"Agent":           f.buildLLM,
+		"SequentialAgent": f.buildSequence,
+		"ParallelAgent":   f.buildParallel,
+		"LoopAgent":       f.buildLoop,
 	}
 }
 
-// unsupportedKeys are ADK's, so "unknown key" would mislead.
+// unsupportedKeys are keys of ADK that Hearth lacks. They have their own error, because "unknown key" would mislead.
 var unsupportedKeys = []string{"model_code"}
 
 // commonYAML holds the keys of every class.
@@ -55,77 +55,96 @@ type llmYAML struct {
 	AfterTool       []node                       `json:"after_tool_callbacks"`
 }
 
-func (s source) agent(n node) (agent.Agent, error) {
-	class, classes := "LlmAgent", s.classes()
+// buildAgent builds the agent that the mapping n describes, according to its agent_class.
+func (f fileLoader) buildAgent(n node) (agent.Agent, error) {
+	class := "LlmAgent"
 	if err := n.at("agent_class").decode(&class); err != nil {
 		return nil, err
 	}
-	build, ok := classes[strings.TrimPrefix(strings.TrimPrefix(class, "google.adk."), "agents.")]
+	classes := f.classes()
+	shortName := strings.TrimPrefix(strings.TrimPrefix(class, "google.adk."), "agents.")
+	build, ok := classes[shortName]
 	if !ok {
 		return nil, n.at("agent_class").failf("unknown class %q; %s", class, choices(class, slices.Collect(maps.Keys(classes))))
 	}
+	supported, err := withoutUnsupportedKeys(n)
+	if err != nil {
+		return nil, err
+	}
+	return build(supported)
+}
+
+// withoutUnsupportedKeys drops each unsupported key that is blank, and fails on one that has a value.
+func withoutUnsupportedKeys(n node) (node, error) {
 	var supported []node
 	for _, child := range n.children {
 		if !slices.Contains(unsupportedKeys, snakeCase(child.key)) {
 			supported = append(supported, child)
 		} else if !child.isBlank() {
-			return nil, child.failf("Hearth does not support this key of ADK's")
+			return node{}, child.failf("Hearth does not support this key of ADK's")
 		}
 	}
 	n.children = supported
-	return build(n)
+	return n, nil
 }
 
-func (s source) llm(n node) (agent.Agent, error) {
-	var y llmYAML
-	if err := n.decode(&y); err != nil {
+func (f fileLoader) buildLLM(n node) (agent.Agent, error) {
+	var spec llmYAML
+	if err := n.decode(&spec); err != nil {
 		return nil, err
 	}
-	if err := y.check(n); err != nil {
+	if err := spec.check(n); err != nil {
 		return nil, err
 	}
-	static, err := staticInstruction(y.Static)
+	static, err := staticInstruction(spec.Static)
 	if err != nil {
 		return nil, err
 	}
-	s.model = cmp.Or(y.Model, s.model)
-	model, err := s.Models(s.model)
+	f.model = cmp.Or(spec.Model, f.model)
+	model, err := f.Models(f.model)
 	if err != nil {
 		return nil, n.at("model").fail(err)
 	}
-	m, err := s.members(y.commonYAML)
+	members, err := f.buildMembers(spec.commonYAML)
 	if err != nil {
 		return nil, err
 	}
-	a := &agent.LLM{
-		SubAgents: m.agents, BeforeAgent: m.before, AfterAgent: m.after, NoTransferToParent: y.NoParent, NoTransferToPeers: y.NoPeers,
-		Name: y.Name, Description: y.Description, Model: model, Instruction: y.Instruction, StaticInstruction: static,
-		Config: y.Config, OmitHistory: y.IncludeContents == "none",
+	llm := &agent.LLM{
+		Name:               spec.Name,
+		Description:        spec.Description,
+		Model:              model,
+		Instruction:        spec.Instruction,
+		StaticInstruction:  static,
+		Config:             spec.Config,
+		OmitHistory:        spec.IncludeContents == "none",
+		SubAgents:          members.agents,
+		NoTransferToParent: spec.NoParent,
+		NoTransferToPeers:  spec.NoPeers,
+		BeforeAgent:        members.before,
+		AfterAgent:         members.after,
 	}
-	// Validating after each step puts a fault on the line that caused it.
-	if err := agent.Validate(a); err != nil {
+	// Validate after each step, so that an error names the line that caused it.
+	if err := agent.Validate(llm); err != nil {
 		return nil, n.at("name").fail(err)
 	}
-	a.OutputKey = y.OutputKey
-	if err := a.Validate(); err != nil {
+	llm.OutputKey = spec.OutputKey
+	if err := llm.Validate(); err != nil {
 		return nil, n.at("output_key").fail(err)
 	}
-	if err := s.addSchemas(a, n, y); err != nil {
+	if err := f.addSchemas(llm, n, spec); err != nil {
 		return nil, err
 	}
-	if err := s.addTools(a, y.Tools); err != nil {
+	if err := f.addTools(llm, spec.Tools); err != nil {
 		return nil, err
 	}
-	s.review.noteAgent(n, a)
-	return a, cmp.Or(
-		callbacks("BeforeModelCallbacks", s.BeforeModelCallbacks).add(&a.BeforeModel, y.BeforeModel...),
-		callbacks("AfterModelCallbacks", s.AfterModelCallbacks).add(&a.AfterModel, y.AfterModel...),
-		callbacks("BeforeToolCallbacks", s.BeforeToolCallbacks).add(&a.BeforeTool, y.BeforeTool...),
-		callbacks("AfterToolCallbacks", s.AfterToolCallbacks).add(&a.AfterTool, y.AfterTool...),
-	)
+	f.review.noteAgent(n, llm)
+	if err := f.addCallbacks(llm, spec); err != nil {
+		return nil, err
+	}
+	return llm, nil
 }
 
-// check looks at the values that need nothing built. n is what y was decoded from.
+// check validates the values that do not depend on anything being built. n is the mapping that y was decoded from.
 func (y llmYAML) check(n node) error {
 	required := []string{"name"}
 	if y.Static.isBlank() {
@@ -143,53 +162,68 @@ func (y llmYAML) check(n node) error {
 	return nil
 }
 
-func (s source) addTools(a *agent.LLM, references []node) error {
-	tools := s.tools()
+func (f fileLoader) addTools(llm *agent.LLM, references []node) error {
+	tools := f.toolCatalog()
 	for _, reference := range references {
-		if err := tools.add(&a.Tools, reference); err != nil {
+		if err := tools.add(&llm.Tools, reference); err != nil {
 			return err
 		}
-		if err := a.Validate(); err != nil {
+		if err := llm.Validate(); err != nil {
 			return reference.fail(err)
 		}
 	}
 	return nil
 }
 
-func (s source) addSchemas(a *agent.LLM, n node, y llmYAML) (err error) {
-	output, input := n.at("output_schema"), n.at("input_schema")
-	a.OutputSchema, err = s.schema(output, y.OutputSchema)
+func (f fileLoader) addSchemas(llm *agent.LLM, n node, spec llmYAML) (err error) {
+	output := n.at("output_schema")
+	llm.OutputSchema, err = f.resolveSchema(output, spec.OutputSchema)
 	if err != nil {
 		return err
 	}
-	if err := a.Validate(); err != nil {
+	if err := llm.Validate(); err != nil {
 		return output.fail(err)
 	}
+	input := n.at("input_schema")
 	if input.isBlank() {
 		return nil
 	}
-	a.InputSchema, err = s.schema(input, y.InputSchema)
+	llm.InputSchema, err = f.resolveSchema(input, spec.InputSchema)
 	if err != nil {
 		return err
 	}
-	if err := a.Validate(); err != nil {
+	if err := llm.Validate(); err != nil {
 		return input.fail(err)
 	}
 	return nil
 }
 
-// schema takes a JSON Schema that is written in place, or ADK's {name}.
-func (s source) schema(n node, written json.RawMessage) (json.RawMessage, error) {
+func (f fileLoader) addCallbacks(llm *agent.LLM, spec llmYAML) error {
+	if err := callbacks("BeforeModelCallbacks", f.BeforeModelCallbacks).add(&llm.BeforeModel, spec.BeforeModel...); err != nil {
+		return err
+	}
+	if err := callbacks("AfterModelCallbacks", f.AfterModelCallbacks).add(&llm.AfterModel, spec.AfterModel...); err != nil {
+		return err
+	}
+	if err := callbacks("BeforeToolCallbacks", f.BeforeToolCallbacks).add(&llm.BeforeTool, spec.BeforeTool...); err != nil {
+		return err
+	}
+	return callbacks("AfterToolCallbacks", f.AfterToolCallbacks).add(&llm.AfterTool, spec.AfterTool...)
+}
+
+// resolveSchema returns the JSON Schema that is written in place, or the registered schema that {name: NAME} refers to.
+func (f fileLoader) resolveSchema(n node, written json.RawMessage) (json.RawMessage, error) {
 	name := n.at("name")
 	switch {
 	case n.kind != null && n.kind != mapping:
 		return nil, n.mismatch("a JSON Schema, or {name: NAME}")
 	case name.kind == null:
 		return written, nil
-	case s.Schemas[name.text] == nil:
-		return nil, name.failf("unknown schema %q; write a JSON Schema here, or put one in config.Loader.Schemas under that name", name.text)
+	case f.Schemas[name.text] == nil:
+		return nil, name.failf(
+			"unknown schema %q; write a JSON Schema here, or put one in config.Loader.Schemas under that name", name.text)
 	}
-	return s.Schemas[name.text], nil
+	return f.Schemas[name.text], nil
 }
 
 // checkGeneration refuses the fields of genai's config that are not generation settings.
@@ -206,7 +240,7 @@ func checkGeneration(config node) error {
 	return nil
 }
 
-// require checks that each key has some text.
+// require fails on the first key that is missing or blank.
 func (n node) require(keys ...string) error {
 	for _, key := range keys {
 		if value := n.at(key); strings.TrimSpace(value.text) == "" {

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"time"
@@ -10,9 +9,9 @@ import (
 	"github.com/hearth/hearth/agent/tools"
 )
 
-// tools returns the catalog for one agent.
-func (s source) tools() catalog[agent.Tool] {
-	return catalog[agent.Tool]{noun: "tool", field: "Tools", registered: s.Tools, builtin: map[string]builder[agent.Tool]{
+// toolCatalog returns the tools that one agent can name.
+func (f fileLoader) toolCatalog() catalog[agent.Tool] {
+	return catalog[agent.Tool]{noun: "tool", field: "Tools", registered: f.Tools, builtin: map[string]builder[agent.Tool]{
 		"get_session_state": plain(tools.GetSessionState),
 		"remember":          plain(tools.Remember),
 		"save_note":         plain(tools.SaveNote),
@@ -24,13 +23,13 @@ func (s source) tools() catalog[agent.Tool] {
 		"get_user_choice":   plain(tools.GetUserChoice),
 		"load_artifacts":    plain(agent.LoadArtifacts),
 		"exit_loop":         plain(agent.ExitLoop),
-		"AgentTool":         s.agentTool,
+		"AgentTool":         f.agentTool,
 		"McpToolset":        mcpToolset,
 		"MCPToolset":        mcpToolset,
 		"HttpTool":          httpTool,
 		"ExampleTool":       exampleTool,
 
-		"LongRunningFunctionTool": s.longRunningTool,
+		"LongRunningFunctionTool": f.longRunningTool,
 
 		"google_search":         geminiTool(agent.GoogleSearch),
 		"url_context":           geminiTool(agent.URLContext),
@@ -44,7 +43,7 @@ func (l Loader) agentCallbacks() catalog[agent.Callback] {
 	c := callbacks("AgentCallbacks", l.AgentCallbacks)
 	c.builtin = map[string]builder[agent.Callback]{
 		"count_turns":    countTurns,
-		"save_to_memory": func(args node) (agent.Callback, error) { return agent.SaveToMemory, args.decode(&struct{}{}) },
+		"save_to_memory": saveToMemory,
 	}
 	return c
 }
@@ -59,8 +58,8 @@ func (t toolYAML) apply(function *agent.Function) *agent.Function {
 	return function
 }
 
-// refuse is for a tool that is not a single function.
-func (t toolYAML) refuse(args node) error {
+// refuseConfirmation fails if require_confirmation is set. Only a tool that is a single function can ask for approval.
+func (t toolYAML) refuseConfirmation(args node) error {
 	if t.RequireConfirmation {
 		return args.at("require_confirmation").failf("this tool cannot ask for confirmation")
 	}
@@ -70,20 +69,23 @@ func (t toolYAML) refuse(args node) error {
 // plain builds a tool that has no args of its own.
 func plain[T agent.Tool](construct func() T) builder[agent.Tool] {
 	return func(args node) (agent.Tool, error) {
-		var y toolYAML
-		if err := args.decode(&y); err != nil {
+		var spec toolYAML
+		if err := args.decode(&spec); err != nil {
 			return nil, err
 		}
 		tool := agent.Tool(construct())
 		if function, ok := tool.(*agent.Function); ok {
-			return y.apply(function), nil
+			return spec.apply(function), nil
 		}
-		return tool, y.refuse(args)
+		if err := spec.refuseConfirmation(args); err != nil {
+			return nil, err
+		}
+		return tool, nil
 	}
 }
 
 func httpTool(args node) (agent.Tool, error) {
-	var y struct {
+	var spec struct {
 		toolYAML
 		Name           string            `json:"name"`
 		Description    string            `json:"description"`
@@ -96,63 +98,86 @@ func httpTool(args node) (agent.Tool, error) {
 		Timeout        time.Duration     `json:"timeout"`
 		MaxResultBytes int               `json:"max_result_bytes"`
 	}
-	if err := args.decode(&y); err != nil {
+	if err := args.decode(&spec); err != nil {
 		return nil, err
 	}
 	if err := args.require("name", "url"); err != nil {
 		return nil, err
-	} else if err := expandVariables(y.Headers); err != nil {
+	}
+	if err := expandVariables(spec.Headers); err != nil {
 		return nil, args.at("headers").fail(err)
 	}
 	tool, err := tools.HTTP(tools.HTTPConfig{
-		Name: y.Name, Description: y.Description, URL: y.URL, Method: y.Method,
-		Headers: y.Headers, Parameters: y.Parameters, Idempotent: y.Idempotent,
-		Timeout: y.Timeout, MaxResultBytes: y.MaxResultBytes,
+		Name:           spec.Name,
+		Description:    spec.Description,
+		URL:            spec.URL,
+		Method:         spec.Method,
+		Headers:        spec.Headers,
+		Parameters:     spec.Parameters,
+		Idempotent:     spec.Idempotent,
+		Timeout:        spec.Timeout,
+		MaxResultBytes: spec.MaxResultBytes,
 	})
 	var setting *tools.SettingError
 	if errors.As(err, &setting) {
 		return nil, args.at(setting.Setting).fail(setting.Err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	tool.LongRunning = y.LongRunning
-	return y.apply(tool), nil
+	tool.LongRunning = spec.LongRunning
+	return spec.apply(tool), nil
 }
 
 // longRunningTool offers a Go function as one whose result the client sends later.
-func (s source) longRunningTool(args node) (agent.Tool, error) {
-	var y struct {
+func (f fileLoader) longRunningTool(args node) (agent.Tool, error) {
+	var spec struct {
 		toolYAML
 		Func string `json:"func"`
 	}
-	if err := args.decode(&y); err != nil {
+	if err := args.decode(&spec); err != nil {
 		return nil, err
 	}
 	if err := args.require("func"); err != nil {
 		return nil, err
 	}
-	function, ok := s.Tools[y.Func].(*agent.Function)
+	function, ok := f.Tools[spec.Func].(*agent.Function)
 	if !ok {
-		return nil, args.at("func").failf("unknown function %q; write it with agent.NewTool and put it in config.Loader.Tools under that name", y.Func)
+		return nil, args.at("func").failf(
+			"unknown function %q; write it with agent.NewTool and put it in config.Loader.Tools under that name", spec.Func)
 	}
 	if err := function.Validate(); err != nil {
 		return nil, args.at("func").fail(err)
 	}
-	// Other agents may use the registered function as it is.
+	// Return a copy, because other agents may use the registered function unchanged.
 	return &agent.Function{
-		ToolSpec: function.ToolSpec, Run: function.Run, Idempotent: function.Idempotent,
-		RequireApproval: function.RequireApproval || y.RequireConfirmation, LongRunning: true,
+		ToolSpec:        function.ToolSpec,
+		Run:             function.Run,
+		Idempotent:      function.Idempotent,
+		RequireApproval: function.RequireApproval || spec.RequireConfirmation,
+		LongRunning:     true,
 	}, nil
 }
 
-func countTurns(args node) (agent.Callback, error) {
-	var y struct {
-		Key string `json:"key"`
-	}
-	if err := cmp.Or(args.decode(&y), args.require("key")); err != nil {
+func saveToMemory(args node) (agent.Callback, error) {
+	var noKeys struct{}
+	if err := args.decode(&noKeys); err != nil {
 		return nil, err
 	}
-	callback, err := tools.CountTurns(y.Key)
+	return agent.SaveToMemory, nil
+}
+
+func countTurns(args node) (agent.Callback, error) {
+	var spec struct {
+		Key string `json:"key"`
+	}
+	if err := args.decode(&spec); err != nil {
+		return nil, err
+	}
+	if err := args.require("key"); err != nil {
+		return nil, err
+	}
+	callback, err := tools.CountTurns(spec.Key)
 	if err != nil {
 		return nil, args.at("key").fail(err)
 	}

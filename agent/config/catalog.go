@@ -8,6 +8,7 @@ import (
 
 // A catalog is the tools, or the callbacks of one kind, that YAML can name.
 type catalog[T any] struct {
+	// noun is "tool" or "callback", for errors.
 	noun string
 	// field is the Loader's field that registered comes from.
 	field      string
@@ -22,10 +23,10 @@ func callbacks[T any](field string, registered map[string]T) catalog[T] {
 	return catalog[T]{noun: "callback", field: field, registered: registered}
 }
 
-// add appends what each reference names. A reference is {name, args}, or a name alone.
+// add builds what each reference names, and appends it to the list. A reference is {name, args}, or a name alone.
 func (c catalog[T]) add(to *[]T, references ...node) error {
 	for _, reference := range references {
-		name, args, err := split(reference)
+		name, args, err := splitReference(reference)
 		if err != nil {
 			return err
 		}
@@ -42,19 +43,21 @@ func (c catalog[T]) add(to *[]T, references ...node) error {
 	return nil
 }
 
+// find returns the builder for a name. A registered name takes precedence over a built-in one.
 func (c catalog[T]) find(name node) (builder[T], error) {
 	if value, ok := c.registered[name.text]; ok {
-		return func(args node) (T, error) { return value, noArgs(args) }, nil
+		return registeredBuilder(value), nil
 	}
 	if build, ok := c.builtin[builtinName(name.text)]; ok {
 		return build, nil
 	}
 	if strings.Contains(name.text, ".") {
-		return nil, name.failf("%q names Python code, which Hearth cannot load; write the %s in Go and put it in config.Loader.%s under that name",
-			name.text, c.noun, c.field)
+		return nil, name.failf("%q names Python code, which Hearth cannot load; "+
+			"write the %s in Go and put it in config.Loader.%s under that name", name.text, c.noun, c.field)
 	}
 	valid := slices.AppendSeq(slices.Collect(maps.Keys(c.builtin)), maps.Keys(c.registered))
-	return nil, name.failf("unknown %s %q; %s (Go ones go in config.Loader.%s)", c.noun, name.text, choices(name.text, valid), c.field)
+	return nil, name.failf("unknown %s %q; %s (Go ones go in config.Loader.%s)",
+		c.noun, name.text, choices(name.text, valid), c.field)
 }
 
 // adkAliases are the names that ADK's built-ins have in their own modules.
@@ -85,15 +88,16 @@ func builtinName(name string) string {
 	return last
 }
 
-func split(reference node) (name, args node, err error) {
+// splitReference returns the name and the args of a reference to a tool or a callback.
+func splitReference(reference node) (name, args node, err error) {
 	if reference.kind == scalar {
 		return reference, reference.at("args"), nil
 	}
-	var source struct {
+	var spec struct {
 		Name string `json:"name"`
 		Args node   `json:"args"`
 	}
-	if err := reference.decode(&source); err != nil {
+	if err := reference.decode(&spec); err != nil {
 		return name, args, err
 	}
 	if err := reference.require("name"); err != nil {
@@ -103,7 +107,7 @@ func split(reference node) (name, args node, err error) {
 	return reference.at("name"), args, err
 }
 
-// asMapping reads the older form of args too: a list of {name, value}.
+// asMapping converts the older form of args, a list of {name, value}, to a mapping. It returns other forms unchanged.
 func asMapping(args node) (node, error) {
 	if args.kind != list {
 		return args, nil
@@ -116,7 +120,8 @@ func asMapping(args node) (node, error) {
 		return args, err
 	}
 	items := args.children
-	args.kind, args.children = mapping, nil
+	args.kind = mapping
+	args.children = nil
 	for i, pair := range pairs {
 		if err := items[i].require("name"); err != nil {
 			return args, err
@@ -128,9 +133,13 @@ func asMapping(args node) (node, error) {
 	return args, nil
 }
 
-func noArgs(args node) error {
-	if len(args.children) > 0 || args.kind == scalar {
-		return args.failf("this takes no args")
+// registeredBuilder returns the builder of a value that was registered in Go. Such a value takes no args.
+func registeredBuilder[T any](value T) builder[T] {
+	return func(args node) (T, error) {
+		if len(args.children) > 0 || args.kind == scalar {
+			var zero T
+			return zero, args.failf("this takes no args")
+		}
+		return value, nil
 	}
-	return nil
 }

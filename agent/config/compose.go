@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"io/fs"
 	"path"
 	"slices"
@@ -10,11 +9,15 @@ import (
 	"github.com/hearth/hearth/agent"
 )
 
-// A source is the Loader at work on one file.
-type source struct {
+// This file builds an agent out of other agents: it follows references between files,
+// and builds the workflow classes and AgentTool.
+
+// A fileLoader builds the agents of one file. It is passed by value, so what one agent
+// sets in it reaches that agent's sub-agents but not its siblings.
+type fileLoader struct {
 	Loader
 	fsys fs.FS
-	// files are this one and those that refer to it, outermost first.
+	// files is the chain of references from the root agent's file to this file.
 	files []string
 	// model is inherited from the agents above.
 	model string
@@ -22,23 +25,23 @@ type source struct {
 	review *review
 }
 
-func (s source) load(name string) (agent.Agent, error) {
-	data, err := fs.ReadFile(s.fsys, name)
+func (f fileLoader) load(name string) (agent.Agent, error) {
+	data, err := fs.ReadFile(f.fsys, name)
 	if err != nil {
-		return nil, s.fileError(name, err)
+		return nil, f.fileError(name, err)
 	}
-	document, err := parse(s.shown(name), data)
+	document, err := parse(f.displayPath(name), data)
 	if err != nil {
 		return nil, err
 	}
-	s.files = append(slices.Clip(s.files), name)
-	return s.agent(document)
+	f.files = append(slices.Clip(f.files), name)
+	return f.buildAgent(document)
 }
 
-// reference builds what {config_path} or {code} names, or an agent that is written in place.
-func (s source) reference(n node) (agent.Agent, error) {
+// buildReference builds the agent that {config_path} or {code} names, or an agent that is written in place.
+func (f fileLoader) buildReference(n node) (agent.Agent, error) {
 	if n.at("name").kind != null {
-		return s.agent(n)
+		return f.buildAgent(n)
 	}
 	var ref struct {
 		Path string `json:"config_path"`
@@ -47,102 +50,152 @@ func (s source) reference(n node) (agent.Agent, error) {
 	if err := n.decode(&ref); err != nil {
 		return nil, err
 	}
-	name := path.Join(path.Dir(s.files[len(s.files)-1]), strings.ReplaceAll(ref.Path, `\`, "/"))
-	switch {
-	case (ref.Path == "") == (ref.Code == ""):
+	hasPath, hasCode := ref.Path != "", ref.Code != ""
+	if hasPath == hasCode {
 		return nil, n.failf("give config_path, code, or an agent with a name")
-	case ref.Code != "" && s.Agents[ref.Code] == nil:
-		return nil, n.at("code").failf("unknown agent %q; write it in Go and put it in config.Loader.Agents under that name", ref.Code)
-	case ref.Code != "":
-		s.review.noteGoAgent(n.at("code"), s.Agents[ref.Code])
-		return s.Agents[ref.Code], nil
-	case path.IsAbs(ref.Path) || !fs.ValidPath(name):
-		return nil, n.at("config_path").failf("must be relative to this file, and stay within the directory of agents")
-	case slices.Contains(s.files, name):
-		return nil, n.at("config_path").failf("the files refer to each other in a circle: %s", strings.Join(append(s.files, name), " → "))
 	}
-	if _, err := fs.Stat(s.fsys, name); err != nil {
-		return nil, n.at("config_path").fail(s.fileError(name, err))
+	if hasCode {
+		return f.findGoAgent(n.at("code"), ref.Code)
 	}
-	return s.load(name)
+	return f.loadRelative(n.at("config_path"), ref.Path)
 }
 
-// members are what agents of every class have.
+// findGoAgent returns a registered agent. place is the key that names it.
+func (f fileLoader) findGoAgent(place node, name string) (agent.Agent, error) {
+	found := f.Agents[name]
+	if found == nil {
+		return nil, place.failf("unknown agent %q; write it in Go and put it in config.Loader.Agents under that name", name)
+	}
+	f.review.noteGoAgent(place, found)
+	return found, nil
+}
+
+// loadRelative builds the agent in another file, given its path from this file. place is the key that holds the path.
+func (f fileLoader) loadRelative(place node, relative string) (agent.Agent, error) {
+	thisFile := f.files[len(f.files)-1]
+	name := path.Join(path.Dir(thisFile), strings.ReplaceAll(relative, `\`, "/"))
+	if path.IsAbs(relative) || !fs.ValidPath(name) {
+		return nil, place.failf("must be relative to this file, and stay within the directory of agents")
+	}
+	if slices.Contains(f.files, name) {
+		return nil, place.failf("the files refer to each other in a circle: %s", strings.Join(append(f.files, name), " → "))
+	}
+	if _, err := fs.Stat(f.fsys, name); err != nil {
+		return nil, place.fail(f.fileError(name, err))
+	}
+	return f.load(name)
+}
+
+// members are the sub-agents and callbacks that an agent of any class has.
 type members struct {
 	agents        []agent.Agent
 	before, after []agent.Callback
 }
 
-func (s source) members(common commonYAML) (m members, err error) {
-	for _, n := range common.SubAgents {
-		sub, err := s.reference(n)
-		if m.agents = append(m.agents, sub); err != nil {
-			return m, err
+func (f fileLoader) buildMembers(common commonYAML) (members, error) {
+	var built members
+	for _, reference := range common.SubAgents {
+		sub, err := f.buildReference(reference)
+		if err != nil {
+			return members{}, err
 		}
+		built.agents = append(built.agents, sub)
 	}
-	err = cmp.Or(s.agentCallbacks().add(&m.before, common.BeforeAgent...), s.agentCallbacks().add(&m.after, common.AfterAgent...))
-	return m, err
-}
-
-// flow builds a class that only runs other agents. into is what to decode, and holds common.
-func (s source) flow(n node, into any, common *commonYAML, build func(members) agent.Agent) (agent.Agent, error) {
-	if err := cmp.Or(n.decode(into), n.require("name")); err != nil {
-		return nil, err
-	} else if len(common.SubAgents) == 0 {
-		return nil, n.at("sub_agents").failf("is required")
+	if err := f.agentCallbacks().add(&built.before, common.BeforeAgent...); err != nil {
+		return members{}, err
 	}
-	m, err := s.members(*common)
-	if err != nil {
-		return nil, err
-	}
-	built := build(m)
-	if err := agent.Validate(built); err != nil {
-		return nil, n.at("name").fail(err)
+	if err := f.agentCallbacks().add(&built.after, common.AfterAgent...); err != nil {
+		return members{}, err
 	}
 	return built, nil
 }
 
-func (s source) sequence(n node) (agent.Agent, error) {
-	var y commonYAML
-	return s.flow(n, &y, &y, func(m members) agent.Agent {
-		return &agent.Sequence{Name: y.Name, Description: y.Description, Agents: m.agents, BeforeAgent: m.before, AfterAgent: m.after}
-	})
-}
-
-func (s source) parallel(n node) (agent.Agent, error) {
-	var y commonYAML
-	return s.flow(n, &y, &y, func(m members) agent.Agent {
-		return &agent.Parallel{Name: y.Name, Description: y.Description, Agents: m.agents, BeforeAgent: m.before, AfterAgent: m.after}
-	})
-}
-
-func (s source) loop(n node) (agent.Agent, error) {
-	var y struct {
-		commonYAML
-		MaxIterations uint16 `json:"max_iterations"`
+// buildWorkflow does the steps that are common to the classes that only run other agents. common was decoded from n.
+func (f fileLoader) buildWorkflow(n node, common commonYAML, construct func(members) agent.Agent) (agent.Agent, error) {
+	if err := n.require("name"); err != nil {
+		return nil, err
 	}
-	return s.flow(n, &y, &y.commonYAML, func(m members) agent.Agent {
-		return &agent.Loop{
-			Name: y.Name, Description: y.Description, Agents: m.agents, MaxIterations: int(y.MaxIterations), BeforeAgent: m.before, AfterAgent: m.after,
+	if len(common.SubAgents) == 0 {
+		return nil, n.at("sub_agents").failf("is required")
+	}
+	parts, err := f.buildMembers(common)
+	if err != nil {
+		return nil, err
+	}
+	workflow := construct(parts)
+	if err := agent.Validate(workflow); err != nil {
+		return nil, n.at("name").fail(err)
+	}
+	return workflow, nil
+}
+
+func (f fileLoader) buildSequence(n node) (agent.Agent, error) {
+	var spec commonYAML
+	if err := n.decode(&spec); err != nil {
+		return nil, err
+	}
+	return f.buildWorkflow(n, spec, func(m members) agent.Agent {
+		return &agent.Sequence{
+			Name:        spec.Name,
+			Description: spec.Description,
+			Agents:      m.agents,
+			BeforeAgent: m.before,
+			AfterAgent:  m.after,
 		}
 	})
 }
 
-func (s source) agentTool(args node) (agent.Tool, error) {
-	var y struct {
+func (f fileLoader) buildParallel(n node) (agent.Agent, error) {
+	var spec commonYAML
+	if err := n.decode(&spec); err != nil {
+		return nil, err
+	}
+	return f.buildWorkflow(n, spec, func(m members) agent.Agent {
+		return &agent.Parallel{
+			Name:        spec.Name,
+			Description: spec.Description,
+			Agents:      m.agents,
+			BeforeAgent: m.before,
+			AfterAgent:  m.after,
+		}
+	})
+}
+
+func (f fileLoader) buildLoop(n node) (agent.Agent, error) {
+	var spec struct {
+		commonYAML
+		MaxIterations uint16 `json:"max_iterations"`
+	}
+	if err := n.decode(&spec); err != nil {
+		return nil, err
+	}
+	return f.buildWorkflow(n, spec.commonYAML, func(m members) agent.Agent {
+		return &agent.Loop{
+			Name:          spec.Name,
+			Description:   spec.Description,
+			Agents:        m.agents,
+			MaxIterations: int(spec.MaxIterations),
+			BeforeAgent:   m.before,
+			AfterAgent:    m.after,
+		}
+	})
+}
+
+func (f fileLoader) agentTool(args node) (agent.Tool, error) {
+	var spec struct {
 		toolYAML
 		Agent             node `json:"agent"`
 		SkipSummarization bool `json:"skip_summarization"`
 	}
-	if err := args.decode(&y); err != nil {
+	if err := args.decode(&spec); err != nil {
 		return nil, err
 	}
-	inner, err := s.reference(args.at("agent"))
+	inner, err := f.buildReference(args.at("agent"))
 	if err != nil {
 		return nil, err
 	}
-	function := y.apply(agent.AsTool(inner))
-	if y.SkipSummarization {
+	function := spec.apply(agent.AsTool(inner))
+	if spec.SkipSummarization {
 		agent.SkipSummarization()(function)
 	}
 	return function, nil

@@ -7,29 +7,29 @@ import (
 )
 
 // content reads any of ADK's forms: text, a part, a list of those, or {role, parts}.
-// check refuses the parts that do not belong there.
+// check refuses a part that is not allowed in this content.
 func (n node) content(check func(*genai.Part) error) (*genai.Content, error) {
-	var y struct {
+	var spec struct {
 		Role  string `json:"role"`
 		Parts []node `json:"parts"`
 	}
 	var err error
 	switch {
 	case n.kind == list:
-		err = n.decode(&y.Parts)
-	case n.index("parts") >= 0 || n.index("role") >= 0:
-		err = n.decode(&y)
+		err = n.decode(&spec.Parts)
+	case n.has("parts") || n.has("role"):
+		err = n.decode(&spec)
 	case n.kind != null:
-		y.Parts = []node{n}
+		spec.Parts = []node{n}
 	}
 	if err != nil {
 		return nil, err
 	}
-	if len(y.Parts) == 0 {
+	if len(spec.Parts) == 0 {
 		return nil, n.failf("needs text or parts")
 	}
-	content := &genai.Content{Role: y.Role}
-	for _, written := range y.Parts {
+	content := &genai.Content{Role: spec.Role}
+	for _, written := range spec.Parts {
 		part, err := written.part()
 		if err != nil {
 			return nil, err
@@ -47,22 +47,26 @@ func (n node) part() (*genai.Part, error) {
 	if n.kind == scalar {
 		return &genai.Part{Text: n.text}, nil
 	}
-	if n.index("uri") >= 0 {
+	if n.has("uri") {
 		var file struct {
 			URI         string `json:"uri"`
 			MIMEType    string `json:"mime_type"`
 			Name        string `json:"name"`
 			DisplayName string `json:"display_name"`
 		}
-		err := n.decode(&file)
-		return genai.NewPartFromURI(file.URI, file.MIMEType), err
+		if err := n.decode(&file); err != nil {
+			return nil, err
+		}
+		return genai.NewPartFromURI(file.URI, file.MIMEType), nil
 	}
 	part := &genai.Part{}
-	err := n.decode(part)
-	return part, err
+	if err := n.decode(part); err != nil {
+		return nil, err
+	}
+	return part, nil
 }
 
-// staticInstruction returns nil if there is none.
+// staticInstruction reads static_instruction. It returns nil if the key is blank.
 func staticInstruction(n node) (*genai.Content, error) {
 	if n.isBlank() {
 		return nil, nil

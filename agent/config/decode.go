@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"reflect"
 	"regexp"
@@ -15,12 +16,15 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
-// decode stores n in what target points to, and refuses unknown keys. A struct's
-// keys are its json tags, in snake_case or camelCase, which lets it fill genai's
-// types too. A field of type node keeps its value for later.
+// This file copies a node into a Go value by reflection, as encoding/json would.
+// It is written here so that every error names the file, the line and the key.
+
+// decode stores n in the value that target points to, and refuses unknown keys.
+// A struct's keys are its json tags, in snake_case or camelCase, so decode can fill genai's types too.
+// A field of type node is stored undecoded, for the caller to read later.
 func (n node) decode(target any) error { return n.store(reflect.ValueOf(target).Elem()) }
 
-func (n node) store(v reflect.Value) (err error) {
+func (n node) store(v reflect.Value) error {
 	if kept, ok := v.Addr().Interface().(*node); ok {
 		*kept = n
 		return nil
@@ -30,17 +34,13 @@ func (n node) store(v reflect.Value) (err error) {
 	}
 	switch target := v.Addr().Interface().(type) {
 	case *json.RawMessage:
-		*target, err = n.json()
-		return err
+		return n.storeJSON(target)
 	case *[]byte:
 		if n.kind == scalar {
 			return n.storeBase64(target)
 		}
 	case *time.Duration:
-		if *target, err = time.ParseDuration(n.text); err != nil {
-			return n.mismatch("a duration such as 30s")
-		}
-		return nil
+		return n.storeDuration(target)
 	}
 	switch v.Kind() {
 	case reflect.Pointer:
@@ -62,7 +62,25 @@ func (n node) store(v reflect.Value) (err error) {
 	return n.storeScalar(v)
 }
 
-// storeBase64 takes both alphabets, as ADK does, and text that is wrapped over lines.
+func (n node) storeJSON(target *json.RawMessage) error {
+	data, err := n.json()
+	if err != nil {
+		return err
+	}
+	*target = data
+	return nil
+}
+
+func (n node) storeDuration(target *time.Duration) error {
+	duration, err := time.ParseDuration(n.text)
+	if err != nil {
+		return n.mismatch("a duration such as 30s")
+	}
+	*target = duration
+	return nil
+}
+
+// storeBase64 accepts the standard and the URL alphabet, as ADK does, and text that is wrapped over lines.
 func (n node) storeBase64(target *[]byte) error {
 	standard := strings.NewReplacer("-", "+", "_", "/", "=", "", " ", "").Replace(n.text)
 	data, err := base64.RawStdEncoding.DecodeString(standard)
@@ -85,11 +103,12 @@ func (n node) storeScalar(v reflect.Value) error {
 	case v.CanFloat():
 		want = "a number"
 	}
-	// The parser takes 1e-3 for text, and people put numbers in quotes.
-	if _, isText := n.value.(string); isText && v.Kind() != reflect.Interface && n.text != "null" {
+	// Read text as a JSON literal: the YAML parser gives 1e-3 as text, and people put numbers in quotes.
+	_, isText := n.value.(string)
+	if isText && v.Kind() != reflect.Interface && n.text != "null" {
 		data = []byte(n.text)
 	}
-	if json.Unmarshal(data, v.Addr().Interface()) != nil {
+	if err := json.Unmarshal(data, v.Addr().Interface()); err != nil {
 		return n.mismatch(want)
 	}
 	return nil
@@ -99,12 +118,7 @@ func (n node) storeStruct(v reflect.Value) error {
 	if n.kind != mapping {
 		return n.mismatch("a mapping of keys to values")
 	}
-	fields := map[string][]int{}
-	for _, field := range reflect.VisibleFields(v.Type()) {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
-			fields[snakeCase(name)] = field.Index
-		}
-	}
+	fields := fieldsByKey(v.Type())
 	seen := map[string]string{}
 	for _, child := range n.children {
 		name := snakeCase(child.key)
@@ -120,6 +134,18 @@ func (n node) storeStruct(v reflect.Value) error {
 		}
 	}
 	return nil
+}
+
+// fieldsByKey returns the index of each of a struct's fields, by its json tag in snake_case.
+func fieldsByKey(structType reflect.Type) map[string][]int {
+	fields := map[string][]int{}
+	for _, field := range reflect.VisibleFields(structType) {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if name != "" && name != "-" {
+			fields[snakeCase(name)] = field.Index
+		}
+	}
+	return fields
 }
 
 func (n node) storeMap(v reflect.Value) error {
@@ -153,12 +179,13 @@ func (n node) storeSlice(v reflect.Value) error {
 	return nil
 }
 
+// mismatch returns the error for a value that is not of the form that is wanted.
 func (n node) mismatch(want string) error {
 	got := map[kind]string{scalar: strconv.Quote(n.text), list: "a list", mapping: "a mapping"}[n.kind]
 	return n.failf("must be %s, not %s", want, got)
 }
 
-// json keeps the order of keys, since a model follows the order of a schema's properties.
+// json encodes n. It keeps the order of keys, because a model follows the order of a schema's properties.
 func (n node) json() ([]byte, error) {
 	if n.kind == null || n.kind == scalar {
 		data, err := jsonx.Marshal(n.value)
@@ -173,16 +200,17 @@ func (n node) json() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if members[i] = value; n.kind == mapping {
-			key, _ := jsonx.Marshal(child.key)
-			members[i] = slices.Concat(key, []byte(":"), value)
+		if n.kind == mapping {
+			key, _ := jsonx.Marshal(child.key) // A string always encodes.
+			value = slices.Concat(key, []byte(":"), value)
 		}
+		members[i] = value
 	}
-	brackets := []byte("[]")
+	joined := bytes.Join(members, []byte(","))
 	if n.kind == mapping {
-		brackets = []byte("{}")
+		return fmt.Appendf(nil, "{%s}", joined), nil
 	}
-	return slices.Concat(brackets[:1], bytes.Join(members, []byte(",")), brackets[1:]), nil
+	return fmt.Appendf(nil, "[%s]", joined), nil
 }
 
 var capital = regexp.MustCompile(`[A-Z]`)

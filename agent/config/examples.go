@@ -20,14 +20,14 @@ func exampleTool(args node) (agent.Tool, error) {
 		return nil, written.failf("%q names a provider in Python, which Hearth cannot load; "+
 			"list the examples here, each with an input and an output", written.text)
 	}
-	var y struct {
+	var spec struct {
 		Examples []node `json:"examples"`
 	}
-	if err := args.decode(&y); err != nil {
+	if err := args.decode(&spec); err != nil {
 		return nil, err
 	}
 	var examples []tools.Example
-	for _, item := range y.Examples {
+	for _, item := range spec.Examples {
 		example, err := readExample(item)
 		if err != nil {
 			return nil, err

@@ -23,20 +23,21 @@ var ErrNoAgents = errors.New("no agents")
 
 // A Loader builds agents. Only Models is required.
 //
-// The maps hold Go code under the names that YAML uses for it. Any name will do,
-// a dotted one too, and it takes the place of a built-in with the same name.
+// The maps hold Go code under the names that YAML uses for it. Any name is allowed,
+// including a dotted one. An entry replaces the built-in that has the same name.
 type Loader struct {
 	Models agent.Models
 	// Dir is where the files came from. It is used only to name them in errors.
 	Dir string
-	// Logger is warned of what loads but will not work as it is written. The default is slog.Default.
+	// Logger receives a warning for each thing that loads but will not work as written. The default is slog.Default.
 	Logger *slog.Logger
 
 	Tools map[string]agent.Tool
-	// Agents serve a sub-agent's code, and Schemas the name of an input_schema or an output_schema.
+	// Agents holds the agents that a sub-agent's code key can name.
+	// Schemas holds the schemas that input_schema and output_schema can name.
 	Agents  map[string]agent.Agent
 	Schemas map[string]json.RawMessage
-	// AgentCallbacks serve both before_agent_callbacks and after_agent_callbacks.
+	// AgentCallbacks is used for both before_agent_callbacks and after_agent_callbacks.
 	AgentCallbacks       map[string]agent.Callback
 	BeforeModelCallbacks map[string]agent.BeforeModelCallback
 	AfterModelCallbacks  map[string]agent.AfterModelCallback
@@ -58,13 +59,15 @@ func (l Loader) Load(fsys fs.FS) (map[string]agent.Agent, error) {
 	var faults []error
 	for _, entry := range entries {
 		app := entry.Name()
-		// Stat follows a symbolic link, where the entry does not.
-		if info, err := fs.Stat(fsys, app); err != nil || !info.IsDir() || strings.HasPrefix(app, ".") {
+		if strings.HasPrefix(app, ".") || !isDir(fsys, app) {
 			continue
 		}
-		if root, err := l.loadApp(fsys, app); err != nil {
+		root, err := l.loadApp(fsys, app)
+		if err != nil {
 			faults = append(faults, err)
-		} else if root != nil {
+			continue
+		}
+		if root != nil {
 			apps[app] = root
 		}
 	}
@@ -81,25 +84,33 @@ func (l Loader) Load(fsys fs.FS) (map[string]agent.Agent, error) {
 	return apps, nil
 }
 
-// loadApp returns nil for a directory that is not an app.
+// isDir follows a symbolic link, which fs.DirEntry.IsDir does not.
+func isDir(fsys fs.FS, name string) bool {
+	info, err := fs.Stat(fsys, name)
+	return err == nil && info.IsDir()
+}
+
+// loadApp builds an app's root agent. It returns nil for a directory that is not an app.
 func (l Loader) loadApp(fsys fs.FS, app string) (agent.Agent, error) {
 	name := path.Join(app, rootFile)
 	if _, err := fs.Stat(fsys, name); errors.Is(err, fs.ErrNotExist) {
 		return nil, l.checkMisnamed(fsys, app)
 	}
-	if err := (sessionstore.User{App: app, ID: "any"}).Validate(); err != nil {
+	// The directory's name becomes the app's name, so the store must accept it.
+	anyUser := sessionstore.User{App: app, ID: "any"}
+	if err := anyUser.Validate(); err != nil {
 		return nil, l.fileError(app, err)
 	}
-	files := source{Loader: l, fsys: fsys, review: &review{}}
-	root, err := files.load(name)
+	loader := fileLoader{Loader: l, fsys: fsys, review: &review{}}
+	root, err := loader.load(name)
 	if err != nil {
 		return nil, err
 	}
-	files.review.report(cmp.Or(l.Logger, slog.Default()))
+	loader.review.report(cmp.Or(l.Logger, slog.Default()))
 	return root, nil
 }
 
-// checkMisnamed keeps an app from being skipped in silence for a slip such as root_agent.yml.
+// checkMisnamed fails on a name such as root_agent.yml, so that the app is not skipped silently.
 func (l Loader) checkMisnamed(fsys fs.FS, app string) error {
 	entries, _ := fs.ReadDir(fsys, app)
 	for _, entry := range entries {
@@ -111,12 +122,16 @@ func (l Loader) checkMisnamed(fsys fs.FS, app string) error {
 	return nil
 }
 
-func (l Loader) shown(name string) string { return filepath.Join(l.Dir, filepath.FromSlash(name)) }
+// displayPath returns a file's path as errors show it.
+func (l Loader) displayPath(name string) string {
+	return filepath.Join(l.Dir, filepath.FromSlash(name))
+}
 
+// fileError returns an *Error for a whole file. It unwraps an fs.PathError, which would repeat the path.
 func (l Loader) fileError(name string, err error) error {
 	var relative *fs.PathError
 	if errors.As(err, &relative) {
 		err = relative.Err
 	}
-	return &Error{File: l.shown(name), Err: err}
+	return &Error{File: l.displayPath(name), Err: err}
 }

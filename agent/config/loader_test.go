@@ -203,7 +203,8 @@ func TestErrorsNameFileLineAndKey(t *testing.T) {
 	} {
 		_, err := load(config.Loader{}, text)
 		var located *config.Error
-		if want = filepath.Join("agents", "app", "root_agent.yaml") + ":" + want; !errors.As(err, &located) || !strings.HasPrefix(err.Error(), want) {
+		want = filepath.Join("agents", "app", "root_agent.yaml") + ":" + want
+		if !errors.As(err, &located) || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%q\n got %v\nwant %s", text, err, want)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/hearth/hearth/agent/mcp"
 )
 
-// mcpYAML is ADK's, whose timeouts are in seconds, with optional and max_result_bytes added.
+// mcpYAML holds the args of ADK's McpToolset, plus optional and max_result_bytes. Timeouts are in seconds.
 type mcpYAML struct {
 	toolYAML
 	HTTP struct {
@@ -52,11 +52,11 @@ type commandYAML struct {
 }
 
 func mcpToolset(args node) (agent.Tool, error) {
-	var y mcpYAML
-	if err := args.decode(&y); err != nil {
+	var spec mcpYAML
+	if err := args.decode(&spec); err != nil {
 		return nil, err
 	}
-	config, err := y.config()
+	config, err := spec.config()
 	if err != nil {
 		return nil, args.fail(err)
 	}
@@ -79,7 +79,8 @@ func (y mcpYAML) config() (mcp.Config, error) {
 	utf8 := slices.Contains([]string{"", "utf-8", "utf8"}, strings.ToLower(local.Encoding))
 	switch {
 	case remote.URL == "" && local.Command == "":
-		return mcp.Config{}, errors.New("give streamable_http_connection_params with a url, or stdio_server_params with a command, or sse_connection_params with a url")
+		return mcp.Config{}, errors.New("give streamable_http_connection_params with a url, " +
+			"or stdio_server_params with a command, or sse_connection_params with a url")
 	case y.SSE.URL != "" && y.HTTP.URL != "":
 		return mcp.Config{}, errors.New("give streamable_http_connection_params or sse_connection_params, and not both")
 	case !utf8:
@@ -124,7 +125,8 @@ var variable = regexp.MustCompile(`\$\{\w+\}`)
 func expandVariables(values map[string]string) (err error) {
 	for key, value := range values {
 		values[key] = variable.ReplaceAllStringFunc(value, func(match string) string {
-			found, ok := os.LookupEnv(match[2 : len(match)-1])
+			name := strings.Trim(match, "${}")
+			found, ok := os.LookupEnv(name)
 			if !ok {
 				err = fmt.Errorf("%s needs the environment variable %s, which is not set", key, match)
 			}

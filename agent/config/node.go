@@ -14,6 +14,9 @@ import (
 	"github.com/hearth/hearth/internal/base/textfile"
 )
 
+// This file parses YAML into nodes, with aliases and merge keys resolved.
+// Each node keeps its file, line and key, for errors.
+
 type kind int
 
 const (
@@ -31,11 +34,11 @@ type node struct {
 	path, key string
 
 	kind kind
-	// value is a scalar as YAML types it, and text is the same as it was written.
+	// value is a scalar with the type that YAML gives it. text is the scalar as it was written.
 	value    any
 	text     string
 	children []node
-	// source is a scalar's place in the file, which an alias does not change.
+	// source is where a scalar's text is in the file. For an alias, that is at the anchor.
 	source excerpt
 }
 
@@ -50,11 +53,13 @@ func (n node) fail(err error) error { return &Error{File: n.file, Line: n.line, 
 
 func (n node) failf(format string, args ...any) error { return n.fail(fmt.Errorf(format, args...)) }
 
-func (n node) index(key string) int {
-	return slices.IndexFunc(n.children, func(child node) bool { return child.key == key })
+// has reports whether a mapping has a key, spelled exactly so.
+func (n node) has(key string) bool {
+	return slices.ContainsFunc(n.children, func(child node) bool { return child.key == key })
 }
 
-// at returns the value of a key. If there is none, that is a null on the mapping's line.
+// at returns the value of a snake_case key, which the file may spell in camelCase.
+// For a missing key it returns a null node on the mapping's line.
 func (n node) at(key string) node {
 	for _, child := range n.children {
 		if snakeCase(child.key) == key {
@@ -64,11 +69,12 @@ func (n node) at(key string) node {
 	return n.child(key, n.line)
 }
 
+// child returns a null node that is placed under a key of n.
 func (n node) child(key string, line int) node {
 	return node{file: n.file, line: line, key: key, path: strings.TrimPrefix(n.path+"."+key, ".")}
 }
 
-// isBlank reports whether a key is as good as absent.
+// isBlank reports whether a value is null, false, blank text or an empty collection.
 func (n node) isBlank() bool {
 	if n.kind == scalar {
 		return n.value == false || strings.TrimSpace(n.text) == ""
@@ -77,7 +83,7 @@ func (n node) isBlank() bool {
 }
 
 // lineOfBrace returns the file's line for the { at an offset of a scalar's text.
-// Folding and escapes move the line breaks, but not the braces, so it counts those.
+// It counts braces, because folding and escapes change the text's line breaks but not its braces.
 func (n node) lineOfBrace(offset int) int {
 	before := strings.Count(n.text[:offset], "{")
 	for line := n.source.line; line <= len(n.source.lines); line++ {
@@ -100,7 +106,7 @@ func parse(file string, data []byte) (node, error) {
 	if err != nil {
 		return top, top.fail(err)
 	}
-	// YAML takes all three line ends, and the parser counts lines well with only one.
+	// End every line with LF. YAML allows CR and CRLF too, but the parser then miscounts lines.
 	source := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))
 	lines := strings.Split(source, "\n")
 	for i, line := range lines {
@@ -110,14 +116,7 @@ func parse(file string, data []byte) (node, error) {
 	}
 	parsed, err := parser.ParseBytes([]byte(source), 0)
 	if err != nil {
-		var located yaml.Error
-		if errors.As(err, &located) && located.GetToken() != nil {
-			top.line, err = located.GetToken().Position.Line, errors.New(located.GetMessage())
-		}
-		if before, _, found := strings.Cut(source, "\u00a0"); found {
-			err = fmt.Errorf("%w; line %d has a no-break space, which YAML does not take for a space", err, strings.Count(before, "\n")+1)
-		}
-		return top, top.failf("not valid YAML: %w", err)
+		return top, syntaxError(top, source, err)
 	}
 	documents := slices.DeleteFunc(parsed.Docs, func(document *ast.DocumentNode) bool {
 		return document.Body == nil || document.Body.Type() == ast.DirectiveType
@@ -129,10 +128,25 @@ func parse(file string, data []byte) (node, error) {
 		top.line = documents[1].Body.GetToken().Position.Line
 		return top, top.failf("this is a second YAML document, and a file holds one agent")
 	}
-	return (&reader{lines: lines, anchors: map[string]ast.Node{}}).read(top, documents[0].Body, 0)
+	tree := &reader{lines: lines, anchors: map[string]ast.Node{}}
+	return tree.read(top, documents[0].Body, 0)
 }
 
-// Aliases can make a short file stand for a huge or an endless value.
+// syntaxError gives the parser's error its line, and points out a no-break space, which is hard to see.
+func syntaxError(top node, source string, err error) error {
+	var located yaml.Error
+	if errors.As(err, &located) && located.GetToken() != nil {
+		top.line = located.GetToken().Position.Line
+		err = errors.New(located.GetMessage())
+	}
+	if before, _, found := strings.Cut(source, "\u00a0"); found {
+		line := strings.Count(before, "\n") + 1
+		err = fmt.Errorf("%w; line %d has a no-break space, which YAML does not take for a space", err, line)
+	}
+	return top.failf("not valid YAML: %w", err)
+}
+
+// These limits exist because aliases can expand a short file to a huge or an endless value.
 const (
 	maxNodes = 100_000
 	maxDepth = 100
@@ -145,13 +159,15 @@ type reader struct {
 	count   int
 }
 
-// read fills n, which has only its place, from source.
+// read returns n with its value filled in from source. The caller has set n's file, line and path.
 func (r *reader) read(n node, source ast.Node, depth int) (node, error) {
-	if r.count++; r.count > maxNodes || depth > maxDepth {
+	r.count++
+	if r.count > maxNodes || depth > maxDepth {
 		return n, n.failf("the file has more than %d values or %d levels", maxNodes, maxDepth)
 	}
 	switch source := source.(type) {
 	case nil, *ast.NullNode:
+		return n, nil
 	case *ast.AnchorNode:
 		r.anchors[source.Name.GetToken().Value] = source.Value
 		return r.read(n, source.Value, depth+1)
@@ -172,28 +188,39 @@ func (r *reader) read(n node, source ast.Node, depth int) (node, error) {
 	case *ast.MappingNode:
 		return r.readMapping(n, source, depth)
 	case *ast.SequenceNode:
-		n.kind = list
-		for i, value := range source.Values {
-			place := node{file: n.file, line: value.GetToken().Position.Line, path: fmt.Sprintf("%s[%d]", n.path, i)}
-			item, err := r.read(place, value, depth+1)
-			if err != nil {
-				return n, err
-			}
-			n.children = append(n.children, item)
-		}
+		return r.readList(n, source, depth)
 	case *ast.LiteralNode:
-		n.kind, n.value, n.text = scalar, source.Value.Value, source.Value.Value
+		n.kind = scalar
+		n.value = source.Value.Value
+		n.text = source.Value.Value
 		n.source = excerpt{lines: r.lines, line: source.Start.Position.Line + 1, column: 1}
+		return n, nil
 	case ast.ScalarNode:
-		n.kind, n.value, n.text = scalar, source.GetValue(), source.GetToken().Value
+		n.kind = scalar
+		n.value = source.GetValue()
+		n.text = source.GetToken().Value
 		start := source.GetToken().Position
 		n.source = excerpt{lines: r.lines, line: start.Line, column: start.Column}
+		return n, nil
 	default:
 		return n, n.failf("a YAML %s is not supported here", source.Type())
+	}
+}
+
+func (r *reader) readList(n node, source *ast.SequenceNode, depth int) (node, error) {
+	n.kind = list
+	for i, value := range source.Values {
+		place := node{file: n.file, line: value.GetToken().Position.Line, path: fmt.Sprintf("%s[%d]", n.path, i)}
+		item, err := r.read(place, value, depth+1)
+		if err != nil {
+			return n, err
+		}
+		n.children = append(n.children, item)
 	}
 	return n, nil
 }
 
+// readMapping resolves merge keys (<<). A key of the mapping itself takes precedence over a merged key.
 func (r *reader) readMapping(n node, source *ast.MappingNode, depth int) (node, error) {
 	place := n
 	n.kind = mapping
@@ -218,7 +245,7 @@ func (r *reader) readMapping(n node, source *ast.MappingNode, depth int) (node, 
 		merged = append(merged, base.children...)
 	}
 	for _, child := range merged {
-		if n.index(child.key) < 0 {
+		if !n.has(child.key) {
 			n.children = append(n.children, child)
 		}
 	}

@@ -11,17 +11,20 @@ import (
 // geminiToolYAML holds the args of every tool that Gemini runs itself.
 type geminiToolYAML struct {
 	toolYAML
-	// Bypass is ADK's switch for use beside other tools. Here that is always on.
+	// Bypass is ADK's switch for using the tool beside other tools. Hearth always allows that, so it has no effect.
 	Bypass bool `json:"bypass_multi_tools_limit"`
 }
 
 func geminiTool(construct func() agent.Tool) builder[agent.Tool] {
 	return func(args node) (agent.Tool, error) {
-		var y geminiToolYAML
-		if err := args.decode(&y); err != nil {
+		var spec geminiToolYAML
+		if err := args.decode(&spec); err != nil {
 			return nil, err
 		}
-		return construct(), y.refuse(args)
+		if err := spec.refuseConfirmation(args); err != nil {
+			return nil, err
+		}
+		return construct(), nil
 	}
 }
 
@@ -36,29 +39,36 @@ type vertexSearchYAML struct {
 	Description string                               `json:"description"`
 }
 
-// vertexSearches builds the VertexAiSearchTools of one agent. ADK takes several
-// that have no name, but functions need names of their own, so it numbers them.
+// vertexSearches builds the VertexAiSearchTools of one agent. It numbers the tools that have no name,
+// because ADK allows several of those and each function needs its own name.
 type vertexSearches struct{ unnamed int }
 
 func (v *vertexSearches) build(args node) (agent.Tool, error) {
-	var y vertexSearchYAML
-	if err := args.decode(&y); err != nil {
+	var spec vertexSearchYAML
+	if err := args.decode(&spec); err != nil {
 		return nil, err
 	}
-	if (y.DataStore == "") == (y.Engine == "") {
+	if (spec.DataStore == "") == (spec.Engine == "") {
 		return nil, args.failf("give either data_store_id or search_engine_id")
 	}
-	if y.Name == "" {
+	if spec.Name == "" {
 		v.unnamed++
 		if v.unnamed > 1 {
-			y.Name = fmt.Sprint("vertex_ai_search_", v.unnamed)
+			spec.Name = fmt.Sprint("vertex_ai_search_", v.unnamed)
 		}
 	}
-	tool, err := agent.VertexAISearch(y.Name, y.Description, genai.VertexAISearch{
-		Datastore: y.DataStore, Engine: y.Engine, DataStoreSpecs: y.Specs, Filter: y.Filter, MaxResults: y.MaxResults,
+	tool, err := agent.VertexAISearch(spec.Name, spec.Description, genai.VertexAISearch{
+		Datastore:      spec.DataStore,
+		Engine:         spec.Engine,
+		DataStoreSpecs: spec.Specs,
+		Filter:         spec.Filter,
+		MaxResults:     spec.MaxResults,
 	})
 	if err != nil {
 		return nil, args.fail(err)
 	}
-	return tool, y.refuse(args)
+	if err := spec.refuseConfirmation(args); err != nil {
+		return nil, err
+	}
+	return tool, nil
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/hearth/hearth/internal/app/agentcheck"
 )
 
-// A review gathers, from all the files of one app, what loads but will not do what its author meant.
+// A review collects the warnings for one app: things that load, but will not do what their author meant.
 type review struct {
 	warnings []string
 	// These are compared at the end, since an instruction may use the key of an agent in a later file.
@@ -18,7 +18,7 @@ type review struct {
 	outputKeys   []string
 }
 
-// warn skips a repeat, which a file that is referred to twice would give.
+// warn records a warning once. A file that is referred to twice would otherwise give it twice.
 func (r *review) warn(fault error) {
 	if !slices.Contains(r.warnings, fault.Error()) {
 		r.warnings = append(r.warnings, fault.Error())
@@ -44,6 +44,7 @@ func (r *review) noteGoAgent(reference node, root agent.Agent) {
 	}
 }
 
+// placeOf returns the key, within an agent's mapping, that a warning is about.
 func placeOf(warning agentcheck.Warning, llm node) node {
 	if warning.Tool >= 0 {
 		return llm.at("tools").children[warning.Tool]
@@ -82,11 +83,12 @@ func (r *review) checkDoubleBraces(instruction node) {
 		single := double[1 : len(double)-1]
 		place := instruction
 		place.line = instruction.lineOfBrace(slot.Start)
-		r.warn(place.failf("%s is not filled in: the model gets the text %s. To give it the value of the output_key %s, write %[2]s", double, single, key))
+		r.warn(place.failf("%s is not filled in: the model gets the text %s. "+
+			"To give it the value of the output_key %s, write %[2]s", double, single, key))
 	}
 }
 
-// outputKeyOf returns the output key that a slot's name is, or is a path into.
+// outputKeyOf returns the output key that a slot refers to, either whole or by a path such as key.field.
 func (r *review) outputKeyOf(name string) (key string, found bool) {
 	if slices.Contains(r.outputKeys, name) {
 		return name, true
