@@ -1,12 +1,17 @@
 // Package emulator is a local cloud, for development and for tests.
 //
-// Firestore is Google's own emulator, behind a [proxy.Proxy]. The first of these
-// is used: the one that FIRESTORE_EMULATOR_HOST names, the jar of an installed
-// Cloud SDK, a container, and last an in-memory store, which is announced. With
-// HEARTH_REQUIRE_EMULATORS=1, falling back to memory is an error.
+// Firestore is Google's own emulator, behind a [proxy.Proxy]. The package uses the first
+// of these that is available:
 //
-// A process starts at most one Firestore emulator, which ends when it does.
-// Each [Cloud] is a project of its own there.
+//  1. the running emulator that FIRESTORE_EMULATOR_HOST names
+//  2. the jar of an installed Cloud SDK
+//  3. a container
+//  4. an in-memory store, with a logged warning
+//
+// With HEARTH_REQUIRE_EMULATORS=1, falling back to memory is an error.
+//
+// A process starts at most one Firestore emulator, which ends when the process does.
+// Each [Cloud] is a separate project in that emulator.
 package emulator
 
 import (
@@ -44,7 +49,7 @@ type Options struct {
 	// Project names the project, whose data then outlasts Close. By default the
 	// name is random and Close removes the data.
 	Project string
-	// Indexes is the text of the index file that queries are held to. The default
+	// Indexes is the text of the index file that queries are checked against. The default
 	// is terraform/firestore.indexes.json.
 	Indexes string
 	// InMemory asks for the in-memory store, without looking for an emulator.
@@ -71,8 +76,10 @@ type Cloud struct {
 
 	options Options
 
-	mu                sync.Mutex
-	closers           []func() error
+	mu sync.Mutex
+	// closers run in reverse order.
+	closers []func() error
+	// pubsubAddr and topic are set by Topic.
 	pubsubAddr, topic string
 }
 
@@ -82,40 +89,52 @@ func Start(ctx context.Context, options Options) (*Cloud, error) {
 }
 
 func start(ctx context.Context, options Options, store *service) (*Cloud, error) {
-	// Google's tools take a project whose name starts with "demo-" as not real.
-	c := &Cloud{Project: cmp.Or(options.Project, "demo-"+strings.ToLower(rand.Text()[:16])), options: options}
-	if err := errors.Join(c.startStore(ctx, options, store), c.startModel(ctx, options.Scripts)); err != nil {
-		return nil, errors.Join(fmt.Errorf("emulator: %w", err), c.Close())
+	// Google's tools treat a project whose name starts with "demo-" as not real.
+	project := cmp.Or(options.Project, "demo-"+strings.ToLower(rand.Text()[:16]))
+	c := &Cloud{Project: project, options: options}
+	if err := c.startServices(ctx, store); err != nil {
+		closeErr := c.Close()
+		return nil, errors.Join(fmt.Errorf("emulator: %w", err), closeErr)
 	}
 	return c, nil
 }
 
-func (c *Cloud) startStore(ctx context.Context, options Options, store *service) error {
-	found, err := locate(ctx, options, store)
+func (c *Cloud) startServices(ctx context.Context, store *service) error {
+	if err := c.startStore(ctx, store); err != nil {
+		return err
+	}
+	return c.startModel(ctx, c.options.Scripts)
+}
+
+func (c *Cloud) startStore(ctx context.Context, store *service) error {
+	found, err := locate(ctx, c.options, store)
 	if err != nil {
 		return err
 	}
-	if c.Source = found.source; c.Source == InMemory {
+	c.Source = found.source
+	if c.Source == InMemory {
 		c.memory = memstore.New()
 		return nil
 	}
-	indexes := cmp.Or(options.Indexes, terraform.FirestoreIndexes)
-	if c.Proxy, err = proxy.Start(proxy.Config{Emulator: found.addr, Project: c.Project, Indexes: indexes}); err != nil {
+	indexes := cmp.Or(c.options.Indexes, terraform.FirestoreIndexes)
+	c.Proxy, err = proxy.Start(proxy.Config{Emulator: found.addr, Project: c.Project, Indexes: indexes})
+	if err != nil {
 		return err
 	}
-	if options.Project == "" {
+	if c.options.Project == "" {
 		c.onClose(func() error {
 			clearProject(found.addr, c.Project)
 			return nil
 		})
 	}
 	c.onClose(c.Proxy.Close)
-	// Reporting a bad project name here is what lets Backend return no error.
+	// Dial once to report a bad project name here, so that Backend need not return an error.
 	_, err = c.dial()
 	return err
 }
 
-// locate finds a service, and announces or refuses the fallback.
+// locate finds an emulator. If there is none, it logs a warning and returns the in-memory
+// fallback, unless HEARTH_REQUIRE_EMULATORS forbids that.
 func locate(ctx context.Context, options Options, s *service) (location, error) {
 	if options.InMemory {
 		return location{source: InMemory}, nil
@@ -126,13 +145,17 @@ func locate(ctx context.Context, options Options, s *service) (location, error) 
 		return location{}, fmt.Errorf("%s=%q must be 1 or 0", requireVariable, setting)
 	}
 	found, err := s.find(ctx)
-	if err != nil || found.source != InMemory {
-		return found, err
+	if err != nil {
+		return location{}, err
+	}
+	if found.source != InMemory {
+		return found, nil
 	}
 	if required {
 		return location{}, fmt.Errorf("%s is on, but %w: %s: %w", requireVariable, ErrNoEmulator, s.name, found.missing)
 	}
-	cmp.Or(options.Logger, slog.Default()).WarnContext(ctx,
+	logger := cmp.Or(options.Logger, slog.Default())
+	logger.WarnContext(ctx,
 		"Google's "+s.name+" emulator was not found; using an in-memory fallback", "tried", found.missing.Error())
 	return found, nil
 }
@@ -210,8 +233,8 @@ func (c *Cloud) onClose(closer func() error) {
 	c.closers = append(c.closers, closer)
 }
 
-// clearProject frees the emulator's memory for the Clouds that follow. Failing
-// does no harm, and is expected when addr is another Cloud's proxy.
+// clearProject deletes a project's data, to free the emulator's memory for later Clouds.
+// A failure does no harm, and is expected when addr is another Cloud's proxy.
 func clearProject(addr, project string) {
 	url := "http://" + addr + "/emulator/v1/projects/" + project + "/databases/(default)/documents"
 	request, err := http.NewRequest(http.MethodDelete, url, nil)
@@ -219,7 +242,9 @@ func clearProject(addr, project string) {
 		return
 	}
 	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
-	if response, err := client.Do(request); err == nil {
-		response.Body.Close()
+	response, err := client.Do(request)
+	if err != nil {
+		return
 	}
+	response.Body.Close()
 }

@@ -14,13 +14,14 @@ import (
 
 const sdkImage = "gcr.io/google.com/cloudsdktool/google-cloud-cli:528.0.0-emulators"
 
-// startFirestoreContainer leaves removing the container to testcontainers'
-// reaper, which does so when this process ends.
+// startFirestoreContainer starts the emulator in a container and returns its address.
+// The reaper of testcontainers removes the container when this process ends.
 func startFirestoreContainer(ctx context.Context) (string, error) {
 	return startContainer(dockerConfigured(dockerSockets()), func() (string, error) {
 		container, err := tcfirestore.Run(ctx, sdkImage)
 		if err != nil {
-			return "", errors.Join(err, testcontainers.TerminateContainer(container))
+			terminateErr := testcontainers.TerminateContainer(container)
+			return "", errors.Join(err, terminateErr)
 		}
 		return container.URI(), nil
 	})
@@ -39,8 +40,8 @@ func startContainer(haveDocker bool, run func() (string, error)) (addr string, e
 	return run()
 }
 
-// dockerConfigured connects to nothing, so a machine with no Docker learns that
-// at once and in silence.
+// dockerConfigured reports whether DOCKER_HOST is set or one of the sockets exists.
+// It opens no connection, so on a machine with no Docker it returns at once and logs nothing.
 func dockerConfigured(sockets []string) bool {
 	return os.Getenv("DOCKER_HOST") != "" || slices.ContainsFunc(sockets, func(path string) bool {
 		_, err := os.Stat(path)

@@ -42,6 +42,7 @@ type route struct {
 	start  func(context.Context) (string, error)
 }
 
+// A location says where an emulator was found.
 type location struct {
 	source Source
 	addr   string
@@ -52,28 +53,26 @@ type location struct {
 var firestoreService = &service{
 	name:     "Firestore",
 	variable: "FIRESTORE_EMULATOR_HOST",
-	routes:   []route{{FromSDK, firestoreJar.start}, {FromContainer, startFirestoreContainer}},
+	routes: []route{
+		{source: FromSDK, start: firestoreJar.start},
+		{source: FromContainer, start: startFirestoreContainer},
+	},
 }
 
 // pubsubService has no container route, because a container cannot push to this machine's loopback.
 var pubsubService = &service{
 	name:     "Pub/Sub",
 	variable: "PUBSUB_EMULATOR_HOST",
-	routes:   []route{{FromSDK, pubsubJar.start}},
+	routes:   []route{{source: FromSDK, start: pubsubJar.start}},
 }
 
-// find returns the first emulator to be had. It fails if the variable names one
-// that is not there, since whoever set it wants no other.
+// find returns the emulator that the variable names, or else starts one. If the variable names
+// an emulator that does not answer, find fails, because whoever set the variable wants no other.
 func (s *service) find(ctx context.Context) (location, error) {
 	if addr := os.Getenv(s.variable); addr != "" {
-		dialer := net.Dialer{Timeout: 10 * time.Second}
-		conn, err := dialer.DialContext(ctx, "tcp", addr)
-		if err != nil {
-			return location{}, fmt.Errorf("%s=%q is not the host:port of a running emulator: %w", s.variable, addr, err)
-		}
-		return location{source: FromVariable, addr: addr}, conn.Close()
+		return s.checkRunning(ctx, addr)
 	}
-	// The launch is shared, so it outlives a caller who gives up.
+	// Launch in the background: all callers share the launch, so it must outlive a caller who gives up.
 	s.once.Do(func() {
 		s.launched = make(chan struct{})
 		go func() {
@@ -89,6 +88,19 @@ func (s *service) find(ctx context.Context) (location, error) {
 	}
 }
 
+func (s *service) checkRunning(ctx context.Context, addr string) (location, error) {
+	dialer := net.Dialer{Timeout: 10 * time.Second}
+	conn, err := dialer.DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return location{}, fmt.Errorf("%s=%q is not the host:port of a running emulator: %w", s.variable, addr, err)
+	}
+	if err := conn.Close(); err != nil {
+		return location{}, err
+	}
+	return location{source: FromVariable, addr: addr}, nil
+}
+
+// launch tries each route in order, until one starts the emulator.
 func (s *service) launch() location {
 	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
 	defer cancel()

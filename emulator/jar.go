@@ -29,7 +29,8 @@ var firestoreJar = jar{
 	component: "cloud-firestore-emulator",
 	pattern:   "cloud-firestore-emulator/cloud-firestore-emulator.jar",
 	args: func(path, port string) []string {
-		return []string{"-cp", path, "com.google.cloud.datastore.emulator.firestore.CloudFirestore", "--host", "127.0.0.1", "--port", port}
+		const mainClass = "com.google.cloud.datastore.emulator.firestore.CloudFirestore"
+		return []string{"-cp", path, mainClass, "--host", "127.0.0.1", "--port", port}
 	},
 	ready: "is now running",
 }
@@ -41,8 +42,10 @@ var pubsubJar = jar{
 	ready:     "Server started",
 }
 
-// These favour a quick start, and leave no file behind when the JVM is killed.
+// jvmFlags favour a quick start, and leave no file behind when the JVM is killed.
 var jvmFlags = []string{"-Duser.language=en", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"}
+
+const maxBindAttempts = 3
 
 func (j jar) start(ctx context.Context) (string, error) {
 	path, err := j.locate()
@@ -53,50 +56,54 @@ func (j jar) start(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", errors.New("java is not on the PATH")
 	}
-	// Another process may take the free port before Java binds it.
+	// Retry a failure to bind, because another process may take the free port before Java does.
 	for attempt := 1; ; attempt++ {
 		addr, err := j.run(ctx, java, path)
-		if err == nil || attempt == 3 || !strings.Contains(err.Error(), "bind") {
-			return addr, err
+		if err == nil {
+			return addr, nil
+		}
+		portTaken := strings.Contains(err.Error(), "bind")
+		if !portTaken || attempt == maxBindAttempts {
+			return "", err
 		}
 	}
 }
 
+// locate returns the jar's path in the Cloud SDK whose gcloud is on the PATH.
 func (j jar) locate() (string, error) {
 	gcloud, err := exec.LookPath("gcloud")
 	if err != nil {
 		return "", errors.New("gcloud is not on the PATH")
 	}
-	if gcloud, err = filepath.EvalSymlinks(gcloud); err != nil {
+	gcloud, err = filepath.EvalSymlinks(gcloud)
+	if err != nil {
 		return "", err
 	}
 	platform := filepath.Join(filepath.Dir(filepath.Dir(gcloud)), "platform")
-	matches, err := fs.Glob(os.DirFS(platform), j.pattern)
-	if err != nil || len(matches) == 0 {
+	matches, _ := fs.Glob(os.DirFS(platform), j.pattern) // The pattern is well formed.
+	if len(matches) == 0 {
 		return "", fmt.Errorf("the component %s is not installed in %s", j.component, platform)
 	}
 	return filepath.Join(platform, matches[len(matches)-1]), nil
 }
 
+// run starts the jar on a free port, and waits until it serves.
 func (j jar) run(ctx context.Context, java, path string) (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	addr, err := freeLoopbackAddr()
 	if err != nil {
-		return "", err
-	}
-	addr := listener.Addr().(*net.TCPAddr)
-	if err := listener.Close(); err != nil {
 		return "", err
 	}
 	output := &startupLog{marker: j.ready, ready: make(chan struct{})}
 	cmd := exec.Command(java, slices.Concat(jvmFlags, j.args(path, strconv.Itoa(addr.Port)))...)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = output, output, time.Second
+	cmd.Stdout, cmd.Stderr = output, output
+	cmd.WaitDelay = time.Second
 	leash, err := startLeashed(cmd)
 	if err != nil {
 		return "", fmt.Errorf("start java: %w", err)
 	}
 	exited := make(chan error, 1)
 	go func() {
-		defer leash.Close() // also keeps the leash from the garbage collector
+		defer leash.Close() // This reference also stops the garbage collector from closing the leash.
 		exited <- cmd.Wait()
 	}()
 	select {
@@ -105,8 +112,22 @@ func (j jar) run(ctx context.Context, java, path string) (string, error) {
 	case <-exited:
 		return "", fmt.Errorf("java ended (%s): %s", cmd.ProcessState, output)
 	case <-ctx.Done():
-		return "", errors.Join(fmt.Errorf("java did not start in time: %s", output), cmd.Process.Kill())
+		timeout := fmt.Errorf("java did not start in time: %s", output)
+		killErr := cmd.Process.Kill()
+		return "", errors.Join(timeout, killErr)
 	}
+}
+
+func freeLoopbackAddr() (*net.TCPAddr, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	addr := listener.Addr().(*net.TCPAddr)
+	if err := listener.Close(); err != nil {
+		return nil, err
+	}
+	return addr, nil
 }
 
 // A startupLog keeps a process's output until the marker appears, and drops the rest.
@@ -122,11 +143,13 @@ type startupLog struct {
 func (l *startupLog) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.done {
-		l.text.Write(p)
-		if l.done = strings.Contains(l.text.String(), l.marker); l.done {
-			close(l.ready)
-		}
+	if l.done {
+		return len(p), nil
+	}
+	l.text.Write(p)
+	if strings.Contains(l.text.String(), l.marker) {
+		l.done = true
+		close(l.ready)
 	}
 	return len(p), nil
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // startLeashed starts cmd, which dies when the returned leash is closed. The
-// kernel closes it when this process ends, however that happens.
+// kernel closes the leash when this process ends, however that happens.
 func startLeashed(cmd *exec.Cmd) (io.Closer, error) {
 	handle, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
@@ -21,7 +21,10 @@ func startLeashed(cmd *exec.Cmd) (io.Closer, error) {
 		return nil, errors.Join(err, leash.Close())
 	}
 	if err := leash.hold(cmd.Process.Pid); err != nil {
-		return nil, errors.Join(err, cmd.Process.Kill(), cmd.Wait(), leash.Close())
+		killErr := cmd.Process.Kill()
+		waitErr := cmd.Wait()
+		closeErr := leash.Close()
+		return nil, errors.Join(err, killErr, waitErr, closeErr)
 	}
 	return leash, nil
 }
@@ -30,6 +33,7 @@ type job windows.Handle
 
 func (j job) Close() error { return windows.CloseHandle(windows.Handle(j)) }
 
+// hold puts a process in the job, so that closing the job kills the process.
 func (j job) hold(pid int) error {
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
@@ -41,5 +45,7 @@ func (j job) hold(pid int) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(windows.AssignProcessToJobObject(windows.Handle(j), process), windows.CloseHandle(process))
+	assignErr := windows.AssignProcessToJobObject(windows.Handle(j), process)
+	closeErr := windows.CloseHandle(process)
+	return errors.Join(assignErr, closeErr)
 }

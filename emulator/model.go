@@ -10,7 +10,7 @@ import (
 	"github.com/hearth/hearth/emulator/scripted"
 )
 
-// modelKey can be anything: the stand-in only wants there to be one.
+// modelKey can be anything: the stand-in only checks that a request has a key.
 const modelKey = "scripted"
 
 func (c *Cloud) startModel(ctx context.Context, scripts []*scripted.Script) (err error) {
@@ -23,7 +23,9 @@ func (c *Cloud) startModel(ctx context.Context, scripts []*scripted.Script) (err
 	})
 	c.modelURL = server.URL
 	c.models, err = gemini.NewClient(context.WithoutCancel(ctx), gemini.Config{
-		APIKey: modelKey, BaseURL: server.URL, Retry: gemini.Retry{InitialDelay: time.Millisecond, MaxDelay: 10 * time.Millisecond},
+		APIKey:  modelKey,
+		BaseURL: server.URL,
+		Retry:   gemini.Retry{InitialDelay: time.Millisecond, MaxDelay: 10 * time.Millisecond},
 	})
 	return err
 }

@@ -9,13 +9,12 @@ import (
 // Options, and needs no TestMain.
 func New(t testing.TB, options ...Options) *Cloud {
 	t.Helper()
-	var chosen Options
-	switch len(options) {
-	case 0:
-	case 1:
-		chosen = options[0]
-	default:
+	if len(options) > 1 {
 		t.Fatalf("emulator.New takes at most one Options, not %d", len(options))
+	}
+	var chosen Options
+	if len(options) == 1 {
+		chosen = options[0]
 	}
 	if chosen.Logger == nil {
 		chosen.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
@@ -41,12 +40,14 @@ func (c *Cloud) NeedFirestore(t testing.TB) {
 	}
 }
 
-// NeedPubSub skips the test unless Google's Pub/Sub emulator can be had.
+// NeedPubSub skips the test unless Google's Pub/Sub emulator is available.
 func (c *Cloud) NeedPubSub(t testing.TB) {
 	t.Helper()
-	if found, err := c.findPubSub(t.Context()); err != nil {
+	found, err := c.findPubSub(t.Context())
+	if err != nil {
 		t.Fatal(err)
-	} else if found.source == InMemory {
+	}
+	if found.source == InMemory {
 		t.Skip("this test needs Google's Pub/Sub emulator")
 	}
 }

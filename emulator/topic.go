@@ -33,17 +33,20 @@ func (c *Cloud) Topic(ctx context.Context, s Subscription) (string, error) {
 	found, err := c.findPubSub(ctx)
 	if err != nil {
 		return "", err
-	} else if found.source == InMemory {
+	}
+	if found.source == InMemory {
 		return "", fmt.Errorf("%w: Pub/Sub", ErrNoEmulator)
 	}
 	id := "hearth-" + strings.ToLower(rand.Text()[:8])
-	s.Topic, s.Name = cmp.Or(s.Topic, "projects/"+c.Project+"/topics/"+id), cmp.Or(s.Name, "projects/"+c.Project+"/subscriptions/"+id)
+	s.Topic = cmp.Or(s.Topic, "projects/"+c.Project+"/topics/"+id)
+	s.Name = cmp.Or(s.Name, "projects/"+c.Project+"/subscriptions/"+id)
 	if err := c.subscribe(ctx, found.addr, s); err != nil {
 		return "", fmt.Errorf("emulator: Pub/Sub: %w", err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.pubsubAddr, c.topic = found.addr, s.Topic
+	c.pubsubAddr = found.addr
+	c.topic = s.Topic
 	return s.Topic, nil
 }
 
@@ -66,7 +69,7 @@ func (c *Cloud) subscribe(ctx context.Context, addr string, s Subscription) erro
 		return err
 	}
 	c.onClose(func() error {
-		// A subscription that is left would go on pushing to a port that another server may take.
+		// Delete the subscription, or it would keep pushing to a port that another server may take.
 		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 		defer cancel()
 		_ = subscriptions.DeleteSubscription(ctx, &pubsubpb.DeleteSubscriptionRequest{Subscription: s.Name})
@@ -77,7 +80,10 @@ func (c *Cloud) subscribe(ctx context.Context, addr string, s Subscription) erro
 		return err
 	}
 	_, err = subscriptions.CreateSubscription(ctx, &pubsubpb.Subscription{
-		Name: s.Name, Topic: s.Topic, AckDeadlineSeconds: int32(s.AckDeadline.Seconds()), PushConfig: &pubsubpb.PushConfig{PushEndpoint: s.PushURL},
+		Name:               s.Name,
+		Topic:              s.Topic,
+		AckDeadlineSeconds: int32(s.AckDeadline.Seconds()),
+		PushConfig:         &pubsubpb.PushConfig{PushEndpoint: s.PushURL},
 	})
 	return err
 }

@@ -52,7 +52,8 @@ const measureDelay = 250 * time.Millisecond
 // is held for a quarter of a second, so that calls made together always overlap
 // and RoundTrips is steady on a loaded machine.
 func (p *Proxy) Measure(f func()) Counts {
-	defer p.Inject(Fault{Delay: measureDelay})()
+	remove := p.Inject(Fault{Delay: measureDelay})
+	defer remove()
 	p.Reset()
 	f()
 	return p.Counts()
@@ -73,6 +74,7 @@ type tally struct {
 type meteredCall struct {
 	mu    *sync.Mutex
 	tally *tally
+	// chain is the length of the longest chain of calls that ends with this call.
 	chain int
 }
 
@@ -85,17 +87,19 @@ func (m *meter) begin(request proto.Message) meteredCall {
 	t := m.current
 	t.Calls++
 	t.RequestBytes += proto.Size(request)
-	t.RoundTrips = max(t.RoundTrips, t.endedChain+1)
-	return meteredCall{&m.mu, t, t.endedChain + 1}
+	chain := t.endedChain + 1
+	t.RoundTrips = max(t.RoundTrips, chain)
+	return meteredCall{mu: &m.mu, tally: t, chain: chain}
 }
 
-// end may be called more than once.
+// end marks the call as over, so that the next call counts as another round trip. It may be called more than once.
 func (c meteredCall) end() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.tally.endedChain = max(c.tally.endedChain, c.chain)
 }
 
+// answered counts the bytes, reads and writes of a call that succeeded.
 func (c meteredCall) answered(request proto.Message, responses []proto.Message) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -76,12 +76,18 @@ type activeFault struct {
 	seen, hits int
 }
 
+// hit counts a call, and reports whether the fault applies to it.
 func (f *activeFault) hit(method string) bool {
 	if f.Method != "" && f.Method != method {
 		return false
 	}
 	f.seen++
-	if f.seen <= f.Skip || (f.Times > 0 && f.hits == f.Times) || (f.Probability > 0 && f.random.Float64() >= f.Probability) {
+	skipped := f.seen <= f.Skip
+	usedUp := f.Times > 0 && f.hits == f.Times
+	if skipped || usedUp {
+		return false
+	}
+	if f.Probability > 0 && f.random.Float64() >= f.Probability {
 		return false
 	}
 	f.hits++
@@ -95,6 +101,7 @@ type effect struct {
 	code   codes.Code
 }
 
+// draw decides what the active faults do to the next call of a method.
 func (f *faults) draw(method string) effect {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -107,12 +114,14 @@ func (f *faults) draw(method string) effect {
 			e.delays = append(e.delays, fault)
 		}
 		if e.fail == 0 {
-			e.fail, e.code = fault.Fail, cmp.Or(fault.Code, codes.Unavailable)
+			e.fail = fault.Fail
+			e.code = cmp.Or(fault.Code, codes.Unavailable)
 		}
 	}
 	return e
 }
 
+// before applies the delays and a refusal, before the call is forwarded.
 func (e effect) before(ctx context.Context) error {
 	for _, fault := range e.delays {
 		select {
@@ -128,6 +137,7 @@ func (e effect) before(ctx context.Context) error {
 	return nil
 }
 
+// after returns the error that replaces the reply, if the reply is to be lost.
 func (e effect) after() error {
 	if e.fail == LoseReply {
 		return status.Error(e.code, "injected fault: reply lost")

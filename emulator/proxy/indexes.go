@@ -39,7 +39,8 @@ func (f indexFile) cover(query *pb.StructuredQuery) error {
 	if len(query.GetFrom()) == 0 {
 		return nil
 	}
-	collection, scope := query.GetFrom()[0].GetCollectionId(), "COLLECTION"
+	collection := query.GetFrom()[0].GetCollectionId()
+	scope := "COLLECTION"
 	if query.GetFrom()[0].GetAllDescendants() {
 		scope = "COLLECTION_GROUP"
 	}
@@ -52,7 +53,8 @@ func (f indexFile) cover(query *pb.StructuredQuery) error {
 	return nil
 }
 
-// singleFieldsServe allows for merging, which Firestore does for matches alone.
+// singleFieldsServe reports whether single-field indexes are enough for a query.
+// Firestore merges several of them only for a query that matches fields and does not sort.
 func (f indexFile) singleFieldsServe(collection, scope string, n needs) bool {
 	if len(n.sorted) > 1 || (len(n.sorted) == 1 && len(n.matched) > 0) {
 		return false
@@ -68,8 +70,8 @@ func (f indexFile) singleFieldsServe(collection, scope string, n needs) bool {
 	return true
 }
 
-// singleFieldIndexes follows inheritance: the field, its parents, "*", and last
-// the automatic indexes.
+// singleFieldIndexes returns a field's indexes. It uses the first override that it finds for the field,
+// its parents or "*", and otherwise Firestore's automatic indexes.
 func (f indexFile) singleFieldIndexes(collection, path string) []indexField {
 	for {
 		for _, override := range f.FieldOverrides {

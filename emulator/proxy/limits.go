@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// Firestore's published limits, but for the first.
+// These are Firestore's published limits, except for maxRequestBytes.
 const (
 	// Firestore takes 10 MiB. The emulator never answers a request above gRPC's default.
 	maxRequestBytes  = 4 << 20
@@ -18,6 +18,12 @@ const (
 	maxIDBytes       = 1500
 	maxNesting       = 20
 	maxTransforms    = 500
+)
+
+// Firestore adds these to the size of a document's name, and to the size of its fields or of a map.
+const (
+	nameOverhead   = 16
+	fieldsOverhead = 32
 )
 
 func checkLimits(request proto.Message) error {
@@ -54,7 +60,8 @@ func checkDocument(name string, fields map[string]*pb.Value) error {
 	if err != nil {
 		return err
 	}
-	if size += pathSize(name); size > maxDocumentBytes {
+	size += pathSize(name)
+	if size > maxDocumentBytes {
 		return fmt.Errorf("it has %d bytes, over the limit of %d", size, maxDocumentBytes)
 	}
 	return nil
@@ -67,11 +74,11 @@ func legalName(name string) bool {
 
 func pathSize(name string) int {
 	_, path, _ := strings.Cut(name, "/documents/")
-	return len(path) + 1 + 16
+	return len(path) + 1 + nameOverhead
 }
 
 func fieldsSize(fields map[string]*pb.Value, depth int) (int, error) {
-	total := 32
+	total := fieldsOverhead
 	for name, value := range fields {
 		// Clients mark a vector as a map with this one reserved name.
 		if !legalName(name) && name != "__type__" {

@@ -6,6 +6,8 @@ import (
 	pb "cloud.google.com/go/firestore/apiv1/firestorepb"
 )
 
+// This file works out which index a query needs. indexes.go looks for that index in the index file.
+
 const nameField = "__name__"
 
 // The ways in which a query uses a field.
@@ -41,10 +43,11 @@ type needs struct {
 }
 
 func (n needs) servedBy(fields []indexField) bool {
-	if len(fields) == len(n.matched)+len(n.sorted)+1 && fields[len(fields)-1].FieldPath == nameField {
+	wanted := len(n.matched) + len(n.sorted)
+	if len(fields) == wanted+1 && fields[len(fields)-1].FieldPath == nameField {
 		fields = fields[:len(fields)-1] // exported files spell out the implicit last field
 	}
-	if len(fields) != len(n.matched)+len(n.sorted) {
+	if len(fields) != wanted {
 		return false
 	}
 	serves := func(need need, field indexField) bool { return field.FieldPath == need.path && need.servedBy(field) }
@@ -66,19 +69,21 @@ func needsOf(query *pb.StructuredQuery) []needs {
 			if order.GetDirection() == pb.StructuredQuery_DESCENDING {
 				use = descending
 			}
-			if path := order.GetField().GetFieldPath(); !slices.Contains(filters, need{path, equal}) {
-				n.sorted = append(n.sorted, need{path, use})
+			path := order.GetField().GetFieldPath()
+			if !slices.Contains(filters, need{path: path, use: equal}) {
+				n.sorted = append(n.sorted, need{path: path, use: use})
 			}
 		}
 		for _, filter := range filters {
 			n.add(filter)
 		}
 		// Every index ends with the name, in the direction of the field before it.
-		if last := len(n.sorted) - 1; last >= 0 && n.sorted[last] == (need{nameField, direction(n.sorted[:last])}) {
+		last := len(n.sorted) - 1
+		if last >= 0 && n.sorted[last] == (need{path: nameField, use: direction(n.sorted[:last])}) {
 			n.sorted = n.sorted[:last]
 		}
 		if vector := query.GetFindNearest(); vector != nil {
-			n.sorted = append(n.sorted, need{vector.GetVectorField().GetFieldPath(), nearest})
+			n.sorted = append(n.sorted, need{path: vector.GetVectorField().GetFieldPath(), use: nearest})
 		}
 		all = append(all, n)
 	}
@@ -86,16 +91,21 @@ func needsOf(query *pb.StructuredQuery) []needs {
 }
 
 func (n *needs) add(filter need) {
-	switch {
-	case filter.path == nameField:
-	case filter.use != ascending:
+	if filter.path == nameField {
+		return
+	}
+	isRange := filter.use == ascending
+	if !isRange {
 		n.matched = append(n.matched, filter)
-	case !slices.ContainsFunc(n.sorted, func(s need) bool { return s.path == filter.path }):
-		// A range sorts by its field, whether or not the query says so.
-		n.sorted = append(n.sorted, need{filter.path, direction(n.sorted)})
+		return
+	}
+	// A range sorts by its field, whether or not the query says so.
+	if !slices.ContainsFunc(n.sorted, func(s need) bool { return s.path == filter.path }) {
+		n.sorted = append(n.sorted, need{path: filter.path, use: direction(n.sorted)})
 	}
 }
 
+// direction returns the order of the last sorted field, which an implicit sort after it follows.
 func direction(sorted []need) string {
 	if len(sorted) == 0 {
 		return ascending
@@ -132,20 +142,20 @@ func alternatives(filter *pb.StructuredQuery_Filter) [][]need {
 	return all
 }
 
-// needOf reports a range as ascending.
+// needOf returns how one filter uses its field. A range is reported as ascending.
 func needOf(filter *pb.StructuredQuery_Filter) need {
 	if unary := filter.GetUnaryFilter(); unary != nil {
 		if op := unary.GetOp(); op == pb.StructuredQuery_UnaryFilter_IS_NULL || op == pb.StructuredQuery_UnaryFilter_IS_NAN {
-			return need{unary.GetField().GetFieldPath(), equal}
+			return need{path: unary.GetField().GetFieldPath(), use: equal}
 		}
-		return need{unary.GetField().GetFieldPath(), ascending}
+		return need{path: unary.GetField().GetFieldPath(), use: ascending}
 	}
 	path := filter.GetFieldFilter().GetField().GetFieldPath()
 	switch filter.GetFieldFilter().GetOp() {
 	case pb.StructuredQuery_FieldFilter_EQUAL, pb.StructuredQuery_FieldFilter_IN:
-		return need{path, equal}
+		return need{path: path, use: equal}
 	case pb.StructuredQuery_FieldFilter_ARRAY_CONTAINS, pb.StructuredQuery_FieldFilter_ARRAY_CONTAINS_ANY:
-		return need{path, contains}
+		return need{path: path, use: contains}
 	}
-	return need{path, ascending}
+	return need{path: path, use: ascending}
 }

@@ -82,8 +82,8 @@ func (p *Proxy) Close() error {
 	return p.upstream.Close()
 }
 
-// Documents returns every stored document, in order of name. It is not counted
-// and meets no fault.
+// Documents returns every stored document, in order of name. The call is not counted,
+// and no fault applies to it.
 func (p *Proxy) Documents(ctx context.Context) ([]*pb.Document, error) {
 	method, err := findMethod(pb.Firestore_RunQuery_FullMethodName)
 	if err != nil {
@@ -162,24 +162,24 @@ func (p *Proxy) check(request proto.Message) error {
 	return nil
 }
 
-// forwardIsolated keeps reads and commits apart. Firestore shows a read all of a
-// commit or none of it; the emulator can show half, under a later read time.
+// forwardIsolated forwards a call under a lock that keeps reads and commits apart. In Firestore a read
+// sees all of a commit or none of it, but the emulator can show half of one, under a later read time.
 func (p *Proxy) forwardIsolated(ctx context.Context, method method, request proto.Message) ([]proto.Message, error) {
 	transactional, ok := request.(interface{ GetTransaction() []byte })
-	switch {
-	case ok && len(transactional.GetTransaction()) > 0:
-		// A transaction has the emulator's locks, and a commit may be waiting for them.
-	case len(writesIn(request)) > 0:
-		p.commits.Lock()
-		defer p.commits.Unlock()
-		// The emulator carries on with a commit whose client has left, so wait for it.
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
-		defer cancel()
-	default:
+	if ok && len(transactional.GetTransaction()) > 0 {
+		// Take no lock: the transaction holds the emulator's locks, and a commit may be waiting for them.
+		return p.forward(ctx, method, request)
+	}
+	if len(writesIn(request)) == 0 {
 		p.commits.RLock()
 		defer p.commits.RUnlock()
+		return p.forward(ctx, method, request)
 	}
+	p.commits.Lock()
+	defer p.commits.Unlock()
+	// Wait for the commit even if its client leaves, because the emulator still applies it.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
 	return p.forward(ctx, method, request)
 }
 
@@ -197,9 +197,11 @@ func (p *Proxy) forward(ctx context.Context, method method, request proto.Messag
 	var responses []proto.Message
 	for {
 		response := method.response.New().Interface()
-		if err := stream.RecvMsg(response); errors.Is(err, io.EOF) {
+		err := stream.RecvMsg(response)
+		if errors.Is(err, io.EOF) {
 			return responses, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		responses = append(responses, response)
@@ -217,9 +219,15 @@ func findMethod(fullName string) (method, error) {
 	if descriptor == nil || descriptor.IsStreamingClient() {
 		return method{}, status.Errorf(codes.Unimplemented, "Hearth's Firestore proxy does not forward %s", fullName)
 	}
-	request, requestErr := protoregistry.GlobalTypes.FindMessageByName(descriptor.Input().FullName())
-	response, responseErr := protoregistry.GlobalTypes.FindMessageByName(descriptor.Output().FullName())
-	return method{fullName, request, response}, errors.Join(requestErr, responseErr)
+	request, err := protoregistry.GlobalTypes.FindMessageByName(descriptor.Input().FullName())
+	if err != nil {
+		return method{}, err
+	}
+	response, err := protoregistry.GlobalTypes.FindMessageByName(descriptor.Output().FullName())
+	if err != nil {
+		return method{}, err
+	}
+	return method{fullName: fullName, request: request, response: response}, nil
 }
 
 // describe returns the Firestore method with the given short name, or nil.

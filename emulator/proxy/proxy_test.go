@@ -115,7 +115,8 @@ func TestForwardsTransactions(t *testing.T) {
 	if got := p.Counts(); err != nil || got.Reads != 1 || got.Writes != 1 || got.RoundTrips != got.Calls {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if p.Reset(); p.Counts() != (proxy.Counts{}) {
+	p.Reset()
+	if p.Counts() != (proxy.Counts{}) {
 		t.Errorf("after Reset: %+v", p.Counts())
 	}
 }

@@ -16,7 +16,7 @@ type builtInTool struct {
 	name string
 	// action completes "The scripted model cannot".
 	action string
-	// source is what the tool finds: nothing, under a title that says so.
+	// source is the placeholder that the reply cites.
 	source *genai.GroundingChunk
 	// searchesWeb means that the reply lists its queries.
 	searchesWeb bool
@@ -26,10 +26,14 @@ type builtInTool struct {
 func (r *Request) builtInTool() *builtInTool {
 	page := &genai.GroundingChunk{Web: &genai.GroundingChunkWeb{Title: placeholderTitle, URI: placeholderURI}}
 	place := &genai.GroundingChunk{Maps: &genai.GroundingChunkMaps{Title: placeholderTitle, URI: placeholderURI}}
-	document := &genai.GroundingChunk{RetrievedContext: &genai.GroundingChunkRetrievedContext{Title: placeholderTitle, URI: placeholderURI}}
+	document := &genai.GroundingChunk{
+		RetrievedContext: &genai.GroundingChunkRetrievedContext{Title: placeholderTitle, URI: placeholderURI},
+	}
 	for _, tool := range r.Tools {
+		if tool == nil {
+			continue
+		}
 		switch {
-		case tool == nil:
 		case tool.GoogleSearch != nil:
 			return &builtInTool{name: "google_search", action: "search the web", source: page, searchesWeb: true}
 		case tool.EnterpriseWebSearch != nil:

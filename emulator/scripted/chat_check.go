@@ -72,7 +72,8 @@ func (d Dialect) checkSettings(chat *chatRequest) *Refusal {
 	mentionsJSON := func(message chatMessage) bool {
 		return strings.Contains(strings.ToLower(message.Content.text()), "json")
 	}
-	switch format := chat.ResponseFormat.Type; {
+	format := chat.ResponseFormat.Type
+	switch {
 	case hasEffort && d.Efforts != nil && !slices.Contains(d.Efforts, effort):
 		return badChat(d.words().effort, effort)
 	case chat.fields["stream_options"] != nil && !chat.Stream:
@@ -168,7 +169,8 @@ func (d Dialect) checkCalls(chat *chatRequest) *Refusal {
 			case seen[call.ID]:
 				return badChat("Duplicate tool call id in assistant message")
 			case !chatFunctionName.MatchString(call.Function.Name):
-				return badChat("Invalid 'messages[%d].tool_calls[].function.name': expected a string that matches the pattern '%s'.", i, chatFunctionName)
+				return badChat("Invalid 'messages[%d].tool_calls[].function.name': "+
+					"expected a string that matches the pattern '%s'.", i, chatFunctionName)
 			}
 			seen[call.ID] = true
 		}
@@ -178,7 +180,8 @@ func (d Dialect) checkCalls(chat *chatRequest) *Refusal {
 
 // checkChatPairs wants each call answered before anything else is said.
 func checkChatPairs(chat *chatRequest) *Refusal {
-	unanswered := badChat("An assistant message with 'tool_calls' must be followed by tool messages responding to each 'tool_call_id'.")
+	unanswered := badChat("An assistant message with 'tool_calls' must be followed " +
+		"by tool messages responding to each 'tool_call_id'.")
 	open := map[string]bool{}
 	for _, message := range chat.Messages {
 		if message.Role == "tool" {
@@ -272,7 +275,8 @@ func (d Dialect) checkSignatures(chat *chatRequest) *Refusal {
 		switch first.Extra.Google.Signature {
 		case chatCallSignature, dummySignature:
 		case "":
-			return badChat("Function call is missing a thought_signature in functionCall parts. Additional data, function call `default_api:%s`.", first.Function.Name)
+			return badChat("Function call is missing a thought_signature in functionCall parts. "+
+				"Additional data, function call `default_api:%s`.", first.Function.Name)
 		default:
 			return badChat("Corrupted thought signature.")
 		}

@@ -58,14 +58,24 @@ func llamaCppErrorBody(refusal *Refusal) any {
 
 // flatErrorBody has no "error" key. Its message is an object if it lists fields.
 func flatErrorBody(refusal *Refusal) any {
-	body := map[string]any{"object": "error", "message": refusal.Message, "type": chatErrorType(refusal), "param": nil, "code": refusal.Status}
+	body := map[string]any{
+		"object":  "error",
+		"message": refusal.Message,
+		"type":    chatErrorType(refusal),
+		"param":   nil,
+		"code":    refusal.Status,
+	}
 	paths, listsFields := strings.CutPrefix(refusal.Message, extraInputsMessage+": ")
 	if !listsFields {
 		return body
 	}
 	var details []any
 	for path := range strings.FieldsSeq(paths) {
-		details = append(details, map[string]any{"type": "extra_forbidden", "loc": strings.Split("body."+path, "."), "msg": extraInputsMessage})
+		details = append(details, map[string]any{
+			"type": "extra_forbidden",
+			"loc":  strings.Split("body."+path, "."),
+			"msg":  extraInputsMessage,
+		})
 	}
 	body["message"] = map[string]any{"detail": details}
 	body["code"] = nil

@@ -33,7 +33,10 @@ func (a chatAnswer) whole() any {
 		message["content"] = nil
 	}
 	if a.signsThinking() {
-		message["reasoning_details"] = chatDetails(map[string]any{"text": a.reply.Thought, "signature": thinkingSignature(a.reply.Thought)})
+		message["reasoning_details"] = chatDetails(map[string]any{
+			"text":      a.reply.Thought,
+			"signature": thinkingSignature(a.reply.Thought),
+		})
 	}
 	if calls := a.calls(); len(calls) > 0 {
 		message["tool_calls"] = calls
@@ -65,7 +68,7 @@ func (a chatAnswer) chunks() chatStream {
 
 func (a chatAnswer) deltas() []map[string]any {
 	var deltas []map[string]any
-	for _, piece := range split(a.reply.Thought) {
+	for _, piece := range splitText(a.reply.Thought) {
 		if delta := a.thinking(piece); len(delta) > 0 {
 			deltas = append(deltas, delta)
 		}
@@ -130,7 +133,7 @@ func (a chatAnswer) text() string {
 
 // textPieces cuts through both tags, if there are any.
 func (a chatAnswer) textPieces() []string {
-	pieces := split(a.reply.Text)
+	pieces := splitText(a.reply.Text)
 	if a.tagsThinking() {
 		return append([]string{"<thi", "nk>\n" + a.reply.Thought + "\n</th", "ink>\n\n"}, pieces...)
 	}
@@ -144,7 +147,11 @@ func (a chatAnswer) calls() []map[string]any {
 		if made.Args != nil {
 			arguments = toJSON(made.Args)
 		}
-		call := map[string]any{"id": a.newID(), "type": "function", "function": map[string]string{"name": made.Name, "arguments": arguments}}
+		call := map[string]any{
+			"id":       a.newID(),
+			"type":     "function",
+			"function": map[string]string{"name": made.Name, "arguments": arguments},
+		}
 		if a.dialect.SignsCalls && i == 0 {
 			call["extra_content"] = map[string]any{"google": map[string]any{"thought_signature": chatCallSignature}}
 		}
@@ -172,7 +179,7 @@ func (a chatAnswer) callPieces(index int, call map[string]any) []map[string]any 
 	case CallsInPieces:
 		call["index"] = index
 		function, _ := call["function"].(map[string]string)
-		for _, piece := range split(function["arguments"]) {
+		for _, piece := range splitText(function["arguments"]) {
 			pieces = append(pieces, map[string]any{"index": index, "function": map[string]string{"arguments": piece}})
 		}
 		function["arguments"] = ""
@@ -213,7 +220,13 @@ func (a chatAnswer) usage() map[string]any {
 }
 
 func chatEnvelope(object string, choices ...any) map[string]any {
-	return map[string]any{"id": "chatcmpl-scripted", "object": object, "created": 0, "model": ModelVersion, "choices": append([]any{}, choices...)}
+	return map[string]any{
+		"id":      "chatcmpl-scripted",
+		"object":  object,
+		"created": 0,
+		"model":   ModelVersion,
+		"choices": append([]any{}, choices...),
+	}
 }
 
 func chatChunk(delta map[string]any, finishReason any) map[string]any {

@@ -154,7 +154,11 @@ func (c *chatRequest) contents() []*genai.Content {
 			if i == 0 || c.Messages[i-1].Role != "tool" {
 				contents = append(contents, &genai.Content{Role: genai.RoleUser})
 			}
-			result := &genai.FunctionResponse{ID: message.CallID, Name: namesByID[message.CallID], Response: chatObject(message.Content.text())}
+			result := &genai.FunctionResponse{
+				ID:       message.CallID,
+				Name:     namesByID[message.CallID],
+				Response: chatObject(message.Content.text()),
+			}
 			results := contents[len(contents)-1]
 			results.Parts = append(results.Parts, &genai.Part{FunctionResponse: result})
 		}

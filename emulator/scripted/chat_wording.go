@@ -22,16 +22,18 @@ type chatWording struct {
 	body func(*Refusal) any
 }
 
-const rolesMustAlternate = "After the optional system message, conversation roles must alternate user and assistant roles except for tool calls and results."
+const rolesMustAlternate = "After the optional system message, " +
+	"conversation roles must alternate user and assistant roles except for tool calls and results."
 
 var (
 	openAIWording = chatWording{
 		idPrefix: "call_",
-		overflow: "This model's maximum context length is %[2]d tokens. However, your messages resulted in %[1]d tokens. Please reduce the length of the messages.",
-		field:    unsupportedParameter,
-		part:     "Invalid content type. %s is only supported by certain models.",
-		effort:   "Unsupported value: 'reasoning_effort' does not support '%s' with this model.",
-		body:     openAIErrorBody,
+		overflow: "This model's maximum context length is %[2]d tokens. However, your messages resulted in %[1]d tokens. " +
+			"Please reduce the length of the messages.",
+		field:  unsupportedParameter,
+		part:   "Invalid content type. %s is only supported by certain models.",
+		effort: "Unsupported value: 'reasoning_effort' does not support '%s' with this model.",
+		body:   openAIErrorBody,
 	}
 	ollamaWording = chatWording{
 		idPrefix: "call_",
@@ -43,12 +45,13 @@ var (
 	}
 	vllmWording = chatWording{
 		idPrefix: "chatcmpl-tool-",
-		overflow: "This model's maximum context length is %[2]d tokens. However, your request has %[1]d input tokens. Please reduce the length of the input messages.",
-		field:    unsupportedParameter,
-		part:     "Unknown part type: %s",
-		image:    badChat("scripted is not a multimodal model"),
-		effort:   openAIWording.effort,
-		body:     flatErrorBody,
+		overflow: "This model's maximum context length is %[2]d tokens. However, your request has %[1]d input tokens. " +
+			"Please reduce the length of the input messages.",
+		field:  unsupportedParameter,
+		part:   "Unknown part type: %s",
+		image:  badChat("scripted is not a multimodal model"),
+		effort: openAIWording.effort,
+		body:   flatErrorBody,
 	}
 	llamaCppWording = chatWording{
 		overflow: "request (%d tokens) exceeds the available context size (%d tokens), try increasing it",
@@ -71,20 +74,22 @@ var (
 	}
 	deepSeekWording = chatWording{
 		idPrefix: "call_00_",
-		overflow: "This model's maximum context length is %[2]d tokens. However, you requested %[1]d tokens (%[1]d in the messages, 0 in the completion). Please reduce the length of the messages or completion.",
-		field:    unsupportedParameter,
-		part:     "Failed to deserialize the JSON body into the target type: unknown variant `%s`, expected `text`",
-		effort:   openAIWording.effort,
-		body:     openAIErrorBody,
+		overflow: "This model's maximum context length is %[2]d tokens. However, you requested %[1]d tokens " +
+			"(%[1]d in the messages, 0 in the completion). Please reduce the length of the messages or completion.",
+		field:  unsupportedParameter,
+		part:   "Failed to deserialize the JSON body into the target type: unknown variant `%s`, expected `text`",
+		effort: openAIWording.effort,
+		body:   openAIErrorBody,
 	}
 	openRouterWording = chatWording{
 		idPrefix: "toolu_",
-		overflow: "This endpoint's maximum context length is %[2]d tokens. However, you requested about %[1]d tokens (%[1]d of text input). Please reduce the length of either one.",
-		field:    unsupportedParameter,
-		part:     openAIWording.part,
-		image:    &Refusal{Status: http.StatusNotFound, Message: "No endpoints found that support image input"},
-		effort:   openAIWording.effort,
-		body:     openRouterErrorBody,
+		overflow: "This endpoint's maximum context length is %[2]d tokens. However, you requested about %[1]d tokens (%[1]d of text input). " +
+			"Please reduce the length of either one.",
+		field:  unsupportedParameter,
+		part:   openAIWording.part,
+		image:  &Refusal{Status: http.StatusNotFound, Message: "No endpoints found that support image input"},
+		effort: openAIWording.effort,
+		body:   openRouterErrorBody,
 	}
 	geminiChatWording = chatWording{
 		idPrefix: "function-call-",

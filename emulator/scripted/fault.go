@@ -23,14 +23,14 @@ type Fault struct {
 	Status int
 	// RetryAfter is the wait that the error of Status asks for.
 	RetryAfter time.Duration
-	// DailyQuota has the error of Status say that the day's quota is spent.
+	// DailyQuota makes the error of Status say that the day's quota is spent.
 	DailyQuota bool
 	// Cut drops the connection partway through the reply.
 	Cut bool
 	// EndEarly ends the reply partway, but in good order, with no finish reason.
 	EndEarly bool
 	// AfterChunks is how many chunks of a stream arrive before Status, Cut or
-	// EndEarly takes effect. The last chunk never does.
+	// EndEarly takes effect. The last chunk never arrives.
 	AfterChunks int
 
 	// Block reports the prompt as blocked for safety.
@@ -72,7 +72,7 @@ type activeFault struct {
 	struck int
 }
 
-// Inject adds a fault. A call suffers at most one: the earliest added that strikes.
+// Inject adds a fault. At most one fault applies to a call: the oldest that strikes it.
 func (s *Server) Inject(fault Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -86,7 +86,7 @@ func (s *Server) ClearFaults() {
 	s.faults = nil
 }
 
-// nextFault returns what goes wrong with this call: usually nothing, the zero Fault.
+// nextFault returns the fault that applies to this call, or the zero Fault.
 func (s *Server) nextFault() Fault {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -94,7 +94,8 @@ func (s *Server) nextFault() Fault {
 		if fault.Probability > 0 && fault.dice.Float64() >= fault.Probability {
 			continue
 		}
-		if fault.struck++; fault.struck == fault.Times {
+		fault.struck++
+		if fault.struck == fault.Times {
 			s.faults = slices.Delete(s.faults, i, i+1)
 		}
 		return fault.Fault

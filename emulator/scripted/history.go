@@ -11,7 +11,7 @@ import (
 var functionName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.:-]{0,127}$`)
 
 // CheckHistory returns the reason why Gemini would refuse a request's contents,
-// or nil. Any thought signature will do; a [Server] also wants it to be its own.
+// or nil. It accepts any thought signature, whereas a [Server] accepts only its own.
 //
 // It is stricter than Gemini in one way. A response whose id or name differs from
 // its call's usually gets an empty answer there, and is an error here.
@@ -29,15 +29,16 @@ func checkHistory(contents []*genai.Content, genuine func(signature []byte) bool
 		}
 	}
 	start := turnStart(contents)
-	var open []*genai.Part
+	var calls []*genai.Part // Each content must answer the calls of the content before it.
 	for i, content := range contents {
-		if err := checkResponses(open, responsesOf(content)); err != nil {
+		if err := checkResponses(calls, responsesOf(content)); err != nil {
 			return fmt.Errorf("contents[%d]: %w", i, err)
 		}
-		if open = callsOf(content); len(open) == 0 {
+		calls = callsOf(content)
+		if len(calls) == 0 {
 			continue
 		}
-		name, signature := open[0].FunctionCall.Name, open[0].ThoughtSignature
+		name, signature := calls[0].FunctionCall.Name, calls[0].ThoughtSignature
 		unproven := i > start && !genuine(signature)
 		switch {
 		case i == 0 || isModel(contents[i-1]):

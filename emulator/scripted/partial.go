@@ -23,9 +23,10 @@ type partialArg struct {
 // a part for each partial argument, and an empty call that closes it.
 func callInPieces(whole wirePart) []wirePart {
 	var args map[string]any
-	err := decodeJSON([]byte(toJSON(whole.Call.Args)), &args)
-	// A call with no arguments comes whole. One that is not JSON fails when it is encoded.
-	if err != nil || len(args) == 0 {
+	if err := decodeJSON([]byte(toJSON(whole.Call.Args)), &args); err != nil {
+		return []wirePart{whole} // The arguments are not JSON. Encoding the reply reports that.
+	}
+	if len(args) == 0 {
 		return []wirePart{whole}
 	}
 	opening := &wireCall{ID: whole.Call.ID, Name: whole.Call.Name, WillContinue: true}
@@ -55,7 +56,7 @@ func partialArgs(path string, value any) []partialArg {
 			args = append(args, partialArgs(fmt.Sprintf("%s[%d]", path, i), item)...)
 		}
 	case string:
-		for _, piece := range split(value) {
+		for _, piece := range splitText(value) {
 			args = append(args, partialArg{Path: path, String: &piece, WillContinue: true})
 		}
 		args = append(args, partialArg{Path: path, String: new("")})

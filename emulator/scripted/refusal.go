@@ -50,11 +50,10 @@ func ContextWindow(tokens int) Check {
 		if int(request.tokens) <= tokens {
 			return nil
 		}
-		return &Refusal{
-			Status:   http.StatusBadRequest,
-			Message:  fmt.Sprintf("The input token count (%d) exceeds the maximum number of tokens allowed (%d).", request.tokens, tokens),
-			overflow: &overflow{tokens: int(request.tokens), window: tokens},
-		}
+		refusal := invalidArgument("The input token count (%d) exceeds the maximum number of tokens allowed (%d).",
+			request.tokens, tokens)
+		refusal.overflow = &overflow{tokens: int(request.tokens), window: tokens}
+		return refusal
 	}
 }
 

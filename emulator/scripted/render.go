@@ -29,16 +29,7 @@ func (s *step) render(request *Request, values map[string]any) (*Reply, error) {
 	}
 	reply := &Reply{Text: strings.TrimSpace(text)}
 	for _, call := range s.calls {
-		schema := map[string]any{"type": "object"}
-		if function := request.Function(call.name); function != nil {
-			declared, _ := function.ParametersJsonSchema.(map[string]any)
-			schema["properties"] = declared["properties"]
-		}
-		rendered, err := renderValue(call.args, schema, values)
-		args, isObject := rendered.(map[string]any)
-		if err == nil && rendered != nil && !isObject {
-			err = fmt.Errorf("args is %s, not an object", toJSON(rendered))
-		}
+		args, err := call.renderArgs(request, values)
 		if err != nil {
 			return nil, fmt.Errorf("%s: call of %s: %w", s.place, call.name, err)
 		}
@@ -47,13 +38,35 @@ func (s *step) render(request *Request, values map[string]any) (*Reply, error) {
 	return reply, nil
 }
 
-func renderValue(source any, schema, values map[string]any) (rendered any, err error) {
+func (c callTemplate) renderArgs(request *Request, values map[string]any) (map[string]any, error) {
+	schema := map[string]any{"type": "object"}
+	if function := request.Function(c.name); function != nil {
+		declared, _ := function.ParametersJsonSchema.(map[string]any)
+		schema["properties"] = declared["properties"]
+	}
+	rendered, err := renderValue(c.args, schema, values)
+	if err != nil {
+		return nil, err
+	}
+	args, isObject := rendered.(map[string]any)
+	if rendered != nil && !isObject {
+		return nil, fmt.Errorf("args is %s, not an object", toJSON(rendered))
+	}
+	return args, nil
+}
+
+// renderValue executes each template within source. Where the schema allows no string, it reads the output as JSON.
+func renderValue(source any, schema, values map[string]any) (any, error) {
 	switch source := source.(type) {
 	case *template.Template:
 		text, err := execute(source, values)
-		if err != nil || allowsString(schema) {
-			return text, err
+		if err != nil {
+			return nil, err
 		}
+		if allowsString(schema) {
+			return text, nil
+		}
+		var rendered any
 		if err := decodeJSON([]byte(text), &rendered); err != nil {
 			return nil, fmt.Errorf("%s must be of type %v, and is %q", source.Name(), schema["type"], text)
 		}
@@ -62,9 +75,11 @@ func renderValue(source any, schema, values map[string]any) (rendered any, err e
 		itemSchema, _ := schema["items"].(map[string]any)
 		items := make([]any, len(source))
 		for i, item := range source {
-			if items[i], err = renderValue(item, itemSchema, values); err != nil {
+			rendered, err := renderValue(item, itemSchema, values)
+			if err != nil {
 				return nil, err
 			}
+			items[i] = rendered
 		}
 		return items, nil
 	case map[string]any:
@@ -72,9 +87,11 @@ func renderValue(source any, schema, values map[string]any) (rendered any, err e
 		fields := make(map[string]any, len(source))
 		for key, field := range source {
 			fieldSchema, _ := properties[key].(map[string]any)
-			if fields[key], err = renderValue(field, fieldSchema, values); err != nil {
+			rendered, err := renderValue(field, fieldSchema, values)
+			if err != nil {
 				return nil, err
 			}
+			fields[key] = rendered
 		}
 		return fields, nil
 	}
@@ -117,6 +134,7 @@ var templateFuncs = template.FuncMap{
 	},
 }
 
+// findAll returns the first group of each match, or the whole match if the pattern has no group.
 func findAll(pattern, text string) ([]string, error) {
 	compiled, err := regexp.Compile(pattern)
 	if err != nil {

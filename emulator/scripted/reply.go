@@ -52,9 +52,10 @@ func defaultReply(request *Request) *Reply {
 // summarizer is the name under which a Runner asks for a summary.
 const summarizer = "history summarizer"
 
-// summaryReply is the end of what it was asked to summarise.
+// summaryReply stands in for a summary by quoting the end of the text to summarise.
 func summaryReply(request *Request) *Reply {
-	text := strings.ToValidUTF8(request.User[max(0, len(request.User)-600):], "")
+	const quotedBytes = 600
+	text := strings.ToValidUTF8(request.User[max(0, len(request.User)-quotedBytes):], "")
 	return &Reply{Text: "A scripted summary, which is only how the conversation ended: …" + text}
 }
 
@@ -93,7 +94,8 @@ type wireCall struct {
 
 func newChunk(parts ...wirePart) chunk {
 	var only candidate
-	only.Content.Role, only.Content.Parts = genai.RoleModel, parts
+	only.Content.Role = genai.RoleModel
+	only.Content.Parts = parts
 	return chunk{Candidates: []candidate{only}, ModelVersion: ModelVersion}
 }
 
@@ -126,8 +128,8 @@ func (r *Reply) chunks(request *Request) []chunk {
 	return chunks
 }
 
-// parts signs as Gemini does: the first call, or else the end of the text, which
-// in a stream is a part of its own.
+// parts returns the reply's parts, signed as Gemini signs them. The signature is on the first call,
+// or else on the end of the text, which in a stream is an empty part of its own.
 func (r *Reply) parts(request *Request) []wirePart {
 	var parts []wirePart
 	if r.Thought != "" {
@@ -136,7 +138,7 @@ func (r *Reply) parts(request *Request) []wirePart {
 	if r.Text != "" {
 		pieces := []string{r.Text}
 		if request.Stream {
-			pieces = append(split(r.Text), "")
+			pieces = append(splitText(r.Text), "")
 		}
 		for _, piece := range pieces {
 			parts = append(parts, wirePart{Text: &piece})
@@ -162,7 +164,8 @@ func (r *Reply) parts(request *Request) []wirePart {
 	return parts
 }
 
-func split(text string) []string {
+// splitText cuts a text into at most textChunks pieces of about equal length.
+func splitText(text string) []string {
 	runes := []rune(text)
 	pieces := make([]string, textChunks)
 	for i := range pieces {
@@ -182,10 +185,11 @@ func usage(request *Request, replyTokens int32) *genai.GenerateContentResponseUs
 func encodeChunks(chunks []chunk) ([][]byte, error) {
 	encoded := make([][]byte, len(chunks))
 	for i, chunk := range chunks {
-		var err error
-		if encoded[i], err = json.Marshal(chunk); err != nil {
+		data, err := json.Marshal(chunk)
+		if err != nil {
 			return nil, fmt.Errorf("the reply is not JSON: %w", err)
 		}
+		encoded[i] = data
 	}
 	return encoded, nil
 }

@@ -74,10 +74,15 @@ func (r *Request) read(body []byte) error {
 		ToolConfig        genai.ToolConfig `json:"toolConfig"`
 	}
 	// The SDK sends a request that has no fields as an empty body.
-	if err := decodeJSON(body, &wire); err != nil && len(body) > 0 {
-		return fmt.Errorf("invalid JSON payload: %w", err)
+	if len(body) > 0 {
+		if err := decodeJSON(body, &wire); err != nil {
+			return fmt.Errorf("invalid JSON payload: %w", err)
+		}
 	}
-	r.Contents, r.Tools, r.Config, r.tokens = wire.Contents, wire.Tools, wire.GenerationConfig, countTokens(len(body))
+	r.Contents = wire.Contents
+	r.Tools = wire.Tools
+	r.Config = wire.GenerationConfig
+	r.tokens = countTokens(len(body))
 	r.size = len(body)
 	if calling := wire.ToolConfig.FunctionCallingConfig; calling != nil && calling.StreamFunctionCallArguments != nil {
 		r.streamsArguments = r.Stream && r.Vertex && *calling.StreamFunctionCallArguments
@@ -91,6 +96,22 @@ func (r *Request) read(body []byte) error {
 	if match := agentLine.FindStringSubmatch(r.Instruction); match != nil {
 		r.Agent = match[1]
 	}
+	if err := r.checkTools(); err != nil {
+		return err
+	}
+	if err := checkHistory(r.Contents, r.acceptsCallSignature); err != nil {
+		return err
+	}
+	if err := r.checkSigners(); err != nil {
+		return err
+	}
+	// A valid history has a user message before its first call.
+	r.User = textOf(r.Contents[turnStart(r.Contents)])
+	r.Results = responsesOf(r.Contents[len(r.Contents)-1])
+	return nil
+}
+
+func (r *Request) checkTools() error {
 	for _, function := range r.functions() {
 		if err := checkFunction(function); err != nil {
 			return fmt.Errorf("tools: %w", err)
@@ -104,15 +125,6 @@ func (r *Request) read(body []byte) error {
 	if len(r.Tools) > 0 && r.Config["responseMimeType"] == "application/json" {
 		return errors.New("tools cannot be combined with a JSON response")
 	}
-	if err := checkHistory(r.Contents, r.takesForCall); err != nil {
-		return err
-	}
-	if err := r.checkSigners(); err != nil {
-		return err
-	}
-	// A valid history has a user message before its first call.
-	r.User = textOf(r.Contents[turnStart(r.Contents)])
-	r.Results = responsesOf(r.Contents[len(r.Contents)-1])
 	return nil
 }
 
@@ -191,7 +203,7 @@ func decodeJSON(data []byte, into any) error {
 	return decoder.Decode(into)
 }
 
-// toJSON writes a value for people to read. What JSON cannot hold gives the reason.
+// toJSON writes a value for people to read. For a value that JSON cannot hold, it returns the error's text.
 func toJSON(value any) string {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)

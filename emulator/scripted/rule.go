@@ -7,6 +7,7 @@ import (
 	"google.golang.org/genai"
 )
 
+// A rule is a compiled entry of a script: the conditions on a request, and the steps that answer it.
 type rule struct {
 	agent, after string
 	tools        []string
@@ -18,7 +19,8 @@ type rule struct {
 // match returns the step that answers the request, with its template values, or nil.
 func (r *rule) match(request *Request) (*step, map[string]any) {
 	undeclared := func(tool string) bool { return request.Function(tool) == nil }
-	if r.agent != "" && r.agent != request.Agent || slices.ContainsFunc(r.tools, undeclared) {
+	otherAgent := r.agent != "" && r.agent != request.Agent
+	if otherAgent || slices.ContainsFunc(r.tools, undeclared) {
 		return nil, nil
 	}
 	step := r.nextStep(request)
@@ -27,8 +29,11 @@ func (r *rule) match(request *Request) (*step, map[string]any) {
 	}
 	result, _ := request.result(r.after)
 	values := map[string]any{}
-	if !capture(values, r.scope, request.Instruction) || !capture(values, r.instruction, request.Instruction) ||
-		!capture(values, r.user, request.User) || !capture(values, r.result, toJSON(result)) {
+	matched := capture(values, r.scope, request.Instruction) &&
+		capture(values, r.instruction, request.Instruction) &&
+		capture(values, r.user, request.User) &&
+		capture(values, r.result, toJSON(result))
+	if !matched {
 		return nil, nil
 	}
 	results := map[string]any{}
@@ -36,8 +41,11 @@ func (r *rule) match(request *Request) (*step, map[string]any) {
 		results[response.Name] = response.Response
 	}
 	values["Groups"] = r.user.FindStringSubmatch(request.User)
-	values["User"], values["Instruction"], values["History"] = request.User, request.Instruction, request.history()
-	values["Result"], values["Results"] = result, results
+	values["User"] = request.User
+	values["Instruction"] = request.Instruction
+	values["History"] = request.history()
+	values["Result"] = result
+	values["Results"] = results
 	return step, values
 }
 
@@ -67,8 +75,12 @@ func (r *rule) nextStep(request *Request) *step {
 func capture(values map[string]any, pattern *regexp.Regexp, text string) bool {
 	groups := pattern.FindStringSubmatch(text)
 	for i, group := range groups {
+		name := pattern.SubexpNames()[i]
+		if name == "" {
+			continue
+		}
 		// Alternatives may share a name; the one that matched wins.
-		if name := pattern.SubexpNames()[i]; name != "" && (group != "" || values[name] == nil) {
+		if group != "" || values[name] == nil {
 			values[name] = group
 		}
 	}

@@ -19,7 +19,7 @@ import (
 //   - a loop of $refs in which nothing is optional
 //   - parameters that are not an object
 //
-// Each is reported of some model and version. One model may take some of them.
+// Each of these has been reported to fail on some model and version. A given model may accept some of them.
 func VertexSchemas() Check {
 	return func(request *Request) *Refusal {
 		if !request.Vertex {
@@ -86,7 +86,8 @@ func (c schemaChecker) checkNode(place string, schema any) error {
 	// A list of types counts as an anyOf.
 	_, typeList := node["type"].([]any)
 	isUnion := typeList || len(branchesOf(node)) > 0
-	if typeList || isUnion && hasOtherKeys(node, "anyOf", "oneOf") {
+	mixedUnion := isUnion && hasOtherKeys(node, "anyOf", "oneOf")
+	if typeList || mixedUnion {
 		return schemaError(place, "specified other fields alongside any_of. When using any_of, it must be the only field set")
 	}
 	if !isUnion && typeOf(node) == "" {
@@ -151,7 +152,7 @@ func refName(node map[string]any) string {
 	return name
 }
 
-// hasOtherKeys overlooks the keys that only a document's root has.
+// hasOtherKeys reports whether a node has a key that is not allowed. It ignores $defs and $schema, which a root has.
 func hasOtherKeys(node map[string]any, allowed ...string) bool {
 	for key := range node {
 		if !slices.Contains(allowed, key) && key != "$defs" && key != "$schema" {

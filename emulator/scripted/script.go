@@ -36,8 +36,7 @@ func LoadFS(fsys fs.FS) ([]*Script, error) {
 	}
 	var scripts []*Script
 	for _, app := range apps {
-		// Stat follows a link to a directory.
-		if info, err := fs.Stat(fsys, app.Name()); err != nil || !info.IsDir() {
+		if !isDir(fsys, app.Name()) {
 			continue
 		}
 		name := path.Join(app.Name(), "script.yaml")
@@ -55,6 +54,12 @@ func LoadFS(fsys fs.FS) ([]*Script, error) {
 		scripts = append(scripts, script)
 	}
 	return scripts, nil
+}
+
+// isDir follows a symbolic link, which fs.DirEntry.IsDir does not.
+func isDir(fsys fs.FS, name string) bool {
+	info, err := fs.Stat(fsys, name)
+	return err == nil && info.IsDir()
 }
 
 type scriptYAML struct {
@@ -111,7 +116,8 @@ func Parse(name string, data []byte) (*Script, error) {
 	scope := c.regexp("$.instruction", source.Instruction)
 	for i, ruleSource := range source.Rules {
 		rule := c.rule(fmt.Sprintf("$.rules[%d]", i), ruleSource)
-		rule.agent, rule.scope = cmp.Or(rule.agent, source.Agent), scope
+		rule.agent = cmp.Or(rule.agent, source.Agent)
+		rule.scope = scope
 		script.rules = append(script.rules, rule)
 	}
 	if c.err != nil {
@@ -136,14 +142,21 @@ type compiler struct {
 	err  error
 }
 
-// place gives a YAML path as file and line.
+// place returns the file and line of a YAML path. If it cannot find the line, it gives the path.
 func (c *compiler) place(at string) string {
-	if yamlPath, err := yaml.PathString(at); err == nil {
-		if node, err := yamlPath.FilterFile(c.file); err == nil && node != nil {
-			return fmt.Sprintf("%s:%d", c.name, node.GetToken().Position.Line)
-		}
+	fallback := c.name + ":" + at
+	yamlPath, err := yaml.PathString(at)
+	if err != nil {
+		return fallback
 	}
-	return c.name + ":" + at
+	node, err := yamlPath.FilterFile(c.file)
+	if err != nil {
+		return fallback
+	}
+	if node == nil {
+		return fallback
+	}
+	return fmt.Sprintf("%s:%d", c.name, node.GetToken().Position.Line)
 }
 
 func (c *compiler) fail(at, format string, args ...any) {
@@ -154,7 +167,9 @@ func (c *compiler) fail(at, format string, args ...any) {
 
 func (c *compiler) rule(at string, source ruleYAML) *rule {
 	r := &rule{
-		agent: source.Agent, tools: source.Tools, after: source.After,
+		agent:       source.Agent,
+		tools:       source.Tools,
+		after:       source.After,
 		instruction: c.regexp(at+".instruction", source.Instruction),
 		user:        c.regexp(at+".user", source.User),
 		result:      c.regexp(at+".result", source.Result),
@@ -183,7 +198,7 @@ func (c *compiler) rule(at string, source ruleYAML) *rule {
 func (c *compiler) step(at string, source stepYAML) *step {
 	s := &step{place: c.place(at), say: c.template(at+".say", "say", source.Say)}
 	if source.Call != "" || source.Args != nil {
-		s.calls = append(s.calls, c.call(at, callYAML{source.Call, source.Args}))
+		s.calls = append(s.calls, c.call(at, callYAML{Call: source.Call, Args: source.Args}))
 	}
 	for i, call := range source.Calls {
 		s.calls = append(s.calls, c.call(fmt.Sprintf("%s.calls[%d]", at, i), call))
@@ -198,9 +213,9 @@ func (c *compiler) call(at string, source callYAML) callTemplate {
 	if !functionName.MatchString(source.Call) {
 		c.fail(at, "call must name a function, and is %q", source.Call)
 	}
-	switch source.Args.(type) {
-	case nil, string, map[string]any:
-	default:
+	_, isTemplate := source.Args.(string)
+	_, isMap := source.Args.(map[string]any)
+	if source.Args != nil && !isTemplate && !isMap {
 		c.fail(at+".args", "args must be a map, or a template that gives a JSON object")
 	}
 	return callTemplate{name: source.Call, args: c.value(at+".args", "args", source.Args)}

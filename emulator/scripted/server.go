@@ -28,7 +28,7 @@ var (
 	retiredOnDeveloperAPI = regexp.MustCompile(`^gemini-(1\.|2\.0-|3-pro-preview$)`)
 )
 
-// A Server is the stand-in. It takes any API key or bearer token, but wants one.
+// A Server is the stand-in. It requires an API key or a bearer token, and accepts any.
 // Its methods are safe for concurrent use.
 type Server struct {
 	scripts []*Script
@@ -45,7 +45,7 @@ type Server struct {
 // New returns a server that tries the scripts in order.
 func New(scripts ...*Script) *Server { return &Server{scripts: slices.Clone(scripts)} }
 
-// Respond has valid requests answered by a function, which may be called
+// Respond sets a function that answers valid requests. It may be called
 // concurrently. When it returns nil, the scripts answer.
 func (s *Server) Respond(respond func(context.Context, *Request) *Reply) {
 	s.mu.Lock()
@@ -53,15 +53,15 @@ func (s *Server) Respond(respond func(context.Context, *Request) *Reply) {
 	s.respond = respond
 }
 
-// Requests returns the last 100 requests, oldest first, with those that were
-// refused as invalid or met a fault.
+// Requests returns the last 100 requests, oldest first, including those that were
+// refused as invalid or hit by a fault.
 func (s *Server) Requests() []*Request {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.requests)
 }
 
-// Count is the number of requests so far, with those that Requests has let go.
+// Count is the number of requests so far, including those that Requests has dropped.
 func (s *Server) Count() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -86,17 +86,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	request.signer = s.signerFor(request)
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
-	if err == nil {
-		err = request.read(body)
-	}
-	var refusal *Refusal
-	if err != nil {
-		refusal = &Refusal{Status: http.StatusBadRequest, Message: err.Error()}
-	} else {
-		refusal = s.check(request)
-	}
-	if refusal != nil {
+	if refusal := s.readAndCheck(request, http.MaxBytesReader(w, r.Body, maxBody)); refusal != nil {
 		request.Refusal = refusal
 		s.record(request)
 		writeError(w, refusal.Status, refusal.Message)
@@ -119,7 +109,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	chunks, err := s.answer(r.Context(), request, fault)
 	switch {
 	case err != nil:
-		// Clients would retry a 500, and a broken rule stays broken.
+		// Answer 400, because a client would retry a 500 and the rule would fail again.
 		writeError(w, http.StatusBadRequest, err.Error())
 	case request.Stream:
 		writeStream(r.Context(), w, chunks, fault)
@@ -128,7 +118,19 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// admit checks all but the body. It returns a request, or else a status and its reason.
+// readAndCheck fills the request from its body. It returns a refusal if the request is malformed or fails a Check.
+func (s *Server) readAndCheck(request *Request, body io.Reader) *Refusal {
+	data, err := io.ReadAll(body)
+	if err != nil {
+		return invalidArgument("%v", err)
+	}
+	if err := request.read(data); err != nil {
+		return invalidArgument("%v", err)
+	}
+	return s.check(request)
+}
+
+// admit checks everything except the body. It returns a request, or else a status and its reason.
 func admit(r *http.Request) (request *Request, status int, message string) {
 	path := route.FindStringSubmatch(r.URL.Path)
 	if path == nil || r.Method != http.MethodPost {

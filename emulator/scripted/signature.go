@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// Signatures are told by their form, so they stay good when the server restarts.
+// The server recognises a signature by its text, so signatures stay valid when the server restarts.
 const (
 	callSignature = "scripted call signature"
 	textSignature = "scripted text signature"
@@ -47,8 +47,8 @@ func (r *Request) sign(signature string) []byte {
 	return []byte(signature + " of " + r.signer)
 }
 
-// takesForCall reports whether a signature will do for a call of the current turn. Gemma needs none.
-func (r *Request) takesForCall(signature []byte) bool {
+// acceptsCallSignature reports whether a signature is valid for a call of the current turn. Gemma needs none.
+func (r *Request) acceptsCallSignature(signature []byte) bool {
 	return r.isGemma() || string(signature) == dummySignature || strings.HasPrefix(string(signature), callSignature)
 }
 

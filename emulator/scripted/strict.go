@@ -45,7 +45,8 @@ func UnsupportedMIMETypes(types ...string) Check {
 				continue
 			}
 			if slices.Contains(types, mimeType) {
-				return invalidArgument("Unable to submit request because it has a mimeType parameter with value %s, which is not supported.", mimeType)
+				return invalidArgument("Unable to submit request because it has a mimeType parameter "+
+					"with value %s, which is not supported.", mimeType)
 			}
 		}
 		return nil

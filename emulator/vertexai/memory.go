@@ -16,9 +16,13 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
+// defaultMemoryPage is how many memories a retrieval returns if the request gives no size.
+const defaultMemoryPage = 3
+
+// memoryService is the stand-in for Memory Bank.
 type memoryService struct {
 	aiplatformpb.UnimplementedMemoryBankServiceServer
-	s *Server
+	server *Server
 }
 
 // Generations counts the GenerateMemories calls that were accepted.
@@ -45,10 +49,16 @@ var (
 	firstPerson = regexp.MustCompile(`(?i)\b(I|my)\b`)
 )
 
-func factsIn(content *aiplatformpb.Content) (facts []string) {
+// factsIn returns the sentences in which the user says "I" or "my", except questions.
+func factsIn(content *aiplatformpb.Content) []string {
+	if content.GetRole() != "user" {
+		return nil
+	}
+	var facts []string
 	for _, part := range content.GetParts() {
-		for _, text := range sentence.FindAllString(part.GetText(), -1) {
-			if text = strings.TrimSpace(text); content.GetRole() == "user" && firstPerson.MatchString(text) && !strings.HasSuffix(text, "?") {
+		for _, match := range sentence.FindAllString(part.GetText(), -1) {
+			text := strings.TrimSpace(match)
+			if firstPerson.MatchString(text) && !strings.HasSuffix(text, "?") {
 				facts = append(facts, text)
 			}
 		}
@@ -56,66 +66,85 @@ func factsIn(content *aiplatformpb.Content) (facts []string) {
 	return facts
 }
 
-func (m *memoryService) GenerateMemories(_ context.Context, r *aiplatformpb.GenerateMemoriesRequest) (*longrunningpb.Operation, error) {
-	events := r.GetDirectContentsSource().GetEvents()
+func (m *memoryService) GenerateMemories(
+	_ context.Context, r *aiplatformpb.GenerateMemoriesRequest,
+) (*longrunningpb.Operation, error) {
 	if err := checkScope(r.GetParent(), r.GetScope()); err != nil {
 		return nil, err
-	} else if len(events) == 0 {
+	}
+	if len(r.GetDirectContentsSource().GetEvents()) == 0 {
 		return nil, invalid("the stand-in takes only direct contents, with at least one event")
 	}
-	m.s.generations++
-	return m.s.begin(r.GetParent(), func() (proto.Message, error) {
-		var facts []string
-		for _, event := range events {
-			if role := event.GetContent().GetRole(); role != "user" && role != "model" {
-				return nil, invalid("the role %q is neither user nor model", role)
-			}
-			facts = append(facts, factsIn(event.GetContent())...)
-		}
-		if len(facts) == 0 {
-			return nil, nil
-		}
-		response := &aiplatformpb.GenerateMemoriesResponse{}
-		for _, fact := range facts {
-			name, now := r.GetParent()+"/memories/"+m.s.newID(), timestamppb.Now()
-			m.s.memories = append(m.s.memories, &aiplatformpb.Memory{Name: name, Fact: fact, Scope: r.GetScope(), CreateTime: now, UpdateTime: now})
-			response.GeneratedMemories = append(response.GeneratedMemories, &aiplatformpb.GenerateMemoriesResponse_GeneratedMemory{
-				Memory: &aiplatformpb.Memory{Name: name}, Action: aiplatformpb.GenerateMemoriesResponse_GeneratedMemory_CREATED,
-			})
-		}
-		return response, nil
-	}), nil
+	m.server.generations++
+	return m.server.beginOperation(r.GetParent(), func() (proto.Message, error) { return m.generate(r) }), nil
 }
 
-func (m *memoryService) RetrieveMemories(_ context.Context, r *aiplatformpb.RetrieveMemoriesRequest) (*aiplatformpb.RetrieveMemoriesResponse, error) {
+// generate stores a memory for each fact in the request's events. If there is no fact, it returns no response.
+func (m *memoryService) generate(r *aiplatformpb.GenerateMemoriesRequest) (proto.Message, error) {
+	var facts []string
+	for _, event := range r.GetDirectContentsSource().GetEvents() {
+		if role := event.GetContent().GetRole(); role != "user" && role != "model" {
+			return nil, invalid("the role %q is neither user nor model", role)
+		}
+		facts = append(facts, factsIn(event.GetContent())...)
+	}
+	if len(facts) == 0 {
+		return nil, nil
+	}
+	response := &aiplatformpb.GenerateMemoriesResponse{}
+	for _, fact := range facts {
+		name := r.GetParent() + "/memories/" + m.server.newID()
+		now := timestamppb.Now()
+		memory := &aiplatformpb.Memory{Name: name, Fact: fact, Scope: r.GetScope(), CreateTime: now, UpdateTime: now}
+		m.server.memories = append(m.server.memories, memory)
+		response.GeneratedMemories = append(response.GeneratedMemories, &aiplatformpb.GenerateMemoriesResponse_GeneratedMemory{
+			Memory: &aiplatformpb.Memory{Name: name},
+			Action: aiplatformpb.GenerateMemoriesResponse_GeneratedMemory_CREATED,
+		})
+	}
+	return response, nil
+}
+
+func (m *memoryService) RetrieveMemories(
+	_ context.Context, r *aiplatformpb.RetrieveMemoriesRequest,
+) (*aiplatformpb.RetrieveMemoriesResponse, error) {
 	if err := checkScope(r.GetParent(), r.GetScope()); err != nil {
 		return nil, err
 	}
 	var hits []*aiplatformpb.RetrieveMemoriesResponse_RetrievedMemory
-	for _, memory := range m.s.memories {
+	for _, memory := range m.server.memories {
 		if strings.HasPrefix(memory.GetName(), r.GetParent()+"/") && maps.Equal(memory.GetScope(), r.GetScope()) {
 			hits = append(hits, &aiplatformpb.RetrieveMemoriesResponse_RetrievedMemory{Memory: memory})
 		}
 	}
 	search := r.GetSimilaritySearchParams()
 	if search == nil {
-		page, next, err := pageOf(hits, r.GetSimpleRetrievalParams().GetPageSize(), 3, r.GetSimpleRetrievalParams().GetPageToken())
-		return &aiplatformpb.RetrieveMemoriesResponse{RetrievedMemories: page, NextPageToken: next}, err
-	} else if search.GetSearchQuery() == "" {
+		paging := r.GetSimpleRetrievalParams()
+		page, next, err := pageOf(hits, paging.GetPageSize(), defaultMemoryPage, paging.GetPageToken())
+		if err != nil {
+			return nil, err
+		}
+		return &aiplatformpb.RetrieveMemoriesResponse{RetrievedMemories: page, NextPageToken: next}, nil
+	}
+	if search.GetSearchQuery() == "" {
 		return nil, invalid("search_query is required")
 	}
 	for _, hit := range hits {
+		// Memory Bank reports the Euclidean distance, which for unit vectors follows from the cosine distance.
 		hit.Distance = math.Sqrt(2 * distance(hit.GetMemory().GetFact(), search.GetSearchQuery()))
 	}
 	slices.SortStableFunc(hits, func(a, b *aiplatformpb.RetrieveMemoriesResponse_RetrievedMemory) int {
 		return cmp.Compare(a.GetDistance(), b.GetDistance())
 	})
-	page, _, err := pageOf(hits, search.GetTopK(), 3, "")
-	return &aiplatformpb.RetrieveMemoriesResponse{RetrievedMemories: page}, err
+	page, _, err := pageOf(hits, search.GetTopK(), defaultMemoryPage, "")
+	if err != nil {
+		return nil, err
+	}
+	return &aiplatformpb.RetrieveMemoriesResponse{RetrievedMemories: page}, nil
 }
 
 func (m *memoryService) GetMemory(_ context.Context, r *aiplatformpb.GetMemoryRequest) (*aiplatformpb.Memory, error) {
-	for _, memory := range m.s.memories {
+	for _, memory := range m.server.memories {
 		if memory.GetName() == r.GetName() {
 			return memory, nil
 		}
@@ -128,8 +157,8 @@ func (m *memoryService) DeleteMemory(ctx context.Context, r *aiplatformpb.Delete
 	if err != nil {
 		return nil, err
 	}
-	return m.s.begin(r.GetName(), func() (proto.Message, error) {
-		m.s.memories = slices.DeleteFunc(m.s.memories, func(other *aiplatformpb.Memory) bool { return other == memory })
+	return m.server.beginOperation(r.GetName(), func() (proto.Message, error) {
+		m.server.memories = slices.DeleteFunc(m.server.memories, func(other *aiplatformpb.Memory) bool { return other == memory })
 		return &emptypb.Empty{}, nil
 	}), nil
 }

@@ -10,15 +10,17 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 )
 
-// An operation is never done when it begins, nor at the first poll, so a client that does not wait is found out.
+// An operation is a long-running call. It finishes at the second poll at the earliest,
+// which exposes a client that does not wait for it.
 type operation struct {
 	polls int
-	// work takes effect. If it returns neither a result nor an error, the operation is done with neither.
+	// work applies the call's effect. It may return neither a result nor an error.
 	work func() (proto.Message, error)
+	// done is the finished operation. It is nil until work has run.
 	done *longrunningpb.Operation
 }
 
-func (s *Server) begin(parent string, work func() (proto.Message, error)) *longrunningpb.Operation {
+func (s *Server) beginOperation(parent string, work func() (proto.Message, error)) *longrunningpb.Operation {
 	name := parent + "/operations/" + s.newID()
 	s.operations[name] = &operation{work: work}
 	return &longrunningpb.Operation{Name: name}
@@ -37,23 +39,28 @@ func (s *Server) Hold() (release func()) {
 
 type operationService struct {
 	longrunningpb.UnimplementedOperationsServer
-	s *Server
+	server *Server
 }
 
 func (o *operationService) GetOperation(_ context.Context, r *longrunningpb.GetOperationRequest) (*longrunningpb.Operation, error) {
-	op := o.s.operations[r.GetName()]
+	op := o.server.operations[r.GetName()]
 	if op == nil {
 		return nil, notFound(r.GetName())
 	}
-	if op.polls++; op.done != nil {
+	op.polls++
+	if op.done != nil {
 		return op.done, nil
-	} else if op.polls == 1 || o.s.holds > 0 {
+	}
+	if op.polls == 1 || o.server.holds > 0 {
 		return &longrunningpb.Operation{Name: r.GetName()}, nil
 	}
 	op.done = &longrunningpb.Operation{Name: r.GetName(), Done: true}
-	if result, err := op.work(); err != nil {
+	result, err := op.work()
+	if err != nil {
 		op.done.Result = &longrunningpb.Operation_Error{Error: status.Convert(err).Proto()}
-	} else if result != nil {
+		return op.done, nil
+	}
+	if result != nil {
 		response, err := anypb.New(result)
 		if err != nil {
 			return nil, err

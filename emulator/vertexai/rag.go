@@ -25,22 +25,19 @@ const (
 	maxTextFile = 10 << 20
 	// chunkBytes is about the 1,024 tokens of the service's chunks.
 	chunkBytes = 4 << 10
+	// anyDistance is a threshold that every chunk passes.
+	anyDistance = 2
 )
 
+// A ragFile is a file in a RAG Engine corpus.
 type ragFile struct {
 	meta   *aiplatformpb.RagFile
 	chunks []string
 }
 
+// upload serves UploadRagFile, the one call that uses plain HTTP instead of gRPC.
 func (s *Server) upload(w http.ResponseWriter, r *http.Request) {
-	file, err := readUpload(w, r)
-	if err == nil {
-		_, err = s.call("UploadRagFile", func() (any, error) {
-			corpus := strings.TrimSuffix(strings.TrimPrefix(r.URL.Path, "/upload/v1/"), ":upload")
-			file.meta.Name, s.files = corpus+"/"+s.newID(), append(s.files, file)
-			return nil, nil
-		})
-	}
+	file, err := s.storeUpload(w, r)
 	w.Header().Set("Content-Type", "application/json")
 	if err != nil {
 		code := googleapi.StatusOf(status.Code(err))
@@ -49,6 +46,20 @@ func (s *Server) upload(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	fmt.Fprintf(w, `{"ragFile":%s}`, protojson.Format(file.meta))
+}
+
+func (s *Server) storeUpload(w http.ResponseWriter, r *http.Request) (*ragFile, error) {
+	file, err := readUpload(w, r)
+	if err != nil {
+		return nil, err
+	}
+	collection := strings.TrimSuffix(strings.TrimPrefix(r.URL.Path, "/upload/v1/"), ":upload")
+	_, err = s.call("UploadRagFile", func() (any, error) {
+		file.meta.Name = collection + "/" + s.newID()
+		s.files = append(s.files, file)
+		return nil, nil
+	})
+	return file, err
 }
 
 func readUpload(w http.ResponseWriter, r *http.Request) (*ragFile, error) {
@@ -69,40 +80,61 @@ func readUpload(w http.ResponseWriter, r *http.Request) (*ragFile, error) {
 		return nil, invalid("display_name must have 1 to 128 characters")
 	}
 	text, err := io.ReadAll(part)
-	if err != nil || len(text) == 0 || !utf8.Valid(text) {
+	isText := err == nil && len(text) > 0 && utf8.Valid(text)
+	if !isText {
 		return nil, invalid("the file must be UTF-8 text")
 	}
-	file := &ragFile{meta: metadata.GetRagFile(), chunks: []string{""}}
-	for line := range strings.Lines(string(text)) {
-		if last := &file.chunks[len(file.chunks)-1]; *last == "" || len(*last)+len(line) <= chunkBytes {
-			*last += line
-		} else {
-			file.chunks = append(file.chunks, line)
+	return &ragFile{meta: metadata.GetRagFile(), chunks: splitIntoChunks(string(text))}, nil
+}
+
+// splitIntoChunks groups whole lines into chunks of up to chunkBytes. A longer line is a chunk by itself.
+func splitIntoChunks(text string) []string {
+	var chunks []string
+	current := ""
+	for line := range strings.Lines(text) {
+		if current != "" && len(current)+len(line) > chunkBytes {
+			chunks = append(chunks, current)
+			current = ""
 		}
+		current += line
 	}
-	return file, nil
+	return append(chunks, current)
 }
 
 func (s *Server) filesIn(corpus string) []*ragFile {
-	return slices.DeleteFunc(slices.Clone(s.files), func(f *ragFile) bool { return !strings.HasPrefix(f.meta.GetName(), corpus+"/") })
+	var files []*ragFile
+	for _, file := range s.files {
+		if strings.HasPrefix(file.meta.GetName(), corpus+"/") {
+			files = append(files, file)
+		}
+	}
+	return files
 }
 
 type ragFileService struct {
 	aiplatformpb.UnimplementedVertexRagDataServiceServer
-	s *Server
+	server *Server
 }
 
-func (f *ragFileService) ListRagFiles(_ context.Context, r *aiplatformpb.ListRagFilesRequest) (*aiplatformpb.ListRagFilesResponse, error) {
-	page, next, err := pageOf(f.s.filesIn(r.GetParent()), r.GetPageSize(), 100, r.GetPageToken())
+func (f *ragFileService) ListRagFiles(
+	_ context.Context, r *aiplatformpb.ListRagFilesRequest,
+) (*aiplatformpb.ListRagFilesResponse, error) {
+	if err := checkParent(r.GetParent(), "ragCorpora"); err != nil {
+		return nil, err
+	}
+	page, next, err := pageOf(f.server.filesIn(r.GetParent()), r.GetPageSize(), maxPageSize, r.GetPageToken())
+	if err != nil {
+		return nil, err
+	}
 	response := &aiplatformpb.ListRagFilesResponse{NextPageToken: next}
 	for _, file := range page {
 		response.RagFiles = append(response.RagFiles, file.meta)
 	}
-	return response, cmp.Or(checkParent(r.GetParent(), "ragCorpora"), err)
+	return response, nil
 }
 
 func (f *ragFileService) GetRagFile(_ context.Context, r *aiplatformpb.GetRagFileRequest) (*aiplatformpb.RagFile, error) {
-	for _, file := range f.s.files {
+	for _, file := range f.server.files {
 		if file.meta.GetName() == r.GetName() {
 			return file.meta, nil
 		}
@@ -115,40 +147,60 @@ func (f *ragFileService) DeleteRagFile(ctx context.Context, r *aiplatformpb.Dele
 	if err != nil {
 		return nil, err
 	}
-	return f.s.begin(r.GetName(), func() (proto.Message, error) {
-		f.s.files = slices.DeleteFunc(f.s.files, func(file *ragFile) bool { return file.meta == meta })
+	return f.server.beginOperation(r.GetName(), func() (proto.Message, error) {
+		f.server.files = slices.DeleteFunc(f.server.files, func(file *ragFile) bool { return file.meta == meta })
 		return &emptypb.Empty{}, nil
 	}), nil
 }
 
 type retrievalService struct {
 	aiplatformpb.UnimplementedVertexRagServiceServer
-	s *Server
+	server *Server
 }
 
-func (v *retrievalService) RetrieveContexts(_ context.Context, r *aiplatformpb.RetrieveContextsRequest) (*aiplatformpb.RetrieveContextsResponse, error) {
-	sources, settings := r.GetVertexRagStore().GetRagResources(), r.GetQuery().GetRagRetrievalConfig()
-	if len(sources) != 1 || r.GetQuery().GetText() == "" || settings.GetTopK() < 1 {
+func (v *retrievalService) RetrieveContexts(
+	_ context.Context, r *aiplatformpb.RetrieveContextsRequest,
+) (*aiplatformpb.RetrieveContextsResponse, error) {
+	sources := r.GetVertexRagStore().GetRagResources()
+	query := r.GetQuery().GetText()
+	settings := r.GetQuery().GetRagRetrievalConfig()
+	if len(sources) != 1 || query == "" || settings.GetTopK() < 1 {
 		return nil, invalid("want one corpus, a query's text, and top_k in rag_retrieval_config")
-	} else if err := checkParent(sources[0].GetRagCorpus(), "ragCorpora"); err != nil {
+	}
+	corpus, onlyFiles := sources[0].GetRagCorpus(), sources[0].GetRagFileIds()
+	if err := checkParent(corpus, "ragCorpora"); err != nil {
 		return nil, err
 	}
-	threshold := cmp.Or(settings.GetFilter().GetVectorDistanceThreshold(), 2)
+	threshold := cmp.Or(settings.GetFilter().GetVectorDistanceThreshold(), anyDistance)
 	var hits []*aiplatformpb.RagContexts_Context
-	for _, file := range v.s.filesIn(sources[0].GetRagCorpus()) {
-		id, name := path.Base(file.meta.GetName()), file.meta.GetDisplayName()
-		if only := sources[0].GetRagFileIds(); len(only) > 0 && !slices.Contains(only, id) {
-			continue
-		}
-		for _, text := range file.chunks {
-			if d := distance(text, r.GetQuery().GetText()); d < threshold {
-				hits = append(hits, &aiplatformpb.RagContexts_Context{
-					SourceUri: name, SourceDisplayName: name, Text: text, Score: &d, Chunk: &aiplatformpb.RagChunk{Text: text, FileId: id},
-				})
-			}
+	for _, file := range v.server.filesIn(corpus) {
+		if len(onlyFiles) == 0 || slices.Contains(onlyFiles, file.id()) {
+			hits = append(hits, file.search(query, threshold)...)
 		}
 	}
 	slices.SortStableFunc(hits, func(a, b *aiplatformpb.RagContexts_Context) int { return cmp.Compare(a.GetScore(), b.GetScore()) })
 	page, _, err := pageOf(hits, settings.GetTopK(), 0, "")
-	return &aiplatformpb.RetrieveContextsResponse{Contexts: &aiplatformpb.RagContexts{Contexts: page}}, err
+	if err != nil {
+		return nil, err
+	}
+	return &aiplatformpb.RetrieveContextsResponse{Contexts: &aiplatformpb.RagContexts{Contexts: page}}, nil
+}
+
+func (f *ragFile) id() string { return path.Base(f.meta.GetName()) }
+
+// search returns the file's chunks whose distance from the query is under the threshold.
+func (f *ragFile) search(query string, threshold float64) []*aiplatformpb.RagContexts_Context {
+	var hits []*aiplatformpb.RagContexts_Context
+	for _, text := range f.chunks {
+		if score := distance(text, query); score < threshold {
+			hits = append(hits, &aiplatformpb.RagContexts_Context{
+				SourceUri:         f.meta.GetDisplayName(),
+				SourceDisplayName: f.meta.GetDisplayName(),
+				Text:              text,
+				Score:             &score,
+				Chunk:             &aiplatformpb.RagChunk{Text: text, FileId: f.id()},
+			})
+		}
+	}
+	return hits
 }

@@ -3,7 +3,7 @@
 // refuses what the services are documented to refuse. Every engine and corpus exists.
 //
 // It has no model: a fact is a sentence in which the user says "I" or "my", and
-// similarity is shared words. It never consolidates, so a repeated save shows.
+// similarity is shared words. It never merges memories, so a repeated save is visible.
 package vertexai
 
 import (
@@ -30,21 +30,27 @@ import (
 	"github.com/hearth/hearth/internal/provider/vertexapi"
 )
 
+const (
+	maxRequestBytes = 10 << 20
+	maxPageSize     = 100
+)
+
 // A Server is the stand-in. Its methods are safe for concurrent use.
 type Server struct {
 	addr string
 	http *http.Server
 
 	// mu is held for the whole of each call.
-	mu          sync.Mutex
-	lastID      int
-	operations  map[string]*operation
+	mu         sync.Mutex
+	lastID     int
+	operations map[string]*operation
+	// holds counts the calls of Hold that have not been released.
 	holds       int
 	faults      []Fault
 	generations int
 	memories    []*aiplatformpb.Memory
 	files       []*ragFile
-	// sessions are replaced, never edited.
+	// sessions are replaced and never edited, because gRPC encodes a reply after mu is released.
 	sessions map[string]*aiplatformpb.Session
 }
 
@@ -65,16 +71,17 @@ func Start() (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{addr: listener.Addr().String(), sessions: map[string]*aiplatformpb.Session{}, operations: map[string]*operation{}}
-	services := grpc.NewServer(grpc.MaxRecvMsgSize(10<<20), grpc.UnaryInterceptor(
-		func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-			return s.call(path.Base(info.FullMethod), func() (any, error) { return handle(ctx, request) })
-		}))
-	longrunningpb.RegisterOperationsServer(services, &operationService{s: s})
-	aiplatformpb.RegisterMemoryBankServiceServer(services, &memoryService{s: s})
-	aiplatformpb.RegisterSessionServiceServer(services, &sessionService{s: s})
-	aiplatformpb.RegisterVertexRagDataServiceServer(services, &ragFileService{s: s})
-	aiplatformpb.RegisterVertexRagServiceServer(services, &retrievalService{s: s})
+	s := &Server{
+		addr:       listener.Addr().String(),
+		sessions:   map[string]*aiplatformpb.Session{},
+		operations: map[string]*operation{},
+	}
+	services := grpc.NewServer(grpc.MaxRecvMsgSize(maxRequestBytes), grpc.UnaryInterceptor(s.intercept))
+	longrunningpb.RegisterOperationsServer(services, &operationService{server: s})
+	aiplatformpb.RegisterMemoryBankServiceServer(services, &memoryService{server: s})
+	aiplatformpb.RegisterSessionServiceServer(services, &sessionService{server: s})
+	aiplatformpb.RegisterVertexRagDataServiceServer(services, &ragFileService{server: s})
+	aiplatformpb.RegisterVertexRagServiceServer(services, &retrievalService{server: s})
 
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST /upload/v1/projects/{project}/locations/{location}/ragCorpora/{corpus}/ragFiles:upload", s.upload)
@@ -82,7 +89,7 @@ func Start() (*Server, error) {
 	s.http = &http.Server{Handler: routes, Protocols: new(http.Protocols), ReadHeaderTimeout: 10 * time.Second}
 	s.http.Protocols.SetHTTP1(true)
 	s.http.Protocols.SetUnencryptedHTTP2(true)
-	go func() { _ = s.http.Serve(listener) }() // It ends only when it is closed.
+	go func() { _ = s.http.Serve(listener) }() // Serve returns only when the server is closed.
 	return s, nil
 }
 
@@ -95,13 +102,18 @@ func (s *Server) Env() []string { return []string{vertexapi.EmulatorVariable + "
 // Close stops the server.
 func (s *Server) Close() error { return s.http.Close() }
 
-// Inject queues faults. Each is met once, by the next call of its method.
+// Inject queues faults. Each fault fails the next call of its method, once.
 func (s *Server) Inject(faults ...Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.faults = append(s.faults, faults...)
 }
 
+func (s *Server) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	return s.call(path.Base(info.FullMethod), func() (any, error) { return handle(ctx, request) })
+}
+
+// call runs a handler under the lock, and applies the next fault that is queued for its method.
 func (s *Server) call(method string, handle func() (any, error)) (any, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -112,12 +124,17 @@ func (s *Server) call(method string, handle func() (any, error)) (any, error) {
 	fault := s.faults[at]
 	s.faults = slices.Delete(s.faults, at, at+1)
 	failure := status.Error(fault.Code, "injected fault")
-	if fault.AfterEffect || fault.InOperation {
-		response, err := handle()
-		if begun, ok := response.(*longrunningpb.Operation); ok && err == nil && fault.InOperation {
-			s.operations[begun.GetName()].work = func() (proto.Message, error) { return nil, failure }
-			return response, nil
-		}
+	if !fault.AfterEffect && !fault.InOperation {
+		return nil, failure
+	}
+	response, err := handle()
+	if err != nil {
+		return nil, failure
+	}
+	begun, isOperation := response.(*longrunningpb.Operation)
+	if fault.InOperation && isOperation {
+		s.operations[begun.GetName()].work = func() (proto.Message, error) { return nil, failure }
+		return response, nil
 	}
 	return nil, failure
 }
@@ -142,14 +159,17 @@ func checkParent(name, collection string) error {
 	return nil
 }
 
-// pageOf cuts a page from a list. No page has more than 100 items.
+// pageOf cuts a page from a list. A size of 0 means defaultSize, and no page has more than maxPageSize items.
 func pageOf[T any](items []T, size, defaultSize int32, token string) (page []T, next string, err error) {
 	start := 0
-	if _, err := fmt.Sscanf(cmp.Or(token, "page-0"), "page-%d", &start); err != nil || start < 0 || size < 0 {
+	_, err = fmt.Sscanf(cmp.Or(token, "page-0"), "page-%d", &start)
+	validToken := err == nil && start >= 0
+	if !validToken || size < 0 {
 		return nil, "", invalid("bad page size or token")
 	}
+	size = min(cmp.Or(size, defaultSize), maxPageSize)
 	start = min(start, len(items))
-	end := min(start+int(min(cmp.Or(size, defaultSize), 100)), len(items))
+	end := min(start+int(size), len(items))
 	if end < len(items) {
 		next = fmt.Sprint("page-", end)
 	}
@@ -159,7 +179,8 @@ func pageOf[T any](items []T, size, defaultSize int32, token string) (page []T, 
 // distance is the cosine distance of two texts, from 0 to 1.
 func distance(a, b string) float64 {
 	const dimensions = 768
-	cosine, other := 0.0, embeddings.Vector(b, dimensions)
+	other := embeddings.Vector(b, dimensions)
+	cosine := 0.0
 	for i, x := range embeddings.Vector(a, dimensions) {
 		cosine += float64(x * other[i])
 	}

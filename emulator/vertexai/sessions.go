@@ -16,10 +16,10 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
-// sessionService has the calls on sessions, and not those on their events.
+// sessionService is the stand-in for Sessions. It has the calls on sessions, but not the calls on their events.
 type sessionService struct {
 	aiplatformpb.UnimplementedSessionServiceServer
-	s *Server
+	server *Server
 }
 
 var (
@@ -39,38 +39,43 @@ func checkLabels(labels map[string]string) error {
 
 // beginQuick begins an operation that takes effect at its first poll.
 func (v *sessionService) beginQuick(name string, work func() (proto.Message, error)) *longrunningpb.Operation {
-	begun := v.s.begin(name, work)
-	v.s.operations[begun.GetName()].polls++
+	begun := v.server.beginOperation(name, work)
+	v.server.operations[begun.GetName()].polls++
 	return begun
 }
 
 func (v *sessionService) CreateSession(_ context.Context, r *aiplatformpb.CreateSessionRequest) (*longrunningpb.Operation, error) {
 	session := r.GetSession()
-	if err := cmp.Or(checkParent(r.GetParent(), "reasoningEngines"), checkLabels(session.GetLabels())); err != nil {
+	if err := checkParent(r.GetParent(), "reasoningEngines"); err != nil {
 		return nil, err
-	} else if session.GetUserId() == "" || r.GetSessionId() != "" && !chosenID.MatchString(r.GetSessionId()) {
+	}
+	if err := checkLabels(session.GetLabels()); err != nil {
+		return nil, err
+	}
+	validID := r.GetSessionId() == "" || chosenID.MatchString(r.GetSessionId())
+	if session.GetUserId() == "" || !validID {
 		return nil, invalid("user_id is required, and a session's id is up to 63 of a-z, 0-9 and -, starting with a letter")
 	}
-	session.Name = r.GetParent() + "/sessions/" + cmp.Or(r.GetSessionId(), v.s.newID())
+	session.Name = r.GetParent() + "/sessions/" + cmp.Or(r.GetSessionId(), v.server.newID())
 	return v.beginQuick(session.GetName(), func() (proto.Message, error) {
-		if v.s.sessions[session.GetName()] != nil {
+		if v.server.sessions[session.GetName()] != nil {
 			return nil, status.Error(codes.AlreadyExists, session.GetName())
 		}
 		session.CreateTime, session.UpdateTime = timestamppb.Now(), timestamppb.Now()
-		v.s.sessions[session.GetName()] = session
+		v.server.sessions[session.GetName()] = session
 		return &aiplatformpb.Session{Name: session.GetName(), UserId: session.GetUserId()}, nil
 	}), nil
 }
 
 func (v *sessionService) GetSession(_ context.Context, r *aiplatformpb.GetSessionRequest) (*aiplatformpb.Session, error) {
-	if session := v.s.sessions[r.GetName()]; session != nil {
+	if session := v.server.sessions[r.GetName()]; session != nil {
 		return session, nil
 	}
 	return nil, notFound(r.GetName())
 }
 
 func (v *sessionService) UpdateSession(_ context.Context, r *aiplatformpb.UpdateSessionRequest) (*aiplatformpb.Session, error) {
-	old := v.s.sessions[r.GetSession().GetName()]
+	old := v.server.sessions[r.GetSession().GetName()]
 	if old == nil {
 		return nil, notFound(r.GetSession().GetName())
 	}
@@ -88,38 +93,51 @@ func (v *sessionService) UpdateSession(_ context.Context, r *aiplatformpb.Update
 	if err := checkLabels(next.GetLabels()); err != nil {
 		return nil, err
 	}
-	next.UpdateTime, v.s.sessions[next.GetName()] = timestamppb.Now(), next
+	next.UpdateTime = timestamppb.Now()
+	v.server.sessions[next.GetName()] = next
 	return next, nil
 }
 
 func (v *sessionService) DeleteSession(_ context.Context, r *aiplatformpb.DeleteSessionRequest) (*longrunningpb.Operation, error) {
-	if v.s.sessions[r.GetName()] == nil {
+	if v.server.sessions[r.GetName()] == nil {
 		return nil, notFound(r.GetName())
 	}
 	return v.beginQuick(r.GetName(), func() (proto.Message, error) {
-		delete(v.s.sessions, r.GetName())
+		delete(v.server.sessions, r.GetName())
 		return &emptypb.Empty{}, nil
 	}), nil
 }
 
-func (v *sessionService) ListSessions(_ context.Context, r *aiplatformpb.ListSessionsRequest) (*aiplatformpb.ListSessionsResponse, error) {
+func (v *sessionService) ListSessions(
+	_ context.Context, r *aiplatformpb.ListSessionsRequest,
+) (*aiplatformpb.ListSessionsResponse, error) {
 	filter := labelFilter.FindStringSubmatch(r.GetFilter())
 	if filter == nil && r.GetFilter() != "" {
 		return nil, invalid("the stand-in filters by one label")
 	}
+	if err := checkParent(r.GetParent(), "reasoningEngines"); err != nil {
+		return nil, err
+	}
 	var names []string
-	for name, session := range v.s.sessions {
-		if (filter == nil || session.GetLabels()[filter[1]] == filter[2]) && name > r.GetPageToken() && strings.HasPrefix(name, r.GetParent()+"/") {
+	for name, session := range v.server.sessions {
+		inEngine := strings.HasPrefix(name, r.GetParent()+"/")
+		hasLabel := filter == nil || session.GetLabels()[filter[1]] == filter[2]
+		// A page's token is the name of the last session on the page before.
+		if inEngine && hasLabel && name > r.GetPageToken() {
 			names = append(names, name)
 		}
 	}
 	slices.Sort(names)
-	page, more, err := pageOf(names, r.GetPageSize(), 100, "")
+	page, more, err := pageOf(names, r.GetPageSize(), maxPageSize, "")
+	if err != nil {
+		return nil, err
+	}
 	response := &aiplatformpb.ListSessionsResponse{}
 	for _, name := range page {
-		if response.Sessions = append(response.Sessions, v.s.sessions[name]); more != "" {
-			response.NextPageToken = name
-		}
+		response.Sessions = append(response.Sessions, v.server.sessions[name])
 	}
-	return response, cmp.Or(checkParent(r.GetParent(), "reasoningEngines"), err)
+	if more != "" {
+		response.NextPageToken = page[len(page)-1]
+	}
+	return response, nil
 }

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 )
 
-// A snapshot has each kind of resource as the service lists it.
+// A snapshot holds each kind of resource as the service's list response. Chunks holds the text of each of the Files.
 type snapshot struct {
 	LastID                    int
 	Sessions, Memories, Files json.RawMessage
@@ -21,43 +21,59 @@ type snapshot struct {
 func (s *Server) Snapshot() ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	out, files := snapshot{LastID: s.lastID}, &aiplatformpb.ListRagFilesResponse{}
+	var fileList aiplatformpb.ListRagFilesResponse
+	var chunks [][]string
 	for _, file := range s.files {
-		files.RagFiles, out.Chunks = append(files.RagFiles, file.meta), append(out.Chunks, file.chunks)
+		fileList.RagFiles = append(fileList.RagFiles, file.meta)
+		chunks = append(chunks, file.chunks)
 	}
-	var errs [3]error
-	out.Files, errs[0] = protojson.Marshal(files)
-	out.Memories, errs[1] = protojson.Marshal(&aiplatformpb.ListMemoriesResponse{Memories: s.memories})
-	out.Sessions, errs[2] = protojson.Marshal(&aiplatformpb.ListSessionsResponse{Sessions: slices.Collect(maps.Values(s.sessions))})
-	if err := errors.Join(errs[:]...); err != nil {
+	files, err := protojson.Marshal(&fileList)
+	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(out)
+	memories, err := protojson.Marshal(&aiplatformpb.ListMemoriesResponse{Memories: s.memories})
+	if err != nil {
+		return nil, err
+	}
+	sessions, err := protojson.Marshal(&aiplatformpb.ListSessionsResponse{Sessions: slices.Collect(maps.Values(s.sessions))})
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(snapshot{LastID: s.lastID, Sessions: sessions, Memories: memories, Files: files, Chunks: chunks})
 }
 
 // Restore replaces what is stored with a Snapshot.
 func (s *Server) Restore(data []byte) error {
 	var in snapshot
-	var sessions aiplatformpb.ListSessionsResponse
-	var memories aiplatformpb.ListMemoriesResponse
-	var files aiplatformpb.ListRagFilesResponse
 	if err := json.Unmarshal(data, &in); err != nil {
 		return err
 	}
-	if err := errors.Join(protojson.Unmarshal(in.Sessions, &sessions), protojson.Unmarshal(in.Memories, &memories), protojson.Unmarshal(in.Files, &files)); err != nil {
+	var sessions aiplatformpb.ListSessionsResponse
+	if err := protojson.Unmarshal(in.Sessions, &sessions); err != nil {
 		return err
-	} else if len(in.Chunks) != len(files.GetRagFiles()) {
+	}
+	var memories aiplatformpb.ListMemoriesResponse
+	if err := protojson.Unmarshal(in.Memories, &memories); err != nil {
+		return err
+	}
+	var files aiplatformpb.ListRagFilesResponse
+	if err := protojson.Unmarshal(in.Files, &files); err != nil {
+		return err
+	}
+	if len(in.Chunks) != len(files.GetRagFiles()) {
 		return errors.New("the snapshot's files and their chunks do not match")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lastID, s.memories, s.files = in.LastID, memories.GetMemories(), nil
+	s.lastID = in.LastID
+	s.memories = memories.GetMemories()
 	clear(s.sessions)
 	for _, session := range sessions.GetSessions() {
 		s.sessions[session.GetName()] = session
 	}
+	s.files = nil
 	for i, meta := range files.GetRagFiles() {
-		s.files = append(s.files, &ragFile{meta, in.Chunks[i]})
+		s.files = append(s.files, &ragFile{meta: meta, chunks: in.Chunks[i]})
 	}
 	return nil
 }
