@@ -30,7 +30,8 @@ func Apps(models agent.Models) (map[string]agent.Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	apps["tickets"], apps["companion"] = tickets.New(model), companion.New(model)
+	apps["tickets"] = tickets.New(model)
+	apps["companion"] = companion.New(model)
 	apps["tutor"] = tutor.New(model)
 	return apps, nil
 }

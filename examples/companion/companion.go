@@ -1,5 +1,5 @@
 // Package companion is an agent that remembers, written in Go. Each turn is saved
-// to memory as it ends, and what bears on a new message is recalled before the model sees it.
+// to memory as it ends, and memories related to a new message are added to the model's request.
 package companion
 
 import (
@@ -22,13 +22,19 @@ User's name: {user_name?}`
 // New returns the agent.
 func New(model agent.Model) agent.Agent {
 	return &agent.LLM{
-		Name: "companion", Description: "Chats, and remembers what it is told.", Model: model, Instruction: instruction,
+		Name:        "companion",
+		Description: "Chats, and remembers what it is told.",
+		Model:       model,
+		Instruction: instruction,
 		Tools: []agent.Tool{
 			agent.PreloadMemory(),
 			agent.NewTool("exchange_rate", "Give a sample exchange rate.", exchangeRate, agent.Idempotent()),
 			agent.AsTool(&agent.LLM{
-				Name: "search_agent", Description: "Searches the web.", Model: model,
-				Instruction: "Search for what is asked, and answer briefly.", Tools: []agent.Tool{agent.GoogleSearch()},
+				Name:        "search_agent",
+				Description: "Searches the web.",
+				Model:       model,
+				Instruction: "Search for what is asked, and answer briefly.",
+				Tools:       []agent.Tool{agent.GoogleSearch()},
 			}),
 		},
 		AfterAgent: []agent.Callback{agent.SaveToMemory},

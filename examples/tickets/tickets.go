@@ -23,8 +23,11 @@ Ticket on screen: {best_ticket?}`
 // New returns the agent.
 func New(model agent.Model) agent.Agent {
 	return &agent.LLM{
-		Name: "travel_agent", Description: "Finds and buys plane tickets.", Model: model,
-		Instruction: instruction, OutputKey: "best_ticket",
+		Name:        "travel_agent",
+		Description: "Finds and buys plane tickets.",
+		Model:       model,
+		Instruction: instruction,
+		OutputKey:   "best_ticket",
 		Tools: []agent.Tool{
 			agent.NewTool("find_flights", "List the flights on a route, cheapest first.", findFlights, agent.Idempotent()),
 			agent.NewTool("buy_ticket", "Buy the ticket that is on screen.", buyTicket),
@@ -46,8 +49,14 @@ type flight struct {
 
 // findFlights has a made-up timetable, in which every airline flies every route.
 func findFlights(_ context.Context, call *agent.Call, r route) ([]flight, error) {
+	if err := call.State.Set("awaiting_purchase", true); err != nil {
+		return nil, err
+	}
 	leg := fmt.Sprintf("%s to %s", r.From, r.To)
-	return []flight{{"Tern Air", leg, 120}, {"Heron Air", leg, 180}}, call.State.Set("awaiting_purchase", true)
+	return []flight{
+		{Airline: "Tern Air", Route: leg, Euros: 120},
+		{Airline: "Heron Air", Route: leg, Euros: 180},
+	}, nil
 }
 
 type receipt struct {
@@ -59,7 +68,8 @@ func buyTicket(_ context.Context, call *agent.Call, _ struct{}) (receipt, error)
 	var waiting bool
 	if _, err := call.State.Get("awaiting_purchase", &waiting); err != nil {
 		return receipt{}, err
-	} else if !waiting {
+	}
+	if !waiting {
 		return receipt{}, errors.New("no ticket is waiting to be bought")
 	}
 	// A real shop would be given call.Key, so that it too can tell a retry from a second order.
@@ -67,5 +77,11 @@ func buyTicket(_ context.Context, call *agent.Call, _ struct{}) (receipt, error)
 	if _, err := call.State.Get("best_ticket", &bought.Ticket); err != nil {
 		return receipt{}, err
 	}
-	return bought, errors.Join(call.State.Append("purchases", bought), call.State.Set("awaiting_purchase", false))
+	if err := call.State.Append("purchases", bought); err != nil {
+		return receipt{}, err
+	}
+	if err := call.State.Set("awaiting_purchase", false); err != nil {
+		return receipt{}, err
+	}
+	return bought, nil
 }

@@ -27,9 +27,21 @@ Study sheet: {artifact.sheet.md?}`
 type lesson struct{ fact, question, answer string }
 
 var lessons = map[string]lesson{
-	"fractions": {"To add fractions, give them the same denominator.", "What is 1/2 + 1/4?", "3/4"},
-	"planets":   {"Eight planets circle the Sun.", "Which planet is the largest?", "jupiter"},
-	"rivers":    {"A river drains its basin to the sea.", "Which river carries the most water?", "amazon"},
+	"fractions": {
+		fact:     "To add fractions, give them the same denominator.",
+		question: "What is 1/2 + 1/4?",
+		answer:   "3/4",
+	},
+	"planets": {
+		fact:     "Eight planets circle the Sun.",
+		question: "Which planet is the largest?",
+		answer:   "jupiter",
+	},
+	"rivers": {
+		fact:     "A river drains its basin to the sea.",
+		question: "Which river carries the most water?",
+		answer:   "amazon",
+	},
 }
 
 const noTopic = "none yet"
@@ -37,24 +49,33 @@ const noTopic = "none yet"
 // New returns the agent.
 func New(model agent.Model) agent.Agent {
 	return &agent.LLM{
-		Name: "tutor", Description: "Teaches a topic and sets a quiz.", Model: model, Instruction: instruction,
+		Name:        "tutor",
+		Description: "Teaches a topic and sets a quiz.",
+		Model:       model,
+		Instruction: instruction,
 		Tools: []agent.Tool{
-			agent.NewTool("choose_topic", "Start on a topic from the catalogue, and write its study sheet.", chooseTopic, agent.Idempotent()),
+			agent.NewTool("choose_topic", "Start on a topic from the catalogue, and write its study sheet.",
+				chooseTopic, agent.Idempotent()),
 			agent.NewTool("mark_answer", "Mark the user's answer to the current topic's question.", markAnswer, agent.Idempotent()),
 		},
 		BeforeAgent: []agent.Callback{setDefaults},
 	}
 }
 
-func setDefaults(_ context.Context, turn *agent.Turn) (_ *genai.Content, err error) {
+// setDefaults sets the keys that the instruction needs. It returns no content, so the agent runs as usual.
+func setDefaults(_ context.Context, turn *agent.Turn) (*genai.Content, error) {
 	stored := turn.State.Stored()
 	if stored["app:catalogue"] == nil {
-		err = turn.State.Set("app:catalogue", slices.Sorted(maps.Keys(lessons)))
+		if err := turn.State.Set("app:catalogue", slices.Sorted(maps.Keys(lessons))); err != nil {
+			return nil, err
+		}
 	}
 	if stored["current_topic"] == nil {
-		err = errors.Join(err, turn.State.Set("current_topic", noTopic))
+		if err := turn.State.Set("current_topic", noTopic); err != nil {
+			return nil, err
+		}
 	}
-	return nil, err
+	return nil, nil
 }
 
 type choice struct {
@@ -63,15 +84,21 @@ type choice struct {
 
 func chooseTopic(_ context.Context, call *agent.Call, c choice) (string, error) {
 	topic := strings.ToLower(c.Topic)
-	l, ok := lessons[topic]
+	current, ok := lessons[topic]
 	if !ok {
 		return "", fmt.Errorf("the catalogue has only %s", strings.Join(slices.Sorted(maps.Keys(lessons)), ", "))
 	}
-	return l.fact + " " + l.question, errors.Join(
-		call.State.Set("current_topic", topic),
-		call.State.Add("app:lessons_started", 1),
-		call.SaveArtifact("sheet.md", genai.NewPartFromText(fmt.Sprintf("On %s: %s", topic, l.fact))),
-	)
+	if err := call.State.Set("current_topic", topic); err != nil {
+		return "", err
+	}
+	if err := call.State.Add("app:lessons_started", 1); err != nil {
+		return "", err
+	}
+	sheet := genai.NewPartFromText(fmt.Sprintf("On %s: %s", topic, current.fact))
+	if err := call.SaveArtifact("sheet.md", sheet); err != nil {
+		return "", err
+	}
+	return current.fact + " " + current.question, nil
 }
 
 type attempt struct {
@@ -83,12 +110,19 @@ func markAnswer(_ context.Context, call *agent.Call, a attempt) (right bool, err
 	if _, err := call.State.Get("current_topic", &topic); err != nil {
 		return false, err
 	}
-	l, ok := lessons[topic]
+	current, ok := lessons[topic]
 	if !ok {
 		return false, errors.New("no topic has been chosen")
 	}
-	if !strings.Contains(strings.ToLower(a.Answer), l.answer) {
-		return false, call.State.Set("temp:quiz_score", 0)
+	if !strings.Contains(strings.ToLower(a.Answer), current.answer) {
+		err := call.State.Set("temp:quiz_score", 0)
+		return false, err
 	}
-	return true, errors.Join(call.State.Set("temp:quiz_score", 100), call.State.Add("user:quizzes_passed", 1))
+	if err := call.State.Set("temp:quiz_score", 100); err != nil {
+		return false, err
+	}
+	if err := call.State.Add("user:quizzes_passed", 1); err != nil {
+		return false, err
+	}
+	return true, nil
 }
