@@ -68,12 +68,13 @@ func missingFrom(known, lines []string) (missing []string) {
 	return missing
 }
 
-// matches lists a pattern's matches. One that has no first group continues the last that had.
+// matches lists a pattern's matches. A match with an empty first group inherits that of the match before.
 func matches(kind, pattern string, files ...string) (lines []string) {
 	for _, file := range files {
 		outer := ""
 		for _, groups := range regexp.MustCompile(pattern).FindAllStringSubmatch(string(must(os.ReadFile(file))), -1) {
-			if outer = cmp.Or(groups[1], outer); groups[2] != "" {
+			outer = cmp.Or(groups[1], outer)
+			if groups[2] != "" {
 				lines = append(lines, kind+" "+outer+" "+groups[2])
 			}
 		}

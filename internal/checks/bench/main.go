@@ -50,8 +50,12 @@ func (o options) run(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("%s, on ADK: %w", m.name, err)
 		}
-		verdict := map[bool]string{true: "met", false: "MISSED"}[peer/own >= m.target]
-		fmt.Fprintf(table, "%s\t%.1f\t%.1f\t%.1f\t%.0f\t%s\n", m.name, own, peer, peer/own, m.target, verdict)
+		ratio := peer / own
+		verdict := "MISSED"
+		if ratio >= m.target {
+			verdict = "met"
+		}
+		fmt.Fprintf(table, "%s\t%.1f\t%.1f\t%.1f\t%.0f\t%s\n", m.name, own, peer, ratio, m.target, verdict)
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
@@ -21,8 +20,8 @@ type measure struct {
 
 var measures = []measure{
 	{name: "Start to first answer, ms", target: 30, take: coldStart},
-	{name: "Memory, idle, MiB", target: 5, take: warm(func(s *server) (float64, error) { return s.memory("VmRSS") })},
-	{name: "Memory, idle, less mapped files, MiB", target: 5, take: warm(func(s *server) (float64, error) { return s.memory("RssAnon") })},
+	{name: "Memory, idle, MiB", target: 5, take: warm(idleMemory("VmRSS"))},
+	{name: "Memory, idle, less mapped files, MiB", target: 5, take: warm(idleMemory("RssAnon"))},
 	{name: "Memory, 80 turns in flight, MiB", target: 5, take: warm(inFlight)},
 	{name: "Latency, new session, ms", target: 3, take: warm(newSessions)},
 	{name: "Latency, 1,000 events, ms", target: 10, take: warm(longLatency)},
@@ -31,6 +30,11 @@ var measures = []measure{
 	{name: "Latency at 10,000 events over 1,000", alone: true, take: warm(growth)},
 	{name: "The same on SQLite", alone: true, take: onSQLite(growth)},
 	{name: "CPU, one-tool turn on SQLite, ms", alone: true, take: onSQLite(cpuOfATurn)},
+}
+
+// idleMemory reads one line of the process's status.
+func idleMemory(line string) func(*server) (float64, error) {
+	return func(s *server) (float64, error) { return s.memory(line) }
 }
 
 func onSQLite(work func(*server) (float64, error)) func(*rig, program) (float64, error) {
@@ -51,31 +55,36 @@ func warm(work func(*server) (float64, error)) func(*rig, program) (float64, err
 	}
 }
 
-// coldStart is the median of five, after one that fills the file cache.
+// coldStart returns the median of five starts. A start before those fills the file cache.
 func coldStart(r *rig, p program) (float64, error) {
 	var times []float64
 	for range 6 {
 		took, err := r.with(p, func(s *server) (float64, error) {
 			key, err := s.create(0)
-			if err == nil {
-				err = s.say(key, "hello")
+			if err != nil {
+				return 0, err
 			}
-			return milliseconds(time.Since(s.started)), err
+			if err := s.say(key, "hello"); err != nil {
+				return 0, err
+			}
+			return milliseconds(time.Since(s.started)), nil
 		})
-		if times = append(times, took); err != nil {
+		if err != nil {
 			return 0, err
 		}
+		times = append(times, took)
 	}
 	return slices.Sorted(slices.Values(times[1:]))[2], nil
 }
 
-// inFlight is the peak, with the model holding its replies until all the turns wait for it.
+// inFlight returns the peak memory use. The model holds its replies until all the turns are waiting for it.
 func inFlight(s *server) (float64, error) {
 	const turns = 80
 	var waiting atomic.Int64
 	s.gate.Store(new(func() {
 		waiting.Add(1)
-		for start := time.Now(); waiting.Load() < turns && time.Since(start) < time.Minute; {
+		start := time.Now()
+		for waiting.Load() < turns && time.Since(start) < time.Minute {
 			time.Sleep(time.Millisecond)
 		}
 	}))
@@ -98,7 +107,8 @@ func newSessions(s *server) (mean float64, err error) {
 		}
 		restore := s.cloud.Proxy.Inject(distant)
 		took, err := s.converse(key, "hello", 1)
-		if restore(); err != nil {
+		restore()
+		if err != nil {
 			return 0, err
 		}
 		mean += took / sessions
@@ -106,7 +116,8 @@ func newSessions(s *server) (mean float64, err error) {
 	return mean, nil
 }
 
-// longSession makes a session in which Hearth's summaries have caught up with the imported log, as they would have while it grew.
+// longSession makes a session in which Hearth's summaries have caught up with the imported log,
+// as they would have while it grew.
 func longSession(s *server, events int) (sessionstore.Key, error) {
 	key, err := s.create(events)
 	if err != nil {
@@ -126,31 +137,50 @@ func longLatency(s *server) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer s.cloud.Proxy.Inject(distant)()
+	restore := s.cloud.Proxy.Inject(distant)
+	defer restore()
 	return s.converse(key, "hello", 20)
 }
 
 // growth alternates between the two sessions, so that a change in the machine's speed hits
 // both. It takes enough turns to cover whole cycles of the window and its summary.
 func growth(s *server) (float64, error) {
-	short, shortErr := longSession(s, 1000)
-	long, longErr := longSession(s, 10_000)
-	err, took := errors.Join(shortErr, longErr), map[sessionstore.Key]float64{}
-	for turn := 0; turn < 320 && err == nil; turn++ {
-		var one float64
-		key := []sessionstore.Key{short, long}[turn%2]
-		one, err = s.converse(key, "hello", 1)
-		took[key] += one
+	const turnsEach = 160
+	short, err := longSession(s, 1000)
+	if err != nil {
+		return 0, err
 	}
-	return took[long] / took[short], err
+	long, err := longSession(s, 10_000)
+	if err != nil {
+		return 0, err
+	}
+	total := map[sessionstore.Key]float64{}
+	for range turnsEach {
+		for _, key := range []sessionstore.Key{short, long} {
+			took, err := s.converse(key, "hello", 1)
+			if err != nil {
+				return 0, err
+			}
+			total[key] += took
+		}
+	}
+	return total[long] / total[short], nil
 }
 
 func cpuOfATurn(s *server) (float64, error) {
 	const users, turns = 16, 20
-	before, beforeErr := s.cpu()
-	err := s.crowd(users, "note", turns)
-	after, afterErr := s.cpu()
-	return (after - before) / (users * turns), errors.Join(beforeErr, err, afterErr)
+	before, err := s.cpu()
+	if err != nil {
+		return 0, err
+	}
+	if err := s.crowd(users, "note", turns); err != nil {
+		return 0, err
+	}
+	after, err := s.cpu()
+	if err != nil {
+		return 0, err
+	}
+	return (after - before) / (users * turns), nil
 }
 
 func reads(s *server) (float64, error) {
@@ -159,7 +189,9 @@ func reads(s *server) (float64, error) {
 		return 0, err
 	}
 	s.cloud.Proxy.Reset()
-	_, err = s.converse(key, "hello", 200)
+	if _, err := s.converse(key, "hello", 200); err != nil {
+		return 0, err
+	}
 	counts := s.cloud.Proxy.Counts()
-	return float64(counts.Reads + counts.CounterReads), err
+	return float64(counts.Reads + counts.CounterReads), nil
 }

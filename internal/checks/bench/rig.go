@@ -35,50 +35,73 @@ type rig struct {
 // A program is the command of a server.
 type program []string
 
-func newRig(ctx context.Context, o options) (r *rig, err error) {
-	r = &rig{}
-	if r.dir, err = os.MkdirTemp("", "hearth-bench"); err != nil {
+func newRig(ctx context.Context, o options) (*rig, error) {
+	dir, err := os.MkdirTemp("", "hearth-bench")
+	if err != nil {
 		return nil, err
 	}
-	if r.cloud, err = emulator.Start(ctx, emulator.Options{}); err != nil {
-		return nil, errors.Join(err, os.RemoveAll(r.dir))
-	}
-	r.cloud.Gemini.Respond(r.reply)
-	agents := filepath.Join(r.dir, "peer")
-	r.hearth = program{cmp.Or(o.Server, filepath.Join(r.dir, "server")), "--agents", filepath.Join(r.dir, "yaml")}
-	r.adk = program{o.Python, filepath.Join(agents, "serve.py")}
-	err = errors.Join(os.CopyFS(r.dir, peerFiles), os.MkdirAll(filepath.Join(r.dir, "yaml/notes"), 0o700),
-		os.Rename(filepath.Join(agents, "notes/root_agent.yaml"), filepath.Join(r.dir, "yaml/notes/root_agent.yaml")))
-	if r.cloud.Proxy == nil {
-		err = errors.New("it needs Google's Firestore emulator")
-	}
-	if err == nil && o.Server == "" {
-		build := exec.CommandContext(ctx, "go", "build", "-ldflags=-s -w", "-o", r.hearth[0], "github.com/hearth/hearth/cmd/hearth-server")
-		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-		err = build.Run()
-	}
+	cloud, err := emulator.Start(ctx, emulator.Options{})
 	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(dir))
+	}
+	r := &rig{
+		cloud:  cloud,
+		dir:    dir,
+		hearth: program{cmp.Or(o.Server, filepath.Join(dir, "server")), "--agents", filepath.Join(dir, "yaml")},
+		adk:    program{o.Python, filepath.Join(dir, "peer/serve.py")},
+	}
+	cloud.Gemini.Respond(r.reply)
+	if err := r.prepare(ctx, o); err != nil {
 		r.close()
 		return nil, err
 	}
 	return r, nil
 }
 
+// prepare writes the agent for both servers, and builds Hearth's server unless the options name one.
+func (r *rig) prepare(ctx context.Context, o options) error {
+	if r.cloud.Proxy == nil {
+		return errors.New("it needs Google's Firestore emulator")
+	}
+	if err := os.CopyFS(r.dir, peerFiles); err != nil {
+		return err
+	}
+	yamlApp := filepath.Join(r.dir, "yaml/notes")
+	if err := os.MkdirAll(yamlApp, 0o700); err != nil {
+		return err
+	}
+	if err := os.Rename(filepath.Join(r.dir, "peer/notes/root_agent.yaml"), filepath.Join(yamlApp, "root_agent.yaml")); err != nil {
+		return err
+	}
+	if o.Server != "" {
+		return nil
+	}
+	const serverPackage = "github.com/hearth/hearth/cmd/hearth-server"
+	build := exec.CommandContext(ctx, "go", "build", "-ldflags=-s -w", "-o", r.hearth[0], serverPackage)
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	build.Stderr = os.Stderr
+	return build.Run()
+}
+
 func (r *rig) close() {
-	if err := errors.Join(r.cloud.Close(), os.RemoveAll(r.dir)); err != nil {
+	closeErr := r.cloud.Close()
+	removeErr := os.RemoveAll(r.dir)
+	if err := errors.Join(closeErr, removeErr); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 	}
 }
 
 func (r *rig) reply(_ context.Context, request *scripted.Request) *scripted.Reply {
 	if request.Function("save_note") == nil {
-		return nil // It asks for a summary.
+		return nil // The request is for a summary.
 	}
 	if gate := r.gate.Load(); gate != nil {
 		(*gate)()
 	}
-	if r.answered.Add(1); strings.HasPrefix(request.User, "note") && len(request.Results) == 0 {
-		return &scripted.Reply{Calls: []scripted.Call{{Name: "save_note", Args: map[string]any{"title": "t", "content": request.User}}}}
+	r.answered.Add(1)
+	if strings.HasPrefix(request.User, "note") && len(request.Results) == 0 {
+		args := map[string]any{"title": "t", "content": request.User}
+		return &scripted.Reply{Calls: []scripted.Call{{Name: "save_note", Args: args}}}
 	}
 	return &scripted.Reply{Text: "Answered: " + request.User}
 }
@@ -102,13 +125,11 @@ func (r *rig) with(p program, work func(*server) (float64, error)) (float64, err
 		return 0, err
 	}
 	s.pid = cmd.Process.Pid
-	var figure float64
-	if err = s.await(addr); err == nil {
-		figure, err = work(s)
-	}
+	figure, err := s.whenListening(addr, work)
 	_ = cmd.Process.Signal(os.Interrupt)
-	if _ = cmd.Wait(); err != nil {
-		err = fmt.Errorf("%w\n%.4000s", err, &output)
+	_ = cmd.Wait()
+	if err != nil {
+		return 0, fmt.Errorf("%w\n%.4000s", err, &output)
 	}
-	return figure, err
+	return figure, nil
 }

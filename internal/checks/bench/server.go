@@ -28,13 +28,20 @@ type server struct {
 	started time.Time
 }
 
-func (s *server) await(addr string) error {
-	for ; time.Since(s.started) < time.Minute; time.Sleep(time.Millisecond) {
-		if connection, err := net.Dial("tcp", addr); err == nil {
-			return connection.Close()
+// whenListening runs work as soon as the server accepts a connection.
+func (s *server) whenListening(addr string, work func(*server) (float64, error)) (float64, error) {
+	for time.Since(s.started) < time.Minute {
+		connection, err := net.Dial("tcp", addr)
+		if err != nil {
+			time.Sleep(time.Millisecond)
+			continue
 		}
+		if err := connection.Close(); err != nil {
+			return 0, err
+		}
+		return work(s)
 	}
-	return errors.New("the server does not listen")
+	return 0, errors.New("the server does not listen")
 }
 
 func (s *server) call(method, path string, body, result any) error {
@@ -46,10 +53,16 @@ func (s *server) create(events int) (sessionstore.Key, error) {
 	key := sessionstore.Key{App: "notes", User: rand.Text(), ID: "s"}
 	var log []map[string]any
 	for i := range events {
-		content := genai.NewContentFromText(strings.Repeat("word ", 40), []genai.Role{genai.RoleUser, genai.RoleModel}[i%2])
-		log = append(log, map[string]any{"author": []string{"user", "keeper"}[i%2], "invocationId": fmt.Sprint("e-", i/2), "content": content})
+		author, role := "user", genai.Role(genai.RoleUser)
+		if i%2 == 1 {
+			author, role = "keeper", genai.RoleModel
+		}
+		content := genai.NewContentFromText(strings.Repeat("word ", 40), role)
+		log = append(log, map[string]any{"author": author, "invocationId": fmt.Sprint("e-", i/2), "content": content})
 	}
-	return key, s.call(http.MethodPost, client.UserPath(key.Owner())+"/sessions", map[string]any{"sessionId": key.ID, "events": log}, nil)
+	body := map[string]any{"sessionId": key.ID, "events": log}
+	err := s.call(http.MethodPost, client.UserPath(key.Owner())+"/sessions", body, nil)
+	return key, err
 }
 
 // say runs a turn and checks its work: the answer and, for a note, the tool's result and its change to state.
@@ -82,28 +95,39 @@ func (s *server) converse(key sessionstore.Key, verb string, turns int) (float64
 
 // crowd has so many users hold a conversation at once, and checks that the model and the store saw all of it.
 func (s *server) crowd(users int, verb string, turns int) error {
+	modelCalls := turns
+	if verb == "note" {
+		modelCalls = 2 * turns
+	}
+	before := s.answered.Load()
 	var group errgroup.Group
-	steps, before := map[bool]int{false: 1, true: 2}[verb == "note"], s.answered.Load()
 	for range users {
-		group.Go(func() error {
-			key, err := s.create(0)
-			if err == nil {
-				_, err = s.converse(key, verb, turns)
-			}
-			var session sessionstore.Session
-			if err == nil {
-				err = s.call(http.MethodGet, client.SessionPath(key), nil, &session)
-			}
-			if err == nil && len(session.Events) != 2*steps*turns {
-				err = fmt.Errorf("%d turns left %d events", turns, len(session.Events))
-			}
-			return err
-		})
+		// Each model call stores two events: the message or result that it answers, and its reply.
+		group.Go(func() error { return s.converseAsNewUser(verb, turns, 2*modelCalls) })
 	}
 	if err := group.Wait(); err != nil {
 		return err
-	} else if calls := s.answered.Load() - before; calls != int64(users*turns*steps) {
+	}
+	if calls := s.answered.Load() - before; calls != int64(users*modelCalls) {
 		return fmt.Errorf("%d turns made %d model calls", users*turns, calls)
+	}
+	return nil
+}
+
+func (s *server) converseAsNewUser(verb string, turns, wantEvents int) error {
+	key, err := s.create(0)
+	if err != nil {
+		return err
+	}
+	if _, err := s.converse(key, verb, turns); err != nil {
+		return err
+	}
+	var session sessionstore.Session
+	if err := s.call(http.MethodGet, client.SessionPath(key), nil, &session); err != nil {
+		return err
+	}
+	if len(session.Events) != wantEvents {
+		return fmt.Errorf("%d turns left %d events", turns, len(session.Events))
 	}
 	return nil
 }
@@ -117,7 +141,9 @@ func (s *server) cpu() (float64, error) {
 		return 0, err
 	}
 	var user, system float64
-	_, err = fmt.Sscan(strings.Join(strings.Fields(string(data[bytes.LastIndexByte(data, ')'):]))[12:14], " "), &user, &system)
+	// Count fields from the end of the command's name, which may hold spaces. These two are utime and stime.
+	fields := strings.Fields(string(data[bytes.LastIndexByte(data, ')'):]))
+	_, err = fmt.Sscan(fields[12]+" "+fields[13], &user, &system)
 	const millisecondsPerTick = 10
 	return (user + system) * millisecondsPerTick, err
 }

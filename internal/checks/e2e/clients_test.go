@@ -83,7 +83,8 @@ func TestADKPythonReadsWhatHearthSends(t *testing.T) {
 		key, first := sessionstore.Key{App: app, User: "u", ID: "s"}, ""
 		for _, text := range messages {
 			response := server.Do("POST", "/run_sse", apitest.RunBody(key, text, `"streaming":true,"stateDelta":{"shop":null}`)).OK()
-			streams, first = streams+response.Body, cmp.Or(first, response.Events()[0].InvocationID)
+			streams += response.Body
+			first = cmp.Or(first, response.Events()[0].InvocationID)
 		}
 		sessions += server.Do("POST", client.SessionPath(key)+"/rewind", `{"beforeInvocationId":"`+first+`"}`).OK().Body + "\n"
 	}

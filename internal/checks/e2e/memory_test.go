@@ -43,14 +43,10 @@ func deploy(t *testing.T, memory string) *deployment {
 	d.cloud.NeedPubSub(t)
 	relay := httptest.NewServer(http.HandlerFunc(d.relay))
 	t.Cleanup(relay.Close)
-	var err error
-	if _, err = d.cloud.Topic(t.Context(), emulator.Subscription{PushURL: relay.URL}); err != nil {
+	if _, err := d.cloud.Topic(t.Context(), emulator.Subscription{PushURL: relay.URL}); err != nil {
 		t.Fatal(err)
 	}
-	if d.vertex, err = vertexai.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { d.vertex.Close() })
+	d.vertex = vertexai.New(t)
 	d.agents = writeFiles(t, map[string]string{"diary/root_agent.yaml": "name: diarist\ninstruction: Listen.\ntools: [{name: preload_memory}]\n"})
 	d.cloud.Gemini.Respond(func(_ context.Context, r *scripted.Request) *scripted.Reply {
 		if strings.Contains(r.Instruction, "Tromsø") && strings.HasSuffix(r.User, "?") {
@@ -79,7 +75,8 @@ func (d *deployment) relay(w http.ResponseWriter, r *http.Request) {
 			}
 		})
 	}
-	if deliveries.Wait(); failed.Load() {
+	deliveries.Wait()
+	if failed.Load() {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
 }

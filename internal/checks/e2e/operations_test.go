@@ -68,7 +68,8 @@ func TestTelemetryIsOutBeforeTheResponseAndHoldsNoText(t *testing.T) {
 	var failure map[string]any
 	for line := range strings.Lines(server.printed()) {
 		var entry map[string]any
-		if apitest.Equal(t, line, json.Unmarshal([]byte(line), &entry), nil); entry["severity"] == "ERROR" {
+		apitest.Equal(t, line, json.Unmarshal([]byte(line), &entry), nil)
+		if entry["severity"] == "ERROR" {
 			failure = entry
 		}
 	}

@@ -27,9 +27,11 @@ var (
 
 func TestMain(m *testing.M) {
 	var err error
-	if root, err = filepath.Abs("../../.."); err == nil {
-		binaries, err = os.MkdirTemp("", "hearth-e2e")
+	root, err = filepath.Abs("../../..")
+	if err != nil {
+		panic(err)
 	}
+	binaries, err = os.MkdirTemp("", "hearth-e2e")
 	if err != nil {
 		panic(err)
 	}
@@ -118,7 +120,8 @@ func launch(t *testing.T, cmd *exec.Cmd, port string) *process {
 		close(p.exited)
 	}()
 	t.Cleanup(func() {
-		if p.kill(); t.Failed() {
+		p.kill()
+		if t.Failed() {
 			t.Logf("%s printed:\n%.4000s", p.URL, p.printed())
 		}
 	})

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"maps"
 	"os"
@@ -96,7 +95,8 @@ func stepsOf(t *testing.T, dir string, given map[string]string) map[string][]str
 		}
 	}
 	data, err := os.ReadFile(filepath.Join(dir, "cloudbuild.yaml"))
-	apitest.Equal(t, "cloudbuild.yaml", cmp.Or(err, yaml.Unmarshal(data, &build)), nil)
+	apitest.Equal(t, "reading cloudbuild.yaml", err, nil)
+	apitest.Equal(t, "parsing cloudbuild.yaml", yaml.Unmarshal(data, &build), nil)
 	apitest.Equal(t, "the binary is static, as its base needs", slices.Contains(build.Options.Env, "CGO_ENABLED=0"), true)
 	maps.Copy(build.Substitutions, given)
 	build.Substitutions["$"], build.Substitutions["PROJECT_ID"] = "$", "demo"

@@ -2,7 +2,6 @@
 package apitest
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -25,7 +24,8 @@ type API struct {
 
 // With returns the API with one more header.
 func (a API) With(name, value string) API {
-	if a.Header = a.Header.Clone(); a.Header == nil {
+	a.Header = a.Header.Clone()
+	if a.Header == nil {
 		a.Header = http.Header{}
 	}
 	a.Header.Set(name, value)
@@ -56,7 +56,7 @@ func (a API) Try(method, path, body string) (Response, error) {
 	}
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
-	return Response{a.T, response.StatusCode, response.Header, string(data)}, err
+	return Response{T: a.T, Status: response.StatusCode, Header: response.Header, Body: string(data)}, err
 }
 
 // Do sends a request that must be answered. It may be called from any goroutine.
@@ -83,7 +83,8 @@ func (a API) Session(key sessionstore.Key) *sessionstore.Session {
 
 // RunBody returns the body that Say sends.
 func RunBody(key sessionstore.Key, text string, extra ...string) string {
-	return fmt.Sprintf(`{"appName":%s,"userId":%s,"sessionId":%s,"createSession":true,"newMessage":{"role":"user","parts":[{"text":%s}]}%s}`,
+	return fmt.Sprintf(`{"appName":%s,"userId":%s,"sessionId":%s,"createSession":true,`+
+		`"newMessage":{"role":"user","parts":[{"text":%s}]}%s}`,
 		Quote(key.App), Quote(key.User), Quote(key.ID), Quote(text), strings.Join(append([]string{""}, extra...), ","))
 }
 
@@ -114,8 +115,10 @@ func (r Response) OK() Response {
 func (r Response) Fails(status int, code, mention string) Response {
 	r.T.Helper()
 	var body struct{ Detail, Error, Code string }
-	if err := json.Unmarshal([]byte(r.Body), &body); err != nil || r.Status != status || body.Code != code ||
-		body.Detail != body.Error || !strings.Contains(body.Error, mention) {
+	err := json.Unmarshal([]byte(r.Body), &body)
+	wellFormed := err == nil && body.Detail == body.Error
+	asWanted := r.Status == status && body.Code == code && strings.Contains(body.Error, mention)
+	if !wellFormed || !asWanted {
 		r.T.Errorf("got %d %.500s, want %d %s about %q", r.Status, r.Body, status, code, mention)
 	}
 	return r
@@ -143,7 +146,10 @@ func (r Response) Events() []*sessionstore.Event {
 	var events []*sessionstore.Event
 	if r.Header.Get("Content-Type") != "text/event-stream" {
 		r.Decode(&events)
-	} else if err := client.ReadEvents(bytes.NewReader([]byte(r.Body)), func(e *sessionstore.Event) { events = append(events, e) }); err != nil {
+		return events
+	}
+	collect := func(event *sessionstore.Event) { events = append(events, event) }
+	if err := client.ReadEvents(strings.NewReader(r.Body), collect); err != nil {
 		r.T.Errorf("the stream failed: %v", err)
 	}
 	return events

@@ -7,14 +7,17 @@ import (
 	"testing"
 )
 
-// Need skips a test whose real part is missing, unless HEARTH_REQUIRE_EMULATORS is on, as it is in CI: then it fails.
+// Need skips a test if something that it needs is not present.
+// With HEARTH_REQUIRE_EMULATORS on, as in CI, it fails the test instead.
 func Need(t testing.TB, present bool, what string) {
 	t.Helper()
-	if required, _ := strconv.ParseBool(os.Getenv("HEARTH_REQUIRE_EMULATORS")); required && !present {
-		t.Fatalf("HEARTH_REQUIRE_EMULATORS is on, and this test needs %s", what)
-	} else if !present {
-		t.Skipf("this test needs %s", what)
+	if present {
+		return
 	}
+	if required, _ := strconv.ParseBool(os.Getenv("HEARTH_REQUIRE_EMULATORS")); required {
+		t.Fatalf("HEARTH_REQUIRE_EMULATORS is on, and this test needs %s", what)
+	}
+	t.Skipf("this test needs %s", what)
 }
 
 // NeedProgram is Need for a program on the PATH. It returns the program's path.

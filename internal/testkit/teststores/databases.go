@@ -17,17 +17,18 @@ import (
 
 // The other kinds.
 var (
-	SQLite    = Kind{"sqlite", func(t testing.TB) Connect { return byURL(t, sqlite.Open, SQLiteURL(t)) }}
-	Postgres  = Kind{"postgres", func(t testing.TB) Connect { return byURL(t, postgres.Open, PostgresURL(t)) }}
-	MySQL     = Kind{"mysql", func(t testing.TB) Connect { return byURL(t, mysql.Open, MySQLURL(t)) }}
-	Firestore = Kind{"firestore", func(t testing.TB) Connect {
+	SQLite    = Kind{Name: "sqlite", Start: func(t testing.TB) Connect { return byURL(t, sqlite.Open, SQLiteURL(t)) }}
+	Postgres  = Kind{Name: "postgres", Start: func(t testing.TB) Connect { return byURL(t, postgres.Open, PostgresURL(t)) }}
+	MySQL     = Kind{Name: "mysql", Start: func(t testing.TB) Connect { return byURL(t, mysql.Open, MySQLURL(t)) }}
+	Firestore = Kind{Name: "firestore", Start: func(t testing.TB) Connect {
 		cloud := emulator.New(t)
 		cloud.NeedFirestore(t)
 		return cloud.Backend
 	}}
 	// Vertex has one connection, since its promises hold only within a process.
-	Vertex = Kind{"vertex", func(t testing.TB) Connect {
-		b, err := vertex.New(t.Context(), vertex.Config{Project: "demo", Location: "us-central1", Engine: "1", EmulatorHost: vertexai.New(t).Addr()})
+	Vertex = Kind{Name: "vertex", Start: func(t testing.TB) Connect {
+		config := vertex.Config{Project: "demo", Location: "us-central1", Engine: "1", EmulatorHost: vertexai.New(t).Addr()}
+		b, err := vertex.New(t.Context(), config)
 		return shared(owned(t, b, err))
 	}}
 )
@@ -42,6 +43,7 @@ func byURL(t testing.TB, open func(context.Context, string) (backend.Backend, er
 	}
 }
 
+// owned fails the test on err, and otherwise closes the backend when the test ends.
 func owned(t testing.TB, b backend.Backend, err error) backend.Backend {
 	if err != nil {
 		t.Fatal(err)

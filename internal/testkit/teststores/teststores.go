@@ -23,7 +23,7 @@ type Kind struct {
 }
 
 // Memory is the kind that needs nothing.
-var Memory = Kind{"memory", func(testing.TB) Connect { return shared(memstore.New()) }}
+var Memory = Kind{Name: "memory", Start: func(testing.TB) Connect { return shared(memstore.New()) }}
 
 // Each runs a subtest for every kind.
 func Each(t *testing.T, test func(*testing.T, Kind)) {
