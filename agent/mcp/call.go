@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -17,31 +18,36 @@ import (
 
 const inDoubt = "the call may or may not have taken effect"
 
-// run calls the tool that the server knows by the name.
+// run calls a tool. name is the server's name for the tool.
 func (l *link) run(ctx context.Context, name string, call *agent.Call) (map[string]any, error) {
 	timeout := l.set.config.callTimeout()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	params := &sdk.CallToolParams{Name: name, Arguments: call.Args, Meta: sdk.Meta{"idempotencyKey": call.Key}}
 	result, err := l.call(ctx, params, call.Logger())
-	if err == nil {
-		return l.result(result)
+	if err != nil {
+		return nil, l.callError(err, timeout)
 	}
+	return l.result(result)
+}
+
+// callError words a failed call for the model, and says if the call may have taken effect.
+func (l *link) callError(err error, timeout time.Duration) error {
 	answer := serverError(err)
 	if answer == nil {
-		return nil, fmt.Errorf("%w; %s", l.explain(err, timeout), inDoubt)
+		return fmt.Errorf("%w; %s", l.explain(err, timeout), inDoubt)
 	}
 	words := strings.TrimSpace(answer.Message + " " + string(answer.Data))
 	failure := fmt.Errorf("the MCP server answered with error %d: %.2000s", answer.Code, l.hide(words))
 	switch answer.Code {
 	case jsonrpc.CodeParseError, jsonrpc.CodeInvalidRequest, jsonrpc.CodeMethodNotFound, jsonrpc.CodeInvalidParams:
-		return nil, failure
+		return failure
 	}
-	return nil, fmt.Errorf("%w; %s", failure, inDoubt)
+	return fmt.Errorf("%w; %s", failure, inDoubt)
 }
 
 // serverError returns the JSON-RPC error that the server sent, or nil. The SDK gives its own
-// failures the same type, with codes that servers also use, so only their words tell them apart.
+// failures the same type, with codes that servers also use, so only their messages tell them apart.
 func serverError(err error) *jsonrpc.Error {
 	answer, ok := errors.AsType[*jsonrpc.Error](err)
 	if !ok || answer.Message == "rejected by transport" || answer.Message == "connection is closing" {

@@ -3,7 +3,6 @@ package mcp
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -19,8 +18,8 @@ import (
 // exitGrace is how long a command has to exit: once after its input is closed, and again after SIGTERM.
 const exitGrace = 5 * time.Second
 
-// A commandTransport starts a server. The SDK's own hangs up at the first line of
-// output that is no message, and many servers print a greeting or a log there.
+// A commandTransport starts a server as a subprocess. The SDK's transport is not used, because it disconnects
+// at the first line of output that is not a message, and many servers print a greeting or a log there.
 type commandTransport struct{ config Config }
 
 func (t commandTransport) Connect(ctx context.Context) (sdk.Connection, error) {
@@ -65,7 +64,10 @@ func start(command *exec.Cmd) (io.WriteCloser, io.Reader, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return input, output, command.Start()
+	if err := command.Start(); err != nil {
+		return nil, nil, err
+	}
+	return input, output, nil
 }
 
 // A commandInput ends its command when it is closed.
@@ -78,12 +80,12 @@ type commandInput struct {
 func (in commandInput) Close() error {
 	defer in.terminate()
 	_ = in.WriteCloser.Close() // A command that misses this gets the signal.
-	patience := time.AfterFunc(exitGrace, in.terminate)
-	defer patience.Stop()
+	graceTimer := time.AfterFunc(exitGrace, in.terminate)
+	defer graceTimer.Stop()
 	return in.command.Wait()
 }
 
-// A commandOutput reads a command's messages. Its other lines go where its standard error does.
+// A commandOutput reads a command's messages. It copies the command's other lines to standard error.
 type commandOutput struct {
 	lines *bufio.Scanner
 	ready bytes.Buffer
@@ -93,7 +95,10 @@ func (out *commandOutput) Read(p []byte) (int, error) {
 	for out.ready.Len() == 0 {
 		more := out.lines.Scan()
 		if !more {
-			return 0, cmp.Or(out.lines.Err(), io.EOF)
+			if err := out.lines.Err(); err != nil {
+				return 0, err
+			}
+			return 0, io.EOF
 		}
 		line := bytes.TrimSpace(out.lines.Bytes())
 		if isMessage(line) {

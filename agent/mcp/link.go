@@ -32,7 +32,7 @@ type link struct {
 	idle    *time.Timer
 	outage  outage
 
-	// busy guards the rest. It is a channel so that a wait for it can end with its turn.
+	// busy is the lock for the fields below. It is a channel so that a cancelled turn can stop waiting for it.
 	busy      chan struct{}
 	session   *session
 	closed    bool
@@ -42,7 +42,7 @@ type link struct {
 
 type session struct {
 	*sdk.ClientSession
-	// ended says that the server's process or stream has.
+	// ended is set when the server's process or stream ends.
 	ended atomic.Bool
 }
 
@@ -107,8 +107,11 @@ func (l *link) connect(ctx context.Context, logger *slog.Logger) error {
 	return nil
 }
 
-// handshake returns as soon as ctx ends. The SDK would first say goodbye, which takes seconds with a server that is stuck.
-func (l *link) handshake(ctx context.Context, client *sdk.Client, transport sdk.Transport, options *sdk.ClientSessionOptions) (*sdk.ClientSession, error) {
+// handshake connects in the background, so that it can return as soon as ctx ends.
+// The SDK would first close the session, which takes seconds with a server that is stuck.
+func (l *link) handshake(
+	ctx context.Context, client *sdk.Client, transport sdk.Transport, options *sdk.ClientSessionOptions,
+) (*sdk.ClientSession, error) {
 	type outcome struct {
 		opened *sdk.ClientSession
 		err    error
@@ -117,7 +120,7 @@ func (l *link) handshake(ctx context.Context, client *sdk.Client, transport sdk.
 	l.set.closing.Go(func() {
 		opened, err := client.Connect(ctx, transport, options)
 		select {
-		case done <- outcome{opened, err}:
+		case done <- outcome{opened: opened, err: err}:
 		case <-ctx.Done():
 			if err == nil {
 				_ = opened.Close() // Nothing depends on a clean goodbye.
@@ -226,12 +229,12 @@ func (l *link) afterFailedCall(ctx context.Context, used *session, failure error
 // quotedRequest is how net/http names a request in an error.
 var quotedRequest = regexp.MustCompile(`\b(Get|Post|Delete) "(\\.|[^"\\])*"`)
 
-// explain keeps the URL, which may hold a secret, from the model and the log.
+// explain words an error for the model and the log. It removes the URL, which may hold a secret.
 func (l *link) explain(err error, timeout time.Duration) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("the MCP server: %w", timeoutError{limit: timeout})
 	}
-	// A call's deadline and its stream's limit on silence end together. Either gives the same words.
+	// A call's deadline and its stream's limit on silence end together. Report both in the same words.
 	silence, fellSilent := errors.AsType[timeoutError](err)
 	if fellSilent {
 		return fmt.Errorf("the MCP server: %w", silence)

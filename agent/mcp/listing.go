@@ -24,7 +24,7 @@ const (
 	maxPages       = maxTools
 )
 
-// readPages stops at a list that is too long or goes round in a circle, and returns what it has.
+// readPages reads the server's list of tools. If the list is too long or repeats a cursor, it returns the tools read so far.
 func readPages(ctx context.Context, session *sdk.ClientSession, logger *slog.Logger) ([]*sdk.Tool, error) {
 	ctx = markListing(ctx)
 	var tools []*sdk.Tool
@@ -129,17 +129,18 @@ func (l *link) function(tool *sdk.Tool, logger *slog.Logger) (*agent.Function, e
 // offeredName returns the name that the model knows a server's tool by.
 func (t *Toolset) offeredName(serverName string) string {
 	name := t.config.Prefix + serverName
-	if agentTakes(name) {
+	if isValidName(name) {
 		return name
 	}
 	portable := toolname.Portable(name)
-	if agentTakes(portable) {
+	if isValidName(portable) {
 		return portable
 	}
 	return t.alias(serverName) // The name is reserved.
 }
 
-func agentTakes(name string) bool {
+// isValidName reports whether package agent accepts a name for a function.
+func isValidName(name string) bool {
 	probe := agent.Function{
 		ToolSpec: agent.ToolSpec{Name: name},
 		Run:      func(context.Context, *agent.Call) (map[string]any, error) { return nil, nil },
@@ -150,6 +151,7 @@ func agentTakes(name string) bool {
 // alias returns a name that no other toolset gives its tool, and that is the same on every instance.
 func (t *Toolset) alias(serverName string) string {
 	c := t.config
-	identity := record.Digest(fmt.Appendf(nil, "%q %q %q %q %q %q %t", c.URL, c.Headers, c.Command, c.Env, c.Dir, c.Tools, c.RequireApproval))
+	settings := fmt.Appendf(nil, "%q %q %q %q %q %q %t", c.URL, c.Headers, c.Command, c.Env, c.Dir, c.Tools, c.RequireApproval)
+	identity := record.Digest(settings)
 	return toolname.Portable(c.Prefix + serverName + "@" + identity[:6])
 }

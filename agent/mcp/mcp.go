@@ -25,7 +25,7 @@ type Config struct {
 	SSE bool
 	// Headers are templates, such as "Bearer {temp:token}". Each set of values has a connection of its own.
 	Headers map[string]string
-	// KeepSession does not ask a streamable HTTP server to end the session when its connection is closed.
+	// KeepSession leaves a streamable HTTP server's session open when the connection is closed.
 	KeepSession bool
 
 	// Command starts a server that speaks on standard input and output. Its environment is PATH, HOME and Env.
@@ -69,7 +69,7 @@ func (c Config) check() error {
 
 func (c Config) callTimeout() time.Duration { return cmp.Or(c.ReadTimeout, c.Timeout) }
 
-// A Toolset is an agent.Tool. It connects on first use, and lets go of a connection that is idle.
+// A Toolset is an agent.Tool. It connects on first use, and closes a connection that is idle.
 type Toolset struct {
 	config  Config
 	mu      sync.Mutex
@@ -123,7 +123,7 @@ func linkKey(filled headers.Filled) string {
 	return record.Digest(fmt.Appendf(nil, "%q", filled.Header))
 }
 
-// link returns the link for a set of headers, and puts off its closing.
+// link returns the link for a set of headers, and restarts its idle timer.
 func (t *Toolset) link(filled headers.Filled) *link {
 	key := linkKey(filled)
 	t.mu.Lock()

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// A failure that took slowFailure or more is not risked again for restAfterSlowFailure.
-	// A quicker one costs little, so the next turn tries again.
+	// After a failure that took slowFailure or more, no turn tries the server for restAfterSlowFailure.
+	// A quicker failure costs little, so the next turn tries again.
 	slowFailure          = time.Second
 	restAfterSlowFailure = 30 * time.Second
 )
@@ -66,7 +66,8 @@ func (t *Toolset) unavailable(ctx context.Context, turn *agent.Turn) bool {
 	return ok && l.outage.ongoing()
 }
 
-// notice names the tools as far as the configuration does. It has nothing of the server's address or its error.
+// notice tells the model that tools are missing, and names them if the configuration does.
+// It leaves out the server's address and its error.
 func (t *Toolset) notice() string {
 	var names []string
 	for _, name := range t.config.Tools {
@@ -87,13 +88,13 @@ func (t *Toolset) notice() string {
 type outage struct {
 	mu     sync.Mutex
 	failed bool
-	// invocation is the turn that met the failure. It does not try again.
+	// invocation is the turn in which the server failed. That turn does not try again.
 	invocation string
 	// restUntil is zero unless the failure was slow.
 	restUntil time.Time
 }
 
-// claimAttempt reports whether a turn should ask the server. After a slow failure only one at a time does.
+// claimAttempt reports whether a turn should ask the server. After a slow failure, only one turn at a time asks.
 func (o *outage) claimAttempt(invocation string, timeout time.Duration) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -20,9 +20,12 @@ import (
 // sievePage returns a result of tools/list with each entry in a form that the SDK decodes.
 func sievePage(result json.RawMessage) json.RawMessage {
 	var page map[string]json.RawMessage
+	if err := json.Unmarshal(result, &page); err != nil {
+		return result // Leave it to the SDK to report a malformed page.
+	}
 	var entries []json.RawMessage
-	if json.Unmarshal(result, &page) != nil || json.Unmarshal(page["tools"], &entries) != nil {
-		return result // The SDK says what is wrong with it.
+	if err := json.Unmarshal(page["tools"], &entries); err != nil {
+		return result
 	}
 	for i, entry := range entries {
 		entries[i] = sieveEntry(entry)
@@ -31,7 +34,8 @@ func sievePage(result json.RawMessage) json.RawMessage {
 	return encode(page)
 }
 
-// sieveEntry makes a nameless tool of an entry that is no object. The listing leaves that out, and logs it.
+// sieveEntry drops the members of an entry that the SDK cannot decode.
+// An entry that is not an object becomes a tool with no name, which link.offer logs and leaves out.
 func sieveEntry(entry json.RawMessage) json.RawMessage {
 	if decodesAsTool(entry) {
 		return entry
@@ -173,10 +177,13 @@ func nextEvent(source *bufio.Reader) ([]byte, error) {
 	}
 }
 
-// sieveMessage reports false for anything but a result.
+// sieveMessage sieves a JSON-RPC message that holds a result. It reports false for any other data.
 func sieveMessage(data []byte) (json.RawMessage, bool) {
 	var message map[string]json.RawMessage
-	if json.Unmarshal(data, &message) != nil || message["result"] == nil {
+	if err := json.Unmarshal(data, &message); err != nil {
+		return nil, false
+	}
+	if message["result"] == nil {
 		return nil, false
 	}
 	message["result"] = sievePage(message["result"])

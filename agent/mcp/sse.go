@@ -12,7 +12,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// An sseTransport is the SDK's, but says when it was silence that ended the stream.
+// An sseTransport wraps the SDK's transport, to report a timeout when silence ended the stream.
 // The SDK reports every end of a stream alike, as EOF.
 type sseTransport struct {
 	url        string
@@ -52,7 +52,7 @@ func (e timeoutError) Error() string { return fmt.Sprintf("it timed out after %v
 // The stream has no bound on its length, since the SDK bounds each message in it.
 type sseRequests struct {
 	server httpServer
-	// maxSilence is 0 for no limit. Otherwise silence ends the stream, and is set before the first POST.
+	// maxSilence is 0 for no limit. Otherwise the silence timer ends the stream. The timer is set before the first POST.
 	maxSilence time.Duration
 	silence    *time.Timer
 	fellSilent atomic.Bool
@@ -70,7 +70,7 @@ func (s *sseRequests) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.Method == http.MethodGet {
 		return s.openStream(request)
 	}
-	// The server gets the whole time for its answer, however long it had nothing to say.
+	// Give the server the whole time for its answer, however long the stream was idle before.
 	s.restartSilence()
 	response, err := s.server.send(request.Context(), request)
 	if err != nil {

@@ -29,7 +29,12 @@ func newTransport(config Config, header http.Header) (sdk.Transport, error) {
 	}
 	client := newClient(streamableRequests{server: server, keepSession: config.KeepSession})
 	// With no standing stream, nothing runs between requests.
-	return &sdk.StreamableClientTransport{Endpoint: config.URL, DisableStandaloneSSE: true, MaxEventSize: maxMessageBytes, HTTPClient: client}, nil
+	return &sdk.StreamableClientTransport{
+		Endpoint:             config.URL,
+		DisableStandaloneSSE: true,
+		MaxEventSize:         maxMessageBytes,
+		HTTPClient:           client,
+	}, nil
 }
 
 func newClient(transport http.RoundTripper) *http.Client {

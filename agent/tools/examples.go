@@ -70,9 +70,13 @@ func writeContent(text *strings.Builder, content *genai.Content, defaultRole str
 	return nil
 }
 
+var errBadExamplePart = errors.New("a part must be text, a function call or a function response")
+
 func exampleLine(role string, part *genai.Part) (string, error) {
+	if part == nil {
+		return "", errBadExamplePart
+	}
 	switch {
-	case part == nil:
 	case part.FunctionCall != nil:
 		args, err := objectText(part.FunctionCall.Args)
 		return fmt.Sprintf("(%s calls the tool %s with %s)", role, part.FunctionCall.Name, args), err
@@ -82,7 +86,7 @@ func exampleLine(role string, part *genai.Part) (string, error) {
 	case part.Text != "":
 		return role + ": " + strings.TrimSpace(part.Text), nil
 	}
-	return "", errors.New("a part must be text, a function call or a function response")
+	return "", errBadExamplePart
 }
 
 func objectText(object map[string]any) (string, error) {

@@ -56,7 +56,7 @@ func (e *SettingError) Error() string { return e.Setting + ": " + e.Err.Error() 
 func (e *SettingError) Unwrap() error { return e.Err }
 
 func badSetting(setting, format string, args ...any) error {
-	return &SettingError{setting, fmt.Errorf(format, args...)}
+	return &SettingError{Setting: setting, Err: fmt.Errorf(format, args...)}
 }
 
 var httpMethods = []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
@@ -70,42 +70,69 @@ func HTTP(config HTTPConfig) (*agent.Function, error) {
 	if len(config.Parameters) == 0 {
 		config.Parameters = json.RawMessage(`{"type":"object","additionalProperties":false}`)
 	}
-	var schema struct{ Type string }
-	target, err := url.Parse(config.URL)
-	switch {
-	case err != nil || target.Scheme != "http" && target.Scheme != "https" || target.Hostname() == "":
-		return nil, badSetting("url", "must be a whole http:// or https:// URL")
-	case strings.ContainsAny(config.URL, "{} "):
-		return nil, badSetting("url", "is sent as written, so it cannot hold a {placeholder} or a space")
-	case !slices.Contains(httpMethods, config.Method):
-		return nil, badSetting("method", "%q is not one of %s", config.Method, strings.Join(httpMethods, ", "))
-	case headers.Check(config.Headers) != nil:
-		return nil, &SettingError{"headers", headers.Check(config.Headers)}
-	case config.Timeout < 0:
-		return nil, badSetting("timeout", "must not be negative")
-	case config.MaxResultBytes < 0 || config.MaxResultBytes > maxResultBytes:
-		return nil, badSetting("max_result_bytes", "must be from 1 to %d", maxResultBytes)
-	case json.Unmarshal(config.Parameters, &schema) != nil || schema.Type != "object":
-		return nil, badSetting("parameters", `must be a JSON Schema with "type: object"`)
+	target, err := parseTarget(config.URL)
+	if err != nil {
+		return nil, err
 	}
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	e := &endpoint{HTTPConfig: config, target: target, client: newClient(config.Idempotent)}
 
-	e := &endpoint{config, target, newClient(config.Idempotent)}
+	// Validate first without the parameters, so that the error names the right setting.
 	spec := agent.ToolSpec{Name: config.Name, Description: config.Description}
 	if err := (&agent.Function{ToolSpec: spec, Run: e.call}).Validate(); err != nil {
-		return nil, &SettingError{"name", err}
+		return nil, &SettingError{Setting: "name", Err: err}
 	}
 	spec.Parameters = config.Parameters
 	function := &agent.Function{ToolSpec: spec, Run: e.call, Idempotent: config.Idempotent}
 	if err := function.Validate(); err != nil {
-		return nil, &SettingError{"parameters", err}
+		return nil, &SettingError{Setting: "parameters", Err: err}
 	}
 	return function, nil
+}
+
+func parseTarget(address string) (*url.URL, error) {
+	target, err := url.Parse(address)
+	whole := err == nil && (target.Scheme == "http" || target.Scheme == "https") && target.Hostname() != ""
+	if !whole {
+		return nil, badSetting("url", "must be a whole http:// or https:// URL")
+	}
+	if strings.ContainsAny(address, "{} ") {
+		return nil, badSetting("url", "is sent as written, so it cannot hold a {placeholder} or a space")
+	}
+	return target, nil
+}
+
+// check validates the settings other than the URL and the name. The defaults have been filled in.
+func (c HTTPConfig) check() error {
+	if !slices.Contains(httpMethods, c.Method) {
+		return badSetting("method", "%q is not one of %s", c.Method, strings.Join(httpMethods, ", "))
+	}
+	if err := headers.Check(c.Headers); err != nil {
+		return &SettingError{Setting: "headers", Err: err}
+	}
+	if c.Timeout < 0 {
+		return badSetting("timeout", "must not be negative")
+	}
+	if c.MaxResultBytes < 0 || c.MaxResultBytes > maxResultBytes {
+		return badSetting("max_result_bytes", "must be from 1 to %d", maxResultBytes)
+	}
+	var schema struct{ Type string }
+	err := json.Unmarshal(c.Parameters, &schema)
+	isObject := err == nil && schema.Type == "object"
+	if !isObject {
+		return badSetting("parameters", `must be a JSON Schema with "type: object"`)
+	}
+	return nil
 }
 
 func newClient(idempotent bool) *http.Client {
 	return &http.Client{
 		Transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 90 * time.Second, MaxIdleConnsPerHost: 16,
+			Proxy:               http.ProxyFromEnvironment,
+			IdleConnTimeout:     90 * time.Second,
+			MaxIdleConnsPerHost: 16,
 			// When a reused connection breaks, net/http sends a GET, or any request
 			// with an Idempotency-Key, again. On a new connection it never does.
 			DisableKeepAlives: !idempotent,
@@ -148,8 +175,7 @@ func (e *endpoint) call(ctx context.Context, call *agent.Call) (map[string]any, 
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, int64(e.MaxResultBytes)+1))
 	if err != nil {
-		return nil, fmt.Errorf("the endpoint answered %d, but its reply broke off: %w",
-			response.StatusCode, cmp.Or(context.Cause(ctx), err))
+		return nil, fmt.Errorf("the endpoint answered %d, but its reply broke off: %w", response.StatusCode, causeOf(ctx, err))
 	}
 	if len(body) > e.MaxResultBytes {
 		return e.result(response.StatusCode, []byte(filled.HideInCut(string(body))), true)
@@ -157,9 +183,11 @@ func (e *endpoint) call(ctx context.Context, call *agent.Call) (map[string]any, 
 	return e.result(response.StatusCode, []byte(filled.Hide(string(body))), false)
 }
 
-func (e *endpoint) request(ctx context.Context, call *agent.Call) (request *http.Request, err error) {
-	target, header := *e.target, http.Header{"Idempotency-Key": {call.Key}}
+func (e *endpoint) request(ctx context.Context, call *agent.Call) (*http.Request, error) {
+	target := *e.target
+	header := http.Header{"Idempotency-Key": {call.Key}}
 	var body []byte
+	var err error
 	if e.Method == http.MethodGet || e.Method == http.MethodDelete {
 		target.RawQuery, err = e.query(call.Args)
 	} else {
@@ -169,7 +197,8 @@ func (e *endpoint) request(ctx context.Context, call *agent.Call) (request *http
 	if err != nil {
 		return nil, err
 	}
-	if request, err = http.NewRequestWithContext(ctx, e.Method, target.String(), bytes.NewReader(body)); err != nil {
+	request, err := http.NewRequestWithContext(ctx, e.Method, target.String(), bytes.NewReader(body))
+	if err != nil {
 		return nil, withoutURL(err)
 	}
 	request.Header = header
@@ -178,7 +207,8 @@ func (e *endpoint) request(ctx context.Context, call *agent.Call) (request *http
 
 // query adds the arguments to the URL's own query. A list repeats its name, and null is left out.
 func (e *endpoint) query(args map[string]any) (string, error) {
-	fixed, added := e.target.Query(), url.Values{}
+	fixed := e.target.Query()
+	added := url.Values{}
 	for name, value := range args {
 		if fixed.Has(name) {
 			return "", fmt.Errorf("the argument %q is fixed by the tool and cannot be given", name)
@@ -190,6 +220,7 @@ func (e *endpoint) query(args map[string]any) (string, error) {
 		for _, item := range items {
 			switch item := item.(type) {
 			case nil:
+				continue
 			case string:
 				added.Add(name, item)
 			default:

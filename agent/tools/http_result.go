@@ -27,12 +27,13 @@ func (e *endpoint) result(status int, body []byte, truncated bool) (map[string]a
 	if status/100 != 2 {
 		text := e.redact(string(body))
 		text = strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "")
-		return nil, errors.New(strings.TrimSuffix(
-			fmt.Sprintf("the endpoint answered %d %s: %s", status, http.StatusText(status), strings.TrimSpace(text)), ": "))
+		message := fmt.Sprintf("the endpoint answered %d %s: %s", status, http.StatusText(status), strings.TrimSpace(text))
+		return nil, errors.New(strings.TrimSuffix(message, ": "))
 	}
 	result := map[string]any{"status": status}
 	if truncated {
-		body, result["truncated"] = body[:min(len(body), e.MaxResultBytes)], true
+		body = body[:min(len(body), e.MaxResultBytes)]
+		result["truncated"] = true
 	} else if json.Valid(body) && jsonx.Depth(body) < sessionstore.MaxDepth {
 		result["body"] = json.RawMessage(body)
 		return result, nil
@@ -48,7 +49,16 @@ func (e *endpoint) failure(ctx context.Context, err error) error {
 	if errors.As(err, &op) && op.Op == "dial" {
 		outcome = "the request was not sent"
 	}
-	return fmt.Errorf("%s: %s", outcome, e.redact(cmp.Or(context.Cause(ctx), withoutURL(err)).Error()))
+	cause := causeOf(ctx, withoutURL(err))
+	return fmt.Errorf("%s: %s", outcome, e.redact(cause.Error()))
+}
+
+// causeOf returns why ctx ended, if it has, because that explains a failure better than err does.
+func causeOf(ctx context.Context, err error) error {
+	if cause := context.Cause(ctx); cause != nil {
+		return cause
+	}
+	return err
 }
 
 func withoutURL(err error) error {

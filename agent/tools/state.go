@@ -18,8 +18,8 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// A change to state commits with the call's result or not at all, so a tool that
-// touches nothing else can always run again.
+// The tools in this file touch only state, and are all idempotent: a change to state
+// commits with the call's result or not at all, so running a call again does no harm.
 
 // GetSessionState returns the tool get_session_state(key?), which shows the model
 // one key or all. It never shows a temp: key, since those may hold credentials,
@@ -62,7 +62,10 @@ func Remember() *agent.Function {
 				return fact{}, errors.New("the key is empty")
 			}
 			in.Key = "user:" + name
-			return in, call.State.Set(in.Key, in.Value)
+			if err := call.State.Set(in.Key, in.Value); err != nil {
+				return fact{}, err
+			}
+			return in, nil
 		}, agent.Idempotent())
 }
 
@@ -80,7 +83,10 @@ type Note struct {
 func SaveNote() *agent.Function {
 	return agent.NewTool("save_note", "Save a note in this session.",
 		func(_ context.Context, call *agent.Call, note Note) (map[string]any, error) {
-			return map[string]any{"saved": note.Title}, call.State.Append(NotesKey, note)
+			if err := call.State.Append(NotesKey, note); err != nil {
+				return nil, err
+			}
+			return map[string]any{"saved": note.Title}, nil
 		}, agent.Idempotent())
 }
 
@@ -99,6 +105,7 @@ func GetNotes() *agent.Function {
 
 // CountTurns returns the agent callback count_turns, which adds 1 to key.
 func CountTurns(key string) (agent.Callback, error) {
+	// Apply the change to an empty state, to report a bad key before the first turn.
 	var probe sessionstore.Delta
 	probe.Add(key, 1)
 	if _, err := (sessionstore.State{}).With(probe); err != nil {

@@ -1,4 +1,4 @@
-// Package headers fills the headers of a tool's requests from state, and keeps what it put there out of the tool's results.
+// Package headers fills the headers of a tool's requests from state, and hides secrets in the tool's results.
 package headers
 
 import (
@@ -11,7 +11,7 @@ import (
 	"github.com/hearth/hearth/agent"
 )
 
-// Check looks at the names.
+// Check fails if a key is not a valid header name.
 func Check(templates map[string]string) error {
 	for name := range templates {
 		if !httpguts.ValidHeaderFieldName(name) {
@@ -34,7 +34,8 @@ func Fill(ctx context.Context, turn *agent.Turn, templates map[string]string) (F
 		value, err := turn.Render(ctx, template)
 		if err != nil {
 			return f, fmt.Errorf("the header %s: %w", name, err)
-		} else if !httpguts.ValidHeaderFieldValue(value) {
+		}
+		if !httpguts.ValidHeaderFieldValue(value) {
 			return f, fmt.Errorf("the header %s would hold a line break or another control character", name)
 		}
 		if value == "" {

@@ -8,13 +8,15 @@ import (
 	"strings"
 )
 
-// Hide takes out of a text the credentials that came from state. A server may echo that, and a result is stored for its end user to read.
+// Hide replaces each credential that came from state with [hidden].
+// A server may echo a credential, and a result is stored where its end user can read it.
 func (f Filled) Hide(text string) string { return f.hide(text, false) }
 
 // HideInCut is Hide for the start of a longer text, which may end within a credential.
 func (f Filled) HideInCut(text string) string { return f.hide(text, true) }
 
-// hide finds every echo before it replaces any, since one secret may overlap another.
+// hide looks for secrets in the text as written, and in the text with its JSON escapes decoded.
+// It finds every secret before it replaces any, because one secret may overlap another.
 func (f Filled) hide(text string, isCut bool) string {
 	if len(f.secrets) == 0 {
 		return text
@@ -23,13 +25,15 @@ func (f Filled) hide(text string, isCut bool) string {
 	for _, meaning := range pieces(text) {
 		plain.WriteString(meaning)
 	}
-	inText, inPlain := f.secretBytes(text, isCut), f.secretBytes(plain.String(), isCut)
+	inText := f.secretBytes(text, isCut)
+	inPlain := f.secretBytes(plain.String(), isCut)
 	if !slices.Contains(inText, true) && !slices.Contains(inPlain, true) {
 		return text
 	}
 
 	var out strings.Builder
-	textAt, plainAt, hiding := 0, 0, false
+	textAt, plainAt := 0, 0
+	hiding := false
 	for spelling, meaning := range pieces(text) {
 		textEnd, plainEnd := textAt+len(spelling), plainAt+len(meaning)
 		isSecret := slices.Contains(inText[textAt:textEnd], true) || slices.Contains(inPlain[plainAt:plainEnd], true)
@@ -40,7 +44,8 @@ func (f Filled) hide(text string, isCut bool) string {
 		case !hiding:
 			out.WriteString("[hidden]")
 		}
-		textAt, plainAt, hiding = textEnd, plainEnd, isSecret
+		textAt, plainAt = textEnd, plainEnd
+		hiding = isSecret
 	}
 	return out.String()
 }
@@ -83,7 +88,8 @@ var (
 	cutEscape  = regexp.MustCompile(`^\\u[dD][89abAB][[:xdigit:]]{2}$|^(?:\\u[dD][89abAB][[:xdigit:]]{2})?\\(?:u[[:xdigit:]]{0,3})?$`)
 )
 
-// pieces yields each byte or JSON escape of a text, as it is spelled and as it is meant. Each JSON encoder escapes other characters.
+// pieces yields each byte or JSON escape of a text, as written and as decoded.
+// Decoding is needed because JSON encoders differ in which characters they escape.
 func pieces(text string) iter.Seq2[string, string] {
 	return func(yield func(spelling, meaning string) bool) {
 		for rest := text; rest != ""; {
@@ -96,12 +102,12 @@ func pieces(text string) iter.Seq2[string, string] {
 	}
 }
 
-// firstPiece gives no meaning to an escape that the text ends within.
+// firstPiece returns the first byte or escape of a text. If the text ends within an escape, the meaning is empty.
 func firstPiece(text string) (spelling, meaning string) {
 	if text[0] != '\\' {
 		return text[:1], text[:1]
 	}
-	// A pattern would otherwise search all the rest, for each escape.
+	// Keep only the longest possible escape, or each escape would cost a search of all the remaining text.
 	text = text[:min(len(text), len(`\ud83d\ude00`))]
 	if cutEscape.MatchString(text) {
 		return text, ""

@@ -14,7 +14,8 @@ import (
 // minSecretBytes keeps a short value from being hidden in ordinary words.
 const minSecretBytes = 6
 
-// credentialName matches a header or a key whose app: value is secret. Others hold such things as an API's version, which a result may well have too.
+// credentialName matches a header or a key whose app: value is secret.
+// Other app: values are not hidden: they are such things as an API's version, which a result may also contain.
 var credentialName = regexp.MustCompile(`(?i)auth|token|key|secret|pass|cookie|credential|signature|jwt`)
 
 // secretsIn returns the texts to hide for the slots of a header that may hold a credential.
@@ -23,7 +24,7 @@ func secretsIn(ctx context.Context, turn *agent.Turn, name, template string) ([]
 	for _, slot := range slots.Find(template) {
 		scope := sessionstore.ScopeOf(slot.Name)
 		namesCredential := credentialName.MatchString(name) || credentialName.MatchString(slot.Name)
-		isSecret := scope == sessionstore.TempScope || scope == sessionstore.AppScope && namesCredential
+		isSecret := scope == sessionstore.TempScope || (scope == sessionstore.AppScope && namesCredential)
 		if slot.Escaped || !isSecret {
 			continue
 		}
@@ -36,7 +37,8 @@ func secretsIn(ctx context.Context, turn *agent.Turn, name, template string) ([]
 	return slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < minSecretBytes }), nil
 }
 
-// textsThatReveal returns a slot's credential and its words. One that is too short to hide alone goes with the rest of its word in the header.
+// textsThatReveal returns a slot's credential and its words.
+// For a credential that is too short to hide alone, it returns the word of the header that contains the credential.
 func textsThatReveal(ctx context.Context, turn *agent.Turn, template string, slot slots.Slot) ([]string, error) {
 	value, err := turn.Render(ctx, template[slot.Start:slot.End])
 	if err != nil {

@@ -75,7 +75,8 @@ func (m *mender) mendKeyword(n node, place, keyword string) bool {
 	return decodes(keyword, value)
 }
 
-// mendMap lets an entry that is no schema take any value. Without the entry, its property might be refused.
+// mendMap replaces an entry that is not a schema with one that accepts any value.
+// Dropping the entry instead might cause its property to be refused.
 func (m *mender) mendMap(byName node, place, keyword string) {
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		value := byName[name]
@@ -105,7 +106,7 @@ func decodes(keyword string, value any) bool {
 
 var typeNames = []string{"array", "boolean", "integer", "null", "number", "object", "string"}
 
-// mendType puts a type in lower case, and reports whether it is JSON Schema's. No value would fit any other.
+// mendType puts a type in lower case, and reports whether JSON Schema defines it. No value would fit another type.
 func mendType(n node) bool {
 	list, isList := n["type"].([]any)
 	if !isList {

@@ -72,7 +72,7 @@ func (t targets) resolve(reference string) (string, bool) {
 // sameValue lists the keywords whose schemas apply to the same value as the schema that holds them.
 var sameValue = []string{"allOf", "anyOf", "dependencies", "dependentSchemas", "else", "if", "not", "oneOf", "then"}
 
-// leadsTo reports whether checking a value against one place comes to check that same value against another.
+// leadsTo reports whether checking a value against the schema at from also checks the same value against the schema at to.
 func (t targets) leadsTo(from, to string, seen map[string]bool) bool {
 	if from == to {
 		return true
@@ -92,8 +92,8 @@ func (t targets) leadsTo(from, to string, seen map[string]bool) bool {
 	})
 }
 
-// mendReference makes a reference a plain pointer. It drops one that leads nowhere, and
-// one that leads back to itself, on which the validator would recurse until the process died.
+// mendReference makes a reference a plain pointer. It drops a reference that leads nowhere, and
+// a reference that leads back to itself, on which the validator would recurse until the process died.
 func (m *mender) mendReference(n node, place string) {
 	// Pointers need no names, and the validator refuses many forms of them.
 	delete(n, "$id")

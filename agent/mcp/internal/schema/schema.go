@@ -1,6 +1,6 @@
 // Package schema makes the input schema of a server's tool into one that Hearth can check arguments against.
 //
-// What cannot be used is dropped, with what would then refuse sound arguments.
+// It drops the keywords that cannot be used, and any others that would then refuse valid arguments.
 // The server still checks the arguments against its whole schema.
 package schema
 
@@ -110,7 +110,7 @@ func (m *mender) mend(n node, place string) bool {
 	return len(m.dropped) > before
 }
 
-// keepLoose deals with the keywords that refuse more when a schema under them takes more.
+// keepLoose handles the keywords, such as "not", that refuse more values when a schema under them accepts more.
 func (m *mender) keepLoose(n node, place string, loosened map[string]bool) {
 	if loosened["not"] {
 		m.drop(n, place, "not")

@@ -1,6 +1,6 @@
 // Package calc evaluates arithmetic that a model wrote.
 //
-// It takes only the parser from expr. The rest of that language has loops and
+// It uses only the parser of the expr package. The rest of that language has loops and
 // ranges, and its integers wrap around. Here each node is visited once and each
 // number has a bounded size, so the length of an expression bounds its cost.
 package calc
@@ -61,7 +61,8 @@ func parse(expression string) (ast.Node, error) {
 			return nil, errors.New("a whole number in the expression does not fit 64 bits; write it like 1.5e20")
 		}
 		return nil, fmt.Errorf("the expression is not valid at character %d: %s", located.From+1, located.Message)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return tree.Node, nil
@@ -124,10 +125,11 @@ func call(name string, arguments []ast.Node) (number, error) {
 	}
 	values := make([]number, len(arguments))
 	for i, argument := range arguments {
-		var err error
-		if values[i], err = evaluate(argument); err != nil {
+		value, err := evaluate(argument)
+		if err != nil {
 			return number{}, err
 		}
+		values[i] = value
 	}
 	result, err := f.apply(values)
 	if err != nil {

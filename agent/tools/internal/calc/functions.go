@@ -21,38 +21,61 @@ var functions = map[string]function{
 	"abs":   exactly(func(r *big.Rat) *big.Rat { return new(big.Rat).Abs(r) }),
 	"floor": exactly(floor),
 	"ceil":  exactly(func(r *big.Rat) *big.Rat { return new(big.Rat).Neg(floor(new(big.Rat).Neg(r))) }),
-	"round": {1, 2, round},
+	"round": {least: 1, most: 2, apply: round},
 
-	"min":    {1, unlimited, func(args []number) (number, error) { return slices.MinFunc(args, compare), nil }},
-	"max":    {1, unlimited, func(args []number) (number, error) { return slices.MaxFunc(args, compare), nil }},
-	"sum":    {1, unlimited, sum},
-	"mean":   {1, unlimited, mean},
-	"median": {1, unlimited, median},
+	"min": {least: 1, most: unlimited, apply: func(args []number) (number, error) {
+		return slices.MinFunc(args, compare), nil
+	}},
+	"max": {least: 1, most: unlimited, apply: func(args []number) (number, error) {
+		return slices.MaxFunc(args, compare), nil
+	}},
+	"sum":    {least: 1, most: unlimited, apply: sum},
+	"mean":   {least: 1, most: unlimited, apply: mean},
+	"median": {least: 1, most: unlimited, apply: median},
 
-	"factorial": {1, 1, factorial},
-	"pow":       {2, 2, func(args []number) (number, error) { return power(args[0], args[1]) }},
-	"log":       {1, 2, logarithm},
+	"factorial": {least: 1, most: 1, apply: factorial},
+	"pow": {least: 2, most: 2, apply: func(args []number) (number, error) {
+		return power(args[0], args[1])
+	}},
+	"log": {least: 1, most: 2, apply: logarithm},
 
-	"sqrt": roughly(math.Sqrt), "cbrt": roughly(math.Cbrt), "exp": roughly(math.Exp),
-	"ln": roughly(math.Log), "log2": roughly(math.Log2), "log10": roughly(math.Log10),
-	"sin": roughly(math.Sin), "cos": roughly(math.Cos), "tan": roughly(math.Tan),
-	"asin": roughly(math.Asin), "acos": roughly(math.Acos), "atan": roughly(math.Atan),
+	"sqrt":  roughly(math.Sqrt),
+	"cbrt":  roughly(math.Cbrt),
+	"exp":   roughly(math.Exp),
+	"ln":    roughly(math.Log),
+	"log2":  roughly(math.Log2),
+	"log10": roughly(math.Log10),
+	"sin":   roughly(math.Sin),
+	"cos":   roughly(math.Cos),
+	"tan":   roughly(math.Tan),
+	"asin":  roughly(math.Asin),
+	"acos":  roughly(math.Acos),
+	"atan":  roughly(math.Atan),
 }
 
 // Functions lists the names of the functions, with commas between.
-func Functions() string { return strings.Join(slices.Sorted(maps.Keys(functions)), ", ") }
-
-func exactly(f func(*big.Rat) *big.Rat) function {
-	return function{1, 1, func(args []number) (number, error) { return derive(f(args[0].Rat), args...) }}
+func Functions() string {
+	return strings.Join(slices.Sorted(maps.Keys(functions)),
+		", ")
 }
 
+// exactly wraps a function of one argument whose result is exact.
+func exactly(f func(*big.Rat) *big.Rat) function {
+	return function{least: 1, most: 1, apply: func(args []number) (number, error) {
+		return derive(f(args[0].Rat), args...)
+	}}
+}
+
+// roughly wraps a function of one argument whose result is rounded to a float64.
 func roughly(f func(float64) float64) function {
-	return function{1, 1, func(args []number) (number, error) { return approximate(f(args[0].float())) }}
+	return function{least: 1, most: 1, apply: func(args []number) (number, error) {
+		return approximate(f(args[0].float()))
+	}}
 }
 
 func compare(a, b number) int { return a.Cmp(b.Rat) }
 
-// round takes halves away from zero.
+// round rounds halves away from zero.
 func round(args []number) (number, error) {
 	scale := whole(1)
 	if len(args) == 2 {
@@ -65,14 +88,16 @@ func round(args []number) (number, error) {
 	return derive(r.Quo(r, scale.Rat), args...)
 }
 
-func sum(args []number) (total number, err error) {
-	total = whole(0)
+func sum(args []number) (number, error) {
+	total := whole(0)
 	for _, arg := range args {
-		if total, err = operators["+"](total, arg); err != nil {
-			break
+		next, err := operators["+"](total, arg)
+		if err != nil {
+			return number{}, err
 		}
+		total = next
 	}
-	return total, err
+	return total, nil
 }
 
 func mean(args []number) (number, error) {

@@ -37,13 +37,14 @@ func approximate(f float64) (number, error) {
 	case math.IsInf(f, 0):
 		return number{}, errTooLarge
 	}
-	return number{decimal(f), true}, nil
+	return number{Rat: decimal(f), rounded: true}, nil
 }
 
 // derive bounds a result, and marks it as rounded if an operand was.
 func derive(r *big.Rat, operands ...number) (number, error) {
 	n := number{Rat: r}
-	switch f := n.float(); {
+	f := n.float()
+	switch {
 	case f == 0 && r.Sign() != 0:
 		return number{}, errTooSmall
 	case math.IsInf(f, 0) || n.bits() > maxBits:

@@ -1,4 +1,4 @@
-// Package webpage reads the text at a URL that cannot be trusted, as one that a model chose cannot.
+// Package webpage reads the text at a URL that cannot be trusted, such as a URL that a model chose.
 package webpage
 
 import (
@@ -17,7 +17,7 @@ const (
 	timeout        = 30 * time.Second
 	maxRedirects   = 5
 	maxHeaderBytes = 256 << 10
-	// maxBodyBytes counts what is left after decompression.
+	// maxBodyBytes limits the body's size after decompression.
 	maxBodyBytes = 4 << 20
 	maxTextBytes = 64 << 10
 )
