@@ -77,7 +77,7 @@ func HTTP(config HTTPConfig) (*agent.Function, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	e := &endpoint{HTTPConfig: config, target: target, client: newClient(config.Idempotent)}
+	e := &endpoint{HTTPConfig: config, target: target, urlSecrets: secretsOf(target), client: newClient(config.Idempotent)}
 
 	// Validate first without the parameters, so that the error names the right setting.
 	spec := agent.ToolSpec{Name: config.Name, Description: config.Description}
@@ -153,7 +153,9 @@ func protocols(http2 bool) *http.Protocols {
 type endpoint struct {
 	HTTPConfig
 	target *url.URL
-	client *http.Client
+	// urlSecrets are hidden in errors, because error pages often quote the URL.
+	urlSecrets headers.Secrets
+	client     *http.Client
 }
 
 func (e *endpoint) call(ctx context.Context, call *agent.Call) (map[string]any, error) {

@@ -9,23 +9,19 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
+	"github.com/hearth/hearth/agent/internal/headers"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/sessionstore"
 )
 
-const (
-	// maxErrorBytes is enough for an API's message, and spares the model a whole error page.
-	maxErrorBytes = 2000
-	// minSecretBytes keeps a part such as "v1" or "json" from being hidden in ordinary words.
-	minSecretBytes = 6
-)
+// maxErrorBytes is enough for an API's message, and spares the model a whole error page.
+const maxErrorBytes = 2000
 
 func (e *endpoint) result(status int, body []byte, truncated bool) (map[string]any, error) {
 	if status/100 != 2 {
-		text := e.redact(string(body))
+		text := e.urlSecrets.Hide(string(body))
 		text = strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "")
 		message := fmt.Sprintf("the endpoint answered %d %s: %s", status, http.StatusText(status), strings.TrimSpace(text))
 		return nil, errors.New(strings.TrimSuffix(message, ": "))
@@ -50,7 +46,7 @@ func (e *endpoint) failure(ctx context.Context, err error) error {
 		outcome = "the request was not sent"
 	}
 	cause := causeOf(ctx, withoutURL(err))
-	return fmt.Errorf("%s: %s", outcome, e.redact(cause.Error()))
+	return fmt.Errorf("%s: %s", outcome, e.urlSecrets.Hide(cause.Error()))
 }
 
 // causeOf returns why ctx ended, if it has, because that explains a failure better than err does.
@@ -69,24 +65,20 @@ func withoutURL(err error) error {
 	return err
 }
 
-// redact hides the parts of the URL that may be secret. Error pages often quote them.
-func (e *endpoint) redact(text string) string {
-	password, _ := e.target.User.Password()
-	secrets := append(strings.Split(e.target.EscapedPath(), "/"), e.target.User.Username(), password)
-	for pair := range strings.SplitSeq(e.target.RawQuery, "&") {
+// secretsOf returns the parts of a URL that may be secret, as written and with their escapes decoded.
+func secretsOf(target *url.URL) headers.Secrets {
+	password, _ := target.User.Password()
+	parts := append(strings.Split(target.EscapedPath(), "/"), target.User.Username(), password)
+	for pair := range strings.SplitSeq(target.RawQuery, "&") {
 		name, value, _ := strings.Cut(pair, "=")
-		secrets = append(secrets, cmp.Or(value, name))
+		parts = append(parts, cmp.Or(value, name))
 	}
-	// Longest first, in case one holds another.
-	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
-	for _, secret := range secrets {
-		inPath, _ := url.PathUnescape(secret)
-		inQuery, _ := url.QueryUnescape(secret)
-		for _, form := range []string{secret, inPath, inQuery} {
-			if len(form) >= minSecretBytes {
-				text = strings.ReplaceAll(text, form, "[hidden]")
-			}
-		}
+	var forms []string
+	for _, part := range parts {
+		// A part with a bad escape decodes to "", which NewSecrets drops.
+		inPath, _ := url.PathUnescape(part)
+		inQuery, _ := url.QueryUnescape(part)
+		forms = append(forms, part, inPath, inQuery)
 	}
-	return text
+	return headers.NewSecrets(forms)
 }

@@ -24,7 +24,8 @@ func Check(templates map[string]string) error {
 // Filled is the headers of one request.
 type Filled struct {
 	http.Header
-	secrets []string
+	// Secrets are the credentials that came from state.
+	Secrets
 }
 
 // Fill renders each value as a template.
@@ -46,7 +47,7 @@ func Fill(ctx context.Context, turn *agent.Turn, templates map[string]string) (F
 		if err != nil {
 			return f, fmt.Errorf("the header %s: %w", name, err)
 		}
-		f.secrets = append(f.secrets, secrets...)
+		f.Secrets = append(f.Secrets, secrets...)
 	}
 	return f, nil
 }

@@ -8,25 +8,42 @@ import (
 	"strings"
 )
 
-// Hide replaces each credential that came from state with [hidden].
+// minSecretBytes keeps a short value, such as "v1" or "json", from being hidden in ordinary words.
+const minSecretBytes = 6
+
+// Secrets are the texts to keep out of a tool's results.
 // A server may echo a credential, and a result is stored where its end user can read it.
-func (f Filled) Hide(text string) string { return f.hide(text, false) }
+type Secrets []string
+
+// NewSecrets returns the texts that are long enough to hide.
+func NewSecrets(texts []string) Secrets {
+	var secrets Secrets
+	for _, text := range texts {
+		if len(text) >= minSecretBytes {
+			secrets = append(secrets, text)
+		}
+	}
+	return secrets
+}
+
+// Hide replaces each secret in a text with [hidden].
+func (s Secrets) Hide(text string) string { return s.hide(text, false) }
 
 // HideInCut is Hide for the start of a longer text, which may end within a credential.
-func (f Filled) HideInCut(text string) string { return f.hide(text, true) }
+func (s Secrets) HideInCut(text string) string { return s.hide(text, true) }
 
 // hide looks for secrets in the text as written, and in the text with its JSON escapes decoded.
 // It finds every secret before it replaces any, because one secret may overlap another.
-func (f Filled) hide(text string, isCut bool) string {
-	if len(f.secrets) == 0 {
+func (s Secrets) hide(text string, isCut bool) string {
+	if len(s) == 0 {
 		return text
 	}
 	var plain strings.Builder
 	for _, meaning := range pieces(text) {
 		plain.WriteString(meaning)
 	}
-	inText := f.secretBytes(text, isCut)
-	inPlain := f.secretBytes(plain.String(), isCut)
+	inText := s.secretBytes(text, isCut)
+	inPlain := s.secretBytes(plain.String(), isCut)
 	if !slices.Contains(inText, true) && !slices.Contains(inPlain, true) {
 		return text
 	}
@@ -51,14 +68,14 @@ func (f Filled) hide(text string, isCut bool) string {
 }
 
 // secretBytes says of each byte of a text whether it is part of a secret.
-func (f Filled) secretBytes(text string, isCut bool) []bool {
+func (s Secrets) secretBytes(text string, isCut bool) []bool {
 	marks := make([]bool, len(text))
 	mark := func(start, end int) {
 		for i := start; i < end; i++ {
 			marks[i] = true
 		}
 	}
-	for _, secret := range f.secrets {
+	for _, secret := range s {
 		end := 0
 		for piece := range strings.SplitAfterSeq(text, secret) {
 			end += len(piece)

@@ -3,7 +3,6 @@ package headers
 import (
 	"context"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/hearth/hearth/agent"
@@ -11,15 +10,12 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// minSecretBytes keeps a short value from being hidden in ordinary words.
-const minSecretBytes = 6
-
 // credentialName matches a header or a key whose app: value is secret.
 // Other app: values are not hidden: they are such things as an API's version, which a result may also contain.
 var credentialName = regexp.MustCompile(`(?i)auth|token|key|secret|pass|cookie|credential|signature|jwt`)
 
 // secretsIn returns the texts to hide for the slots of a header that may hold a credential.
-func secretsIn(ctx context.Context, turn *agent.Turn, name, template string) ([]string, error) {
+func secretsIn(ctx context.Context, turn *agent.Turn, name, template string) (Secrets, error) {
 	var secrets []string
 	for _, slot := range slots.Find(template) {
 		scope := sessionstore.ScopeOf(slot.Name)
@@ -34,7 +30,7 @@ func secretsIn(ctx context.Context, turn *agent.Turn, name, template string) ([]
 		}
 		secrets = append(secrets, texts...)
 	}
-	return slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < minSecretBytes }), nil
+	return NewSecrets(secrets), nil
 }
 
 // textsThatReveal returns a slot's credential and its words.
