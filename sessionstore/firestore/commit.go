@@ -23,14 +23,15 @@ func (b *Backend) Commit(ctx context.Context, writes []backend.Write) ([]backend
 		if write.Op == backend.Check {
 			versions[i] = write.If
 			if write.If == backend.Any {
-				continue
+				continue // There is nothing to check.
 			}
 		}
 		encoded, err := b.encode(write)
 		if err != nil {
 			return nil, err
 		}
-		request.Writes, sent = append(request.Writes, encoded), append(sent, i)
+		request.Writes = append(request.Writes, encoded)
+		sent = append(sent, i)
 	}
 	if len(sent) == 0 {
 		return versions, nil
@@ -54,8 +55,10 @@ func (b *Backend) Commit(ctx context.Context, writes []backend.Write) ([]backend
 	return versions, nil
 }
 
+// encode turns a write into Firestore's form, with its condition as a precondition.
 func (b *Backend) encode(write backend.Write) (*pb.Write, error) {
-	for _, id := range slices.Concat([]string{write.Key.ID}, write.Reset, slices.Collect(maps.Keys(write.Add))) {
+	ids := slices.Concat([]string{write.Key.ID}, write.Reset, slices.Collect(maps.Keys(write.Add)))
+	for _, id := range ids {
 		if err := checkID(id); err != nil {
 			return nil, err
 		}
@@ -65,13 +68,17 @@ func (b *Backend) encode(write backend.Write) (*pb.Write, error) {
 	switch {
 	case write.Op == backend.Put:
 		document.Fields = fieldsOf(write)
-	case write.Op == backend.Delete, write.Op == backend.Check && write.If == backend.Absent:
-		// Deleting what must be absent changes nothing, where an update would create it.
+	case write.Op == backend.Delete:
+		encoded.Operation = &pb.Write_Delete{Delete: document.Name}
+	case write.Op == backend.Check && write.If == backend.Absent:
+		// Check with a delete, which changes nothing if the document is absent. An update would create it.
 		encoded.Operation = &pb.Write_Delete{Delete: document.Name}
 	case write.Op == backend.Check:
+		// Check with an update of no fields.
 		encoded.UpdateMask = &pb.DocumentMask{}
 	case write.Op == backend.Count:
-		// A field in the mask but not in the document is removed. Transforms come after.
+		// Firestore removes a field that is in the mask and not in the document, which resets
+		// the counter. It applies the increments after that.
 		encoded.UpdateMask = &pb.DocumentMask{}
 		for _, name := range slices.Compact(slices.Sorted(slices.Values(write.Reset))) {
 			encoded.UpdateMask.FieldPaths = append(encoded.UpdateMask.FieldPaths, counterPath(name))

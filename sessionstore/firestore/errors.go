@@ -13,20 +13,20 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-// explain turns the failure of a call into ErrUnavailable if it may pass, and
-// otherwise says what to mend. ctx is the caller's.
+// explain returns ErrUnavailable for a failure that a retry may get past. For any other, it says
+// what to fix. ctx is the caller's context, without callTimeout.
 func (b *Backend) explain(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return fmt.Errorf("firestore: %w: %w", backend.ErrUnavailable, ctx.Err())
 	}
-	s, fromServer := status.FromError(err)
+	failure, fromServer := status.FromError(err)
 	if !fromServer && !errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("firestore: %w", err)
 	}
-	if googleapi.Passing(s.Code()) {
+	if googleapi.Passing(failure.Code()) {
 		return fmt.Errorf("firestore: %w: %w", backend.ErrUnavailable, err)
 	}
-	switch s.Code() {
+	switch failure.Code() {
 	case codes.NotFound:
 		return fmt.Errorf("firestore: database %s was not found: %w", b.database, err)
 	case codes.PermissionDenied:
@@ -34,24 +34,24 @@ func (b *Backend) explain(ctx context.Context, err error) error {
 	case codes.Unauthenticated:
 		return fmt.Errorf("firestore: the credentials for %s were refused: %w", b.database, err)
 	case codes.FailedPrecondition:
-		if strings.Contains(s.Message(), "index") {
+		if strings.Contains(failure.Message(), "index") {
 			return fmt.Errorf("firestore: %s lacks an index; deploy terraform/firestore.indexes.json: %w", b.database, err)
 		}
 	}
 	return fmt.Errorf("firestore: %s: %w", b.database, err)
 }
 
-// explainCommit also recognises a condition that did not hold.
+// explainCommit is explain for a commit. It returns ErrConflict if a write's condition did not hold.
 func (b *Backend) explainCommit(ctx context.Context, writes []backend.Write, err error) error {
-	s := status.Convert(err)
-	switch s.Code() {
+	failure := status.Convert(err)
+	switch failure.Code() {
 	case codes.AlreadyExists:
 		return backend.ErrConflict
 	case codes.FailedPrecondition, codes.NotFound:
-		// These codes also report a database that is missing or in the wrong mode.
-		// The usual wording settles it for free. No API promises that wording, so
-		// for any other the records decide.
-		if strings.Contains(s.Message(), "required base version") {
+		// These codes can mean a conflict, or a database that is missing or in the wrong mode.
+		// A conflict usually has the wording below, but the API does not promise that.
+		// So for any other wording, read the records to find out.
+		if strings.Contains(failure.Message(), "required base version") {
 			return backend.ErrConflict
 		}
 		if conflict := b.findConflict(ctx, writes); conflict != nil {
@@ -67,7 +67,8 @@ func (b *Backend) findConflict(ctx context.Context, writes []backend.Write) erro
 	var want []backend.Version
 	for _, write := range writes {
 		if write.If != backend.Any {
-			query.Keys, want = append(query.Keys, write.Key), append(want, write.If)
+			query.Keys = append(query.Keys, write.Key)
+			want = append(want, write.If)
 		}
 	}
 	result, err := b.Load(ctx, query)

@@ -64,7 +64,8 @@ type Backend struct {
 func Open(ctx context.Context, url string) (backend.Backend, error) {
 	path, ok := strings.CutPrefix(url, "firestore://")
 	project, database, hasDatabase := strings.Cut(path, "/")
-	if !ok || (hasDatabase && database == "") {
+	endsInSlash := hasDatabase && database == ""
+	if !ok || endsInSlash {
 		return nil, fmt.Errorf("firestore: %q is not of the form firestore://PROJECT[/DATABASE]", url)
 	}
 	b, err := New(ctx, Config{Project: project, Database: database, EmulatorHost: os.Getenv("FIRESTORE_EMULATOR_HOST")})
@@ -81,7 +82,8 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 		return nil, fmt.Errorf("firestore: %q is not a project id, which holds lower-case letters, digits and hyphens", config.Project)
 	}
 	if !databasePattern.MatchString(database) {
-		return nil, fmt.Errorf("firestore: %q is not a database id, which is (default) or holds lower-case letters, digits and hyphens", database)
+		return nil, fmt.Errorf(
+			"firestore: %q is not a database id, which is (default) or holds lower-case letters, digits and hyphens", database)
 	}
 	b := &Backend{database: "projects/" + config.Project + "/databases/" + database}
 	b.headers = []string{
@@ -100,7 +102,7 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	if err != nil {
 		return nil, fmt.Errorf("firestore: %w", err)
 	}
-	// The client's own retries would apply an increment twice after a lost reply.
+	// Turn off the client's own retries, which would apply an increment twice after a lost reply.
 	*client.CallOptions = api.CallOptions{}
 	b.client = client
 	return b, nil
@@ -109,6 +111,7 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 // Close implements [backend.Backend].
 func (b *Backend) Close() error { return b.client.Close() }
 
+// callContext adds the headers and the deadline that every call needs.
 func (b *Backend) callContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(metadata.AppendToOutgoingContext(ctx, b.headers...), callTimeout)
 }

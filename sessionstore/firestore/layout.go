@@ -13,6 +13,9 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
+// This file maps records to documents and back: a key is a document's path, the rest of
+// a record is its fields, and a version is its update time.
+
 const (
 	recordsCollection = "records"
 
@@ -34,6 +37,7 @@ func encodeName(name string) string { return "@" + url.QueryEscape(name) }
 
 func (b *Backend) root() string { return b.database + "/documents" }
 
+// parent returns the path of the document that holds a partition's records.
 func (b *Backend) parent(partition backend.Partition) string {
 	path := b.root() + "/hearth/" + encodeName(partition.App)
 	if partition.User != "" {
@@ -42,11 +46,12 @@ func (b *Backend) parent(partition backend.Partition) string {
 	return path
 }
 
+// name returns the path of a record's document.
 func (b *Backend) name(key backend.Key) string {
 	return b.parent(key.Partition) + "/" + recordsCollection + "/" + key.ID
 }
 
-// checkID keeps an id from changing the meaning of the path that it goes into.
+// checkID refuses an id that could change the meaning of the path that it goes into.
 func checkID(id string) error {
 	if !idPattern.MatchString(id) {
 		return fmt.Errorf("firestore: %q must start with a letter and hold only letters, digits and -_.%%", id)
@@ -54,6 +59,7 @@ func checkID(id string) error {
 	return nil
 }
 
+// keyOf reverses Backend.name.
 func keyOf(name string) (backend.Key, error) {
 	_, path, _ := strings.Cut(name, "/documents/hearth/")
 	if match := pathPattern.FindStringSubmatch("hearth/" + path); match != nil {
@@ -63,7 +69,8 @@ func keyOf(name string) (backend.Key, error) {
 			return backend.Key{Partition: backend.Partition{App: app, User: user}, ID: match[3]}, nil
 		}
 	}
-	return backend.Key{}, fmt.Errorf("document %q is in a collection named %q but is not Hearth's; give Hearth a database of its own", name, recordsCollection)
+	return backend.Key{}, fmt.Errorf(
+		"document %q is in a collection named %q but is not Hearth's; give Hearth a database of its own", name, recordsCollection)
 }
 
 func recordOf(key backend.Key, document *pb.Document) backend.Record {
@@ -84,7 +91,7 @@ func recordOf(key backend.Key, document *pb.Document) backend.Record {
 	return record
 }
 
-// fieldsOf leaves out an empty rank or due, which keeps the record out of that index.
+// fieldsOf returns the fields that a Put writes. It leaves out an empty rank or due, which keeps the record out of that index.
 func fieldsOf(write backend.Write) map[string]*pb.Value {
 	fields := map[string]*pb.Value{dataField: {ValueType: &pb.Value_BytesValue{BytesValue: write.Data}}}
 	if write.Rank != "" {
@@ -104,7 +111,7 @@ func stringValue(s string) *pb.Value {
 	return &pb.Value{ValueType: &pb.Value_StringValue{StringValue: s}}
 }
 
-// versionAt loses nothing: Firestore keeps times to the microsecond.
+// versionAt turns a time into a version. That loses nothing, since Firestore keeps times to the microsecond.
 func versionAt(t *timestamppb.Timestamp) backend.Version {
 	return backend.Version(t.AsTime().UnixMicro())
 }

@@ -14,11 +14,13 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-// A part is the share of a query that one call answers.
+// A part is the share of a query that one call answers: all of the keys, or one scan.
 type part struct {
 	// read makes the call, as of the given time or, if that is nil, as of now.
-	read    func(ctx context.Context, at *timestamppb.Timestamp) (reading, error)
+	read func(ctx context.Context, at *timestamppb.Timestamp) (reading, error)
+	// mayLead is the scan's MayLead.
 	mayLead bool
+	// reading is the result of the latest read.
 	reading
 }
 
@@ -30,13 +32,13 @@ type reading struct {
 
 // Load implements [backend.Backend].
 //
-// The keys and each scan are separate calls, made at once. If one call shows a
-// write that is newer than another call's view, the stale call is repeated as of
-// that write. So a load is one round trip, or two when it races a commit.
+// It makes one call for the keys and one for each scan, all at the same time. If one call
+// returns a write that is newer than another call's read time, Load repeats the stale call as
+// of that write. So a load takes one round trip, or two when it races a commit.
 //
-// Firestore gives no time for a removal. A commit that lands between the calls,
-// and whose only trace in the later call is a record that has gone, is therefore
-// seen by that call and missed by the earlier one.
+// There is one gap, because Firestore gives no time for a removal. Suppose a commit lands
+// between two calls, and all that the later call sees of it is that a record has gone.
+// Load cannot detect that commit, so the later call reflects it and the earlier one does not.
 func (b *Backend) Load(ctx context.Context, query backend.Query) (backend.Result, error) {
 	if err := ctx.Err(); err != nil {
 		return backend.Result{}, err
@@ -67,20 +69,23 @@ func (b *Backend) split(query backend.Query) ([]*part, error) {
 			return nil, err
 		}
 	}
-	parts := []*part{{read: func(ctx context.Context, at *timestamppb.Timestamp) (reading, error) {
+	readKeys := func(ctx context.Context, at *timestamppb.Timestamp) (reading, error) {
 		return b.get(ctx, query.Keys, at)
-	}}}
+	}
+	parts := []*part{{read: readKeys}}
 	for _, scan := range query.Scans {
 		if scan.Limit <= 0 {
 			return nil, fmt.Errorf("firestore: scan limit %d is not positive", scan.Limit)
 		}
-		parts = append(parts, &part{mayLead: scan.MayLead, read: func(ctx context.Context, at *timestamppb.Timestamp) (reading, error) {
+		readScan := func(ctx context.Context, at *timestamppb.Timestamp) (reading, error) {
 			return b.scan(ctx, scan, at)
-		}})
+		}
+		parts = append(parts, &part{read: readScan, mayLead: scan.MayLead})
 	}
 	return parts, nil
 }
 
+// newestWrite returns the latest version that the parts saw, leaving out the parts that may lead.
 func newestWrite(parts []*part) backend.Version {
 	var newest backend.Version
 	for _, p := range parts {
@@ -94,6 +99,7 @@ func newestWrite(parts []*part) backend.Version {
 	return newest
 }
 
+// readAll reads the parts in parallel, as of the given time or, if that is nil, as of now.
 func (b *Backend) readAll(ctx context.Context, parts []*part, at *timestamppb.Timestamp) error {
 	callCtx, cancel := b.callContext(ctx)
 	defer cancel()
@@ -110,6 +116,7 @@ func (b *Backend) readAll(ctx context.Context, parts []*part, at *timestamppb.Ti
 	return nil
 }
 
+// get reads records by key, in one call.
 func (b *Backend) get(ctx context.Context, keys []backend.Key, at *timestamppb.Timestamp) (reading, error) {
 	if len(keys) == 0 {
 		return reading{}, nil
@@ -119,7 +126,8 @@ func (b *Backend) get(ctx context.Context, keys []backend.Key, at *timestamppb.T
 		request.ConsistencySelector = &pb.BatchGetDocumentsRequest_ReadTime{ReadTime: at}
 	}
 	seen := reading{records: make([]backend.Record, len(keys))}
-	// Replies come in any order, and once for a name that is asked for twice.
+	// places gives the indexes in keys of each document's name. Replies come in any order,
+	// and a key that is asked for twice gets only one.
 	places := make(map[string][]int, len(keys))
 	for i, key := range keys {
 		seen.records[i].Key = key
@@ -144,7 +152,7 @@ func (b *Backend) get(ctx context.Context, keys []backend.Key, at *timestamppb.T
 		seen.asOf = max(seen.asOf, versionAt(response.GetReadTime()))
 		for _, i := range places[response.GetFound().GetName()] {
 			record := recordOf(keys[i], response.GetFound())
-			record.Data = slices.Clone(record.Data) // a repeated key must not share it
+			record.Data = slices.Clone(record.Data) // The records of a repeated key must not share their data.
 			seen.records[i] = record
 		}
 	}

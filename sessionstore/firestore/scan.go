@@ -15,9 +15,11 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
+// scan reads one scan, as of the given time or, if that is nil, as of now.
 func (b *Backend) scan(ctx context.Context, scan backend.Scan, at *timestamppb.Timestamp) (reading, error) {
 	if scan.Order == backend.ByID {
-		scan.From, scan.To = idBound(scan.From), idBound(scan.To)
+		scan.From = idBound(scan.From)
+		scan.To = idBound(scan.To)
 	}
 	if scan.From >= scan.To {
 		return reading{}, nil
@@ -32,10 +34,13 @@ func (b *Backend) scan(ctx context.Context, scan backend.Scan, at *timestamppb.T
 	return b.query(ctx, request, scan.EnoughBytes, recordOf)
 }
 
-// query runs a request, and has read make a record of each document. If enoughBytes is positive, it hangs up once it has so many.
-func (b *Backend) query(ctx context.Context, request *pb.RunQueryRequest, enoughBytes int, read func(backend.Key, *pb.Document) backend.Record) (reading, error) {
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
+// query runs a request, and calls toRecord for each document. If enoughBytes is positive,
+// it ends the stream once the records have so many bytes of data.
+func (b *Backend) query(
+	ctx context.Context, request *pb.RunQueryRequest, enoughBytes int, toRecord func(backend.Key, *pb.Document) backend.Record,
+) (reading, error) {
+	ctx, endStream := context.WithCancel(ctx)
+	defer endStream()
 	stream, err := b.client.RunQuery(ctx, request)
 	if err != nil {
 		return reading{}, err
@@ -51,22 +56,25 @@ func (b *Backend) query(ctx context.Context, request *pb.RunQueryRequest, enough
 			return reading{}, err
 		}
 		seen.asOf = max(seen.asOf, versionAt(response.GetReadTime()))
-		if document := response.GetDocument(); document != nil {
-			key, err := keyOf(document.GetName())
-			if err != nil {
-				return reading{}, err
-			}
-			record := read(key, document)
-			seen.records = append(seen.records, record)
-			size += len(record.Data)
+		document := response.GetDocument()
+		if document == nil {
+			continue
 		}
+		key, err := keyOf(document.GetName())
+		if err != nil {
+			return reading{}, err
+		}
+		record := toRecord(key, document)
+		seen.records = append(seen.records, record)
+		size += len(record.Data)
 	}
 	return seen, nil
 }
 
 func (b *Backend) scanRequest(scan backend.Scan) (*pb.RunQueryRequest, error) {
-	parent, position := b.parent(scan.Partition), stringValue
-	var field string
+	parent := b.parent(scan.Partition)
+	var field string        // the field to order by
+	position := stringValue // turns a bound of the scan into a value of that field
 	switch scan.Order {
 	case backend.ByID:
 		field = nameField
@@ -77,7 +85,8 @@ func (b *Backend) scanRequest(scan backend.Scan) (*pb.RunQueryRequest, error) {
 	case backend.ByRank:
 		field = rankField
 	case backend.ByDue:
-		field, parent = dueField, b.root()
+		field = dueField
+		parent = b.root()
 	default:
 		return nil, fmt.Errorf("unknown order %d", scan.Order)
 	}
@@ -97,20 +106,22 @@ func (b *Backend) scanRequest(scan backend.Scan) (*pb.RunQueryRequest, error) {
 	return &pb.RunQueryRequest{Parent: parent, QueryType: &pb.RunQueryRequest_StructuredQuery{StructuredQuery: query}}, nil
 }
 
-// idBound returns a legal document id that divides record ids where bound does.
-// It moves the bound up only across strings that cannot be ids.
+// idBound turns a scan's bound, which may be any ASCII text, into a legal document id.
+// It moves the bound up only across strings that cannot be record ids, so the scan finds the same records.
 func idBound(bound string) string {
-	switch {
-	case bound < "A":
+	// A record id starts with a letter.
+	if bound < "A" {
 		return "A"
-	case bound[0] == '_':
+	}
+	if bound[0] == '_' {
 		return "a"
 	}
+	// It holds no slash and nothing below "%". Replace the first such character by the next that an id can hold.
 	i := strings.IndexFunc(bound, func(r rune) bool { return r == '/' || r < '%' })
-	switch {
-	case i < 0:
+	if i < 0 {
 		return bound
-	case bound[i] == '/':
+	}
+	if bound[i] == '/' {
 		return bound[:i] + "0"
 	}
 	return bound[:i] + "%"

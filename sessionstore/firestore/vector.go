@@ -13,7 +13,9 @@ import (
 const distanceField = "distance"
 
 // Nearest implements [backend.VectorIndex] with Firestore's vector search.
-func (b *Backend) Nearest(ctx context.Context, partition backend.Partition, vector []float32, limit int) ([]backend.Neighbor, error) {
+func (b *Backend) Nearest(
+	ctx context.Context, partition backend.Partition, vector []float32, limit int,
+) ([]backend.Neighbor, error) {
 	field, value := vectorValue(vector)
 	query := &pb.StructuredQuery{
 		From:   []*pb.StructuredQuery_CollectionSelector{{CollectionId: recordsCollection}},
@@ -26,29 +28,29 @@ func (b *Backend) Nearest(ctx context.Context, partition backend.Partition, vect
 			Limit:               wrapperspb.Int32(int32(limit)),
 		},
 	}
-	request := &pb.RunQueryRequest{Parent: b.parent(partition), QueryType: &pb.RunQueryRequest_StructuredQuery{StructuredQuery: query}}
+	request := &pb.RunQueryRequest{
+		Parent:    b.parent(partition),
+		QueryType: &pb.RunQueryRequest_StructuredQuery{StructuredQuery: query},
+	}
 	callCtx, cancel := b.callContext(ctx)
 	defer cancel()
 	var neighbors []backend.Neighbor
-	_, err := b.query(callCtx, request, 0, func(key backend.Key, document *pb.Document) backend.Record {
-		neighbors = append(neighbors, backend.Neighbor{Key: key, Cosine: 1 - document.GetFields()[distanceField].GetDoubleValue()})
-		return backend.Record{}
-	})
-	if err != nil {
+	collect := func(key backend.Key, document *pb.Document) backend.Record {
+		distance := document.GetFields()[distanceField].GetDoubleValue()
+		neighbors = append(neighbors, backend.Neighbor{Key: key, Cosine: 1 - distance})
+		return backend.Record{} // Only the neighbors are wanted.
+	}
+	if _, err := b.query(callCtx, request, 0, collect); err != nil {
 		return nil, b.explain(ctx, err)
 	}
 	return neighbors, nil
 }
 
-// vectorValue pads a vector with zeros, which change no cosine, to a length that
-// has an index. An index takes one length, so each has a field of its own.
+// vectorValue returns a vector as Firestore stores it, and the field to store it in.
+// An index accepts one length only, so each indexed length has a field of its own.
+// The vector is padded to the next such length with zeros, which change no cosine.
 func vectorValue(vector []float32) (field string, value *pb.Value) {
-	length := max(len(vector), backend.MaxDimensions)
-	for _, indexed := range []int{1536, 768} {
-		if len(vector) <= indexed {
-			length = indexed
-		}
-	}
+	length := indexedLength(len(vector))
 	numbers := make([]*pb.Value, length)
 	for i := range numbers {
 		number := &pb.Value_DoubleValue{}
@@ -57,8 +59,20 @@ func vectorValue(vector []float32) (field string, value *pb.Value) {
 		}
 		numbers[i] = &pb.Value{ValueType: number}
 	}
-	return "vector" + strconv.Itoa(length), &pb.Value{ValueType: &pb.Value_MapValue{MapValue: &pb.MapValue{Fields: map[string]*pb.Value{
+	fields := map[string]*pb.Value{
 		"__type__": stringValue("__vector__"),
 		"value":    {ValueType: &pb.Value_ArrayValue{ArrayValue: &pb.ArrayValue{Values: numbers}}},
-	}}}}
+	}
+	value = &pb.Value{ValueType: &pb.Value_MapValue{MapValue: &pb.MapValue{Fields: fields}}}
+	return "vector" + strconv.Itoa(length), value
+}
+
+// indexedLength returns the shortest length that has an index and is at least n, or n if there is none.
+func indexedLength(n int) int {
+	for _, length := range []int{768, 1536, backend.MaxDimensions} {
+		if n <= length {
+			return length
+		}
+	}
+	return n
 }
