@@ -22,11 +22,11 @@ import (
 // Scrub clears the first. Only a VACUUM clears the others.
 
 const (
-	// checkpointPatience is how long Scrub waits for other connections, in all.
-	checkpointPatience = 8 * time.Second
-	// checkpointWait bounds one try, since writers queue behind a checkpoint that waits for a reader.
+	// scrubTimeout is how long Scrub waits for other connections, in all.
+	scrubTimeout = 8 * time.Second
+	// checkpointWait is how long one try waits. It is short, since writers queue behind a checkpoint that waits for a reader.
 	checkpointWait = 50 * time.Millisecond
-	// restFactor makes the rest after a rewrite this many times as long as the rewrite.
+	// restFactor makes the pause after a rewrite this many times as long as the rewrite took.
 	// Commits then have the file four fifths of the time, however many users ask for an erase.
 	restFactor = 4
 )
@@ -38,7 +38,7 @@ func (b *Backend) Scrub(ctx context.Context) error {
 	if !b.dialect.ownsFiles {
 		return nil
 	}
-	deadline := time.Now().Add(checkpointPatience)
+	deadline := time.Now().Add(scrubTimeout)
 	pacer := retry.NewPacer(5*time.Millisecond, 200*time.Millisecond)
 	for {
 		emptied, err := b.checkpoint(ctx)
@@ -48,10 +48,14 @@ func (b *Backend) Scrub(ctx context.Context) error {
 		if emptied {
 			return nil
 		}
-		if time.Now().After(deadline) || pacer.Pause(ctx) != nil {
-			return fmt.Errorf("%w: %w", backend.ErrUnavailable, errLogInUse)
+		if time.Now().After(deadline) {
+			break
+		}
+		if err := pacer.Pause(ctx); err != nil {
+			break
 		}
 	}
+	return fmt.Errorf("%w: %w", backend.ErrUnavailable, errLogInUse)
 }
 
 // checkpoint tries once to move the log into the main file and cut it to nothing.
@@ -84,12 +88,16 @@ func setBusyTimeout(ctx context.Context, conn *sql.Conn, milliseconds int64) err
 
 // rewrites lets the erases that wait together share one VACUUM.
 type rewrites struct {
-	line  line.Lines[struct{}]
+	line line.Lines[struct{}]
+	// begun counts the VACUUMs that have started, which gives each a number.
 	begun atomic.Int64
 
-	// These belong to whoever is at the front of the line.
+	// Only the caller at the front of the line may use the fields below.
+
+	// lastFinished is the number of the latest VACUUM that succeeded.
 	lastFinished int64
-	restUntil    time.Time
+	// restUntil is the earliest time for the next VACUUM.
+	restUntil time.Time
 }
 
 // Rewrite implements [backend.Scrubber]. On SQLite it rebuilds the file, and commits
@@ -98,37 +106,38 @@ func (b *Backend) Rewrite(ctx context.Context) error {
 	if !b.dialect.ownsFiles {
 		return nil
 	}
-	r := &b.rewrites
-	begunBefore := r.begun.Load()
-	place := r.line.Join(struct{}{})
+	shared := &b.rewrites
+	begunBefore := shared.begun.Load()
+	place := shared.line.Join(struct{}{})
 	defer place.Leave()
 	if err := place.Wait(ctx); err != nil {
 		return err
 	}
-	if r.lastFinished > begunBefore {
-		return nil
+	if shared.lastFinished > begunBefore {
+		return nil // A VACUUM that began after this call has done its work.
 	}
 	select {
-	case <-time.After(time.Until(r.restUntil)):
+	case <-time.After(time.Until(shared.restUntil)):
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 
-	// A VACUUM puts a copy of the whole file in the log, so first see that the log can be emptied.
+	// A VACUUM puts a copy of the whole file in the log, so first check that the log can be emptied.
 	if err := b.Scrub(ctx); err != nil {
 		return err
 	}
-	number := r.begun.Add(1)
+	number := shared.begun.Add(1)
 	start := time.Now()
 	err := b.vacuum(ctx)
-	r.restUntil = time.Now().Add(restFactor * time.Since(start))
+	shared.restUntil = time.Now().Add(restFactor * time.Since(start))
 	if err != nil {
 		return err
 	}
-	r.lastFinished = number
+	shared.lastFinished = number
 	return nil
 }
 
+// vacuum rebuilds the file, and then empties the log of the copy that this put there.
 func (b *Backend) vacuum(ctx context.Context) error {
 	if _, err := b.writer.ExecContext(ctx, "VACUUM"); err != nil {
 		return fmt.Errorf("%w: rebuilding the SQLite file: %w", backend.ErrUnavailable, err)

@@ -2,6 +2,9 @@
 //
 // It imports no driver. The packages below it each open one kind of URL; use New
 // for a database/sql pool of your own.
+//
+// Each record is a row of one table. A load is one transaction (load.go), and so is a commit (commit.go).
+// dialect.go has all that differs between the databases, including the tables' definitions.
 package sqlstore
 
 import (
@@ -21,8 +24,8 @@ type Config struct {
 	Dialect Dialect
 	// TablePrefix starts the name of each table and index. The default is "hearth_".
 	TablePrefix string
-	// Writer, if not nil, is used for commits. SQLite needs a pool of one connection whose transactions begin as IMMEDIATE,
-	// and should have secure_delete on.
+	// Writer, if not nil, is used for commits. For SQLite it must be a pool of one connection
+	// whose transactions begin as IMMEDIATE, and it should have secure_delete on.
 	Writer *sql.DB
 }
 
@@ -32,8 +35,8 @@ type Backend struct {
 	dialect        dialect
 	prefix         string
 
-	get, inspect, put, remove *sql.Stmt
-	// scans is by order, and then by whether only keys are wanted.
+	selectRecord, selectVersion, upsertRecord, deleteRecord *sql.Stmt
+	// scans has a statement for each Scan.Order and each value of Scan.KeysOnly.
 	scans [3]map[bool]*sql.Stmt
 
 	rewrites rewrites
@@ -41,94 +44,147 @@ type Backend struct {
 
 var prefixPattern = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,39}$`)
 
-// New creates or migrates the tables, which any number of processes may do at once. Close closes the pools, as does a failure.
+// New returns a backend on db, and creates or migrates its tables. Any number of processes may do that at once.
+// The backend owns the pools: Close closes them, and so does New if it fails.
 func New(ctx context.Context, db *sql.DB, config Config) (*Backend, error) {
-	b := &Backend{reader: db, writer: cmp.Or(config.Writer, db), dialect: dialects[config.Dialect], prefix: cmp.Or(config.TablePrefix, "hearth_")}
-	var err error
-	switch {
-	case b.dialect.upsert == "":
-		err = fmt.Errorf("the dialect %q is not SQLite, Postgres or MySQL", config.Dialect)
-	case !prefixPattern.MatchString(b.prefix):
-		err = fmt.Errorf("the table prefix %q must be up to 40 lower-case letters, digits and _", b.prefix)
-	default:
-		if err = b.migrate(ctx); err == nil {
-			err = b.prepare(ctx)
-		}
+	b := &Backend{
+		reader: db,
+		writer: cmp.Or(config.Writer, db),
+		prefix: cmp.Or(config.TablePrefix, "hearth_"),
 	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", config.Dialect, err), b.Close())
+	if err := b.setUp(ctx, config.Dialect); err != nil {
+		closeErr := b.Close()
+		return nil, errors.Join(fmt.Errorf("%s: %w", config.Dialect, err), closeErr)
 	}
 	return b, nil
 }
 
+// setUp checks the configuration, brings the tables up to date and prepares the statements.
+func (b *Backend) setUp(ctx context.Context, name Dialect) error {
+	found, known := dialects[name]
+	if !known {
+		return fmt.Errorf("the dialect %q is not SQLite, Postgres or MySQL", name)
+	}
+	b.dialect = found
+	if !prefixPattern.MatchString(b.prefix) {
+		return fmt.Errorf("the table prefix %q must be up to 40 lower-case letters, digits and _", b.prefix)
+	}
+	if err := b.migrate(ctx); err != nil {
+		return err
+	}
+	return b.prepare(ctx)
+}
+
 // Close releases the connections.
-func (b *Backend) Close() error { return errors.Join(b.reader.Close(), b.writer.Close()) }
+func (b *Backend) Close() error {
+	readerErr := b.reader.Close()
+	writerErr := b.writer.Close()
+	return errors.Join(readerErr, writerErr)
+}
 
 const (
 	columns = "app, owner, id, version, data, ranked, due, counters"
-	// keyColumns has the shape of columns.
+	// keyColumns is for a scan of keys only. It has as many columns, so the same code reads its rows.
 	keyColumns = "app, owner, id, version, NULL, NULL, NULL, NULL"
 	byKey      = " WHERE app = ? AND owner = ? AND id = ?"
 )
 
-func (b *Backend) prepare(ctx context.Context) (err error) {
-	prepare := func(db *sql.DB, text string) (statement *sql.Stmt) {
-		if err == nil {
-			statement, err = db.PrepareContext(ctx, b.sql(text))
-		}
-		return statement
+// scanConditions holds the WHERE clause of a scan, for each order.
+var scanConditions = [...]string{
+	backend.ByID:   "app = ? AND owner = ? AND id >= ? AND id < ? ORDER BY id",
+	backend.ByRank: "app = ? AND owner = ? AND ranked >= ? AND ranked < ? ORDER BY ranked",
+	backend.ByDue:  "due >= ? AND due < ? ORDER BY due",
+}
+
+// prepare prepares the statements that loads and commits use.
+func (b *Backend) prepare(ctx context.Context) error {
+	statements := []struct {
+		into **sql.Stmt
+		db   *sql.DB
+		text string
+	}{
+		{&b.selectRecord, b.reader, "SELECT " + columns + " FROM {records}" + byKey},
+		{&b.selectVersion, b.writer, "SELECT version, counters FROM {records}" + byKey},
+		{&b.upsertRecord, b.writer, "INSERT INTO {records} (" + columns + ") VALUES (?, ?, ?, ?, ?, ?, ?, ?) " + b.dialect.upsert},
+		{&b.deleteRecord, b.writer, "DELETE FROM {records}" + byKey},
 	}
-	b.get = prepare(b.reader, "SELECT "+columns+" FROM {records}"+byKey)
-	b.inspect = prepare(b.writer, "SELECT version, counters FROM {records}"+byKey)
-	b.put = prepare(b.writer, "INSERT INTO {records} ("+columns+") VALUES (?, ?, ?, ?, ?, ?, ?, ?) "+b.dialect.upsert)
-	b.remove = prepare(b.writer, "DELETE FROM {records}"+byKey)
-	for order, where := range [...]string{
-		backend.ByID:   "app = ? AND owner = ? AND id >= ? AND id < ? ORDER BY id",
-		backend.ByRank: "app = ? AND owner = ? AND ranked >= ? AND ranked < ? ORDER BY ranked",
-		backend.ByDue:  "due >= ? AND due < ? ORDER BY due",
-	} {
-		b.scans[order] = map[bool]*sql.Stmt{
-			false: prepare(b.reader, "SELECT "+columns+" FROM {records} WHERE "+where+" LIMIT ?"),
-			true:  prepare(b.reader, "SELECT "+keyColumns+" FROM {records} WHERE "+where+" LIMIT ?"),
+	for _, statement := range statements {
+		prepared, err := statement.db.PrepareContext(ctx, b.sql(statement.text))
+		if err != nil {
+			return err
 		}
+		*statement.into = prepared
 	}
-	return err
+
+	for order, condition := range scanConditions {
+		rest := " FROM {records} WHERE " + condition + " LIMIT ?"
+		whole, err := b.reader.PrepareContext(ctx, b.sql("SELECT "+columns+rest))
+		if err != nil {
+			return err
+		}
+		keysOnly, err := b.reader.PrepareContext(ctx, b.sql("SELECT "+keyColumns+rest))
+		if err != nil {
+			return err
+		}
+		b.scans[order] = map[bool]*sql.Stmt{false: whole, true: keysOnly}
+	}
+	return nil
 }
 
 var tableName = regexp.MustCompile(`\{(\w+)\}`)
 
-// sql fills in the names of tables, and the dialect's placeholders.
+// sql turns text into a statement of the dialect. It replaces {name} by that name with
+// the table prefix, and each ? by the dialect's placeholder.
 func (b *Backend) sql(text string) string {
 	text = tableName.ReplaceAllString(text, b.prefix+"$1")
-	for n := 1; b.dialect.numbered && strings.Contains(text, "?"); n++ {
+	if !b.dialect.numberedPlaceholders {
+		return text
+	}
+	for n := 1; strings.Contains(text, "?"); n++ {
 		text = strings.Replace(text, "?", fmt.Sprint("$", n), 1)
 	}
 	return text
 }
 
-// transact reports any failure of the database as ErrUnavailable, since that of a commit leaves its outcome unknown.
+// transact runs work in a transaction. It reports every failure but a conflict as ErrUnavailable,
+// because a commit that fails leaves its outcome unknown.
 func (b *Backend) transact(ctx context.Context, db *sql.DB, options *sql.TxOptions, work func(*sql.Tx) error) error {
-	tx, err := db.BeginTx(ctx, options)
+	err := runTransaction(ctx, db, options, work)
 	if err == nil {
-		if err = work(tx); err == nil {
-			err = tx.Commit()
-		} else {
-			_ = tx.Rollback() // A connection that cannot roll back is dropped.
-		}
+		return nil
 	}
-	switch {
-	case err == nil || errors.Is(err, backend.ErrConflict):
+	if errors.Is(err, backend.ErrConflict) {
 		return err
-	case busy(err):
+	}
+	if ctx.Err() != nil {
+		err = ctx.Err()
+	} else if isBusy(err) {
 		err = errBusy
 	}
-	return fmt.Errorf("%w: %w", backend.ErrUnavailable, cmp.Or(ctx.Err(), err))
+	return fmt.Errorf("%w: %w", backend.ErrUnavailable, err)
+}
+
+func runTransaction(ctx context.Context, db *sql.DB, options *sql.TxOptions, work func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, options)
+	if err != nil {
+		return err
+	}
+	if err := work(tx); err != nil {
+		_ = tx.Rollback() // A connection that cannot roll back is dropped.
+		return err
+	}
+	return tx.Commit()
 }
 
 var errBusy = errors.New("another program has been writing to the SQLite file for too long")
 
-func busy(err error) bool {
-	const sqliteBusy = 5
+// isBusy reports whether err is SQLITE_BUSY: another connection has the file locked.
+func isBusy(err error) bool {
+	const (
+		sqliteBusy = 5
+		// The low byte of SQLite's code is the kind of error, and the rest is detail.
+		primaryCodeMask = 0xff
+	)
 	var coded interface{ Code() int }
-	return errors.As(err, &coded) && coded.Code()&0xff == sqliteBusy
+	return errors.As(err, &coded) && coded.Code()&primaryCodeMask == sqliteBusy
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/hearth/hearth/sessionstore/sqlstore/internal/sqlurl"
 )
 
-// Open returns the backend for mysql://USER:PASSWORD@HOST:PORT/DATABASE, with the driver's
-// parameters and these: socket (a path, in place of the host), table_prefix (default hearth_) and max_conns (default 10).
+// Open returns the backend for mysql://USER:PASSWORD@HOST:PORT/DATABASE. The URL takes the driver's parameters
+// and these: socket (a path, in place of the host), table_prefix (default hearth_) and max_conns (default 10).
 func Open(ctx context.Context, address string) (backend.Backend, error) {
 	parsed, err := sqlurl.Parse(address)
 	if err != nil {
@@ -26,12 +26,15 @@ func Open(ctx context.Context, address string) (backend.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.User, config.DBName = parsed.User.Username(), strings.TrimPrefix(parsed.Path, "/")
+	config.User = parsed.User.Username()
 	config.Passwd, _ = parsed.User.Password()
-	if config.Net, config.Addr = "tcp", parsed.Host; socket != "" {
+	config.DBName = strings.TrimPrefix(parsed.Path, "/")
+	if socket != "" {
 		config.Net, config.Addr = "unix", socket
+	} else {
+		config.Net, config.Addr = "tcp", parsed.Host
 	}
-	config.TLS = nil // It is made again from the parameters, for this host.
+	config.TLS = nil // NewConnector builds the TLS settings again from the parameters, this time for the right host.
 	if config.DBName == "" {
 		return nil, errors.New("the mysql:// URL names no database")
 	}
