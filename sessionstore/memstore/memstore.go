@@ -18,11 +18,15 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
+// The backend is a map of records, with an index for scans, which is at the end of this file.
+// validate.go has the checks of the contract.
+
 // Backend implements [backend.Backend].
 type Backend struct {
 	mu      sync.RWMutex
 	records map[backend.Key]backend.Record
 	index   index
+	// version counts the commits. Each record that a commit changes gets the commit's number as its version.
 	version backend.Version
 }
 
@@ -49,22 +53,29 @@ func (b *Backend) Load(ctx context.Context, query backend.Query) (backend.Result
 		result.Records[i] = b.copyOf(key)
 	}
 	for i, scan := range query.Scans {
-		size := 0
-		for _, key := range b.index.scan(scan) {
-			record := backend.Record{Key: key, Version: b.records[key].Version}
-			if !scan.KeysOnly {
-				record = b.copyOf(key)
-			}
-			result.Scans[i] = append(result.Scans[i], record)
-			size += len(record.Data)
-			if scan.Enough(size) {
-				break
-			}
-		}
+		result.Scans[i] = b.scan(scan)
 	}
 	return result, nil
 }
 
+func (b *Backend) scan(scan backend.Scan) []backend.Record {
+	var found []backend.Record
+	size := 0
+	for _, key := range b.index.scan(scan) {
+		record := backend.Record{Key: key, Version: b.records[key].Version}
+		if !scan.KeysOnly {
+			record = b.copyOf(key)
+		}
+		found = append(found, record)
+		size += len(record.Data)
+		if scan.Enough(size) {
+			break
+		}
+	}
+	return found
+}
+
+// copyOf returns a record that shares no memory with the stored one.
 func (b *Backend) copyOf(key backend.Key) backend.Record {
 	record := b.records[key]
 	record.Key = key
@@ -83,6 +94,8 @@ func (b *Backend) Commit(ctx context.Context, writes []backend.Write) ([]backend
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+
+	// Work out every new record before storing any, so that a commit that fails changes nothing.
 	next := make([]backend.Record, len(writes))
 	for i, write := range writes {
 		old := b.records[write.Key]
@@ -94,18 +107,20 @@ func (b *Backend) Commit(ctx context.Context, writes []backend.Write) ([]backend
 			return nil, fmt.Errorf("memstore: record %q: %w", write.Key.ID, err)
 		}
 	}
+
 	b.version++
 	versions := make([]backend.Version, len(writes))
 	for i, write := range writes {
 		b.replace(write.Key, next[i])
 		versions[i] = next[i].Version
 		if write.Op == backend.Check {
-			versions[i] = write.If // Firestore cannot say more of a Check on Any
+			versions[i] = write.If // As in Firestore, a Check on Any does not reveal the version.
 		}
 	}
 	return versions, nil
 }
 
+// replace stores a record, or deletes it if its version is Absent, and updates the index.
 func (b *Backend) replace(key backend.Key, record backend.Record) {
 	old := b.records[key]
 	if old.Version == record.Version {
@@ -124,8 +139,8 @@ func (b *Backend) replace(key backend.Key, record backend.Record) {
 // Close does nothing, so several stores may share one Backend.
 func (b *Backend) Close() error { return nil }
 
-// apply returns what write makes of old. As in Firestore, a write that changes
-// nothing keeps the old version.
+// apply returns the record that old becomes after the write. As in Firestore, a write
+// that changes nothing keeps the old version.
 func apply(old backend.Record, write backend.Write, version backend.Version) backend.Record {
 	next := old
 	switch write.Op {
@@ -134,12 +149,15 @@ func apply(old backend.Record, write backend.Write, version backend.Version) bac
 	case backend.Delete:
 		return backend.Record{}
 	case backend.Put:
-		next.Data, next.Rank, next.Due = append([]byte(nil), write.Data...), write.Rank, write.Due
+		next.Data = append([]byte(nil), write.Data...)
+		next.Rank = write.Rank
+		next.Due = write.Due
 	case backend.Count:
 		next.Counters = record.Count(old.Counters, write)
 	}
 	if old.Version == backend.Absent || !sameContent(old, next) {
-		next.Key, next.Version = write.Key, version
+		next.Key = write.Key
+		next.Version = version
 	}
 	return next
 }
@@ -163,29 +181,33 @@ type entry struct {
 
 func newIndex() index {
 	const degree = 16
-	return index{btree.NewG(degree, func(a, b entry) bool {
-		return cmp.Or(
-			cmp.Compare(a.order, b.order),
-			comparePartitions(a.scope, b.scope),
-			cmp.Compare(a.position, b.position),
-			comparePartitions(a.key.Partition, b.key.Partition),
-			cmp.Compare(a.key.ID, b.key.ID),
-		) < 0
-	})}
+	less := func(a, b entry) bool { return compareEntries(a, b) < 0 }
+	return index{tree: btree.NewG(degree, less)}
+}
+
+func compareEntries(a, b entry) int {
+	return cmp.Or(
+		cmp.Compare(a.order, b.order),
+		comparePartitions(a.scope, b.scope),
+		cmp.Compare(a.position, b.position),
+		comparePartitions(a.key.Partition, b.key.Partition),
+		cmp.Compare(a.key.ID, b.key.ID),
+	)
 }
 
 func comparePartitions(a, b backend.Partition) int {
 	return cmp.Or(cmp.Compare(a.App, b.App), cmp.Compare(a.User, b.User))
 }
 
+// entriesOf returns an entry for each order that the record is in.
 func entriesOf(record backend.Record) []entry {
 	key := record.Key
-	entries := []entry{{backend.ByID, key.Partition, key.ID, key}}
+	entries := []entry{{order: backend.ByID, scope: key.Partition, position: key.ID, key: key}}
 	if record.Rank != "" {
-		entries = append(entries, entry{backend.ByRank, key.Partition, record.Rank, key})
+		entries = append(entries, entry{order: backend.ByRank, scope: key.Partition, position: record.Rank, key: key})
 	}
 	if record.Due != "" {
-		entries = append(entries, entry{backend.ByDue, backend.Partition{}, record.Due, key})
+		entries = append(entries, entry{order: backend.ByDue, position: record.Due, key: key})
 	}
 	return entries
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
+// This file refuses the queries and commits that the backend contract forbids, and those that exceed Firestore's limits.
+
 const (
 	maxNameBytes        = 256
 	maxCounterNameBytes = 64
@@ -88,14 +90,16 @@ func nameBytes(write backend.Write) int {
 }
 
 func validateWrite(write backend.Write) error {
+	hasPutFields := len(write.Data) > 0 || write.Rank != "" || write.Due != ""
+	hasCountFields := len(write.Add) > 0 || len(write.Reset) > 0
 	switch {
 	case write.Op < backend.Put || write.Op > backend.Count:
 		return fmt.Errorf("unknown operation %d", write.Op)
 	case write.If < backend.Any:
 		return fmt.Errorf("condition %d is not a version", write.If)
-	case write.Op != backend.Put && (len(write.Data) > 0 || write.Rank != "" || write.Due != ""):
+	case write.Op != backend.Put && hasPutFields:
 		return errors.New("only a Put carries Data, Rank or Due")
-	case write.Op != backend.Count && len(write.Add)+len(write.Reset) > 0:
+	case write.Op != backend.Count && hasCountFields:
 		return errors.New("only a Count carries Add or Reset")
 	case write.Op == backend.Count && write.If != backend.Any:
 		return errors.New("the condition of a Count must be Any")
@@ -112,7 +116,8 @@ func validateWrite(write backend.Write) error {
 
 // validateRecord checks the outcome of a write.
 func validateRecord(record backend.Record) error {
-	if record.Counters != nil && (len(record.Data) > 0 || record.Rank != "" || record.Due != "") {
+	hasPutFields := len(record.Data) > 0 || record.Rank != "" || record.Due != ""
+	if record.Counters != nil && hasPutFields {
 		return errors.New("a record takes Put or Count writes, never both")
 	}
 	size := len(record.Data)
@@ -147,17 +152,20 @@ func validateID(id string, limit int) error {
 		return fmt.Errorf("%.40q has %d bytes, over the limit of %d", id, len(id), limit)
 	case id == "" || !isLetter(rune(id[0])):
 		return fmt.Errorf("%q does not start with a letter", id)
-	case strings.ContainsFunc(id, func(r rune) bool { return !isLetter(r) && !strings.ContainsRune("0123456789-_.%", r) }):
+	case strings.ContainsFunc(id, isForbiddenInID):
 		return fmt.Errorf("%q holds more than letters, digits and -_.%%", id)
 	}
 	return nil
 }
 
+func isForbiddenInID(r rune) bool { return !isLetter(r) && !strings.ContainsRune("0123456789-_.%", r) }
+
 func isLetter(r rune) bool { return r <= unicode.MaxASCII && unicode.IsLetter(r) }
 
 func validatePositions(limit int, positions ...string) error {
 	for _, position := range positions {
-		if len(position) > limit || strings.ContainsFunc(position, func(r rune) bool { return r > unicode.MaxASCII }) {
+		isASCII := !strings.ContainsFunc(position, func(r rune) bool { return r > unicode.MaxASCII })
+		if len(position) > limit || !isASCII {
 			return fmt.Errorf("position %.40q is not ASCII of at most %d bytes", position, limit)
 		}
 	}

@@ -1,9 +1,9 @@
 // Package vertex is the session store backend on Vertex AI Sessions.
 //
-// The service has no conditional write and no transaction, so promises that rest
+// The service has no conditional write and no transaction, so the guarantees that depend
 // on those hold only among the requests of one process. Each of Hearth's records is
-// one of the service's sessions, whose state holds the record's bytes. That keeps
-// any id, event and number whole, and means that ADK cannot read them.
+// one of the service's sessions, whose state holds the record's bytes. So every id,
+// event and number is stored unchanged, but ADK cannot read them.
 //
 // It has run only against the stand-in in emulator/vertexai, not against Google.
 package vertex
@@ -40,13 +40,19 @@ type Backend struct {
 	locks [64]sync.RWMutex
 }
 
-// Open returns the backend for vertex://PROJECT/LOCATION/ENGINE. If HEARTH_VERTEX_EMULATOR_HOST is set, it uses that stand-in.
+// Open returns the backend for vertex://PROJECT/LOCATION/ENGINE.
+// If HEARTH_VERTEX_EMULATOR_HOST is set, it uses that stand-in.
 func Open(ctx context.Context, url string) (backend.Backend, error) {
-	r, err := vertexapi.Parse(url, "vertex", "ENGINE")
+	engine, err := vertexapi.Parse(url, "vertex", "ENGINE")
 	if err != nil {
 		return nil, err
 	}
-	b, err := New(ctx, Config{Project: r.Project, Location: r.Location, Engine: r.ID, EmulatorHost: os.Getenv(vertexapi.EmulatorVariable)})
+	b, err := New(ctx, Config{
+		Project:      engine.Project,
+		Location:     engine.Location,
+		Engine:       engine.ID,
+		EmulatorHost: os.Getenv(vertexapi.EmulatorVariable),
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -76,35 +82,46 @@ func (b *Backend) Caveat() string {
 		"and updates can be lost, a crash can part an event from its user: and app: changes, and a turn reads its session's whole log"
 }
 
-// hold locks the partitions, always in the same order.
-func (b *Backend) hold(partitions []backend.Partition, exclusive bool) (release func()) {
+type lockMode int
+
+const (
+	shared    lockMode = iota // for a load
+	exclusive                 // for a commit
+)
+
+// lock locks the partitions. It always takes the locks in the same order, so that no two calls deadlock.
+func (b *Backend) lock(partitions []backend.Partition, mode lockMode) (unlock func()) {
 	var wanted [len(b.locks)]bool
 	for _, p := range partitions {
-		wanted[crc32.ChecksumIEEE([]byte(p.App+"/"+p.User))%uint32(len(wanted))] = true
+		hash := crc32.ChecksumIEEE([]byte(p.App + "/" + p.User))
+		wanted[hash%uint32(len(wanted))] = true
 	}
 	var held []sync.Locker
 	for i := range wanted {
-		if lock := b.locks[i].RLocker(); wanted[i] {
-			if exclusive {
-				lock = &b.locks[i]
-			}
-			lock.Lock()
-			held = append(held, lock)
+		if !wanted[i] {
+			continue
 		}
+		locker := b.locks[i].RLocker()
+		if mode == exclusive {
+			locker = &b.locks[i]
+		}
+		locker.Lock()
+		held = append(held, locker)
 	}
 	return func() {
-		for _, lock := range held {
-			lock.Unlock()
+		for _, locker := range held {
+			locker.Unlock()
 		}
 	}
 }
 
-// each runs n calls, a few at a time.
-func each(ctx context.Context, n int, call func(ctx context.Context, i int) error) error {
-	group, calls := errgroup.WithContext(ctx)
-	group.SetLimit(8)
+// inParallel calls call for each i below n, a few at a time.
+func inParallel(ctx context.Context, n int, call func(ctx context.Context, i int) error) error {
+	const atOnce = 8
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
 	for i := range n {
-		group.Go(func() error { return call(calls, i) })
+		group.Go(func() error { return call(groupCtx, i) })
 	}
 	err := group.Wait()
 	if ctx.Err() != nil {
