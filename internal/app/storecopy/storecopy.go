@@ -22,117 +22,188 @@ type Copy struct {
 	From, To backend.Backend
 	// Overwrite lets the source's records replace those that differ.
 	Overwrite bool
-	// Progress is told after each user, and each app's own state.
+	// Progress, if not nil, is called after each user, and after each app's own state.
 	Progress func(Report)
 }
 
 // A Report counts the work so far.
 type Report struct {
-	Done, Total     int
+	// Done and Total count partitions: users, and apps' own state.
+	Done, Total int
+	// Copied and Present count the records that were written, and those that the destination already had.
 	Copied, Present int
 }
 
 // batchRecords keeps a batch of the largest records within a modest amount of memory.
 const batchRecords = 32
 
+// Every record's id and Due lie between these bounds.
+const (
+	firstPosition = "A"
+	lastPosition  = "zz"
+)
+
 // Run copies, and returns what it did.
 func (c Copy) Run(ctx context.Context) (Report, error) {
-	from := record.DB{Backend: c.From}
-	roots := map[backend.Partition][]backend.Key{}
-	for r, err := range from.All(ctx, backend.Scan{Order: backend.ByDue, From: "A", To: "zz", Limit: batchRecords}) {
-		if err != nil {
-			return Report{}, fmt.Errorf("reading the source: %w", err)
-		}
-		roots[r.Key.Partition] = append(roots[r.Key.Partition], r.Key)
+	roots, err := c.findRoots(ctx)
+	if err != nil {
+		return Report{}, fmt.Errorf("reading the source: %w", err)
 	}
 	report := Report{Total: len(roots)}
 	for partition, keys := range roots {
-		if err := c.partition(ctx, partition, keys, &report); err != nil {
+		if err := c.copyPartition(ctx, partition, keys, &report); err != nil {
 			return report, fmt.Errorf("app %q, user %q: %w", partition.App, partition.User, err)
 		}
-		if report.Done++; c.Progress != nil {
+		report.Done++
+		if c.Progress != nil {
 			c.Progress(report)
 		}
 	}
 	return report, nil
 }
 
-// partition looks at its roots first, to write nothing if one differs, and writes them last, so that nothing shows until it is whole.
-func (c Copy) partition(ctx context.Context, partition backend.Partition, roots []backend.Key, report *Report) error {
-	from := record.DB{Backend: c.From}
-	eachRoot := func(report *Report) error {
-		for keys := range slices.Chunk(roots, batchRecords) {
-			result, err := from.Load(ctx, backend.Query{Keys: keys})
-			if err == nil {
-				err = c.batch(ctx, result.Records, report)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	if err := eachRoot(nil); err != nil {
-		return err
-	}
-	var batch []backend.Record
-	for r, err := range from.All(ctx, backend.Scan{Partition: partition, From: "A", To: "zz", Limit: batchRecords}) {
-		if r.Due == "" {
-			batch = append(batch, r)
-		}
-		if err == nil && len(batch) == batchRecords {
-			batch, err = nil, c.batch(ctx, batch, report)
-		}
+// findRoots returns the keys of each partition's roots: the records that have a Due, such as the heads of sessions.
+// Every partition has at least one.
+func (c Copy) findRoots(ctx context.Context) (map[backend.Partition][]backend.Key, error) {
+	source := record.DB{Backend: c.From}
+	scan := backend.Scan{Order: backend.ByDue, From: firstPosition, To: lastPosition, Limit: batchRecords}
+	roots := map[backend.Partition][]backend.Key{}
+	for r, err := range source.All(ctx, scan) {
 		if err != nil {
-			return err
+			return nil, err
 		}
+		roots[r.Key.Partition] = append(roots[r.Key.Partition], r.Key)
 	}
-	if err := c.batch(ctx, batch, report); err != nil {
-		return err
-	}
-	return eachRoot(report)
+	return roots, nil
 }
 
-// batch writes the records that the destination lacks. With no report it only looks.
-func (c Copy) batch(ctx context.Context, records []backend.Record, report *Report) error {
-	records = slices.DeleteFunc(records, func(r backend.Record) bool { return r.Version == backend.Absent })
-	for len(records) > 0 {
-		var query backend.Query
-		for size := 0; len(query.Keys) < len(records) && size < backend.MaxCommitBytes-backend.MaxRecordBytes; {
-			next := records[len(query.Keys)]
-			query.Keys, size = append(query.Keys, next.Key), size+len(next.Data)
-		}
-		copied := 0
-		err := record.DB{Backend: c.To}.Update(ctx, query, func(result backend.Result) (writes []backend.Write, err error) {
-			for i, there := range result.Records {
-				if here := records[i]; there.Version != backend.Absent && bytes.Equal(here.Data, there.Data) && maps.Equal(here.Counters, there.Counters) {
-					continue
-				} else if there.Version != backend.Absent && !c.Overwrite {
-					return nil, fmt.Errorf("%w, in the record %s", ErrDiffers, here.Key.ID)
-				} else if report != nil {
-					writes = append(writes, writeOf(here, there))
-				}
-			}
-			copied = max(copied, len(writes))
-			return writes, nil
-		})
+// copyPartition compares the roots first, so that it writes nothing if one differs. It writes
+// them last, so that the destination shows nothing until all that the roots point to is there.
+func (c Copy) copyPartition(ctx context.Context, partition backend.Partition, roots []backend.Key, report *Report) error {
+	if err := c.copyRoots(ctx, roots, nil); err != nil {
+		return err
+	}
+	if err := c.copyOthers(ctx, partition, report); err != nil {
+		return err
+	}
+	return c.copyRoots(ctx, roots, report)
+}
+
+// copyRoots copies the records with these keys. With a nil report, it only compares them.
+func (c Copy) copyRoots(ctx context.Context, roots []backend.Key, report *Report) error {
+	source := record.DB{Backend: c.From}
+	for keys := range slices.Chunk(roots, batchRecords) {
+		result, err := source.Load(ctx, backend.Query{Keys: keys})
 		if err != nil {
 			return err
 		}
-		if records = records[len(query.Keys):]; report != nil {
-			report.Copied, report.Present = report.Copied+copied, report.Present+len(query.Keys)-copied
+		if err := c.copyBatch(ctx, result.Records, report); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func writeOf(here, there backend.Record) backend.Write {
-	if len(here.Data) == 0 {
-		return backend.Write{Op: backend.Count, Key: here.Key, If: backend.Any, Reset: slices.Collect(maps.Keys(there.Counters)), Add: here.Counters}
+// copyOthers copies the partition's records that are not roots.
+func (c Copy) copyOthers(ctx context.Context, partition backend.Partition, report *Report) error {
+	source := record.DB{Backend: c.From}
+	scan := backend.Scan{Partition: partition, From: firstPosition, To: lastPosition, Limit: batchRecords}
+	var batch []backend.Record
+	for r, err := range source.All(ctx, scan) {
+		if err != nil {
+			return err
+		}
+		if r.Due == "" {
+			batch = append(batch, r)
+		}
+		if len(batch) == batchRecords {
+			if err := c.copyBatch(ctx, batch, report); err != nil {
+				return err
+			}
+			batch = nil
+		}
 	}
-	w := backend.Write{Key: here.Key, If: there.Version, Data: here.Data, Rank: here.Rank, Due: here.Due}
-	if record.IsVector(here) {
-		w.Vector, _ = record.DecodeVector(here) // A damaged one is copied as it is.
+	return c.copyBatch(ctx, batch, report)
+}
+
+// copyBatch writes the records that the destination lacks, in as many commits as that takes.
+// With a nil report, it only compares them.
+func (c Copy) copyBatch(ctx context.Context, records []backend.Record, report *Report) error {
+	records = slices.DeleteFunc(records, func(r backend.Record) bool { return r.Version == backend.Absent })
+	compareOnly := report == nil
+	for len(records) > 0 {
+		count := fitInCommit(records)
+		copied, err := c.commit(ctx, records[:count], compareOnly)
+		if err != nil {
+			return err
+		}
+		if !compareOnly {
+			report.Copied += copied
+			report.Present += count - copied
+		}
+		records = records[count:]
 	}
-	return w
+	return nil
+}
+
+// fitInCommit returns how many of the first records to put in one commit. It stops once the largest record might not fit.
+func fitInCommit(records []backend.Record) int {
+	count, size := 0, 0
+	for count < len(records) && size < backend.MaxCommitBytes-backend.MaxRecordBytes {
+		size += len(records[count].Data)
+		count++
+	}
+	return count
+}
+
+// commit compares the records with the destination's, writes those that it lacks, and returns their number.
+func (c Copy) commit(ctx context.Context, records []backend.Record, compareOnly bool) (copied int, err error) {
+	var query backend.Query
+	for _, r := range records {
+		query.Keys = append(query.Keys, r.Key)
+	}
+	destination := record.DB{Backend: c.To}
+	err = destination.Update(ctx, query, func(result backend.Result) ([]backend.Write, error) {
+		var writes []backend.Write
+		for i, existing := range result.Records {
+			original := records[i]
+			exists := existing.Version != backend.Absent
+			if exists && sameContent(original, existing) {
+				continue
+			}
+			if exists && !c.Overwrite {
+				return nil, fmt.Errorf("%w, in the record %s", ErrDiffers, original.Key.ID)
+			}
+			if !compareOnly {
+				writes = append(writes, writeOf(original, existing))
+			}
+		}
+		// A retry after a lost reply finds nothing left to write, so keep the largest count.
+		copied = max(copied, len(writes))
+		return writes, nil
+	})
+	return copied, err
+}
+
+func sameContent(a, b backend.Record) bool {
+	return bytes.Equal(a.Data, b.Data) && maps.Equal(a.Counters, b.Counters)
+}
+
+// writeOf returns the write that makes the destination's existing record equal to the original.
+func writeOf(original, existing backend.Record) backend.Write {
+	holdsCounters := len(original.Data) == 0
+	if holdsCounters {
+		return backend.Write{
+			Op:    backend.Count,
+			Key:   original.Key,
+			If:    backend.Any,
+			Reset: slices.Collect(maps.Keys(existing.Counters)),
+			Add:   original.Counters,
+		}
+	}
+	write := backend.Write{Key: original.Key, If: existing.Version, Data: original.Data, Rank: original.Rank, Due: original.Due}
+	if record.IsVector(original) {
+		write.Vector, _ = record.DecodeVector(original) // A damaged vector is copied as data only.
+	}
+	return write
 }

@@ -28,7 +28,8 @@ type brittle struct {
 }
 
 func (b *brittle) Commit(ctx context.Context, writes []backend.Write) ([]backend.Version, error) {
-	if b.left--; b.left < 0 {
+	b.left--
+	if b.left < 0 {
 		b.stop()
 		return nil, ctx.Err()
 	}

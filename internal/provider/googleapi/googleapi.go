@@ -15,12 +15,13 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 )
 
-// EmulatorOptions has a client dial host in plaintext, and look for no credentials. An empty host gives no options.
+// EmulatorOptions returns options that make a client dial host in plaintext and look for no credentials.
+// An empty host gives no options.
 func EmulatorOptions(host string) ([]option.ClientOption, error) {
 	if host == "" {
 		return nil, nil
 	}
-	if _, _, err := net.SplitHostPort(host); err != nil || strings.Contains(host, "/") {
+	if !isHostPort(host) {
 		return nil, fmt.Errorf("emulator host %q: want host:port", host)
 	}
 	conn, err := grpc.NewClient("passthrough:///"+host,
@@ -33,18 +34,30 @@ func EmulatorOptions(host string) ([]option.ClientOption, error) {
 	return []option.ClientOption{option.WithGRPCConn(conn)}, nil
 }
 
-// Passing reports whether a failure with this code may pass by itself.
+func isHostPort(text string) bool {
+	if _, _, err := net.SplitHostPort(text); err != nil {
+		return false
+	}
+	return !strings.Contains(text, "/")
+}
+
+// Passing reports whether a failure with this code may be temporary, so that a retry could succeed.
 func Passing(code codes.Code) bool {
 	switch code {
-	case codes.Aborted, codes.Canceled, codes.DeadlineExceeded, codes.Internal, codes.ResourceExhausted, codes.Unavailable, codes.Unknown:
+	case codes.Aborted, codes.Canceled, codes.DeadlineExceeded, codes.Internal,
+		codes.ResourceExhausted, codes.Unavailable, codes.Unknown:
 		return true
 	}
 	return false
 }
 
 var httpStatuses = map[codes.Code]int{
-	codes.InvalidArgument: http.StatusBadRequest, codes.Unauthenticated: http.StatusUnauthorized, codes.PermissionDenied: http.StatusForbidden,
-	codes.NotFound: http.StatusNotFound, codes.ResourceExhausted: http.StatusTooManyRequests, codes.Unavailable: http.StatusServiceUnavailable,
+	codes.InvalidArgument:   http.StatusBadRequest,
+	codes.Unauthenticated:   http.StatusUnauthorized,
+	codes.PermissionDenied:  http.StatusForbidden,
+	codes.NotFound:          http.StatusNotFound,
+	codes.ResourceExhausted: http.StatusTooManyRequests,
+	codes.Unavailable:       http.StatusServiceUnavailable,
 }
 
 // StatusOf returns the HTTP status that Google's REST routes give for a code.

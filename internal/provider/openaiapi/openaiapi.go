@@ -17,7 +17,9 @@ type Server struct {
 	Key     string
 }
 
-// Find checks an address and a key. Either, if empty, comes from the SDK's variable.
+var errBaseURL = errors.New("OPENAI_BASE_URL must look like http://HOST:PORT/v1")
+
+// Find checks an address and a key. An empty address is read from OPENAI_BASE_URL, and an empty key from OPENAI_API_KEY.
 func Find(baseURL, key string) (Server, error) {
 	baseURL = strings.TrimSpace(cmp.Or(baseURL, os.Getenv("OPENAI_BASE_URL")))
 	key = strings.TrimSpace(cmp.Or(key, os.Getenv("OPENAI_API_KEY")))
@@ -25,8 +27,12 @@ func Find(baseURL, key string) (Server, error) {
 		return Server{}, errors.New("openai/ models need OPENAI_BASE_URL, such as http://127.0.0.1:11434/v1, or OPENAI_API_KEY")
 	}
 	parsed, err := url.Parse(cmp.Or(baseURL, "https://api.openai.com/v1"))
-	if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
-		return Server{}, errors.New("OPENAI_BASE_URL must look like http://HOST:PORT/v1")
+	if err != nil {
+		return Server{}, errBaseURL
+	}
+	isHTTP := parsed.Scheme == "http" || parsed.Scheme == "https"
+	if !isHTTP || parsed.Host == "" {
+		return Server{}, errBaseURL
 	}
 	return Server{BaseURL: parsed, Key: key}, nil
 }

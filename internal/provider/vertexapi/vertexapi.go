@@ -3,7 +3,6 @@
 package vertexapi
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -42,7 +41,7 @@ func Parse(text, scheme, idName string) (Resource, error) {
 	if !ok || len(parts) != 3 {
 		return Resource{}, fmt.Errorf("%q is not of the form %s://PROJECT/LOCATION/%s", text, scheme, idName)
 	}
-	return Resource{parts[0], parts[1], parts[2]}, nil
+	return Resource{Project: parts[0], Location: parts[1], ID: parts[2]}, nil
 }
 
 // IsID reports whether text can be the last part of a resource's name.
@@ -51,7 +50,7 @@ func IsID(text string) bool { return idPattern.MatchString(text) }
 // Parent is projects/P/locations/L.
 func (r Resource) Parent() string { return "projects/" + r.Project + "/locations/" + r.Location }
 
-// Host serves the resource's location.
+// Host returns the host that serves the resource's location.
 func (r Resource) Host() string {
 	switch r.Location {
 	case "global":
@@ -64,85 +63,115 @@ func (r Resource) Host() string {
 
 // Options checks the resource, and returns the options of a gRPC client that reaches it.
 func (r Resource) Options(emulatorHost string, extra []option.ClientOption) ([]option.ClientOption, error) {
-	for i, valid := range []bool{projectPattern.MatchString(r.Project), IsID(r.Location), IsID(r.ID)} {
-		if !valid {
-			return nil, fmt.Errorf("%q is not %s, which holds lower-case letters, digits and hyphens",
-				[]string{r.Project, r.Location, r.ID}[i], []string{"a project id", "a location", "a resource's id"}[i])
-		}
+	if err := r.validate(); err != nil {
+		return nil, err
+	}
+	if emulatorHost == "" {
+		options := []option.ClientOption{option.WithEndpoint(r.Host() + ":443")}
+		return append(options, extra...), nil
 	}
 	options, err := googleapi.EmulatorOptions(emulatorHost)
-	if emulatorHost == "" {
-		options = []option.ClientOption{option.WithEndpoint(r.Host() + ":443")}
+	if err != nil {
+		return nil, err
 	}
-	return append(options, extra...), err
+	return append(options, extra...), nil
+}
+
+func (r Resource) validate() error {
+	const format = "%q is not %s, which holds lower-case letters, digits and hyphens"
+	switch {
+	case !projectPattern.MatchString(r.Project):
+		return fmt.Errorf(format, r.Project, "a project id")
+	case !IsID(r.Location):
+		return fmt.Errorf(format, r.Location, "a location")
+	case !IsID(r.ID):
+		return fmt.Errorf(format, r.ID, "a resource's id")
+	}
+	return nil
 }
 
 const (
 	callTimeout = 30 * time.Second
-	attempts    = 5
+	maxAttempts = 5
 )
 
-// FirstPause begins the pauses between attempts, and between polls. Tests shorten it.
+// FirstPause is the first of the growing pauses between attempts, and between polls. Tests shorten it.
 var FirstPause = 400 * time.Millisecond
 
 // A Method is a call of a generated client.
 type Method[In, Out any] func(context.Context, In, ...gax.CallOption) (Out, error)
 
-// Call gives a call the deadline and the retries that the generated clients lack.
+// Call calls a method with a deadline and retries, which the generated clients lack.
 func Call[In, Out any](ctx context.Context, method Method[In, Out], request In) (Out, error) {
 	return call(ctx, method, request, googleapi.Passing)
 }
 
-// CallOnce is for a call that must not take effect twice. It is repeated only if a quota refused it.
+// CallOnce is Call for a method that must not take effect twice. It retries only when a quota refused the call.
 func CallOnce[In, Out any](ctx context.Context, method Method[In, Out], request In) (Out, error) {
 	return call(ctx, method, request, func(code codes.Code) bool { return code == codes.ResourceExhausted })
 }
 
-func call[In, Out any](ctx context.Context, method Method[In, Out], request In, again func(codes.Code) bool) (Out, error) {
+func call[In, Out any](ctx context.Context, method Method[In, Out], request In, canRetry func(codes.Code) bool) (Out, error) {
 	pacer := retry.NewPacer(FirstPause, 20*FirstPause)
 	for attempt := 1; ; attempt++ {
 		limited, cancel := context.WithTimeout(ctx, callTimeout)
 		out, err := method(limited, request)
 		cancel()
-		if err == nil || attempt == attempts || !again(status.Code(err)) || pacer.Pause(ctx) != nil {
+		if err == nil {
+			return out, nil
+		}
+		if attempt == maxAttempts || !canRetry(status.Code(err)) {
+			return out, Explain(err)
+		}
+		if pauseErr := pacer.Pause(ctx); pauseErr != nil {
 			return out, Explain(err)
 		}
 	}
 }
 
 // Page fetches one page of a generated client's list, with Call's retries.
-func Page[Item, In any, List iterator.Pageable](ctx context.Context, list func(context.Context, In, ...gax.CallOption) List, request In, size int, token string) (items []Item, next string, err error) {
-	next, err = Call(ctx, func(ctx context.Context, request In, _ ...gax.CallOption) (string, error) {
-		items = nil
+func Page[Item, In any, List iterator.Pageable](
+	ctx context.Context, list func(context.Context, In, ...gax.CallOption) List, request In, size int, token string,
+) (items []Item, next string, err error) {
+	fetch := func(ctx context.Context, request In, _ ...gax.CallOption) (string, error) {
+		items = nil // NextPage appends, and an earlier attempt may have added items.
 		return iterator.NewPager(list(ctx, request), size, token).NextPage(&items)
-	}, request)
+	}
+	next, err = Call(ctx, fetch, request)
 	return items, next, err
 }
 
-// Explain marks a failure that may pass as ErrUnavailable, and says how to mend others. It keeps the status code.
+// Explain marks a failure that may be temporary as ErrUnavailable, and says how to fix others. It keeps the status code.
 func Explain(err error) error {
-	switch code := status.Code(err); {
-	case err == nil:
+	if err == nil {
 		return nil
-	case googleapi.Passing(code):
+	}
+	code := status.Code(err)
+	if googleapi.Passing(code) {
 		return fmt.Errorf("%w: Vertex AI: %w", backend.ErrUnavailable, err)
-	case code == codes.PermissionDenied:
+	}
+	if code == codes.PermissionDenied {
 		return fmt.Errorf("no access to Vertex AI; it takes aiplatform.googleapis.com and roles/aiplatform.user: %w", err)
 	}
 	return fmt.Errorf("refused by Vertex AI: %w", err)
 }
 
-// Await polls an operation until it is done, and returns the failure inside it, if any.
-// The clients' own Wait reports an operation that has no result as an error.
-func Await(ctx context.Context, get Method[*longrunningpb.GetOperationRequest, *longrunningpb.Operation], name string) (failure *status.Status, err error) {
-	for pacer := retry.NewPacer(FirstPause, 10*FirstPause); ; {
+// getOperation is a client's GetOperation method.
+type getOperation = Method[*longrunningpb.GetOperationRequest, *longrunningpb.Operation]
+
+// Await polls an operation until it is done. failure is the operation's own failure, and err a failure to poll.
+// It replaces the clients' own Wait, which reports an operation that has no result as an error.
+func Await(ctx context.Context, get getOperation, name string) (failure *status.Status, err error) {
+	pacer := retry.NewPacer(FirstPause, 10*FirstPause)
+	for {
 		operation, err := Call(ctx, get, &longrunningpb.GetOperationRequest{Name: name})
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, err
-		case operation.GetError() != nil:
+		}
+		if operation.GetError() != nil {
 			return status.FromProto(operation.GetError()), nil
-		case operation.GetDone():
+		}
+		if operation.GetDone() {
 			return nil, nil
 		}
 		if err := pacer.Pause(ctx); err != nil {
@@ -157,11 +186,14 @@ type Operation interface {
 }
 
 // Finish begins an operation and waits for it.
-func Finish[In any, Out Operation](ctx context.Context, begin Method[In, Out], request In, get Method[*longrunningpb.GetOperationRequest, *longrunningpb.Operation]) error {
+func Finish[In any, Out Operation](ctx context.Context, begin Method[In, Out], request In, get getOperation) error {
 	operation, err := Call(ctx, begin, request)
 	if err != nil {
 		return err
 	}
 	failure, err := Await(ctx, get, operation.Name())
-	return cmp.Or(err, Explain(failure.Err()))
+	if err != nil {
+		return err
+	}
+	return Explain(failure.Err())
 }
