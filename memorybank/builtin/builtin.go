@@ -1,5 +1,9 @@
 // Package builtin is Hearth's own memory bank. It keeps every message on a session
 // store's backend, and ranks them with no model. An embedder adds ranking by meaning.
+//
+// Start with layout.go, which says how a user's messages are stored. save.go and forget.go change them.
+// A search (search.go) or a list (list.go) opens the user's shelf (shelf.go), which reads the messages a few
+// records at a time, through a cache (cache.go) and within limits on memory (room.go).
 package builtin
 
 import (
@@ -18,9 +22,9 @@ type Options struct {
 	// Embedder adds ranking by meaning, for the messages that are saved while it is set.
 	// If it fails, a save fails and is tried again later, while a search goes by words alone.
 	Embedder memorybank.Embedder
-	// CacheBytes bounds the memory that is spent on keeping recent users' indexes
-	// and text ready. No user gets more than half. The default is 32 MiB, or a
-	// sixteenth of GOMEMLIMIT if that is more. The room for searches grows with it.
+	// CacheBytes limits the cache of recent users' indexes and text. No user gets more than
+	// half. The default is 32 MiB, or a sixteenth of GOMEMLIMIT if that is more.
+	// The memory that searches may use grows with it.
 	CacheBytes int
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
@@ -32,11 +36,12 @@ type Bank struct {
 	embedder memorybank.Embedder
 	log      *slog.Logger
 
-	// texts has segments as they are stored, and indexes what searches rank by. Being apart,
-	// text never pushes out an index, which costs far more to make.
+	// texts caches segments as they are stored, and indexes caches what searches rank by.
+	// They are separate so that text never evicts an index, which costs far more to make.
 	texts, indexes *cache
 	rooms          *rooms
-	searches       *line.Lines[sessionstore.User]
+	// searches makes each user's searches run one at a time.
+	searches *line.Lines[sessionstore.User]
 }
 
 // New returns a bank on a backend, which may be the one that holds the sessions.

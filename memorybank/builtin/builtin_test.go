@@ -125,7 +125,8 @@ func TestTenThousandEntriesCostLittle(t *testing.T) {
 		cloud.Proxy.Reset()
 		do()
 		counts := cloud.Proxy.Counts()
-		if t.Logf("%s: %+v", what, counts); counts.Reads > reads || counts.Writes > writes || counts.RequestBytes > sentBytes {
+		t.Logf("%s: %+v", what, counts)
+		if counts.Reads > reads || counts.Writes > writes || counts.RequestBytes > sentBytes {
 			t.Errorf("%s: want at most %d reads, %d writes and %d bytes sent", what, reads, writes, sentBytes)
 		}
 	}

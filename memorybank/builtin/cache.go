@@ -12,23 +12,24 @@ import (
 )
 
 // A cache keeps what has been read or made from recent users' entries, within a budget of bytes.
-// No user gets more than half of it. An item never changes, so it is used with no lock.
+// No user gets more than half of the budget. A cached item's content never changes, so callers use it with no lock.
 type cache struct {
 	mu     sync.Mutex
-	users  *simplelru.LRU[sessionstore.User, *holding]
+	users  *simplelru.LRU[sessionstore.User, *userItems]
 	bytes  int
 	budget int
-	// clock counts the uses of items.
+	// clock counts the uses of items, to tell which was used least recently.
 	clock int64
 }
 
-// A holding is one user's items, all made within one epoch.
-type holding struct {
+// userItems are one user's items. They were all made within one epoch of the user's manifest.
+type userItems struct {
 	epoch string
 	items map[slot]*item
 	bytes int
 }
 
+// A kind says what an item holds: a segment's text, a segment's index, or a block of vectors.
 type kind int
 
 const (
@@ -37,19 +38,27 @@ const (
 	vectorKind
 )
 
-// displaces says what gives way once a user's share is full. A search goes through every index and
-// vector in turn, so if a new one pushed out an old one, each would be gone before its next use.
-func (k kind) displaces(old kind) bool {
-	return k == textKind && old == textKind || k == indexKind && old == vectorKind
+// evicts reports whether a new item of this kind may push out an old item, once the user's share is full.
+// An index never evicts an index, nor a vector a vector. A search goes through all of those in turn,
+// so each would be evicted before its next use.
+func (k kind) evicts(old kind) bool {
+	switch k {
+	case textKind:
+		return old == textKind
+	case indexKind:
+		return old == vectorKind
+	}
+	return false
 }
 
 // A slot holds one item. A newer item, which covers more entries, takes the older one's slot.
 type slot struct {
 	kind kind
-	at   int
+	// first is the number of the first entry that the item covers, or tailSlot.
+	first int
 }
 
-// An item is made from the entries numbered from first up to end. It has the value of its slot's kind.
+// An item is made from the entries numbered from first up to end. One of text, index and vectors is set, by its slot's kind.
 type item struct {
 	first, end int
 	text       *pack
@@ -62,14 +71,15 @@ type item struct {
 
 // What the cache's own structs and maps take.
 const (
-	holdingOverhead = 450
-	itemOverhead    = 130
+	userOverhead = 450
+	itemOverhead = 130
 )
 
 func newCache(budget int) *cache {
 	c := &cache{budget: budget}
-	// It fails only for a size that is not positive. The budget is what limits the users.
-	c.users, _ = simplelru.NewLRU(math.MaxInt, func(_ sessionstore.User, evicted *holding) { c.bytes -= evicted.bytes })
+	onEvict := func(_ sessionstore.User, evicted *userItems) { c.bytes -= evicted.bytes }
+	// Only the budget limits the number of users. NewLRU fails only for a size that is not positive.
+	c.users, _ = simplelru.NewLRU(math.MaxInt, onEvict)
 	return c
 }
 
@@ -77,30 +87,30 @@ func newCache(budget int) *cache {
 func (c *cache) get(user sessionstore.User, epoch string, at slot) *item {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	h := c.holdingOf(user, epoch)
-	if h == nil || h.items[at] == nil {
+	owned := c.itemsOf(user, epoch)
+	if owned == nil || owned.items[at] == nil {
 		return nil
 	}
-	c.touch(h.items[at])
-	return h.items[at]
+	c.touch(owned.items[at])
+	return owned.items[at]
 }
 
 // put keeps an item if the user's share has room for it.
 func (c *cache) put(user sessionstore.User, epoch string, at slot, it *item) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	h := c.holdingOf(user, epoch)
-	if h == nil {
-		h = &holding{epoch: epoch, items: map[slot]*item{}}
-		// The names may be parts of a long request.
-		c.users.Add(sessionstore.User{App: strings.Clone(user.App), ID: strings.Clone(user.ID)}, h)
-		c.charge(h, holdingOverhead+len(user.App)+len(user.ID))
+	owned := c.itemsOf(user, epoch)
+	if owned == nil {
+		owned = &userItems{epoch: epoch, items: map[slot]*item{}}
+		// Copy the names, which may be substrings of a large request and would keep it in memory.
+		c.users.Add(sessionstore.User{App: strings.Clone(user.App), ID: strings.Clone(user.ID)}, owned)
+		c.charge(owned, userOverhead+len(user.App)+len(user.ID))
 	}
-	c.remove(h, at)
-	if c.makeRoom(h, at.kind, it.bytes+itemOverhead) {
-		h.items[at] = it
+	c.remove(owned, at)
+	if c.makeRoom(owned, at.kind, it.bytes+itemOverhead) {
+		owned.items[at] = it
 		c.touch(it)
-		c.charge(h, it.bytes+itemOverhead)
+		c.charge(owned, it.bytes+itemOverhead)
 	}
 	for c.bytes > c.budget && c.users.Len() > 0 {
 		c.users.RemoveOldest()
@@ -113,43 +123,46 @@ func (c *cache) drop(user sessionstore.User) {
 	c.users.Remove(user)
 }
 
-// holdingOf drops a holding of another epoch, since it may have what has been forgotten.
-func (c *cache) holdingOf(user sessionstore.User, epoch string) *holding {
-	h, ok := c.users.Get(user)
-	if ok && h.epoch != epoch {
+// itemsOf returns the user's items, or nil. It drops items of another epoch, since they may hold entries that have been forgotten.
+func (c *cache) itemsOf(user sessionstore.User, epoch string) *userItems {
+	owned, ok := c.users.Get(user)
+	if ok && owned.epoch != epoch {
 		c.users.Remove(user)
 		return nil
 	}
-	return h
+	return owned
 }
 
-// makeRoom removes the least recently used of the items that give way to a kind, until so many bytes fit the user's share.
-func (c *cache) makeRoom(h *holding, k kind, bytes int) (fits bool) {
-	for h.bytes+bytes > c.budget/2 {
+// makeRoom evicts the user's items, least recently used first, until a new item of this kind and size fits the user's share.
+func (c *cache) makeRoom(owned *userItems, k kind, bytes int) (fits bool) {
+	for owned.bytes+bytes > c.budget/2 {
 		var oldest *item
 		var oldestAt slot
-		for at, it := range h.items {
-			if k.displaces(at.kind) && (oldest == nil || it.lastUsed < oldest.lastUsed) {
+		for at, it := range owned.items {
+			if !k.evicts(at.kind) {
+				continue
+			}
+			if oldest == nil || it.lastUsed < oldest.lastUsed {
 				oldest, oldestAt = it, at
 			}
 		}
 		if oldest == nil {
 			return false
 		}
-		c.remove(h, oldestAt)
+		c.remove(owned, oldestAt)
 	}
 	return true
 }
 
-func (c *cache) remove(h *holding, at slot) {
-	if it := h.items[at]; it != nil {
-		delete(h.items, at)
-		c.charge(h, -it.bytes-itemOverhead)
+func (c *cache) remove(owned *userItems, at slot) {
+	if it := owned.items[at]; it != nil {
+		delete(owned.items, at)
+		c.charge(owned, -it.bytes-itemOverhead)
 	}
 }
 
-func (c *cache) charge(h *holding, bytes int) {
-	h.bytes += bytes
+func (c *cache) charge(owned *userItems, bytes int) {
+	owned.bytes += bytes
 	c.bytes += bytes
 }
 

@@ -21,7 +21,7 @@ import (
 //	memory.mark.<incarnation>         how far a session has been saved
 //	memory.vector.<embedder>.<number> an entry's meaning
 //
-// Every commit rewrites the manifest, so its version guards all the rest.
+// Every commit rewrites the manifest, so a condition on the manifest's version guards all the other records.
 const (
 	prefix = "memory."
 
@@ -29,7 +29,8 @@ const (
 	maxTailBytes = 64 << 10
 	// maxSegmentBytes has room for a full tail and one commit's entries, and fits a record.
 	maxSegmentBytes = 900 << 10
-	maxCommitBytes  = 512 << 10
+	// maxCommitBytes is where a save ends one commit's entries.
+	maxCommitBytes = 512 << 10
 )
 
 func keyOf(user sessionstore.User, name string) backend.Key {
@@ -38,13 +39,17 @@ func keyOf(user sessionstore.User, name string) backend.Key {
 
 func manifestKey(user sessionstore.User) backend.Key { return keyOf(user, "index") }
 
+// A manifest lists a user's segments, and holds the entries that are too new to be in one.
 type manifest struct {
-	// Epoch changes when anything is removed. Within one, entries are only added.
-	Epoch    string    `json:"epoch"`
-	Next     int       `json:"next"`
+	// Epoch changes when anything is removed. Within one epoch entries are only added, so what is cached stays true.
+	Epoch string `json:"epoch"`
+	// Next is the number that the next entry gets.
+	Next int `json:"next"`
+	// Segments are oldest first.
 	Segments []segment `json:"segments,omitempty"`
-	Tail     []entry   `json:"tail,omitempty"`
-	// Embedders lists the tags of those that have left vectors.
+	// Tail holds the entries that follow the last segment.
+	Tail []entry `json:"tail,omitempty"`
+	// Embedders lists the tags of the embedders that have stored vectors.
 	Embedders []string `json:"embedders,omitempty"`
 }
 
@@ -61,8 +66,9 @@ func (s segment) key(user sessionstore.User) backend.Key {
 	return keyOf(user, fmt.Sprintf("segment.%012d", s.First))
 }
 
+// An entry is one stored message, or a part of a long one.
 type entry struct {
-	// Number stays the first field: a pack finds entries by it.
+	// Number must stay the first field, because a pack finds where an entry starts by its key.
 	Number  int       `json:"n"`
 	Session string    `json:"session"`
 	Event   string    `json:"event"`
@@ -71,13 +77,17 @@ type entry struct {
 	Text    string    `json:"text"`
 }
 
-// id has a check part because numbers start again once a user has been forgotten.
+// id returns the memory's id: its number, and a digest of its content. The digest is there
+// because numbers start again once a user has been forgotten.
 func (e entry) id() string {
-	return fmt.Sprint(e.Number, "-", record.Digest(fmt.Append(nil, e.Session, e.Event, e.Time.UnixNano(), e.Text))[:8])
+	digest := record.Digest(fmt.Append(nil, e.Session, e.Event, e.Time.UnixNano(), e.Text))
+	return fmt.Sprint(e.Number, "-", digest[:8])
 }
 
 func (e entry) memory(score float64) memorybank.Memory {
-	return memorybank.Memory{ID: e.id(), Text: e.Text, Author: e.Author, Time: e.Time, SessionID: e.Session, EventID: e.Event, Score: score}
+	return memorybank.Memory{
+		ID: e.id(), Text: e.Text, Author: e.Author, Time: e.Time, SessionID: e.Session, EventID: e.Event, Score: score,
+	}
 }
 
 // position returns where the entry with a number is, or would be.
@@ -91,26 +101,34 @@ type mark struct {
 	Part int   `json:"part"`
 }
 
+// covers reports whether the entry has been saved already.
 func (m mark) covers(e memorybank.Entry) bool {
-	return e.Seq < m.Seq || e.Seq == m.Seq && e.Part <= m.Part
+	if e.Seq == m.Seq {
+		return e.Part <= m.Part
+	}
+	return e.Seq < m.Seq
 }
 
-// put returns a write of a value. The values here always encode.
+// put returns a write that stores a value, on the condition that its record has the version.
 func put[T manifest | mark | []entry](key backend.Key, version backend.Version, value T) backend.Write {
-	data, _ := record.Encode(value)
-	w := backend.Write{Key: key, If: version, Data: data}
-	if _, root := any(value).(manifest); root {
-		w.Due = record.Anchor(key)
+	data, _ := record.Encode(value) // These types always encode.
+	write := backend.Write{Key: key, If: version, Data: data}
+	if _, isManifest := any(value).(manifest); isManifest {
+		write.Due = record.Anchor(key) // This lets a copy of the store find a user who has only memories.
 	}
-	return w
+	return write
 }
 
 func encodedSize(entries ...entry) int { return len(put(backend.Key{}, backend.Any, entries).Data) }
 
-func (b *Bank) readSegment(ctx context.Context, user sessionstore.User, s segment) (entries []entry, err error) {
-	r, err := b.db.Get(ctx, s.key(user))
+func (b *Bank) readSegment(ctx context.Context, user sessionstore.User, s segment) ([]entry, error) {
+	stored, err := b.db.Get(ctx, s.key(user))
 	if err != nil {
 		return nil, err
 	}
-	return entries, record.Decode(r, &entries)
+	var entries []entry
+	if err := record.Decode(stored, &entries); err != nil {
+		return nil, err
+	}
+	return entries, nil
 }

@@ -11,14 +11,16 @@ import (
 )
 
 // List implements [memorybank.Bank]. The latest saved comes first.
-func (b *Bank) List(ctx context.Context, user sessionstore.User, page sessionstore.Page) (found []memorybank.Memory, next string, err error) {
+func (b *Bank) List(
+	ctx context.Context, user sessionstore.User, page sessionstore.Page,
+) (found []memorybank.Memory, next string, err error) {
 	below, err := parsePageToken(page.Token)
 	if err != nil {
 		return nil, "", err
 	}
 	var entries []entry
 	err = b.withShelf(ctx, user, func(s *shelf) (err error) {
-		// One more than a page tells whether another page follows.
+		// Read one entry more than the page holds, to learn whether another page follows.
 		entries, err = s.latest(ctx, below, page.Size+1)
 		return err
 	})
@@ -50,7 +52,7 @@ func parsePageToken(token string) (int, error) {
 // latest returns up to count of the entries that are numbered below a number, newest first.
 func (s *shelf) latest(ctx context.Context, below, count int) ([]entry, error) {
 	var entries []entry
-	take := func(_ segment, p *pack) error {
+	collect := func(_ segment, p *pack) error {
 		end, _ := p.position(below)
 		for at := end - 1; at >= 0 && len(entries) < count; at-- {
 			e, err := p.entry(at)
@@ -61,11 +63,11 @@ func (s *shelf) latest(ctx context.Context, below, count int) ([]entry, error) {
 		}
 		return nil
 	}
-	for _, g := range s.segments {
-		if g.First >= below || len(entries) == count {
+	for _, seg := range s.segments {
+		if seg.First >= below || len(entries) == count {
 			continue
 		}
-		if err := s.read(ctx, []segment{g}, take); err != nil {
+		if err := s.read(ctx, []segment{seg}, collect); err != nil {
 			return nil, err
 		}
 	}

@@ -19,7 +19,7 @@ import (
 type meaningSearch struct {
 	bank *Bank
 	user sessionstore.User
-	// ctx ends before the search's own, which leaves time to answer by words alone.
+	// ctx ends before the context of the whole search, which leaves time to answer by words alone.
 	ctx    context.Context
 	cancel context.CancelFunc
 	work   errgroup.Group
@@ -29,6 +29,7 @@ type meaningSearch struct {
 	neighbors []backend.Neighbor
 }
 
+// beginByMeaning starts a meaningSearch in the background. The caller must stop it.
 func (b *Bank) beginByMeaning(ctx context.Context, user sessionstore.User, query string) *meaningSearch {
 	ctx, cancel := withMostOfTheTime(ctx)
 	m := &meaningSearch{bank: b, user: user, ctx: ctx, cancel: cancel}
@@ -42,13 +43,14 @@ func (b *Bank) beginByMeaning(ctx context.Context, user sessionstore.User, query
 		}
 		m.vector = vectors[0]
 		if index, ok := b.db.Backend.(backend.VectorIndex); ok {
-			m.neighbors, err = index.Nearest(ctx, manifestKey(user).Partition, m.vector, neighbors)
+			m.neighbors, err = index.Nearest(ctx, manifestKey(user).Partition, m.vector, maxNeighbors)
 		}
 		return err
 	})
 	return m
 }
 
+// withMostOfTheTime returns a context that ends after five sixths of the time that ctx has left.
 func withMostOfTheTime(ctx context.Context) (context.Context, context.CancelFunc) {
 	deadline, ok := ctx.Deadline()
 	if !ok {
@@ -59,15 +61,19 @@ func withMostOfTheTime(ctx context.Context) (context.Context, context.CancelFunc
 
 func (m *meaningSearch) stop() {
 	m.cancel()
-	_ = m.work.Wait() // Whoever wanted the outcome has had it from hits.
+	_ = m.work.Wait() // hits has already reported any error that matters.
 }
 
 // hits returns the entries of a search that are nearest to the query, best first. None is numbered below first.
 func (m *meaningSearch) hits(s *shelf, search *rank.Search, first int) ([]rank.Hit, error) {
-	if err := m.work.Wait(); err != nil || m.vector == nil {
+	if err := m.work.Wait(); err != nil {
 		return nil, err
 	}
+	if m.vector == nil {
+		return nil, nil
+	}
 	var hits []rank.Hit
+	// consider keeps an entry if it is among the nearest so far.
 	consider := func(number int, cosine float64) {
 		if !search.Has(number) {
 			return
@@ -75,7 +81,7 @@ func (m *meaningSearch) hits(s *shelf, search *rank.Search, first int) ([]rank.H
 		hit := rank.Hit{Number: number, Score: cosine}
 		at, _ := slices.BinarySearchFunc(hits, hit, nearerFirst)
 		hits = slices.Insert(hits, at, hit)
-		hits = hits[:min(len(hits), neighbors)]
+		hits = hits[:min(len(hits), maxNeighbors)]
 	}
 
 	tag := tagOf(m.bank.embedder)
@@ -94,7 +100,7 @@ func (m *meaningSearch) hits(s *shelf, search *rank.Search, first int) ([]rank.H
 	return hits, nil
 }
 
-// nearerFirst puts the later of two equals first.
+// nearerFirst orders hits by cosine, and puts the later entry first if two are equal.
 func nearerFirst(a, b rank.Hit) int {
 	return cmp.Or(cmp.Compare(b.Score, a.Score), cmp.Compare(b.Number, a.Number))
 }

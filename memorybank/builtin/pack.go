@@ -13,7 +13,7 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-// A pack is a segment's entries, still as JSON. A search wants a few of its thousands, so each is decoded on demand.
+// A pack is a segment's entries, still as JSON. A search needs only a few of the thousands, so each is decoded on demand.
 type pack struct {
 	key     backend.Key
 	entries []packedEntry
@@ -31,8 +31,8 @@ const entryStart = `{"n":`
 
 var errNotEntries = errors.New("it is not a list of memories in order")
 
-// newPack finds the entries of a segment in a JSON array. It leaves out any that were packed into the record later.
-func newPack(key backend.Key, array []byte, g segment) (*pack, error) {
+// newPack finds a segment's entries in a JSON array. It leaves out any that were added to the record after the manifest was read.
+func newPack(key backend.Key, array []byte, seg segment) (*pack, error) {
 	p := &pack{key: key}
 	rest := bytes.TrimSpace(array)
 	if len(rest) == 0 || string(rest) == "null" {
@@ -43,18 +43,18 @@ func newPack(key backend.Key, array []byte, g segment) (*pack, error) {
 	if !opened || !closed {
 		return nil, record.Damaged(key, errNotEntries)
 	}
-	for least := g.First; len(rest) > 0; {
-		var e packedEntry
-		var ok bool
-		e, rest, ok = cutEntry(rest)
+	least := seg.First // The numbers must rise.
+	for len(rest) > 0 {
+		e, after, ok := cutEntry(rest)
 		if !ok || e.number < least {
 			return nil, record.Damaged(key, errNotEntries)
 		}
-		if e.number >= g.End {
+		if e.number >= seg.End {
 			break
 		}
 		p.entries = append(p.entries, e)
 		least = e.number + 1
+		rest = after
 	}
 	p.bytes = cap(array) + cap(p.entries)*int(unsafe.Sizeof(packedEntry{}))
 	return p, nil
@@ -73,10 +73,11 @@ func cutEntry(list []byte) (e packedEntry, rest []byte, ok bool) {
 	}
 	length := bytes.Index(afterStart, []byte(entryStart))
 	if length < 0 {
-		return packedEntry{number, list}, nil, true
+		return packedEntry{number: number, json: list}, nil, true
 	}
 	next := len(entryStart) + length
-	return packedEntry{number, bytes.TrimSuffix(list[:next], []byte(","))}, list[next:], true
+	text := bytes.TrimSuffix(list[:next], []byte(","))
+	return packedEntry{number: number, json: text}, list[next:], true
 }
 
 // position returns where the entry with a number is, or would be.
@@ -84,6 +85,7 @@ func (p *pack) position(number int) (at int, found bool) {
 	return slices.BinarySearchFunc(p.entries, number, func(e packedEntry, number int) int { return e.number - number })
 }
 
+// entry decodes the entry at a position.
 func (p *pack) entry(at int) (e entry, err error) {
 	if err := json.Unmarshal(p.entries[at].json, &e); err != nil {
 		return entry{}, record.Damaged(p.key, err)
@@ -91,6 +93,7 @@ func (p *pack) entry(at int) (e entry, err error) {
 	return e, nil
 }
 
+// index decodes all the entries and indexes them for ranking.
 func (p *pack) index() (*rank.Index, error) {
 	docs := make([]rank.Doc, len(p.entries))
 	for at, packed := range p.entries {

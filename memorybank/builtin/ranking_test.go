@@ -79,7 +79,8 @@ func fillUnevenly(t *testing.T, bank memorybank.Bank) (events []string) {
 
 func listAll(t *testing.T, bank memorybank.Bank, size int) (all []memorybank.Memory) {
 	t.Helper()
-	for page := (sessionstore.Page{Size: size}); ; {
+	page := sessionstore.Page{Size: size}
+	for {
 		memories, next, err := bank.List(t.Context(), user, page)
 		must(t, err)
 		all = append(all, memories...)

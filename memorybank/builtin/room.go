@@ -20,10 +20,11 @@ func defaultCacheBytes() int {
 	return int(max(baseCacheBytes, min(limit/16, math.MaxInt)))
 }
 
-// rooms bound what all of a bank's searches and lists hold at once, beside the cache.
-// Work that needs several takes them in the order of these fields, so none waits for another in a ring.
+// rooms limit the memory that all of a bank's searches and lists hold at once, apart from the cache.
+// Work that needs several rooms takes them in the order of these fields, which prevents a deadlock.
 type rooms struct {
-	// A search is in one of these from start to end. Being apart, small ones never queue behind large ones.
+	// A search holds a part of one of these from start to end. There are two so that small
+	// searches never queue behind large ones.
 	smallSearches, largeSearches room
 	// reading is for records on their way from the backend.
 	reading room
@@ -60,7 +61,7 @@ type room struct {
 	size int
 }
 
-func newRoom(size int) room { return room{semaphore.NewWeighted(int64(size)), size} }
+func newRoom(size int) room { return room{free: semaphore.NewWeighted(int64(size)), size: size} }
 
 // take waits for so many bytes or, if that is more than the room has, for all of it.
 func (r room) take(ctx context.Context, bytes int) (release func(), err error) {

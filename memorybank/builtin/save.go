@@ -1,7 +1,6 @@
 package builtin
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 
@@ -16,11 +15,9 @@ const maxCommitVectors = 50
 
 // Save implements [memorybank.Bank].
 func (b *Bank) Save(ctx context.Context, batch memorybank.Batch) error {
-	for rest := batch.Entries; len(rest) > 0; {
-		count, size := 0, 0
-		for count < len(rest) && size < maxCommitBytes && (b.embedder == nil || count < maxCommitVectors) {
-			count, size = count+1, size+encodedSize(entryOf(batch.Session, rest[count], 0))
-		}
+	rest := batch.Entries
+	for len(rest) > 0 {
+		count := b.fitInCommit(batch.Session, rest)
 		if err := b.commit(ctx, batch, rest[:count]); err != nil {
 			return err
 		}
@@ -29,62 +26,94 @@ func (b *Bank) Save(ctx context.Context, batch memorybank.Batch) error {
 	return nil
 }
 
-func entryOf(session sessionstore.Key, e memorybank.Entry, number int) entry {
-	return entry{number, session.ID, e.EventID, e.Author, e.Time.UTC(), e.Text}
+// fitInCommit returns how many of the first entries to put in one commit.
+func (b *Bank) fitInCommit(session sessionstore.Key, entries []memorybank.Entry) int {
+	most := len(entries)
+	if b.embedder != nil {
+		most = min(most, maxCommitVectors)
+	}
+	count, size := 0, 0
+	for count < most && size < maxCommitBytes {
+		size += encodedSize(entryOf(session, entries[count], 0))
+		count++
+	}
+	return count
 }
 
-// commit adds those of the entries that are past the session's mark.
+func entryOf(session sessionstore.Key, e memorybank.Entry, number int) entry {
+	return entry{Number: number, Session: session.ID, Event: e.EventID, Author: e.Author, Time: e.Time.UTC(), Text: e.Text}
+}
+
+// commit adds the entries that are past the session's mark, and moves the mark in the same commit.
+// So a save that is repeated adds nothing.
 func (b *Bank) commit(ctx context.Context, batch memorybank.Batch, entries []memorybank.Entry) error {
 	user := batch.Session.Owner()
 	markKey := keyOf(user, "mark."+record.Escape(batch.Incarnation))
-	var vectors [][]float32
-	return b.db.FencedUpdate(ctx, backend.Query{Keys: []backend.Key{manifestKey(user), markKey}}, func(result backend.Result) (writes []backend.Write, err error) {
-		m, saved := manifest{Epoch: rand.Text()}, mark{}
-		if err := cmp.Or(record.Decode(result.Records[0], &m), record.Decode(result.Records[1], &saved)); err != nil {
+	query := backend.Query{Keys: []backend.Key{manifestKey(user), markKey}}
+	var vectors [][]float32 // A retry after a conflict uses the same vectors.
+	return b.db.FencedUpdate(ctx, query, func(result backend.Result) ([]backend.Write, error) {
+		storedManifest, storedMark := result.Records[0], result.Records[1]
+		current := manifest{Epoch: rand.Text()} // A user's first manifest keeps this epoch.
+		if err := record.Decode(storedManifest, &current); err != nil {
+			return nil, err
+		}
+		var saved mark
+		if err := record.Decode(storedMark, &saved); err != nil {
 			return nil, err
 		}
 		if saved.covers(entries[len(entries)-1]) {
 			return nil, nil
 		}
 		if b.embedder != nil && vectors == nil {
-			if vectors, err = b.embedEntries(ctx, entries); err != nil {
+			embedded, err := b.embedEntries(ctx, entries)
+			if err != nil {
 				return nil, err
 			}
+			vectors = embedded
 		}
+
+		var writes []backend.Write
 		for i, e := range entries {
 			if saved.covers(e) {
 				continue
 			}
 			if vectors != nil {
-				writes = append(writes, m.addVector(user, tagOf(b.embedder), vectors[i]))
+				writes = append(writes, current.addVector(user, tagOf(b.embedder), vectors[i]))
 			}
-			m.Tail, m.Next, saved = append(m.Tail, entryOf(batch.Session, e, m.Next)), m.Next+1, mark{e.Seq, e.Part}
+			current.Tail = append(current.Tail, entryOf(batch.Session, e, current.Next))
+			current.Next++
+			saved = mark{Seq: e.Seq, Part: e.Part}
 		}
-		if size := encodedSize(m.Tail...); size > maxTailBytes {
-			packed, err := b.packTail(ctx, user, &m, size)
+		if size := encodedSize(current.Tail...); size > maxTailBytes {
+			packed, err := b.packTail(ctx, user, &current, size)
 			if err != nil {
 				return nil, err
 			}
 			writes = append(writes, packed)
 		}
-		return append(writes, put(manifestKey(user), result.Records[0].Version, m), put(markKey, backend.Any, saved)), nil
+		return append(writes, put(manifestKey(user), storedManifest.Version, current), put(markKey, backend.Any, saved)), nil
 	})
 }
 
-// packTail moves the tail into the last segment, or into a new one if that is full.
+// packTail moves the manifest's tail into the last segment, or into a new one if the last is full.
+// It returns the write of that segment.
 func (b *Bank) packTail(ctx context.Context, user sessionstore.User, m *manifest, tailBytes int) (backend.Write, error) {
+	count := len(m.Segments)
+	fitsLast := count > 0 && m.Segments[count-1].Bytes+tailBytes <= maxSegmentBytes
 	var entries []entry
-	if n := len(m.Segments); n == 0 || m.Segments[n-1].Bytes+tailBytes > maxSegmentBytes {
-		m.Segments = append(m.Segments, segment{First: m.Tail[0].Number})
-	} else {
-		stored, err := b.readSegment(ctx, user, m.Segments[n-1])
+	if fitsLast {
+		stored, err := b.readSegment(ctx, user, m.Segments[count-1])
 		if err != nil {
 			return backend.Write{}, err
 		}
 		entries = stored
+	} else {
+		m.Segments = append(m.Segments, segment{First: m.Tail[0].Number})
 	}
 	last := &m.Segments[len(m.Segments)-1]
 	write := put(last.key(user), backend.Any, append(entries, m.Tail...))
-	last.End, last.Bytes, m.Tail = m.Next, len(write.Data), nil
+	last.End = m.Next
+	last.Bytes = len(write.Data)
+	m.Tail = nil
 	return write, nil
 }

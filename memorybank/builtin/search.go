@@ -15,7 +15,8 @@ func (b *Bank) Search(ctx context.Context, user sessionstore.User, query string,
 	meaning := b.beginByMeaning(ctx, user, query)
 	defer meaning.stop()
 
-	// A user's searches take turns, so that each finds the indexes that the last one made, and one user cannot fill a room.
+	// Run one search at a time for each user. Each then finds the indexes that the one before
+	// has cached, and one user cannot fill a room.
 	place := b.searches.Join(user)
 	defer place.Leave()
 	if err := place.Wait(ctx); err != nil {
@@ -34,10 +35,13 @@ func (b *Bank) Search(ctx context.Context, user sessionstore.User, query string,
 	return found, err
 }
 
+// rank returns the best hits for a query. It searches the newest entries first, and leaves out
+// the oldest if the search would take more than maxSearchBytes.
 func (s *shelf) rank(ctx context.Context, query *rank.Query, meaning *meaningSearch) ([]rank.Hit, error) {
 	rooms := s.bank.rooms
 	segments := s.newest(rooms.maxSearchBytes / searchBytesPerEntry)
-	first, end := segments[len(segments)-1].First, segments[0].End
+	first := segments[len(segments)-1].First
+	end := segments[0].End
 	need := min(query.MostBytes(end-first, storedBytes(segments)), rooms.maxSearchBytes)
 	release, err := rooms.forSearch(need).take(ctx, need)
 	if err != nil {
@@ -58,7 +62,8 @@ func (s *shelf) rank(ctx context.Context, query *rank.Query, meaning *meaningSea
 	}
 	oldest := segments[added-1].First
 	if added < len(s.segments) {
-		s.bank.log.WarnContext(ctx, "a search leaves out a user's oldest memories, for want of room", "app", s.user.App, "searched", end-oldest)
+		s.bank.log.WarnContext(ctx, "a search leaves out a user's oldest memories, for want of room",
+			"app", s.user.App, "searched", end-oldest)
 	}
 
 	similar, err := meaning.hits(s, search, oldest)
@@ -71,7 +76,7 @@ func (s *shelf) rank(ctx context.Context, query *rank.Query, meaning *meaningSea
 // searchBytesPerEntry is what a search usually takes: a fixed part for each entry, and some for sessions and terms.
 const searchBytesPerEntry = 64
 
-// newest returns the tail, and as many more segments as keep them within a count of entries.
+// newest returns the tail, and as many of the newest segments as fit with it in a count of entries.
 func (s *shelf) newest(entries int) []segment {
 	end := s.segments[0].End
 	count := 1
@@ -84,15 +89,15 @@ func (s *shelf) newest(entries int) []segment {
 // addIndexes gives a search each segment's index, from the cache or newly made.
 func (s *shelf) addIndexes(ctx context.Context, search *rank.Search, segments []segment) error {
 	var missing []segment
-	for _, g := range segments {
-		if it := s.cached(s.bank.indexes, indexKind, g); it != nil {
+	for _, seg := range segments {
+		if it := s.cached(s.bank.indexes, indexKind, seg); it != nil {
 			search.Add(it.index)
 		} else {
-			missing = append(missing, g)
+			missing = append(missing, seg)
 		}
 	}
-	return s.read(ctx, missing, func(g segment, p *pack) error {
-		release, err := s.bank.rooms.indexing.take(ctx, g.Bytes)
+	return s.read(ctx, missing, func(seg segment, p *pack) error {
+		release, err := s.bank.rooms.indexing.take(ctx, seg.Bytes)
 		if err != nil {
 			return err
 		}
@@ -101,18 +106,19 @@ func (s *shelf) addIndexes(ctx context.Context, search *rank.Search, segments []
 		if err != nil {
 			return err
 		}
-		s.bank.indexes.put(s.user, s.epoch, s.slotOf(indexKind, g), &item{first: g.First, end: g.End, index: index, bytes: index.Bytes()})
+		made := &item{first: seg.First, end: seg.End, index: index, bytes: index.Bytes()}
+		s.bank.indexes.put(s.user, s.epoch, s.slotOf(indexKind, seg), made)
 		search.Add(index)
 		return nil
 	})
 }
 
-// memoriesOf reads the hits' text. It leaves out one that has been forgotten since it was ranked.
+// memoriesOf reads the hits' text. It leaves out a hit that has been forgotten since it was ranked.
 func (s *shelf) memoriesOf(ctx context.Context, hits []rank.Hit) ([]memorybank.Memory, error) {
 	var holders []segment
-	for _, g := range s.segments {
-		if slices.ContainsFunc(hits, func(hit rank.Hit) bool { return g.holds(hit.Number) }) {
-			holders = append(holders, g)
+	for _, seg := range s.segments {
+		if slices.ContainsFunc(hits, func(hit rank.Hit) bool { return seg.holds(hit.Number) }) {
+			holders = append(holders, seg)
 		}
 	}
 	entries := map[int]entry{}

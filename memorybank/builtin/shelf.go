@@ -11,7 +11,7 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-// A shelf is one user's entries, as one reading of the manifest lists them. It reads them a few segments at a time.
+// A shelf is a view of one user's entries, as one reading of the manifest lists them. It loads a few segments at a time.
 type shelf struct {
 	bank      *Bank
 	user      sessionstore.User
@@ -25,12 +25,16 @@ type shelf struct {
 // errEmptied means that a user was forgotten while their shelf was being read.
 var errEmptied = errors.New("the shelf has been emptied")
 
-// withShelf calls use with a user's shelf, if there is one. If that is emptied meanwhile, it begins again.
+// withShelf calls use with a user's shelf, unless the user has no memories.
+// If the user is forgotten during the call, withShelf starts again.
 func (b *Bank) withShelf(ctx context.Context, user sessionstore.User, use func(*shelf) error) error {
 	for {
 		s, err := b.openShelf(ctx, user)
-		if err != nil || s == nil {
+		if err != nil {
 			return err
+		}
+		if s == nil {
+			return nil
 		}
 		if err := use(s); !errors.Is(err, errEmptied) {
 			return err
@@ -38,7 +42,7 @@ func (b *Bank) withShelf(ctx context.Context, user sessionstore.User, use func(*
 	}
 }
 
-// openShelf takes one read. It returns nil for a user with no memories.
+// openShelf reads the user's manifest. It returns nil for a user with no memories.
 func (b *Bank) openShelf(ctx context.Context, user sessionstore.User) (*shelf, error) {
 	stored, err := b.db.Get(ctx, manifestKey(user))
 	if err != nil {
@@ -48,45 +52,51 @@ func (b *Bank) openShelf(ctx context.Context, user sessionstore.User) (*shelf, e
 		b.uncache(user)
 		return nil, nil
 	}
-	var m struct {
+	var decoded struct {
 		manifest
-		// Tail takes the place of the manifest's, and stays as JSON.
+		// Tail hides manifest.Tail, so that the entries stay as JSON.
 		Tail json.RawMessage `json:"tail"`
 	}
-	if err := record.Decode(stored, &m); err != nil {
+	if err := record.Decode(stored, &decoded); err != nil {
 		return nil, err
 	}
 
-	tail := segment{End: m.Next, Bytes: len(m.Tail)}
-	for _, g := range m.Segments {
-		if g.First < tail.First || g.End < g.First || g.Bytes < 0 {
+	// The tail starts where the last segment ends. On the way there, check that the segments are in order.
+	tail := segment{End: decoded.Next, Bytes: len(decoded.Tail)}
+	for _, seg := range decoded.Segments {
+		inOrder := tail.First <= seg.First && seg.First <= seg.End
+		if !inOrder || seg.Bytes < 0 {
 			return nil, record.Damaged(stored.Key, errNotEntries)
 		}
-		tail.First = g.End
+		tail.First = seg.End
 	}
 	if tail.End < tail.First {
 		return nil, record.Damaged(stored.Key, errNotEntries)
 	}
-	s := &shelf{bank: b, user: user, epoch: m.Epoch, embedders: m.Embedders, segments: append(m.Segments, tail)}
+	s := &shelf{bank: b, user: user, epoch: decoded.Epoch, embedders: decoded.Embedders, segments: append(decoded.Segments, tail)}
 	slices.Reverse(s.segments)
-	s.tail, err = newPack(stored.Key, m.Tail, tail)
+	s.tail, err = newPack(stored.Key, decoded.Tail, tail)
 	return s, err
 }
 
-func (s *shelf) isTail(g segment) bool { return g == s.segments[0] }
+func (s *shelf) isTail(seg segment) bool { return seg == s.segments[0] }
 
-// slotOf gives the tail a slot of its own, since its first number moves on each time that it is packed.
-func (s *shelf) slotOf(k kind, g segment) slot {
-	if s.isTail(g) {
-		return slot{k, -1}
+// tailSlot stands for the tail's first number in a slot. The real number changes each time that
+// the tail is packed, which would leave old items of the tail in the cache.
+const tailSlot = -1
+
+// slotOf returns where the cache keeps a segment's item of one kind.
+func (s *shelf) slotOf(k kind, seg segment) slot {
+	if s.isTail(seg) {
+		return slot{kind: k, first: tailSlot}
 	}
-	return slot{k, g.First}
+	return slot{kind: k, first: seg.First}
 }
 
 // cached returns a segment's item, or nil if the cache has none that is up to date.
-func (s *shelf) cached(c *cache, k kind, g segment) *item {
-	it := c.get(s.user, s.epoch, s.slotOf(k, g))
-	if it == nil || it.first != g.First || it.end != g.End {
+func (s *shelf) cached(c *cache, k kind, seg segment) *item {
+	it := c.get(s.user, s.epoch, s.slotOf(k, seg))
+	if it == nil || it.first != seg.First || it.end != seg.End {
 		return nil
 	}
 	return it
@@ -98,11 +108,13 @@ const segmentsPerLoad = 4
 // read calls use with the entries of each segment, in no set order. use must not keep the pack.
 func (s *shelf) read(ctx context.Context, segments []segment, use func(segment, *pack) error) error {
 	var missing []segment
-	for _, g := range segments {
-		p := s.atHand(g)
+	for _, seg := range segments {
+		p := s.inMemory(seg)
 		if p == nil {
-			missing = append(missing, g)
-		} else if err := use(g, p); err != nil {
+			missing = append(missing, seg)
+			continue
+		}
+		if err := use(seg, p); err != nil {
 			return err
 		}
 	}
@@ -114,17 +126,18 @@ func (s *shelf) read(ctx context.Context, segments []segment, use func(segment, 
 	return nil
 }
 
-// atHand returns nil if a segment must be loaded.
-func (s *shelf) atHand(g segment) *pack {
-	if s.isTail(g) {
+// inMemory returns a segment's entries, or nil if they must be loaded.
+func (s *shelf) inMemory(seg segment) *pack {
+	if s.isTail(seg) {
 		return s.tail
 	}
-	if it := s.cached(s.bank.texts, textKind, g); it != nil {
+	if it := s.cached(s.bank.texts, textKind, seg); it != nil {
 		return it.text
 	}
 	return nil
 }
 
+// load reads segments from the backend in one call, caches them, and calls use with each.
 func (s *shelf) load(ctx context.Context, batch []segment, use func(segment, *pack) error) error {
 	release, err := s.bank.rooms.reading.take(ctx, storedBytes(batch))
 	if err != nil {
@@ -133,27 +146,28 @@ func (s *shelf) load(ctx context.Context, batch []segment, use func(segment, *pa
 	defer release()
 
 	var query backend.Query
-	for _, g := range batch {
-		query.Keys = append(query.Keys, g.key(s.user))
+	for _, seg := range batch {
+		query.Keys = append(query.Keys, seg.key(s.user))
 	}
 	result, err := s.bank.db.Load(ctx, query)
 	if err != nil {
 		return err
 	}
-	for i, g := range batch {
-		p, err := s.unpack(ctx, result.Records[i], g)
+	for i, seg := range batch {
+		p, err := s.unpack(ctx, result.Records[i], seg)
 		if err != nil {
 			return err
 		}
-		s.bank.texts.put(s.user, s.epoch, s.slotOf(textKind, g), &item{first: g.First, end: g.End, text: p, bytes: p.bytes})
-		if err := use(g, p); err != nil {
+		loaded := &item{first: seg.First, end: seg.End, text: p, bytes: p.bytes}
+		s.bank.texts.put(s.user, s.epoch, s.slotOf(textKind, seg), loaded)
+		if err := use(seg, p); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *shelf) unpack(ctx context.Context, r backend.Record, g segment) (*pack, error) {
+func (s *shelf) unpack(ctx context.Context, r backend.Record, seg segment) (*pack, error) {
 	if r.Version == backend.Absent {
 		return nil, s.explainMissing(ctx, r.Key)
 	}
@@ -161,10 +175,11 @@ func (s *shelf) unpack(ctx context.Context, r backend.Record, g segment) (*pack,
 	if err != nil {
 		return nil, err
 	}
-	return newPack(r.Key, array, g)
+	return newPack(r.Key, array, seg)
 }
 
-// explainMissing tells a user who has been forgotten from a record that has been lost.
+// explainMissing returns the error for a segment whose record is gone: errEmptied if the user
+// has been forgotten since the shelf was opened, and otherwise that the data is damaged.
 func (s *shelf) explainMissing(ctx context.Context, key backend.Key) error {
 	latest, err := s.bank.openShelf(ctx, s.user)
 	if err != nil {
@@ -177,8 +192,8 @@ func (s *shelf) explainMissing(ctx context.Context, key backend.Key) error {
 }
 
 func storedBytes(segments []segment) (bytes int) {
-	for _, g := range segments {
-		bytes += g.Bytes
+	for _, seg := range segments {
+		bytes += seg.Bytes
 	}
 	return bytes
 }

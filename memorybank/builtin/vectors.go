@@ -16,8 +16,14 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-// neighbors is how many entries a search takes by meaning. On Firestore each is a read.
-const neighbors = 40
+// This file makes, stores and reads the vectors of entries. Each vector is a record of its own.
+// meaning.go searches by them.
+
+// maxNeighbors is how many entries a search finds by meaning. On Firestore each costs a read.
+const maxNeighbors = 40
+
+// bytesPerDimension is the size of a float32.
+const bytesPerDimension = 4
 
 // tagOf names an embedder in record ids.
 func tagOf(embedder memorybank.Embedder) string { return record.Digest([]byte(embedder.Name()))[:8] }
@@ -29,8 +35,11 @@ func vectorKey(user sessionstore.User, tag string, number int) backend.Key {
 // numberOf reverses vectorKey, for the vectors of one embedder.
 func numberOf(key backend.Key, tag string) (number int, ok bool) {
 	digits, ok := strings.CutPrefix(key.ID, prefix+"vector."+tag+".")
+	if !ok {
+		return 0, false
+	}
 	number, err := strconv.Atoi(digits)
-	return number, ok && err == nil
+	return number, err == nil
 }
 
 // addVector returns the write that stores the vector of the manifest's next entry.
@@ -53,26 +62,32 @@ func (b *Bank) embedEntries(ctx context.Context, entries []memorybank.Entry) ([]
 	return vectors, nil
 }
 
-// embed returns vectors of length 1, whose dot product is their cosine.
+// embed returns a vector of length 1 for each text. The dot product of two such vectors is their cosine.
 func (b *Bank) embed(ctx context.Context, texts []string, query bool) ([][]float32, error) {
+	blame := func(err error) error { return fmt.Errorf("the embedder %s: %w", b.embedder.Name(), err) }
 	vectors, err := b.embedder.Embed(ctx, texts, query)
-	if err == nil && len(vectors) != len(texts) {
-		err = fmt.Errorf("it gave %d vectors for %d texts", len(vectors), len(texts))
-	}
-	for i := 0; err == nil && i < len(vectors); i++ {
-		vectors[i], err = normalized(vectors[i])
-	}
 	if err != nil {
-		return nil, fmt.Errorf("the embedder %s: %w", b.embedder.Name(), err)
+		return nil, blame(err)
+	}
+	if len(vectors) != len(texts) {
+		return nil, blame(fmt.Errorf("it gave %d vectors for %d texts", len(vectors), len(texts)))
+	}
+	for i, vector := range vectors {
+		unit, err := normalized(vector)
+		if err != nil {
+			return nil, blame(err)
+		}
+		vectors[i] = unit
 	}
 	return vectors, nil
 }
 
 func normalized(vector []float32) ([]float32, error) {
-	length := math.Sqrt(dot(vector, vector))
 	if len(vector) > backend.MaxDimensions {
 		return nil, fmt.Errorf("its vectors have %d dimensions, and the limit is %d", len(vector), backend.MaxDimensions)
-	} else if length == 0 || math.IsNaN(length) || math.IsInf(length, 0) {
+	}
+	length := math.Sqrt(dot(vector, vector))
+	if length == 0 || math.IsNaN(length) || math.IsInf(length, 0) {
 		return nil, errors.New("it gave a vector that is empty, zero or not finite")
 	}
 	unit := make([]float32, len(vector))
@@ -100,7 +115,7 @@ type numberedVector struct {
 	vector []float32
 }
 
-// eachVector visits one embedder's vectors, from the block that has the number first on.
+// eachVector visits one embedder's vectors. It starts at the block that holds the number first.
 func (s *shelf) eachVector(ctx context.Context, tag string, first int, visit func(numberedVector)) error {
 	if !slices.Contains(s.embedders, tag) {
 		return nil
@@ -114,15 +129,16 @@ func (s *shelf) eachVector(ctx context.Context, tag string, first int, visit fun
 	return nil
 }
 
-// visitBlock reads only those vectors that are newer than what the cache has of the block.
+// visitBlock visits the vectors of one block. It loads only those that the cached block lacks.
 func (s *shelf) visitBlock(ctx context.Context, tag string, first, end int, visit func(numberedVector)) error {
-	at := slot{vectorKind, first}
+	at := slot{kind: vectorKind, first: first}
 	block := s.bank.indexes.get(s.user, s.epoch, at)
 	if block == nil {
 		block = &item{first: first, end: first}
 	}
 	if block.end < end {
-		release, err := s.bank.rooms.reading.take(ctx, (end-block.end)*4*backend.MaxDimensions)
+		mostBytes := (end - block.end) * backend.MaxDimensions * bytesPerDimension
+		release, err := s.bank.rooms.reading.take(ctx, mostBytes)
 		if err != nil {
 			return err
 		}
@@ -143,7 +159,7 @@ func (s *shelf) visitBlock(ctx context.Context, tag string, first, end int, visi
 func newBlock(first, end int, vectors []numberedVector) *item {
 	block := &item{first: first, end: end, vectors: vectors, bytes: cap(vectors) * int(unsafe.Sizeof(numberedVector{}))}
 	for _, v := range vectors {
-		block.bytes += 4 * cap(v.vector)
+		block.bytes += bytesPerDimension * cap(v.vector)
 	}
 	return block
 }
@@ -156,7 +172,7 @@ func (s *shelf) loadVectors(ctx context.Context, tag string, first, end int) ([]
 	}
 	vectors := make([]numberedVector, len(records))
 	for i, r := range records {
-		vectors[i].number, _ = numberOf(r.Key, tag) // The scan meets no other kind of key.
+		vectors[i].number, _ = numberOf(r.Key, tag) // The scan returns no other kind of key.
 		vectors[i].vector, err = record.DecodeVector(r)
 		if err != nil {
 			return nil, err
