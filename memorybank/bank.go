@@ -1,7 +1,7 @@
 // Package memorybank is long-term memory: what a user said in one session, found again in another.
 //
-// A [Bank] stores and searches memories. A [Keeper] moves conversations into one,
-// once each, however often it is asked to and wherever it is interrupted.
+// A [Bank] stores and searches memories. A [Keeper] copies each conversation into a bank
+// once, however often it is asked to and wherever it is interrupted.
 package memorybank
 
 import (
@@ -19,11 +19,11 @@ import (
 // A Bank holds the memories of users, each apart from all others. It is safe for
 // concurrent use, from any number of processes. Package banktest checks an implementation.
 //
-// A failure that may pass, such as an outage or a spent quota, wraps sessionstore.ErrUnavailable.
+// A temporary failure, such as an outage or a spent quota, wraps sessionstore.ErrUnavailable.
 type Bank interface {
 	// Save returns once the batch can be found. Saving a batch again adds nothing.
 	Save(ctx context.Context, batch Batch) error
-	// Search returns up to limit memories that bear on the query, best first. limit is from 1 to MaxLimit.
+	// Search returns up to limit memories that are relevant to the query, best first. limit is from 1 to MaxLimit.
 	Search(ctx context.Context, user sessionstore.User, query string, limit int) ([]Memory, error)
 	// List returns a page of the user's memories, and the token of the next if
 	// there may be one. page.Size is from 1 to MaxLimit. A bad token is sessionstore.ErrInvalid.
@@ -48,16 +48,16 @@ const (
 var (
 	// ErrNotFound means that the user has no memory with that id.
 	ErrNotFound = errors.New("memory not found")
-	// ErrRejected means that a bank will never take a batch, because of what it holds.
-	// A Keeper logs that and goes on to the next, so a fault in the set-up must not be reported this way.
+	// ErrRejected means that a bank will never accept a batch, because of the batch's content.
+	// A Keeper logs the error and skips the batch, so a bank must not report a fault in its set-up this way.
 	ErrRejected = errors.New("the bank refuses this text")
 )
 
-// A Batch is a stretch of one session's messages. The batches of a session come in order.
-// One that is repeated has the same entries, less any at its end that were rewound or deleted meanwhile.
+// A Batch is a run of one session's messages. The batches of a session come in order.
+// A batch that is sent again has the same entries, except for any at its end that were rewound or deleted meanwhile.
 type Batch struct {
 	Session sessionstore.Key
-	// Incarnation tells the session from others that had, or will have, its id. It is letters and digits.
+	// Incarnation distinguishes the session from earlier and later ones with the same id. It is letters and digits.
 	Incarnation string
 	// Entries are oldest first.
 	Entries []Entry
@@ -67,7 +67,7 @@ type Batch struct {
 
 	// Operation is what an earlier attempt at this batch passed to Started, if it
 	// did. The bank then waits for that work and does not begin it again. If
-	// Entries is empty, the wait is all that is asked.
+	// Entries is empty, the bank only waits.
 	Operation string
 	// Started, if not nil, durably records the name of work that goes on inside
 	// the bank's service. A bank records "" when that work has failed, so that the next attempt begins anew.
@@ -76,8 +76,8 @@ type Batch struct {
 
 // An Entry is the text of one message, or a part of a long one.
 type Entry struct {
-	// Seq is the event's, and Part counts its entries from 0. With the
-	// incarnation they name the entry, and they rise through a session.
+	// Seq is the event's Seq, and Part numbers the event's entries from 0. They rise
+	// through a session, and together with the incarnation they identify the entry.
 	Seq     int64
 	Part    int
 	EventID string
@@ -97,7 +97,7 @@ type Memory struct {
 	// SessionID and EventID are empty for a fact that a bank has distilled.
 	SessionID string
 	EventID   string
-	// Score is higher for a better match. It compares only within one search.
+	// Score is higher for a better match. Scores from different searches cannot be compared.
 	Score float64
 }
 
@@ -117,7 +117,15 @@ func (m Memory) MarshalJSON() ([]byte, error) {
 	if m.Author == sessionstore.UserAuthor {
 		content.Role = genai.RoleUser
 	}
-	return jsonx.Marshal(adkMemory{m.ID, content, m.Author, m.Time.UTC(), m.SessionID, m.EventID, m.Score})
+	return jsonx.Marshal(adkMemory{
+		ID:        m.ID,
+		Content:   content,
+		Author:    m.Author,
+		Time:      m.Time.UTC(),
+		SessionID: m.SessionID,
+		EventID:   m.EventID,
+		Score:     m.Score,
+	})
 }
 
 // UnmarshalJSON reads what MarshalJSON writes.
@@ -126,7 +134,16 @@ func (m *Memory) UnmarshalJSON(data []byte) error {
 	if err := json.Unmarshal(data, &in); err != nil {
 		return err
 	}
-	*m = Memory{in.ID, (&sessionstore.Event{Content: in.Content}).Text(), in.Author, in.Time, in.SessionID, in.EventID, in.Score}
+	message := sessionstore.Event{Content: in.Content}
+	*m = Memory{
+		ID:        in.ID,
+		Text:      message.Text(),
+		Author:    in.Author,
+		Time:      in.Time,
+		SessionID: in.SessionID,
+		EventID:   in.EventID,
+		Score:     in.Score,
+	}
 	return nil
 }
 

@@ -16,7 +16,10 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// bankMemory feeds a Store's stretches to a Bank, in batches.
+// This file connects a Store to a Bank. The store hands over the events that a session has not yet saved,
+// as a sessionstore.Stretch. Their text is cut into entries, and the entries go to the bank in batches.
+
+// bankMemory implements sessionstore.Memory on a Bank.
 type bankMemory struct {
 	bank Bank
 	log  *slog.Logger
@@ -26,43 +29,60 @@ func (m bankMemory) ForgetUser(ctx context.Context, user sessionstore.User) erro
 	return m.bank.ForgetUser(ctx, user)
 }
 
-// Save records its progress as "BATCH OPERATION": the number of the batch that it
-// has reached, and the bank's name for the work on that batch.
+// Save sends a stretch to the bank, batch by batch, from where an earlier attempt stopped.
+//
+// The stretch's progress is "BATCH OPERATION": the number of the batch that was
+// reached, and the bank's name for its work on that batch.
 func (m bankMemory) Save(ctx context.Context, stretch sessionstore.Stretch) error {
-	number, operation, _ := strings.Cut(stretch.Progress, " ")
-	reached, _ := strconv.Atoi(number)
-	save := func(n int, entries []Entry) error {
-		batch := Batch{
-			Session: stretch.Session, Incarnation: stretch.Incarnation, Entries: entries, MayOverlap: stretch.MayOverlap,
-			Started: func(ctx context.Context, operation string) error {
-				return stretch.Record(ctx, fmt.Sprint(n, " ", operation))
-			},
-		}
-		if n == reached {
-			batch.Operation, operation = operation, ""
-		}
-		ctx, work := observe.Memory.Start(ctx, "save")
-		err := m.bank.Save(ctx, batch)
-		if work.End(observe.Outcome(err)); err == nil && len(entries) > 0 {
-			observe.MemoryLag(ctx, time.Since(entries[len(entries)-1].Time))
-		}
-		if errors.Is(err, ErrRejected) {
-			m.log.ErrorContext(ctx, "left out messages that the memory bank refuses", "app", stretch.Session.App, "error", err)
-			return nil
-		}
-		return err
-	}
-	n := 0
+	digits, pendingOperation, _ := strings.Cut(stretch.Progress, " ")
+	reached, _ := strconv.Atoi(digits) // With no progress, this is 0.
+
+	number := 0
 	for entries, err := range batches(stretch.Events) {
-		if err == nil && n >= reached {
-			err = save(n, entries)
-		}
-		if n++; err != nil {
+		if err != nil {
 			return err
 		}
+		if number >= reached {
+			if err := m.saveBatch(ctx, stretch, number, entries, pendingOperation); err != nil {
+				return err
+			}
+			pendingOperation = "" // It belonged to the batch that was reached.
+		}
+		number++
 	}
-	if operation != "" {
-		return save(reached, nil) // The session is gone, but the bank may still be working on it.
+	if pendingOperation != "" {
+		// The batch's events are gone, but the bank may still be working on them. Wait for that.
+		return m.saveBatch(ctx, stretch, reached, nil, pendingOperation)
+	}
+	return nil
+}
+
+// saveBatch sends the stretch's batch with this number. It skips a batch that the bank rejects.
+func (m bankMemory) saveBatch(
+	ctx context.Context, stretch sessionstore.Stretch, number int, entries []Entry, operation string,
+) error {
+	batch := Batch{
+		Session:     stretch.Session,
+		Incarnation: stretch.Incarnation,
+		Entries:     entries,
+		MayOverlap:  stretch.MayOverlap,
+		Operation:   operation,
+		Started: func(ctx context.Context, operation string) error {
+			return stretch.Record(ctx, fmt.Sprint(number, " ", operation))
+		},
+	}
+	ctx, work := observe.Memory.Start(ctx, "save")
+	err := m.bank.Save(ctx, batch)
+	work.End(observe.Outcome(err))
+	if errors.Is(err, ErrRejected) {
+		m.log.ErrorContext(ctx, "left out messages that the memory bank refuses", "app", stretch.Session.App, "error", err)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if len(entries) > 0 {
+		observe.MemoryLag(ctx, time.Since(entries[len(entries)-1].Time))
 	}
 	return nil
 }
@@ -78,13 +98,15 @@ func batches(events iter.Seq2[*sessionstore.Event, error]) iter.Seq2[[]Entry, er
 				return
 			}
 			for entry := range entriesOf(event) {
-				if len(batch) == MaxBatchEntries || size+len(entry.Text) > MaxBatchBytes {
+				isFull := len(batch) == MaxBatchEntries || size+len(entry.Text) > MaxBatchBytes
+				if isFull {
 					if !yield(batch, nil) {
 						return
 					}
 					batch, size = nil, 0
 				}
-				batch, size = append(batch, entry), size+len(entry.Text)
+				batch = append(batch, entry)
+				size += len(entry.Text)
 			}
 		}
 		if len(batch) > 0 {
@@ -93,36 +115,37 @@ func batches(events iter.Seq2[*sessionstore.Event, error]) iter.Seq2[[]Entry, er
 	}
 }
 
-// entriesOf yields what was said in an event. Thoughts, tool traffic and state are not remembered.
+// entriesOf yields what was said in an event, in parts of at most MaxEntryBytes.
 func entriesOf(event *sessionstore.Event) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
-		var said []string
-		if event.InTool() {
-			return
-		}
-		if event.Content != nil {
-			for _, part := range event.Content.Parts {
-				if part.Text != "" && !part.Thought {
-					said = append(said, part.Text)
-				}
-			}
-		}
-		// A user's parts are separate texts, while a model's are the pieces of one.
-		text := event.Text()
-		if event.Author == sessionstore.UserAuthor {
-			text = strings.Join(said, "\n")
-		}
-		for part := 0; ; part++ {
-			if text = strings.TrimSpace(text); text == "" {
-				return
-			}
+		text := strings.TrimSpace(saidIn(event))
+		for part := 0; text != ""; part++ {
 			end := cutAt(text, MaxEntryBytes)
-			if !yield(Entry{event.Seq, part, event.ID, event.Author, event.Time, text[:end]}) {
+			entry := Entry{Seq: event.Seq, Part: part, EventID: event.ID, Author: event.Author, Time: event.Time, Text: text[:end]}
+			if !yield(entry) {
 				return
 			}
-			text = text[end:]
+			text = strings.TrimSpace(text[end:])
 		}
 	}
+}
+
+// saidIn returns the text of an event that is worth remembering. Thoughts, tool traffic and state are not.
+func saidIn(event *sessionstore.Event) string {
+	if event.InTool() || event.Content == nil {
+		return ""
+	}
+	if event.Author != sessionstore.UserAuthor {
+		return event.Text() // A model's parts are the pieces of one text.
+	}
+	// A user's parts are separate texts.
+	var texts []string
+	for _, part := range event.Content.Parts {
+		if part.Text != "" && !part.Thought {
+			texts = append(texts, part.Text)
+		}
+	}
+	return strings.Join(texts, "\n")
 }
 
 // cutAt returns where to cut a text to at most limit bytes: between words if it can, and never within a character.

@@ -14,12 +14,12 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// A Keeper sees to it that every conversation reaches a bank, once. What has been
-// saved is marked in the session itself, so a lost or repeated notice does no harm.
+// A Keeper makes sure that every conversation reaches a bank, once. The session itself
+// records what has been saved, so a lost or repeated notice does no harm.
 type Keeper struct {
 	Store *sessionstore.Store
 	Bank  Bank
-	// Publisher hands saves to a worker. If it is nil, they are done on the spot.
+	// Publisher hands saves to a worker. If it is nil, the Keeper does them itself.
 	Publisher Publisher
 	// IdleAfter is how long after its last event a session counts as finished. The default is 30 minutes.
 	IdleAfter time.Duration
@@ -43,18 +43,20 @@ const (
 
 const noticeVersion = 1
 
-// End marks a session as finished and sets its save going. The session can still be continued.
+// End marks a session as finished, and saves it or has a worker do so. The session can still be continued.
 func (k *Keeper) End(ctx context.Context, key sessionstore.Key) (Status, error) {
 	incarnation, unsaved, err := k.Store.Finish(ctx, key)
 	if err != nil {
 		return "", err
 	}
+	if !unsaved {
+		return Saved, nil
+	}
 	status := Saved
-	switch {
-	case !unsaved:
-	case k.Publisher != nil:
-		status, err = Queued, k.announce(ctx, key, incarnation)
-	default:
+	if k.Publisher != nil {
+		status = Queued
+		err = k.announce(ctx, key, incarnation)
+	} else {
 		err = k.Store.Save(ctx, key, incarnation, k.memory())
 	}
 	if err != nil {
@@ -64,22 +66,18 @@ func (k *Keeper) End(ctx context.Context, key sessionstore.Key) (Status, error) 
 	return status, nil
 }
 
+// announce tells a worker that a session has something to save.
 func (k *Keeper) announce(ctx context.Context, key sessionstore.Key, incarnation string) error {
-	return k.Publisher.Publish(ctx, Notice{noticeVersion, key.App, key.User, key.ID, incarnation})
+	notice := Notice{Version: noticeVersion, App: key.App, User: key.User, Session: key.ID, Incarnation: incarnation}
+	return k.Publisher.Publish(ctx, notice)
 }
 
-// Receive saves the session that a notice, as JSON, names. An error means that the
-// notice should be delivered again. One that can never succeed is logged, and is not an error.
+// Receive saves the session that a notice names. data is the notice as JSON. An error means that
+// the notice should be delivered again. A notice that can never succeed is logged, and gives no error.
 func (k *Keeper) Receive(ctx context.Context, data []byte) error {
-	var notice Notice
-	err := json.Unmarshal(data, &notice)
-	if err != nil || notice.Version != noticeVersion {
-		err = fmt.Errorf("%w: it is not a notice of version %d", sessionstore.ErrInvalid, noticeVersion)
-	} else {
-		key := sessionstore.Key{App: notice.App, User: notice.User, ID: notice.Session}
-		err = k.Store.Save(ctx, key, notice.Incarnation, k.memory())
-	}
-	// Unreadable data stays due, so the sweep announces it again, perhaps to a newer release.
+	err := k.saveNoticed(ctx, data)
+	// Drop the notice of an unreadable session too. The session stays due, so the sweep
+	// announces it again, perhaps to a newer release that can read it.
 	if errors.Is(err, sessionstore.ErrInvalid) || errors.Is(err, sessionstore.ErrFormat) {
 		k.logger().ErrorContext(ctx, "dropped a message that can never succeed", "error", err)
 		return nil
@@ -87,12 +85,28 @@ func (k *Keeper) Receive(ctx context.Context, data []byte) error {
 	return err
 }
 
+var errNotANotice = fmt.Errorf("%w: it is not a notice of version %d", sessionstore.ErrInvalid, noticeVersion)
+
+func (k *Keeper) saveNoticed(ctx context.Context, data []byte) error {
+	var notice Notice
+	if err := json.Unmarshal(data, &notice); err != nil {
+		return errNotANotice
+	}
+	if notice.Version != noticeVersion {
+		return errNotANotice
+	}
+	key := sessionstore.Key{App: notice.App, User: notice.User, ID: notice.Session}
+	return k.Store.Save(ctx, key, notice.Incarnation, k.memory())
+}
+
 // Sweep saves or announces the sessions that are finished or idle, deletes those
 // that have expired, and finishes erases, until it is done or ctx ends. Run it
 // every few minutes. Two at once are safe.
 func (k *Keeper) Sweep(ctx context.Context) (sessionstore.SweepReport, error) {
 	sweep := sessionstore.Sweep{
-		IdleAfter: cmp.Or(k.IdleAfter, defaults.IdleAfter), TTL: k.SessionTTL, Memory: k.memory(),
+		IdleAfter: cmp.Or(k.IdleAfter, defaults.IdleAfter),
+		TTL:       k.SessionTTL,
+		Memory:    k.memory(),
 		Failed: func(user sessionstore.User, err error) {
 			k.logger().ErrorContext(ctx, "a chore of the sweep failed", "app", user.App, "error", err)
 		},
@@ -110,18 +124,25 @@ func (k *Keeper) Erase(ctx context.Context, user sessionstore.User) error {
 
 // Search checks a query and passes it to the bank. A limit of 0 means 10.
 func (k *Keeper) Search(ctx context.Context, user sessionstore.User, query string, limit int) ([]Memory, error) {
-	if err := cmp.Or(user.Validate(), checkLimit(limit)); err != nil {
+	if err := user.Validate(); err != nil {
 		return nil, err
 	}
+	if err := checkLimit(limit); err != nil {
+		return nil, err
+	}
+	query = query[:cutAt(query, maxQueryBytes)]
 	ctx, work := observe.Memory.Start(ctx, "search")
-	memories, err := k.Bank.Search(ctx, user, query[:cutAt(query, maxQueryBytes)], cmp.Or(limit, 10))
+	memories, err := k.Bank.Search(ctx, user, query, cmp.Or(limit, defaultSearchLimit))
 	work.End(observe.Outcome(err))
 	return memories, err
 }
 
 // List checks a page and passes it to the bank. A size of 0 means MaxLimit.
 func (k *Keeper) List(ctx context.Context, user sessionstore.User, page sessionstore.Page) ([]Memory, string, error) {
-	if err := cmp.Or(user.Validate(), checkLimit(page.Size)); err != nil {
+	if err := user.Validate(); err != nil {
+		return nil, "", err
+	}
+	if err := checkLimit(page.Size); err != nil {
 		return nil, "", err
 	}
 	page.Size = cmp.Or(page.Size, MaxLimit)
@@ -136,8 +157,11 @@ func (k *Keeper) Forget(ctx context.Context, user sessionstore.User, id string) 
 	return k.Bank.Forget(ctx, user, id)
 }
 
-// maxQueryBytes is about as much as an embedding model reads.
-const maxQueryBytes = 4 << 10
+const (
+	defaultSearchLimit = 10
+	// maxQueryBytes is about as much as an embedding model reads.
+	maxQueryBytes = 4 << 10
+)
 
 func checkLimit(limit int) error {
 	if limit < 0 || limit > MaxLimit {
@@ -146,6 +170,6 @@ func checkLimit(limit int) error {
 	return nil
 }
 
-func (k *Keeper) memory() sessionstore.Memory { return bankMemory{k.Bank, k.logger()} }
+func (k *Keeper) memory() sessionstore.Memory { return bankMemory{bank: k.Bank, log: k.logger()} }
 
 func (k *Keeper) logger() *slog.Logger { return cmp.Or(k.Logger, slog.Default()) }

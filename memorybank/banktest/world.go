@@ -56,14 +56,17 @@ func (w world) search(user sessionstore.User, query string, limit int) []memoryb
 
 func (w world) list(user sessionstore.User) (all []memorybank.Memory) {
 	w.Helper()
-	for page := (sessionstore.Page{Size: 3}); ; {
+	page := sessionstore.Page{Size: 3}
+	for {
 		found, next, err := w.bank.List(w.Context(), user, page)
 		if err != nil || len(found) > page.Size {
 			w.Fatalf("List gave %d memories for a page of %d: %v", len(found), page.Size, err)
 		}
-		if all, page.Token = append(all, found...), next; next == "" {
+		all = append(all, found...)
+		if next == "" {
 			return all
 		}
+		page.Token = next
 	}
 }
 

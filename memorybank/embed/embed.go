@@ -14,45 +14,58 @@ import (
 	"github.com/hearth/hearth/memorybank"
 )
 
-// batchSize is the Gemini Developer API's limit, and a modest one elsewhere.
-const batchSize = 100
+const (
+	// batchSize is how many texts go in one request. It is the Gemini Developer API's limit, and is modest for other servers.
+	batchSize = 100
+	// requestsAtOnce is how many requests one call of Embed has under way.
+	requestsAtOnce = 8
+)
 
-// Open returns the embedder for a Gemini model's name, or for openai/NAME. Credentials and addresses come from the SDKs' variables.
+// Open returns the embedder for a Gemini model's name, or for openai/NAME.
+// Credentials and addresses come from the SDKs' environment variables.
 func Open(ctx context.Context, name string) (memorybank.Embedder, error) {
 	if model, ok := strings.CutPrefix(name, "openai/"); ok {
 		options, err := openaiapi.Options("", "")
 		if err != nil {
 			return nil, err
-		} else if model == "" {
+		}
+		if model == "" {
 			return nil, errors.New("openai/ must be followed by a model's name")
 		}
 		return OpenAI(model, options...), nil
 	}
 	client, err := gemini.NewClient(ctx, gemini.Config{})
-	if err == nil {
-		_, err = client.Model(name)
-	}
 	if err != nil {
+		return nil, err
+	}
+	// Ask for the model only to have its name checked.
+	if _, err := client.Model(name); err != nil {
 		return nil, err
 	}
 	return Gemini(client.GenAI(), name), nil
 }
 
-// inBatches embeds texts a few requests at a time, and keeps their order.
-func inBatches(ctx context.Context, texts []string, size int, embed func(context.Context, []string) ([][]float32, error)) ([][]float32, error) {
+// inBatches embeds texts in batches of a size, a few batches at a time. The vectors are in the order of the texts.
+func inBatches(
+	ctx context.Context, texts []string, size int, embed func(context.Context, []string) ([][]float32, error),
+) ([][]float32, error) {
 	vectors := make([][]float32, len(texts))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(8)
+	group.SetLimit(requestsAtOnce)
 	for start := 0; start < len(texts); start += size {
 		group.Go(func() error {
 			batch := texts[start:min(start+size, len(texts))]
 			found, err := embed(ctx, batch)
-			if err == nil && len(found) != len(batch) {
+			if err != nil {
+				return err
+			}
+			if len(found) != len(batch) {
 				return fmt.Errorf("got %d vectors for %d texts", len(found), len(batch))
 			}
 			copy(vectors[start:], found)
-			return err
+			return nil
 		})
 	}
-	return vectors, group.Wait()
+	err := group.Wait()
+	return vectors, err
 }

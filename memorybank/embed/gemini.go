@@ -18,16 +18,17 @@ type geminiEmbedder struct {
 
 // Gemini returns an embedder on a model such as gemini-embedding-001.
 func Gemini(client *genai.Client, model string) memorybank.Embedder {
-	return geminiEmbedder{client, model}
+	return geminiEmbedder{client: client, model: model}
 }
 
 func (e geminiEmbedder) Name() string { return e.model }
 
 func (e geminiEmbedder) Embed(ctx context.Context, texts []string, query bool) ([][]float32, error) {
-	size, task := batchSize, "RETRIEVAL_DOCUMENT"
+	size := batchSize
 	if e.client.ClientConfig().Backend == genai.BackendVertexAI {
-		size = 1 // The limit there for some models.
+		size = 1 // On Vertex AI, some models accept only one text in a request.
 	}
+	task := "RETRIEVAL_DOCUMENT"
 	if query {
 		task = "RETRIEVAL_QUERY"
 	}
@@ -37,8 +38,9 @@ func (e geminiEmbedder) Embed(ctx context.Context, texts []string, query bool) (
 			contents = append(contents, genai.NewContentFromText(text, genai.RoleUser))
 		}
 		response, err := e.client.Models.EmbedContent(ctx, e.model, contents, &genai.EmbedContentConfig{
-			TaskType: task, OutputDimensionality: new(dimensions),
-			HTTPOptions: &genai.HTTPOptions{RetryOptions: &genai.HTTPRetryOptions{Attempts: new(int32(3))}},
+			TaskType:             task,
+			OutputDimensionality: new(dimensions),
+			HTTPOptions:          &genai.HTTPOptions{RetryOptions: &genai.HTTPRetryOptions{Attempts: new(int32(3))}},
 		})
 		if err != nil {
 			return nil, err

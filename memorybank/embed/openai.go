@@ -18,7 +18,7 @@ type openAIEmbedder struct {
 
 // OpenAI returns an embedder on an OpenAI-compatible server. The options give its address and key.
 func OpenAI(model string, options ...option.RequestOption) memorybank.Embedder {
-	return openAIEmbedder{openai.NewEmbeddingService(options...), model}
+	return openAIEmbedder{service: openai.NewEmbeddingService(options...), model: model}
 }
 
 func (e openAIEmbedder) Name() string { return "openai/" + e.model }
@@ -26,7 +26,8 @@ func (e openAIEmbedder) Name() string { return "openai/" + e.model }
 func (e openAIEmbedder) Embed(ctx context.Context, texts []string, _ bool) ([][]float32, error) {
 	return inBatches(ctx, texts, batchSize, func(ctx context.Context, texts []string) ([][]float32, error) {
 		response, err := e.service.New(ctx, openai.EmbeddingNewParams{
-			Model: e.model, Input: openai.EmbeddingNewParamsInputUnion{OfArrayOfStrings: texts},
+			Model:          e.model,
+			Input:          openai.EmbeddingNewParamsInputUnion{OfArrayOfStrings: texts},
 			EncodingFormat: openai.EmbeddingNewParamsEncodingFormatFloat,
 		})
 		if err != nil {

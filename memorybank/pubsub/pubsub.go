@@ -61,7 +61,7 @@ func New(ctx context.Context, config Config) (*Publisher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("pubsub: %w", err)
 	}
-	return &Publisher{client, config.Topic}, nil
+	return &Publisher{client: client, topic: config.Topic}, nil
 }
 
 // Publish implements [memorybank.Publisher].
@@ -72,7 +72,8 @@ func (p *Publisher) Publish(ctx context.Context, notice memorybank.Notice) error
 	}
 	ctx, cancel := context.WithTimeout(ctx, publishTimeout)
 	defer cancel()
-	if _, err := p.client.Publish(ctx, &pubsubpb.PublishRequest{Topic: p.topic, Messages: []*pubsubpb.PubsubMessage{{Data: data}}}); err != nil {
+	request := &pubsubpb.PublishRequest{Topic: p.topic, Messages: []*pubsubpb.PubsubMessage{{Data: data}}}
+	if _, err := p.client.Publish(ctx, request); err != nil {
 		return fmt.Errorf("pubsub: publish to %s: %w", p.topic, err)
 	}
 	return nil

@@ -12,19 +12,22 @@ import (
 	"github.com/hearth/hearth/memorybank"
 )
 
+// This file works out which entries each file of the corpus holds, so that a save that is
+// repeated uploads only the entries that are missing.
+
 // A position is an entry's place in its session.
 type position struct {
 	seq  int64
 	part int
 }
 
-func positionOf(entry memorybank.Entry) position { return position{entry.Seq, entry.Part} }
+func positionOf(entry memorybank.Entry) position { return position{seq: entry.Seq, part: entry.Part} }
 
 func (p position) compare(other position) int {
 	return cmp.Or(cmp.Compare(p.seq, other.seq), cmp.Compare(p.part, other.part))
 }
 
-// descriptionFormat gives a file's last entry. Its name gives the first.
+// descriptionFormat is a file's description, which gives its last entry. The file's name gives the first.
 const descriptionFormat = "through %d-%d"
 
 func descriptionOf(batch memorybank.Batch) string {
@@ -40,7 +43,7 @@ func (e extent) holds(entry memorybank.Entry) bool {
 	return e.first.compare(at) <= 0 && at.compare(e.last) <= 0
 }
 
-// extentOf reports false for a file that is not known to hold entries of the batch's session.
+// extentOf returns a file's extent. It reports false for a file that is not known to hold entries of the batch's session.
 func extentOf(file *aiplatformpb.RagFile, batch memorybank.Batch) (extent, bool) {
 	rest, sameSession := strings.CutPrefix(file.GetDisplayName(), sessionPrefixOf(batch))
 	if !sameSession {
@@ -51,7 +54,7 @@ func extentOf(file *aiplatformpb.RagFile, batch memorybank.Batch) (extent, bool)
 		return extent{}, false
 	}
 	if _, err := fmt.Sscanf(file.GetDescription(), descriptionFormat, &e.last.seq, &e.last.part); err != nil {
-		// An earlier release wrote no description. Its file is the whole of the batch that starts where it does.
+		// An earlier release wrote no description. Such a file holds the whole batch if both start at the same entry.
 		e.last = position{seq: math.MaxInt64}
 		return e, e.first == positionOf(batch.Entries[0])
 	}

@@ -20,11 +20,14 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// author stands for the several who speak in a file. Each line names its own.
+// This file names, lists and deletes the files of the corpus. A file's display name is
+// hearth-OWNER-INCARNATION-SEQ-PART-TIME. OWNER and INCARNATION are digests, so no
+// choice of id makes one user's prefix match another's.
+
+// author is the Author of every memory, since several may speak in one file. Each line of the file names its speaker.
 const author = "conversation"
 
-// A file's display name is hearth-OWNER-INCARNATION-SEQ-PART-TIME. The first two
-// are digests, so no choice of id makes one user's prefix match another's.
+// prefixOf returns the start of the names of a user's files.
 func prefixOf(user sessionstore.User) string {
 	return "hearth-" + record.Digest(fmt.Appendf(nil, "%q %q", user.App, user.ID)) + "-"
 }
@@ -45,22 +48,35 @@ func timeOf(name string) time.Time {
 	return time.Unix(seconds, 0).UTC()
 }
 
-// filesOf reads the whole corpus's list, since the service cannot filter it.
-func (b *Bank) filesOf(ctx context.Context, user sessionstore.User) (files []*aiplatformpb.RagFile, err error) {
-	for token, more := "", true; more; more = token != "" {
-		var page []*aiplatformpb.RagFile
-		page, token, err = vertexapi.Page[*aiplatformpb.RagFile](ctx, b.files.ListRagFiles, &aiplatformpb.ListRagFilesRequest{Parent: b.corpus}, 100, token)
+// filesOf returns the user's files. It lists the whole corpus, since the service cannot filter the list.
+func (b *Bank) filesOf(ctx context.Context, user sessionstore.User) ([]*aiplatformpb.RagFile, error) {
+	const pageSize = 100
+	var files []*aiplatformpb.RagFile
+	token := ""
+	for {
+		request := &aiplatformpb.ListRagFilesRequest{Parent: b.corpus}
+		page, next, err := vertexapi.Page[*aiplatformpb.RagFile](ctx, b.files.ListRagFiles, request, pageSize, token)
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, slices.DeleteFunc(page, func(f *aiplatformpb.RagFile) bool { return !owns(user, f.GetDisplayName()) })...)
+		for _, file := range page {
+			if owns(user, file.GetDisplayName()) {
+				files = append(files, file)
+			}
+		}
+		if next == "" {
+			break
+		}
+		token = next
 	}
 	slices.SortFunc(files, func(a, b *aiplatformpb.RagFile) int { return cmp.Compare(a.GetName(), b.GetName()) })
 	return files, nil
 }
 
-// List implements [memorybank.Bank]. The service gives no file back whole, so a memory's text is its chunks.
-func (b *Bank) List(ctx context.Context, user sessionstore.User, page sessionstore.Page) (found []memorybank.Memory, next string, err error) {
+// List implements [memorybank.Bank]. The service cannot return a whole file, so a memory's text is the file's chunks, joined.
+func (b *Bank) List(
+	ctx context.Context, user sessionstore.User, page sessionstore.Page,
+) (found []memorybank.Memory, next string, err error) {
 	if page.Token != "" && !vertexapi.IsID(page.Token) {
 		return nil, "", fmt.Errorf("%w: the page token is not one that a list of memories gave", sessionstore.ErrInvalid)
 	}
@@ -70,14 +86,16 @@ func (b *Bank) List(ctx context.Context, user sessionstore.User, page sessionsto
 	}
 	files = slices.DeleteFunc(files, func(f *aiplatformpb.RagFile) bool { return path.Base(f.GetName()) <= page.Token })
 	if len(files) > page.Size {
-		files, next = files[:page.Size], path.Base(files[page.Size-1].GetName())
+		files = files[:page.Size]
+		next = path.Base(files[page.Size-1].GetName())
 	}
 	for _, file := range files {
 		memory := memorybank.Memory{ID: path.Base(file.GetName()), Author: author, Time: timeOf(file.GetDisplayName())}
 		whole, err := b.retrieve(ctx, user, author, &aiplatformpb.RagRetrievalConfig{TopK: maxTopK}, memory.ID)
 		if err != nil {
 			return nil, "", err
-		} else if len(whole) > 0 {
+		}
+		if len(whole) > 0 {
 			memory.Text = whole[0].Text
 		}
 		found = append(found, memory)
@@ -92,10 +110,14 @@ func (b *Bank) Forget(ctx context.Context, user sessionstore.User, id string) er
 		return notFound
 	}
 	file, err := vertexapi.Call(ctx, b.files.GetRagFile, &aiplatformpb.GetRagFileRequest{Name: b.corpus + "/ragFiles/" + id})
-	if status.Code(err) == codes.NotFound || err == nil && !owns(user, file.GetDisplayName()) {
+	if status.Code(err) == codes.NotFound {
 		return notFound
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
+	}
+	if !owns(user, file.GetDisplayName()) {
+		return notFound
 	}
 	return b.remove(ctx, file)
 }
@@ -103,14 +125,20 @@ func (b *Bank) Forget(ctx context.Context, user sessionstore.User, id string) er
 // ForgetUser implements [memorybank.Bank].
 func (b *Bank) ForgetUser(ctx context.Context, user sessionstore.User) error {
 	files, err := b.filesOf(ctx, user)
-	for i := 0; err == nil && i < len(files); i++ {
-		err = b.remove(ctx, files[i])
+	if err != nil {
+		return err
 	}
-	return err
+	for _, file := range files {
+		if err := b.remove(ctx, file); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (b *Bank) remove(ctx context.Context, file *aiplatformpb.RagFile) error {
-	err := vertexapi.Finish(ctx, b.files.DeleteRagFile, &aiplatformpb.DeleteRagFileRequest{Name: file.GetName()}, b.files.GetOperation)
+	request := &aiplatformpb.DeleteRagFileRequest{Name: file.GetName()}
+	err := vertexapi.Finish(ctx, b.files.DeleteRagFile, request, b.files.GetOperation)
 	if status.Code(err) == codes.NotFound {
 		return nil
 	}

@@ -1,5 +1,5 @@
 // Package rag is the memory bank on a Vertex AI RAG corpus, which keeps each saved
-// stretch of conversation as a file. All users share the corpus, and results are
+// batch of messages as a file. All users share the corpus, and results are
 // filtered here by the owner in each file's name.
 //
 // It has run only against the stand-in in emulator/vertexai, not against Google.
@@ -33,7 +33,8 @@ const maxTopK = 100
 // Config says which corpus to use.
 type Config struct {
 	Project, Location, Corpus string
-	// TopK is how many chunks a search takes from the whole corpus, before those of other users are dropped. The default is 100.
+	// TopK is how many chunks a search takes from the whole corpus, before those of other users
+	// are dropped. The default is 100.
 	TopK int
 	// Threshold, if not zero, drops the chunks at a greater vector distance.
 	Threshold float64
@@ -53,7 +54,8 @@ type Bank struct {
 	uploader  uploader
 }
 
-// Open returns the bank for rag://PROJECT/LOCATION/CORPUS?topK=&threshold=. If HEARTH_VERTEX_EMULATOR_HOST is set, it uses that stand-in.
+// Open returns the bank for rag://PROJECT/LOCATION/CORPUS?topK=&threshold=.
+// If HEARTH_VERTEX_EMULATOR_HOST is set, it uses that stand-in.
 func Open(ctx context.Context, address string) (memorybank.Bank, error) {
 	config, err := parse(address)
 	if err != nil {
@@ -69,54 +71,66 @@ func Open(ctx context.Context, address string) (memorybank.Bank, error) {
 
 func parse(address string) (Config, error) {
 	address, query, _ := strings.Cut(address, "?")
-	r, err := vertexapi.Parse(address, "rag", "CORPUS")
+	resource, err := vertexapi.Parse(address, "rag", "CORPUS")
 	if err != nil {
 		return Config{}, err
 	}
-	config := Config{Project: r.Project, Location: r.Location, Corpus: r.ID}
+	config := Config{Project: resource.Project, Location: resource.Location, Corpus: resource.ID}
 	values, err := url.ParseQuery(query)
 	if err != nil {
 		return Config{}, err
 	}
 	for name := range values {
-		switch text := values.Get(name); {
-		case name != "topK" && name != "threshold":
-			err = errors.New("the options are topK and threshold")
-		case text == "":
-		case name == "topK":
-			config.TopK, err = strconv.Atoi(text)
-		default:
-			config.Threshold, err = strconv.ParseFloat(text, 64)
-		}
-		if err != nil {
+		if err := config.setOption(name, values.Get(name)); err != nil {
 			return Config{}, fmt.Errorf("the option %q: %w", name, err)
 		}
 	}
 	return config, nil
 }
 
+// setOption applies one option of a URL. An empty value leaves the default.
+func (c *Config) setOption(name, value string) (err error) {
+	if name != "topK" && name != "threshold" {
+		return errors.New("the options are topK and threshold")
+	}
+	if value == "" {
+		return nil
+	}
+	if name == "topK" {
+		c.TopK, err = strconv.Atoi(value)
+		return err
+	}
+	c.Threshold, err = strconv.ParseFloat(value, 64)
+	return err
+}
+
 // New returns a bank. It connects on first use.
 func New(ctx context.Context, config Config) (*Bank, error) {
-	if config.TopK = cmp.Or(config.TopK, maxTopK); config.TopK < 1 || config.TopK > maxTopK {
+	config.TopK = cmp.Or(config.TopK, maxTopK)
+	if config.TopK < 1 || config.TopK > maxTopK {
 		return nil, fmt.Errorf("topK is %d and must be from 1 to %d", config.TopK, maxTopK)
 	}
 	if config.Threshold < 0 || math.IsNaN(config.Threshold) {
 		return nil, fmt.Errorf("threshold is %v and must be a distance, from 0 up", config.Threshold)
 	}
-	r := vertexapi.Resource{Project: config.Project, Location: config.Location, ID: config.Corpus}
-	options, err := r.Options(config.EmulatorHost, config.ClientOptions)
+	resource := vertexapi.Resource{Project: config.Project, Location: config.Location, ID: config.Corpus}
+	options, err := resource.Options(config.EmulatorHost, config.ClientOptions)
 	if err != nil {
 		return nil, err
 	}
-	b := &Bank{config: config, parent: r.Parent(), corpus: r.Parent() + "/ragCorpora/" + r.ID}
-	if b.uploader, err = newUploader(ctx, config, r.Host(), b.corpus); err != nil {
+	b := &Bank{config: config, parent: resource.Parent(), corpus: resource.Parent() + "/ragCorpora/" + resource.ID}
+	b.uploader, err = newUploader(ctx, config, resource.Host(), b.corpus)
+	if err != nil {
 		return nil, err
 	}
-	if b.files, err = aiplatform.NewVertexRagDataClient(ctx, options...); err != nil {
+	b.files, err = aiplatform.NewVertexRagDataClient(ctx, options...)
+	if err != nil {
 		return nil, err
 	}
-	if b.retrieval, err = aiplatform.NewVertexRagClient(ctx, options...); err != nil {
-		return nil, errors.Join(err, b.files.Close())
+	b.retrieval, err = aiplatform.NewVertexRagClient(ctx, options...)
+	if err != nil {
+		closeErr := b.files.Close()
+		return nil, errors.Join(err, closeErr)
 	}
 	return b, nil
 }
@@ -124,10 +138,11 @@ func New(ctx context.Context, config Config) (*Bank, error) {
 // Close releases the connections.
 func (b *Bank) Close() error {
 	_ = b.retrieval.Close()
-	if err := b.files.Close(); status.Code(err) != codes.Canceled { // The two may share a connection.
-		return err
+	err := b.files.Close()
+	if status.Code(err) == codes.Canceled {
+		return nil // The two clients shared a connection, which the first has closed.
 	}
-	return nil
+	return err
 }
 
 // Caveat says what the service cannot promise.
@@ -142,36 +157,51 @@ func (b *Bank) Search(ctx context.Context, user sessionstore.User, query string,
 	}
 	settings := &aiplatformpb.RagRetrievalConfig{TopK: int32(b.config.TopK)}
 	if b.config.Threshold > 0 {
-		settings.Filter = &aiplatformpb.RagRetrievalConfig_Filter{
-			VectorDbThreshold: &aiplatformpb.RagRetrievalConfig_Filter_VectorDistanceThreshold{VectorDistanceThreshold: b.config.Threshold},
-		}
+		threshold := &aiplatformpb.RagRetrievalConfig_Filter_VectorDistanceThreshold{VectorDistanceThreshold: b.config.Threshold}
+		settings.Filter = &aiplatformpb.RagRetrievalConfig_Filter{VectorDbThreshold: threshold}
 	}
 	found, err := b.retrieve(ctx, user, query, settings)
-	return found[:min(len(found), limit)], err
+	if err != nil {
+		return nil, err
+	}
+	return found[:min(len(found), limit)], nil
 }
 
 // retrieve returns the user's files among the matches, best first, each with the text of its matching chunks.
-func (b *Bank) retrieve(ctx context.Context, user sessionstore.User, query string, settings *aiplatformpb.RagRetrievalConfig, fileIDs ...string) ([]memorybank.Memory, error) {
+func (b *Bank) retrieve(
+	ctx context.Context, user sessionstore.User, query string, settings *aiplatformpb.RagRetrievalConfig, fileIDs ...string,
+) ([]memorybank.Memory, error) {
+	store := &aiplatformpb.RetrieveContextsRequest_VertexRagStore{
+		RagResources: []*aiplatformpb.RetrieveContextsRequest_VertexRagStore_RagResource{{RagCorpus: b.corpus, RagFileIds: fileIDs}},
+	}
 	response, err := vertexapi.Call(ctx, b.retrieval.RetrieveContexts, &aiplatformpb.RetrieveContextsRequest{
-		Parent: b.parent,
-		Query:  &aiplatformpb.RagQuery{Query: &aiplatformpb.RagQuery_Text{Text: query}, RagRetrievalConfig: settings},
-		DataSource: &aiplatformpb.RetrieveContextsRequest_VertexRagStore_{VertexRagStore: &aiplatformpb.RetrieveContextsRequest_VertexRagStore{
-			RagResources: []*aiplatformpb.RetrieveContextsRequest_VertexRagStore_RagResource{{RagCorpus: b.corpus, RagFileIds: fileIDs}},
-		}},
+		Parent:     b.parent,
+		Query:      &aiplatformpb.RagQuery{Query: &aiplatformpb.RagQuery_Text{Text: query}, RagRetrievalConfig: settings},
+		DataSource: &aiplatformpb.RetrieveContextsRequest_VertexRagStore_{VertexRagStore: store},
 	})
+	if err != nil {
+		return nil, err
+	}
 	var found []memorybank.Memory
-	at := map[string]int{}
+	indexByName := map[string]int{}
 	for _, chunk := range response.GetContexts().GetContexts() {
 		name := cmp.Or(chunk.GetSourceDisplayName(), chunk.GetSourceUri())
-		if i, seen := at[name]; seen {
-			found[i].Text += "\n…\n" + chunk.GetText()
-		} else if owns(user, name) {
-			// A score is a distance or a similarity, as the corpus was set up. Only the order is sure.
-			at[name] = len(found)
-			found = append(found, memorybank.Memory{
-				ID: chunk.GetChunk().GetFileId(), Text: chunk.GetText(), Author: author, Time: timeOf(name), Score: 1 / float64(1+len(found)),
-			})
+		if !owns(user, name) {
+			continue
 		}
+		if i, seen := indexByName[name]; seen {
+			found[i].Text += "\n…\n" + chunk.GetText()
+			continue
+		}
+		indexByName[name] = len(found)
+		found = append(found, memorybank.Memory{
+			ID:     chunk.GetChunk().GetFileId(),
+			Text:   chunk.GetText(),
+			Author: author,
+			Time:   timeOf(name),
+			// Score by the order. The service's own score is a distance or a similarity, depending on the corpus.
+			Score: 1 / float64(1+len(found)),
+		})
 	}
-	return found, err
+	return found, nil
 }

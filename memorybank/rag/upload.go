@@ -23,7 +23,8 @@ import (
 	"github.com/hearth/hearth/memorybank"
 )
 
-// Save implements [memorybank.Bank]. An upload has no request id, so a later attempt looks for its file first.
+// Save implements [memorybank.Bank]. The service cannot recognise a repeated upload, so a
+// retry first lists the user's files and leaves out the entries that they already hold.
 func (b *Bank) Save(ctx context.Context, batch memorybank.Batch) error {
 	mayBeUploaded := batch.Operation != "" || batch.MayOverlap
 	if mayBeUploaded && len(batch.Entries) > 0 {
@@ -45,7 +46,8 @@ func (b *Bank) Save(ctx context.Context, batch memorybank.Batch) error {
 	for _, entry := range batch.Entries {
 		fmt.Fprintf(&text, "%s: %s\n", entry.Author, strings.ToValidUTF8(entry.Text, "\uFFFD"))
 	}
-	_, err := vertexapi.CallOnce(ctx, b.uploader.upload, textFile{nameOf(batch), descriptionOf(batch), text.String()})
+	file := textFile{name: nameOf(batch), description: descriptionOf(batch), text: text.String()}
+	_, err := vertexapi.CallOnce(ctx, b.uploader.upload, file)
 	return err
 }
 
@@ -60,14 +62,19 @@ type textFile struct{ name, description, text string }
 func newUploader(ctx context.Context, config Config, host, corpus string) (uploader, error) {
 	route := "/upload/v1/" + corpus + "/ragFiles:upload"
 	if config.EmulatorHost != "" {
-		return uploader{&http.Client{Transport: &http.Transport{}}, "http://" + config.EmulatorHost + route}, nil
+		client := &http.Client{Transport: &http.Transport{}}
+		return uploader{client: client, url: "http://" + config.EmulatorHost + route}, nil
 	}
-	options := append([]option.ClientOption{option.WithScopes("https://www.googleapis.com/auth/cloud-platform")}, config.ClientOptions...)
+	options := []option.ClientOption{option.WithScopes("https://www.googleapis.com/auth/cloud-platform")}
+	options = append(options, config.ClientOptions...)
 	client, _, err := htransport.NewClient(ctx, options...)
-	return uploader{client, "https://" + host + route}, err
+	if err != nil {
+		return uploader{}, err
+	}
+	return uploader{client: client, url: "https://" + host + route}, nil
 }
 
-// upload reports failures with gRPC's codes, as the other calls do.
+// upload sends a file and returns its name. It reports a failure with a gRPC code, as the generated client's calls do.
 func (u uploader) upload(ctx context.Context, file textFile, _ ...gax.CallOption) (name string, err error) {
 	body, contentType := file.form()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, u.url, body)
@@ -88,24 +95,28 @@ func (u uploader) upload(ctx context.Context, file textFile, _ ...gax.CallOption
 			Message string
 		}
 	}
-	err = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&outcome)
-	switch {
-	case response.StatusCode != http.StatusOK:
+	const maxReplyBytes = 1 << 20
+	decodeErr := json.NewDecoder(io.LimitReader(response.Body, maxReplyBytes)).Decode(&outcome)
+	if response.StatusCode != http.StatusOK {
 		return "", status.Errorf(googleapi.CodeOf(response.StatusCode), "upload: %s: %s", response.Status, outcome.Error.Message)
-	case err != nil || outcome.RagFile.Name == "":
+	}
+	made := decodeErr == nil && outcome.RagFile.Name != ""
+	if !made {
 		// A failure to index comes with status 200, and with a gRPC code.
-		return "", status.Errorf(cmp.Or(codes.Code(outcome.Error.Code), codes.Unknown), "upload: no file was made: %s", outcome.Error.Message)
+		code := cmp.Or(codes.Code(outcome.Error.Code), codes.Unknown)
+		return "", status.Errorf(code, "upload: no file was made: %s", outcome.Error.Message)
 	}
 	return outcome.RagFile.Name, nil
 }
 
-// form writes to memory, which cannot fail.
+// form returns the file as a multipart body. It ignores errors, since a write to memory cannot fail.
 func (f textFile) form() (body *bytes.Buffer, contentType string) {
 	body = new(bytes.Buffer)
 	form := multipart.NewWriter(body)
 	_ = form.WriteField("metadata", fmt.Sprintf(`{"rag_file":{"display_name":%q,"description":%q}}`, f.name, f.description))
 	part, _ := form.CreatePart(textproto.MIMEHeader{
-		"Content-Disposition": {multipart.FileContentDisposition("file", f.name+".txt")}, "Content-Type": {"text/plain; charset=utf-8"},
+		"Content-Disposition": {multipart.FileContentDisposition("file", f.name+".txt")},
+		"Content-Type":        {"text/plain; charset=utf-8"},
 	})
 	_, _ = io.WriteString(part, f.text)
 	_ = form.Close()

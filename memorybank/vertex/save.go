@@ -22,10 +22,11 @@ func (b *Bank) Save(ctx context.Context, batch memorybank.Batch) error {
 		batch.Started = func(context.Context, string) error { return nil }
 	}
 	if batch.Operation != "" {
-		// The service forgets old operations, and then nothing says whether this one worked.
-		if err := b.await(ctx, batch, batch.Operation); status.Code(err) != codes.NotFound {
+		err := b.await(ctx, batch, batch.Operation)
+		if status.Code(err) != codes.NotFound {
 			return err
 		}
+		// The service has forgotten the operation, so nothing says whether it worked. Start again.
 	}
 	if len(batch.Entries) == 0 {
 		return nil
@@ -40,30 +41,39 @@ func (b *Bank) Save(ctx context.Context, batch memorybank.Batch) error {
 	return b.await(ctx, batch, operation.Name())
 }
 
+// await waits for the operation that saves a batch.
 func (b *Bank) await(ctx context.Context, batch memorybank.Batch, operation string) error {
 	failure, err := vertexapi.Await(ctx, b.client.GetOperation, operation)
-	switch {
-	case failure == nil:
+	if err != nil {
 		return err
-	case len(batch.Entries) == 0:
-		return nil // Only the wait was asked for.
-	case failure.Code() == codes.InvalidArgument:
+	}
+	if failure == nil {
+		return nil
+	}
+	if len(batch.Entries) == 0 {
+		return nil // The caller asked only to wait, so the failure does not matter.
+	}
+	if failure.Code() == codes.InvalidArgument {
 		return fmt.Errorf("%w: %w", memorybank.ErrRejected, failure.Err())
 	}
-	return errors.Join(vertexapi.Explain(failure.Err()), batch.Started(ctx, ""))
+	// Clear the recorded operation, so that the next attempt starts a new one.
+	clearErr := batch.Started(ctx, "")
+	return errors.Join(vertexapi.Explain(failure.Err()), clearErr)
 }
 
 func (b *Bank) requestOf(batch memorybank.Batch) *aiplatformpb.GenerateMemoriesRequest {
 	source := &aiplatformpb.GenerateMemoriesRequest_DirectContentsSource{}
 	for _, entry := range batch.Entries {
-		content := &aiplatformpb.Content{Role: "model", Parts: []*aiplatformpb.Part{{Data: &aiplatformpb.Part_Text{Text: strings.ToValidUTF8(entry.Text, "\uFFFD")}}}}
+		text := &aiplatformpb.Part_Text{Text: strings.ToValidUTF8(entry.Text, "\uFFFD")}
+		content := &aiplatformpb.Content{Role: "model", Parts: []*aiplatformpb.Part{{Data: text}}}
 		if entry.Author == sessionstore.UserAuthor {
 			content.Role = "user"
 		}
 		source.Events = append(source.Events, &aiplatformpb.GenerateMemoriesRequest_DirectContentsSource_Event{Content: content})
 	}
 	return &aiplatformpb.GenerateMemoriesRequest{
-		Parent: b.engine, Scope: scopeOf(batch.Session.Owner()),
+		Parent: b.engine,
+		Scope:  scopeOf(batch.Session.Owner()),
 		Source: &aiplatformpb.GenerateMemoriesRequest_DirectContentsSource_{DirectContentsSource: source},
 	}
 }

@@ -40,13 +40,19 @@ type Bank struct {
 	engine string
 }
 
-// Open returns the bank for vertex://PROJECT/LOCATION/ENGINE. If HEARTH_VERTEX_EMULATOR_HOST is set, it uses that stand-in.
+// Open returns the bank for vertex://PROJECT/LOCATION/ENGINE.
+// If HEARTH_VERTEX_EMULATOR_HOST is set, it uses that stand-in.
 func Open(ctx context.Context, url string) (memorybank.Bank, error) {
-	r, err := vertexapi.Parse(url, "vertex", "ENGINE")
+	engine, err := vertexapi.Parse(url, "vertex", "ENGINE")
 	if err != nil {
 		return nil, err
 	}
-	b, err := New(ctx, Config{Project: r.Project, Location: r.Location, Engine: r.ID, EmulatorHost: os.Getenv(vertexapi.EmulatorVariable)})
+	b, err := New(ctx, Config{
+		Project:      engine.Project,
+		Location:     engine.Location,
+		Engine:       engine.ID,
+		EmulatorHost: os.Getenv(vertexapi.EmulatorVariable),
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +70,7 @@ func New(ctx context.Context, config Config) (*Bank, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Bank{client, engine.Parent() + "/reasoningEngines/" + engine.ID}, nil
+	return &Bank{client: client, engine: engine.Parent() + "/reasoningEngines/" + engine.ID}, nil
 }
 
 // Close releases the connection.
@@ -75,7 +81,8 @@ func (b *Bank) Caveat() string {
 	return "Memory Bank has no request id, so a crash just after a save has begun can repeat its extraction"
 }
 
-// scopeOf is ADK Python's scope. The service refuses "*", so an id that has one is escaped.
+// scopeOf returns the scope of a user's memories, which is the one that ADK Python uses.
+// The service refuses "*", so an id that contains it is escaped.
 func scopeOf(user sessionstore.User) map[string]string {
 	const marker = "hearth-escaped:"
 	value := func(id string) string {
@@ -87,59 +94,82 @@ func scopeOf(user sessionstore.User) map[string]string {
 	return map[string]string{"app_name": value(user.App), "user_id": value(user.ID)}
 }
 
-// Search implements [memorybank.Bank]. The service has no threshold, so it returns the nearest facts however far they are.
+// Search implements [memorybank.Bank]. The service has no threshold, so it returns the
+// nearest facts however far they are.
 func (b *Bank) Search(ctx context.Context, user sessionstore.User, query string, limit int) ([]memorybank.Memory, error) {
 	if strings.TrimSpace(query) == "" {
 		return nil, nil
 	}
 	response, err := vertexapi.Call(ctx, b.client.RetrieveMemories, &aiplatformpb.RetrieveMemoriesRequest{
-		Parent: b.engine, Scope: scopeOf(user),
+		Parent: b.engine,
+		Scope:  scopeOf(user),
 		RetrievalParams: &aiplatformpb.RetrieveMemoriesRequest_SimilaritySearchParams_{
-			SimilaritySearchParams: &aiplatformpb.RetrieveMemoriesRequest_SimilaritySearchParams{SearchQuery: query, TopK: int32(limit)},
+			SimilaritySearchParams: &aiplatformpb.RetrieveMemoriesRequest_SimilaritySearchParams{
+				SearchQuery: query,
+				TopK:        int32(limit),
+			},
 		},
 	})
+	if err != nil {
+		return nil, err
+	}
 	var found []memorybank.Memory
 	for _, hit := range response.GetRetrievedMemories() {
 		found = append(found, memoryOf(hit.GetMemory(), 1/(1+hit.GetDistance())))
 	}
-	return found, err
+	return found, nil
 }
 
 // List implements [memorybank.Bank].
 func (b *Bank) List(ctx context.Context, user sessionstore.User, page sessionstore.Page) ([]memorybank.Memory, string, error) {
 	response, err := vertexapi.Call(ctx, b.client.RetrieveMemories, &aiplatformpb.RetrieveMemoriesRequest{
-		Parent: b.engine, Scope: scopeOf(user),
+		Parent: b.engine,
+		Scope:  scopeOf(user),
 		RetrievalParams: &aiplatformpb.RetrieveMemoriesRequest_SimpleRetrievalParams_{
-			SimpleRetrievalParams: &aiplatformpb.RetrieveMemoriesRequest_SimpleRetrievalParams{PageSize: int32(page.Size), PageToken: page.Token},
+			SimpleRetrievalParams: &aiplatformpb.RetrieveMemoriesRequest_SimpleRetrievalParams{
+				PageSize:  int32(page.Size),
+				PageToken: page.Token,
+			},
 		},
 	})
 	if page.Token != "" && status.Code(err) == codes.InvalidArgument {
 		return nil, "", fmt.Errorf("%w: the page token: %w", sessionstore.ErrInvalid, err)
 	}
+	if err != nil {
+		return nil, "", err
+	}
 	var found []memorybank.Memory
 	for _, hit := range response.GetRetrievedMemories() {
 		found = append(found, memoryOf(hit.GetMemory(), 0))
 	}
-	return found, response.GetNextPageToken(), err
+	return found, response.GetNextPageToken(), nil
 }
 
 func memoryOf(m *aiplatformpb.Memory, score float64) memorybank.Memory {
 	return memorybank.Memory{
-		ID: path.Base(m.GetName()), Text: m.GetFact(), Author: sessionstore.UserAuthor, Time: m.GetUpdateTime().AsTime(), Score: score,
+		ID:     path.Base(m.GetName()),
+		Text:   m.GetFact(),
+		Author: sessionstore.UserAuthor,
+		Time:   m.GetUpdateTime().AsTime(),
+		Score:  score,
 	}
 }
 
-// Forget implements [memorybank.Bank]. The service goes by name alone, so ownership is checked here.
+// Forget implements [memorybank.Bank]. It checks that the memory is the user's, since the service deletes any memory by name.
 func (b *Bank) Forget(ctx context.Context, user sessionstore.User, id string) error {
 	notFound := fmt.Errorf("%w: %.64q", memorybank.ErrNotFound, id)
 	if !vertexapi.IsID(id) {
 		return notFound
 	}
 	memory, err := vertexapi.Call(ctx, b.client.GetMemory, &aiplatformpb.GetMemoryRequest{Name: b.engine + "/memories/" + id})
-	if status.Code(err) == codes.NotFound || err == nil && !maps.Equal(memory.GetScope(), scopeOf(user)) {
+	if status.Code(err) == codes.NotFound {
 		return notFound
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
+	}
+	if !maps.Equal(memory.GetScope(), scopeOf(user)) {
+		return notFound
 	}
 	return b.remove(ctx, id)
 }
@@ -148,11 +178,15 @@ func (b *Bank) Forget(ctx context.Context, user sessionstore.User, id string) er
 func (b *Bank) ForgetUser(ctx context.Context, user sessionstore.User) error {
 	for {
 		memories, _, err := b.List(ctx, user, sessionstore.Page{Size: memorybank.MaxLimit})
-		if err != nil || len(memories) == 0 {
+		if err != nil {
 			return err
 		}
+		if len(memories) == 0 {
+			return nil
+		}
+		const deletesAtOnce = 4
 		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(4)
+		group.SetLimit(deletesAtOnce)
 		for _, memory := range memories {
 			group.Go(func() error { return b.remove(ctx, memory.ID) })
 		}
@@ -163,7 +197,8 @@ func (b *Bank) ForgetUser(ctx context.Context, user sessionstore.User) error {
 }
 
 func (b *Bank) remove(ctx context.Context, id string) error {
-	err := vertexapi.Finish(ctx, b.client.DeleteMemory, &aiplatformpb.DeleteMemoryRequest{Name: b.engine + "/memories/" + id}, b.client.GetOperation)
+	request := &aiplatformpb.DeleteMemoryRequest{Name: b.engine + "/memories/" + id}
+	err := vertexapi.Finish(ctx, b.client.DeleteMemory, request, b.client.GetOperation)
 	if status.Code(err) == codes.NotFound {
 		return nil
 	}
