@@ -79,7 +79,8 @@ func Open(ctx context.Context, url string) (backend.Backend, error) {
 func New(ctx context.Context, config Config) (*Backend, error) {
 	database := cmp.Or(config.Database, defaultDatabase)
 	if !projectPattern.MatchString(config.Project) {
-		return nil, fmt.Errorf("firestore: %q is not a project id, which holds lower-case letters, digits and hyphens", config.Project)
+		return nil, fmt.Errorf(
+			"firestore: %q is not a project id, which holds lower-case letters, digits and hyphens", config.Project)
 	}
 	if !databasePattern.MatchString(database) {
 		return nil, fmt.Errorf(

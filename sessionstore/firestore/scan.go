@@ -91,7 +91,10 @@ func (b *Backend) scanRequest(scan backend.Scan) (*pb.RunQueryRequest, error) {
 		return nil, fmt.Errorf("unknown order %d", scan.Order)
 	}
 	query := &pb.StructuredQuery{
-		From: []*pb.StructuredQuery_CollectionSelector{{CollectionId: recordsCollection, AllDescendants: scan.Order == backend.ByDue}},
+		From: []*pb.StructuredQuery_CollectionSelector{{
+			CollectionId:   recordsCollection,
+			AllDescendants: scan.Order == backend.ByDue,
+		}},
 		OrderBy: []*pb.StructuredQuery_Order{{
 			Field:     &pb.StructuredQuery_FieldReference{FieldPath: field},
 			Direction: pb.StructuredQuery_ASCENDING,

@@ -105,7 +105,8 @@ func (b *Backend) applyMigrations(ctx context.Context, tx *sql.Tx) error {
 	}
 	latest := len(b.dialect.migrations)
 	if stored > latest {
-		return fmt.Errorf("%w: the tables have version %d and this release knows %d; upgrade Hearth", record.ErrFormat, stored, latest)
+		return fmt.Errorf("%w: the tables have version %d and this release knows %d; upgrade Hearth",
+			record.ErrFormat, stored, latest)
 	}
 	for version := stored + 1; version <= latest; version++ {
 		if err := b.applyMigration(ctx, tx, version); err != nil {

@@ -171,7 +171,8 @@ func checkOneInstant(got backend.Result, floor byte) error {
 		return fmt.Errorf("Load saw step %d after step %d was committed", steps[0], floor)
 	}
 	for i, step := range steps {
-		if mayLead := i == len(steps)-1; step < steps[0] || (step > steps[0] && !mayLead) {
+		mayLead := i == len(steps)-1
+		if step < steps[0] || (step > steps[0] && !mayLead) {
 			return fmt.Errorf("Load mixed the steps %v", steps)
 		}
 	}

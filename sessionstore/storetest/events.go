@@ -100,7 +100,8 @@ func texts(state ss.State) map[string]string {
 func describe(events []*ss.Event) []string {
 	var lines []string
 	for _, event := range events {
-		switch results := event.Results(); {
+		results := event.Results()
+		switch {
 		case event.ErrorCode != "":
 			lines = append(lines, event.ErrorCode)
 		case len(event.Calls()) > 0:

@@ -65,7 +65,8 @@ func underFault(f fault) func(*world) {
 					var late commitFunc
 					commits := 0
 					w.a.intercept(func(n int, send commitFunc) ([]backend.Version, error) {
-						if commits++; n == at {
+						commits++
+						if n == at {
 							late = f(w, send)
 							return nil, backend.ErrUnavailable
 						}

@@ -26,7 +26,8 @@ var historyRules = []rule{
 		w.equal("another session's", w.artifacts(other), map[string]string{"user:cv": "first second"})
 		w.equal("another user's", w.artifacts(w.sessionOf("bo")), map[string]string{})
 		w.fails(errOf(w.b.Artifact(w.ctx, w.key, "a/b.txt", 2)), ss.ErrNoArtifact, "a/b.txt")
-		w.ok(errors.Join(w.a.DeleteArtifact(w.ctx, w.key, "user:cv"), w.a.DeleteArtifact(w.ctx, w.key, "a/b.txt")))
+		w.ok(w.a.DeleteArtifact(w.ctx, w.key, "user:cv"))
+		w.ok(w.a.DeleteArtifact(w.ctx, w.key, "a/b.txt"))
 		w.equal("after the deletes", w.artifacts(w.key), map[string]string{})
 	}),
 	holds("AnArtifactMayFillItsLimit", func(w *world) {

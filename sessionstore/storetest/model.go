@@ -64,9 +64,12 @@ func slotOf(session ss.Key, key string) slot {
 func (v values) after(session ss.Key, ops []ss.Op) values {
 	next := maps.Clone(v)
 	for _, op := range ops {
+		if strings.HasPrefix(op.Key, "temp:") {
+			continue
+		}
 		at := slotOf(session, op.Key)
-		switch old := next[at]; {
-		case strings.HasPrefix(op.Key, "temp:"):
+		old := next[at]
+		switch {
 		case op.Kind == ss.OpSet:
 			next[at] = string(op.Value)
 		case op.Kind == ss.OpDelete:
@@ -101,7 +104,8 @@ func (m *model) randomOps() []ss.Op {
 		))
 	}
 	// Sets come first. A later one would overwrite an add or append, which is then not checked at all.
-	if key := pick(m, "", "user:", "app:", "temp:") + pick(m, "n", "x"); m.random.IntN(2) == 0 {
+	key := pick(m, "", "user:", "app:", "temp:") + pick(m, "n", "x")
+	if m.random.IntN(2) == 0 {
 		ops = slices.Insert(ops, 0, set(key, pick(m, "5", "-3", "[]", "null", `"text"`)))
 	}
 	return ops

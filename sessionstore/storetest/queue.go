@@ -17,7 +17,8 @@ var queueRules = []rule{
 		turn := w.begin(w.a, w.request("first"))
 		for _, on := range []*instance{w.a, w.b} {
 			var busy *ss.BusyError
-			if err := converse(w.ctx, on, w.rejecting("second")); !errors.As(err, &busy) || busy.RetryAfter <= 0 {
+			err := converse(w.ctx, on, w.rejecting("second"))
+			if !errors.As(err, &busy) || busy.RetryAfter <= 0 {
 				w.Fatalf("the error is %v, want a BusyError with a wait", err)
 			}
 		}
@@ -68,7 +69,9 @@ var queueRules = []rule{
 		other := w.enqueue(w.ctx, w.b, "b")
 		receive(w, queued)
 		w.end(turn, ss.Completed)
-		w.ok(errors.Join(second(), third(), other()))
+		w.ok(second())
+		w.ok(third())
+		w.ok(other())
 		w.hasLog("a1", "b", "re b", "a2", "re a2", "a3", "re a3")
 	}, OneTurnAtATime),
 	holds("ADeadWaiterHoldsUpTheQueueBriefly", func(w *world) {
@@ -103,8 +106,10 @@ var queueRules = []rule{
 				return err
 			}
 			var n int
-			read, called := errOf(turn.State().Get("n", &n)), errOf(turn.Commit(step(calls("c"))))
-			return errors.Join(read, called, errOf(turn.End(ss.Completed, step(answers("c"), patch(set("n", fmt.Sprint(n+1)))))))
+			readErr := errOf(turn.State().Get("n", &n))
+			callErr := errOf(turn.Commit(step(calls("c"))))
+			endErr := errOf(turn.End(ss.Completed, step(answers("c"), patch(set("n", fmt.Sprint(n+1))))))
+			return errors.Join(readErr, callErr, endErr)
 		})...))
 		w.hasLog(slices.Repeat([]string{"count", "call c", "result c", "patch"}, turns)...)
 		w.hasState(w.key, fmt.Sprintf(`{"n":%d}`, turns))

@@ -81,7 +81,8 @@ var readRules = []rule{
 		w.add(w.session("0"), patch())
 		for _, size := range []int{20, 15, 45, math.MaxInt} {
 			var pages [][]string
-			for page := (ss.Page{Size: size}); len(pages) == 0 || page.Token != ""; {
+			page := ss.Page{Size: size}
+			for len(pages) == 0 || page.Token != "" {
 				var ids []string
 				ids, page.Token = w.list(w.key.Owner(), page)
 				pages = append(pages, ids)

@@ -30,7 +30,8 @@ var repeatRules = []rule{
 			w.commit(turn, calls("c"))
 			var seen []*ss.Event
 			request.Replay = func(event *ss.Event) error {
-				if seen = append(seen, event); len(seen) == 1 {
+				seen = append(seen, event)
+				if len(seen) == 1 {
 					w.end(turn, ss.Completed, answers("c"), says("bot", "done"))
 				}
 				return nil

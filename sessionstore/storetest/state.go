@@ -134,7 +134,8 @@ var stateRules = []rule{
 			w.add(key, withID(key.ID, says("bot", fmt.Sprint(i), add("user:n", 1), add("app:n", 1))))
 		}
 		var listed []string
-		for page := (ss.Page{Size: 1}); len(listed) == 0 || page.Token != ""; {
+		page := ss.Page{Size: 1}
+		for len(listed) == 0 || page.Token != "" {
 			var ids []string
 			ids, page.Token = w.list(w.key.Owner(), page)
 			listed = append(ids, listed...)

@@ -139,7 +139,8 @@ var turnRules = []rule{
 		var seen []*ss.Event
 		for event, err := range w.b.Follow(w.ctx, w.key, 1) {
 			w.ok(err)
-			switch seen = append(seen, event); len(seen) {
+			seen = append(seen, event)
+			switch len(seen) {
 			case 1:
 				w.commit(turn, answers("c"))
 			case 2:

@@ -64,7 +64,8 @@ type instance struct {
 }
 
 func (w *world) instance(options ss.Options) *instance {
-	options.Lease, options.MaxWait = cmp.Or(options.Lease, lease), cmp.Or(options.MaxWait, patience)
+	options.Lease = cmp.Or(options.Lease, lease)
+	options.MaxWait = cmp.Or(options.MaxWait, patience)
 	if options.Now == nil {
 		options.Now = w.now
 	}
