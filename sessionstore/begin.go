@@ -5,12 +5,54 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"reflect"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/google/uuid"
+	"google.golang.org/genai"
+
+	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/line"
 	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/core/defaults"
+	"github.com/hearth/hearth/internal/core/record"
 )
+
+// OnBusy says what a turn does when another holds its session.
+type OnBusy string
+
+const (
+	// Enqueue waits its turn, for up to Options.MaxWait. It is the default.
+	Enqueue OnBusy = "enqueue"
+	// Reject fails at once with ErrBusy.
+	Reject OnBusy = "reject"
+)
+
+// DefaultWindow is how many earlier events a turn is given: 200.
+const DefaultWindow = defaults.Window
+
+// A TurnRequest asks to start a turn.
+type TurnRequest struct {
+	Session Key
+	// Message is what the user says. A function response in it must answer an open call.
+	// The turn shares the bytes of its files, so do not change those until it ends.
+	Message *genai.Content
+	// Delta is committed with the message.
+	Delta Delta
+	// IdempotencyKey makes the request safe to repeat, for as long as the session lasts.
+	IdempotencyKey string
+	OnBusy         OnBusy
+	// Create makes the session, with InitialState, if it is missing.
+	Create       bool
+	InitialState State
+	// Window is the most earlier events to load. Zero means DefaultWindow.
+	Window int
+	// Replay receives the events that earlier requests with the same key stored,
+	// as they are stored. An error from it ends Begin. It may be nil.
+	Replay func(*Event) error
+}
 
 // Begin commits the user's message and takes the session for one turn. The
 // caller must End the turn, whose context comes from ctx.
@@ -193,32 +235,182 @@ func (a *admission) start(ctx context.Context, u *update) (*Turn, error) {
 	return a.newTurn(ctx, u.snap, own, false)
 }
 
-// supersedeTurn ends the latest turn for good, because something else now follows it.
-func (c *change) supersedeTurn() error {
-	// A turn that was asked to end by a cancel, and died first, is still a cancelled one.
-	if c.head.Turn.running() && c.head.Cancelled == c.head.Turn.Invocation {
-		if err := c.endTurn(Cancelled); err != nil {
+// messageDraft checks the request and returns its event.
+func (r TurnRequest) messageDraft() (*draft, error) {
+	switch {
+	case r.OnBusy != "" && r.OnBusy != Enqueue && r.OnBusy != Reject:
+		return nil, invalid("onBusy is %.40q; use %q or %q", r.OnBusy, Enqueue, Reject)
+	case len(r.IdempotencyKey) > MaxKeyBytes:
+		return nil, invalid("the idempotency key has %d bytes and the limit is %d", len(r.IdempotencyKey), MaxKeyBytes)
+	case r.Window < 0:
+		return nil, invalid("the window cannot be negative")
+	}
+	if err := cmp.Or(r.Session.Validate(), checkMessage(r.Message)); err != nil {
+		return nil, err
+	}
+	message, err := newDraft(&Event{
+		InvocationID: "e-" + uuid.NewString(), Author: UserAuthor, Delta: r.Delta,
+		Content: &genai.Content{Role: genai.RoleUser, Parts: r.Message.Parts},
+	})
+	if err == nil && message.split != nil {
+		message.split.lent = true
+	}
+	return message, err
+}
+
+// checkMessage refuses what a model would refuse, since a stored message is sent with every later turn.
+func checkMessage(message *genai.Content) error {
+	switch {
+	case message == nil:
+		return invalid("newMessage is required")
+	case message.Role != "" && message.Role != genai.RoleUser:
+		return invalid("newMessage.role is %.40q and must be %q", message.Role, genai.RoleUser)
+	case len(message.Parts) == 0:
+		return invalid("newMessage.parts is empty")
+	}
+	for i, part := range message.Parts {
+		switch {
+		case part == nil:
+			return invalid("newMessage.parts[%d] is null", i)
+		case reflect.ValueOf(*part).IsZero():
+			return invalid("newMessage.parts[%d] is empty", i)
+		case part.FunctionCall != nil:
+			return invalid("newMessage.parts[%d] is a functionCall, which only a model can make", i)
+		case part.InlineData != nil && (part.InlineData.MIMEType == "" || len(part.InlineData.Data) == 0):
+			return invalid("newMessage.parts[%d].inlineData needs a mimeType and data", i)
+		case part.FileData != nil && part.FileData.FileURI == "":
+			return invalid("newMessage.parts[%d].fileData needs a fileUri", i)
+		}
+	}
+	return nil
+}
+
+// fingerprint tells requests apart by meaning: the order of an object's keys does not count.
+func fingerprint(message *draft) (string, error) {
+	delta := slices.Clone(message.event.Delta)
+	slices.SortStableFunc(delta, func(a, b Op) int { return strings.Compare(a.Key, b.Key) })
+	var sorted any
+	if err := jsonx.Convert(delta, &sorted); err != nil {
+		return "", err
+	}
+	var digest string
+	err := jsonx.Lend([]any{message.event.Content, sorted}, func(data []byte) { digest = record.Digest(data) })
+	return digest, err
+}
+
+// repeat serves a request whose key is known: it replays, follows, and at last may resume.
+func (a *admission) repeat(ctx context.Context, snap *snapshot) (*Turn, error) {
+	first, incarnation := snap.receipt, snap.head.Incarnation
+	a.replayed = first.Seq
+	for {
+		if snap.head.Incarnation != incarnation || !snap.head.visible() {
+			return nil, notFound(a.Session)
+		}
+		turn := snap.head.Turn
+		ours := turn.Lease.Owner == a.owner
+		if ours {
+			membudget.Lead(ctx)
+		}
+		resumable := turn.Invocation == first.Invocation && turn.resumable()
+		if err := a.replay(ctx, snap, first.Invocation, resumable); err != nil {
+			return nil, err
+		}
+		var err error
+		switch {
+		case !resumable:
+			return nil, ErrReplayed
+		case ours:
+			return a.resume(ctx, snap)
+		case a.observer.live(turn.Lease, a.store.now()):
+			snap, err = a.awaitOriginal(ctx, snap.head.Seq)
+		default:
+			snap, err = a.takeOver(ctx, snap)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// awaitOriginal waits for news, after a seq, of the turn that the request repeats.
+func (a *admission) awaitOriginal(ctx context.Context, seq int64) (*snapshot, error) {
+	err := membudget.Park(ctx, func() error { return a.store.awaitProgress(ctx, a.Session, seq, a.observer) })
+	if err != nil {
+		return nil, err
+	}
+	return a.store.load(ctx, a.Session, a.reach)
+}
+
+// takeOver tries for the lease of a turn that has stopped. It goes ahead of the
+// queue, since any turn that came first would make this one impossible to finish.
+func (a *admission) takeOver(ctx context.Context, snap *snapshot) (*snapshot, error) {
+	u := &update{store: a.store, snap: snap}
+	err := u.run(ctx, func(c *change) error {
+		turn := &c.head.Turn
+		if turn.Invocation != snap.receipt.Invocation || !turn.resumable() || a.observer.live(turn.Lease, c.now) {
+			return errUnchanged
+		}
+		turn.Outcome, turn.Lease = "", a.lease(c.now)
+		return nil
+	})
+	return u.snap, err
+}
+
+func (a *admission) resume(ctx context.Context, snap *snapshot) (*Turn, error) {
+	own, err := a.store.turnEvents(ctx, snap, snap.head.Turn.Invocation, snap.head.Turn.First)
+	if err != nil {
+		return nil, err
+	}
+	return a.newTurn(ctx, snap, own, true)
+}
+
+// replay passes on the turn's events that it has not yet. It leaves out the
+// notice of a failure that a resume has overtaken, or is about to.
+func (a *admission) replay(ctx context.Context, snap *snapshot, invocation string, resumable bool) error {
+	if a.Replay == nil {
+		return nil
+	}
+	events, err := a.store.turnEvents(ctx, snap, invocation, a.replayed+1)
+	if err != nil {
+		return err
+	}
+	a.replayed = snap.head.Seq
+	completed := snap.head.Turn.Invocation == invocation && (snap.head.Turn.Outcome == Completed || snap.head.Turn.Outcome == Paused)
+	mirrors := &mirrorReader{store: a.store, snap: snap}
+	for i, event := range events {
+		if event.Author == SystemAuthor && (resumable || completed || i < len(events)-1) {
+			continue
+		}
+		event, err := mirrors.withAllValues(ctx, event)
+		if err != nil {
+			return err
+		}
+		if err := a.Replay(event); err != nil {
 			return err
 		}
 	}
-	turn := c.head.Turn
-	var err error
-	switch {
-	case !turn.resumable():
-	case len(turn.Answered) > 0:
-		err = c.reopenQuestions()
-	default:
-		err = c.abandon(turn)
-	}
-	c.head.Turn = turnRecord{}
-	// A turn that failed has its notice already.
-	if err != nil || !turn.resumable() || turn.Outcome == Failed {
-		return err
-	}
-	return c.appendEvents(notice(turn.Invocation, CodeInterrupted, "The turn stopped midway and the conversation has moved on."))
+	return nil
 }
 
-// notice is an event that says why a turn ended.
-func notice(invocation, code, message string) *Event {
-	return &Event{InvocationID: invocation, Author: SystemAuthor, ErrorCode: code, ErrorMessage: message}
+// turnEvents reads an invocation's events from a seq on. Turns never interleave,
+// so they end where the next one opens.
+func (s *Store) turnEvents(ctx context.Context, snap *snapshot, invocation string, from int64) ([]*Event, error) {
+	var own []*entry
+	blobBytes := 0
+	for e, err := range s.entries(ctx, snap, from, snap.head.Seq) {
+		if err != nil {
+			return nil, err
+		}
+		if e.Invocation == invocation {
+			own = append(own, e)
+			blobBytes += e.blobBytes()
+		} else if e.OpensTurn {
+			break
+		}
+	}
+	// They are read in batches, and all held.
+	if err := membudget.Claim(ctx, membudget.Blobs, blobBytes); err != nil {
+		return nil, err
+	}
+	return s.resolve(ctx, snap, own)
 }

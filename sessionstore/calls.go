@@ -2,12 +2,15 @@ package sessionstore
 
 import (
 	"cmp"
+	"context"
+	"encoding/json"
 	"slices"
 
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/core/conversation"
+	"github.com/hearth/hearth/internal/core/record"
 )
 
 // InterruptedResult returns the result of a call that was stored and never answered.
@@ -132,3 +135,307 @@ func (c *change) closeCalls(match func(openCall) bool) error {
 func abandoned(call openCall) bool { return !call.ForClient }
 
 func anyCall(openCall) bool { return true }
+
+// ConfirmationCall names the call with which ADK's protocol asks a client to approve another call.
+const ConfirmationCall = "adk_request_confirmation"
+
+// maxClientCalls bounds the calls that wait for a client. Past it, a new turn closes the oldest.
+const maxClientCalls = 100
+
+// ReadConfirmation reads a client's answer to a ConfirmationCall, in either of ADK's forms.
+func ReadConfirmation(result *genai.FunctionResponse) (Confirmation, error) {
+	var answer struct {
+		Confirmed *bool           `json:"confirmed"`
+		Payload   json.RawMessage `json:"payload"`
+	}
+	data, err := jsonx.Marshal(result.Response)
+	if wrapped, ok := result.Response["response"].(string); ok && len(result.Response) == 1 {
+		data = []byte(wrapped)
+	}
+	if err != nil || json.Unmarshal(data, &answer) != nil || answer.Confirmed == nil {
+		return Confirmation{}, invalid(`the response to %s must be {"confirmed": true} or {"confirmed": false}`, ConfirmationCall)
+	}
+	return Confirmation{Confirmed: *answer.Confirmed, Payload: answer.Payload}, nil
+}
+
+// answers is what a message's function responses bring to paused work.
+type answers struct {
+	// flow is the work that they carry on. It is empty if there is none.
+	flow string
+	// questions are that work's requests for approval among the calls that they answer.
+	questions []openCall
+	// ended counts those of its calls that they close.
+	ended int
+}
+
+func (a answers) onlyProgress() bool { return a.flow != "" && a.ended == 0 }
+
+// readAnswers checks a message's function responses against the open calls.
+func (h head) readAnswers(message *Event) (answers, error) {
+	var found answers
+	open := slices.Clone(h.Open)
+	for _, result := range message.Results() {
+		i := findOpen(open, message, result)
+		if i < 0 {
+			return answers{}, invalid("newMessage has a functionResponse with the id %.80q, which answers no open call", result.ID)
+		}
+		call := open[i]
+		if err := call.checkAnswer(result); err != nil {
+			return answers{}, err
+		}
+		if !call.staysOpenAfter(result) {
+			open = slices.Delete(open, i, i+1)
+		}
+		if h.Paused[call.Flow] == nil {
+			continue
+		}
+		if found.flow != "" && found.flow != call.Flow {
+			return answers{}, invalid("newMessage answers calls of different turns; send a message for each")
+		}
+		found.flow = call.Flow
+		if !call.staysOpenAfter(result) {
+			found.ended++
+		}
+		if call.Guards != nil {
+			found.questions = append(found.questions, call)
+		}
+	}
+	return found, nil
+}
+
+func (c openCall) checkAnswer(result *genai.FunctionResponse) error {
+	if result.Name != c.Name {
+		return invalid("the functionResponse with the id %.80q must have the name %q", result.ID, c.Name)
+	}
+	if c.Name != ConfirmationCall {
+		return nil
+	}
+	_, err := ReadConfirmation(result)
+	return err
+}
+
+// setAside keeps the checkpoint of a turn that paused, for as long as one of its calls is open.
+func (h *head) setAside(turn turnRecord) {
+	paused := map[string]json.RawMessage{}
+	for _, call := range h.Open {
+		checkpoint := h.Paused[call.Flow]
+		if call.Flow == turn.Flow {
+			checkpoint = nil
+			if turn.Outcome == Paused {
+				checkpoint = turn.Checkpoint
+			}
+		}
+		if checkpoint != nil {
+			paused[call.Flow] = checkpoint
+		}
+	}
+	h.Paused = paused
+}
+
+// pause keeps a turn's work for the answers that it waits for, and closes its other calls.
+func (c *change) pause(turn turnRecord) error {
+	turn.Outcome = Paused
+	c.head.setAside(turn)
+	return c.closeCalls(abandoned)
+}
+
+// leavesWorkPaused reports whether the work of a turn that will go no further outlasts it.
+func (h head) leavesWorkPaused(turn turnRecord) bool {
+	switch {
+	case turn.Outcome == Completed:
+		return false
+	case turn.OnlyProgress:
+		return true
+	case turn.Outcome == Cancelled:
+		return false
+	}
+	// The turn failed or died, which must not cost the client a call that it has yet to answer.
+	return slices.ContainsFunc(h.Open, func(call openCall) bool { return turn.ownsQuestion(call) || turn.inherits(call) })
+}
+
+// inherits reports whether an open call is one that the turn's work had left to the client before the turn began.
+func (t turnRecord) inherits(call openCall) bool {
+	return call.Flow == t.Flow && call.ForClient && call.Seq < t.First
+}
+
+// ownsQuestion reports whether an open call is a request for approval by the turn's work.
+func (t turnRecord) ownsQuestion(call openCall) bool {
+	return call.Flow == t.Flow && call.Guards != nil
+}
+
+// abandon closes what a turn that will go no further left open. If its work
+// ends with it, that takes its approvals, since nothing could act on them.
+func (c *change) abandon(turn turnRecord) error {
+	if c.head.leavesWorkPaused(turn) {
+		return c.pause(turn)
+	}
+	err := c.closeCalls(func(call openCall) bool { return abandoned(call) || turn.ownsQuestion(call) })
+	c.head.setAside(turn)
+	return err
+}
+
+func (c *change) closeOldest() error {
+	if len(c.head.Open) <= maxClientCalls {
+		return nil
+	}
+	if err := c.keepWaiting(); err != nil {
+		return err
+	}
+	newest := c.head.Open[len(c.head.Open)-maxClientCalls-1].Seq
+	return c.closeCalls(func(call openCall) bool { return call.Seq <= newest })
+}
+
+// An approved call is in one of two states until its result is stored. While its question is in
+// turnRecord.Answered it has certainly not started, so a failure costs nothing. StartApproved takes
+// the question out, and from then on the call may have taken effect.
+
+// notRunResult is the result of an approved call whose turn ended before it started.
+func notRunResult() map[string]any {
+	return map[string]any{"error": "this call did not run: its turn ended before it could start"}
+}
+
+// Awaits reports whether the call with an id, in the work that this turn carries on, waits for the client's answer.
+func (t *Turn) Awaits(callID string) bool {
+	h := t.latest().head
+	return slices.ContainsFunc(h.Open, func(call openCall) bool {
+		return call.ForClient && call.ID == callID && call.Flow == h.Turn.Flow
+	})
+}
+
+// Unstarted reports whether the call that the turn's message approves, by answering
+// the question with this id, is known not to have started in any attempt at the turn.
+func (t *Turn) Unstarted(questionID string) bool {
+	return slices.ContainsFunc(t.latest().head.Turn.Answered, func(question openCall) bool {
+		return question.ID == questionID
+	})
+}
+
+// StartApproved records that the calls behind these questions are about to run. Call it just before
+// they do. If a turn fails without it, its questions are open again for whichever turn comes next.
+func (t *Turn) StartApproved(questionIDs []string) error {
+	t.writer <- struct{}{}
+	defer func() { <-t.writer }()
+	_, err := t.update(context.WithoutCancel(t.ctx), func(c *change) error {
+		// Once the mark is set the calls are in doubt, so a turn that has been stopped does not set it.
+		if err := context.Cause(t.ctx); err != nil {
+			return err
+		}
+		c.head.Turn.Answered = slices.DeleteFunc(c.head.Turn.Answered, func(question openCall) bool {
+			return slices.Contains(questionIDs, question.ID)
+		})
+		return nil
+	})
+	return err
+}
+
+// guards reports whether a question is the one that was asked about a call.
+func (question openCall) guards(callID, branch string) bool {
+	return question.Guards != nil && question.Guards.ID == callID && question.Branch == branch
+}
+
+// settleAnswer forgets the question about a call that now has a result, such as one that was declined.
+func (t *turnRecord) settleAnswer(event *Event, result *genai.FunctionResponse) {
+	t.Answered = slices.DeleteFunc(t.Answered, func(question openCall) bool {
+		return question.guards(result.ID, event.Branch)
+	})
+}
+
+// neverStarted reports whether an open call is one that was approved in this turn and has not started.
+func (t turnRecord) neverStarted(call openCall) bool {
+	return !call.ForClient && call.Seq == t.First && slices.ContainsFunc(t.Answered, func(question openCall) bool {
+		return question.guards(call.ID, call.Branch)
+	})
+}
+
+// reopenQuestions leaves the work of a turn that stopped before it acted on its answers paused, as if they had not come.
+func (c *change) reopenQuestions() error {
+	turn := c.head.Turn
+	c.head.Open = slices.DeleteFunc(c.head.Open, turn.neverStarted)
+	c.head.Open = append(c.head.Open, turn.Answered...)
+	slices.SortStableFunc(c.head.Open, bySeq)
+	return c.pause(turn)
+}
+
+// waiting is what a session waits for from its client: the calls, and the work that their answers carry on.
+//
+// The log does not hold paused work, so a rewind could not find it there. Before an
+// event that takes something away from it, it is kept in a record named by that event's seq.
+type waiting struct {
+	Open   []openCall                 `json:"open,omitempty"`
+	Paused map[string]json.RawMessage `json:"paused,omitempty"`
+}
+
+func (h head) waiting() waiting {
+	return waiting{Open: slices.DeleteFunc(slices.Clone(h.Open), abandoned), Paused: h.Paused}
+}
+
+// keepWaiting stores what the session waits for, as it stands before its next event.
+func (c *change) keepWaiting() error {
+	return c.put(c.key.record(waitingName(c.head.Seq+1)), c.head.waiting())
+}
+
+// answersClientCall reports whether an event gives a result, or progress, for a call that waits for the client.
+func (h head) answersClientCall(event *Event) bool {
+	for _, result := range event.Results() {
+		i := findOpen(h.Open, event, result)
+		if i >= 0 && h.Open[i].ForClient {
+			return true
+		}
+	}
+	return false
+}
+
+// waitingBefore returns what the session waited for just before a seq.
+func (c *change) waitingBefore(seq int64) (waiting, error) {
+	scan := record.Prefix(c.key.Owner().partition(), c.key.record(waitingPrefix).ID, 1)
+	scan.From = c.key.record(waitingName(seq)).ID
+	records, err := c.scan(scan)
+	if err != nil {
+		return waiting{}, err
+	}
+	// Up to the first record from that point on, or else up to now, calls have only been added.
+	later := c.head.waiting()
+	if len(records) > 0 {
+		later = waiting{}
+		if err := record.Decode(records[0], &later); err != nil {
+			return waiting{}, err
+		}
+	}
+	then := waiting{Paused: map[string]json.RawMessage{}}
+	for _, call := range later.Open {
+		if call.madeAt() >= seq {
+			continue
+		}
+		then.Open = append(then.Open, call)
+		if checkpoint := later.Paused[call.Flow]; checkpoint != nil {
+			then.Paused[call.Flow] = checkpoint
+		}
+	}
+	return then, nil
+}
+
+// rewindWaiting makes the session wait for what it did just before a seq. The rewind's own event must come next.
+func (c *change) rewindWaiting(seq int64) error {
+	then, err := c.waitingBefore(seq)
+	if err != nil {
+		return err
+	}
+	if len(c.head.Open)+len(then.Open) > 0 {
+		if err := c.keepWaiting(); err != nil {
+			return err
+		}
+	}
+	for i, call := range then.Open {
+		now := slices.IndexFunc(c.head.Open, func(open openCall) bool { return open.ID == call.ID && open.madeAt() == call.madeAt() })
+		if now >= 0 {
+			then.Open[i] = c.head.Open[now]
+		} else {
+			then.Open[i].Made, then.Open[i].Seq = call.madeAt(), c.head.Seq+1
+		}
+	}
+	others := slices.DeleteFunc(c.head.Open, func(call openCall) bool { return call.ForClient })
+	c.head.Open = slices.Concat(then.Open, others)
+	slices.SortStableFunc(c.head.Open, bySeq)
+	c.head.Paused = then.Paused
+	return nil
+}

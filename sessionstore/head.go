@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -147,11 +148,137 @@ func (h head) write(key Key) (backend.Write, error) {
 	return w, err
 }
 
-func put(key backend.Key, version backend.Version, value any) (backend.Write, error) {
-	data, err := record.Encode(value)
-	if err == nil && len(data) > backend.MaxRecordBytes {
-		err = fmt.Errorf("%w: the state and its bookkeeping would have %d bytes and the limit is %d",
-			ErrTooLarge, len(data), backend.MaxRecordBytes)
+func (h head) dueClass() dueClass {
+	switch {
+	case h.Phase != "":
+		return dueNow
+	case h.Inherits:
+		return dueAsFork
+	case h.Saved < h.Finished:
+		return dueNow
+	case h.Saved < h.Seq:
+		return dueWhenIdle
 	}
-	return backend.Write{Op: backend.Put, Key: key, If: version, Data: data}, err
+	return dueToExpire
+}
+
+// dueMark returns the head's place in the index.
+func (h head) dueMark(key backend.Key) string {
+	class, since := h.dueClass(), h.Updated
+	if class == dueAsFork && h.Finished > 0 {
+		since = time.Time{} // A finished one is due at once, as if it had always been idle.
+	}
+	return class.mark(key, since)
+}
+
+// A snapshot is everything that a commit to a session can depend on, read in one round trip.
+type snapshot struct {
+	key   Key
+	reach reach
+	head  head
+	user  userRecord
+	app   appRecord
+	// pages are the end of the log, newest first.
+	pages   []page
+	receipt receipt
+}
+
+// reach says how much a snapshot takes in.
+type reach struct {
+	pages int
+	// receipt is the record to look for a receipt in, if it is not zero.
+	receipt backend.Key
+	// exactApp insists that app state is from the same instant as the rest, and not a later one.
+	exactApp bool
+}
+
+// A receipt records that a request with an idempotency key, or an event with a chosen id, was committed.
+type receipt struct {
+	Seq         int64  `json:"seq"`
+	Invocation  string `json:"invocation,omitempty"`
+	Fingerprint string `json:"fingerprint,omitempty"`
+}
+
+func (s *Store) load(ctx context.Context, key Key, r reach) (*snapshot, error) {
+	query := backend.Query{
+		Keys:  []backend.Key{key.headRecord(), key.Owner().stateRecord()},
+		Scans: []backend.Scan{appScan(key.App)},
+	}
+	query.Scans[0].MayLead = !r.exactApp
+	if r.receipt.ID != "" {
+		query.Keys = append(query.Keys, r.receipt)
+	}
+	if r.pages > 0 {
+		query.Scans = append(query.Scans, pageScan(key, lastSeq, 1, r.pages))
+	}
+	result, err := s.db.Load(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	states := slices.Concat(result.Records[:2], result.Scans[0])
+	if err := claimKeys(ctx, states...); err != nil {
+		return nil, err
+	}
+	snap := &snapshot{key: key, reach: r, user: userRecord{version: result.Records[1].Version}}
+	if snap.head, err = decodeHead(result.Records[0]); err != nil {
+		return nil, err
+	}
+	if err := record.Decode(result.Records[1], &snap.user); err != nil {
+		return nil, err
+	}
+	if snap.app, err = decodeApp(key.App, result.Scans[0]); err != nil {
+		return nil, err
+	}
+	if snap.head.version == backend.Absent || snap.head.Phase == deleting {
+		return snap, nil
+	}
+	if r.receipt.ID != "" {
+		if err := record.Decode(result.Records[2], &snap.receipt); err != nil {
+			return nil, err
+		}
+	}
+	if snap.receipt.Seq > snap.head.Seq {
+		snap.receipt = receipt{}
+	}
+	if r.pages > 0 {
+		if snap.pages, err = decodePages(result.Scans[1]); err == nil {
+			err = s.dropUncommitted(ctx, snap)
+		}
+	}
+	return snap, err
+}
+
+// dropUncommitted ends the log where the head says. A backend with no atomic commit can have more.
+func (s *Store) dropUncommitted(ctx context.Context, snap *snapshot) (err error) {
+	if len(snap.pages) > 0 && snap.pages[0].first > snap.head.Seq {
+		if snap.pages = nil; snap.head.Seq > 0 {
+			snap.pages, err = s.scanPages(ctx, pageScan(snap.key, snap.head.Seq, 1, snap.reach.pages))
+		}
+	}
+	if len(snap.pages) > 0 && snap.pages[0].last() > snap.head.Seq {
+		snap.pages[0].lines = snap.pages[0].lines[:snap.head.Seq-snap.pages[0].first+1]
+	}
+	return err
+}
+
+// state merges the three stored scopes. Its values are shared with the snapshot.
+func (s *snapshot) state() State {
+	merged := s.app.values()
+	maps.Copy(merged, s.user.State)
+	maps.Copy(merged, s.head.State)
+	return merged
+}
+
+func (s *snapshot) session(events []*Event) *Session {
+	return &Session{Key: s.key, State: s.state().clone(), Events: events, Updated: s.head.Updated}
+}
+
+// checkIdle wants the session to exist, with no turn running.
+func (s *snapshot) checkIdle(now time.Time) error {
+	if !s.head.visible() {
+		return notFound(s.key)
+	} else if (observer{}).live(s.head.Turn.Lease, now) {
+		return &BusyError{RetryAfter: time.Second}
+	}
+	return nil
 }

@@ -5,10 +5,8 @@ import (
 	"encoding/base64"
 	"iter"
 	"math"
-	"net/url"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
@@ -262,11 +260,24 @@ func listedSession(ctx context.Context, r backend.Record) (*Session, error) {
 	return &Session{Key: key, State: h.State.In(SessionScope), Updated: h.Updated}, nil
 }
 
-// sessionKey names the session whose head a record is.
-func sessionKey(headKey backend.Key) (Key, error) {
-	id, err := url.PathUnescape(strings.TrimPrefix(headKey.ID, headPrefix))
-	if err != nil {
-		return Key{}, record.Damaged(headKey, err)
+// Keys yields the key of each of a user's sessions. Unlike List it misses none
+// that is updated meanwhile. A key may belong to a session that is being created or deleted.
+func (s *Store) Keys(ctx context.Context, user User) iter.Seq2[Key, error] {
+	return func(yield func(Key, error) bool) {
+		if err := user.Validate(); err != nil {
+			yield(Key{}, err)
+			return
+		}
+		scan := record.Prefix(user.partition(), headPrefix, listBatch)
+		scan.KeysOnly = true
+		for r, err := range s.db.All(ctx, scan) {
+			var key Key
+			if err == nil {
+				key, err = sessionKey(r.Key)
+			}
+			if !yield(key, err) || err != nil {
+				return
+			}
+		}
 	}
-	return Key{App: headKey.App, User: headKey.User, ID: id}, nil
 }

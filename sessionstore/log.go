@@ -1,15 +1,96 @@
 package sessionstore
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
+
+const (
+	// A page is rewritten by each append until it is full, so these trade the
+	// bytes of a write against the documents of a read: a window of 200 events is five pages.
+	pageEvents = 50
+	pageBytes  = 256 << 10
+	// Larger bodies and mirrors are kept out of the page, as blobs.
+	inlineBodyBytes   = 64 << 10
+	inlineMirrorBytes = 2 << 10
+	// So are all that follow this much in one commit, since pages cannot be written ahead of it.
+	inlineCommitBytes = 1 << 20
+
+	lastSeq = math.MaxInt64
+)
+
+// A page is a run of the log in one record: the session's incarnation on a line,
+// and then a line for each entry. A page only ever grows.
+type page struct {
+	key         backend.Key
+	incarnation string
+	first       int64
+	lines       [][]byte
+}
+
+// pageScan finds the pages that start from newest down to oldest.
+func pageScan(key Key, newest, oldest int64, limit int) backend.Scan {
+	return backend.Scan{
+		Partition: key.Owner().partition(), Limit: limit,
+		From: pageRecord(key, newest).ID, To: pageRecord(key, oldest-1).ID,
+	}
+}
+
+func decodePages(records []backend.Record) ([]page, error) {
+	pages := make([]page, len(records))
+	for i, r := range records {
+		body, err := record.Body(r)
+		if err != nil {
+			return nil, err
+		}
+		countdown, err := strconv.ParseInt(r.Key.ID[strings.LastIndexByte(r.Key.ID, '.')+1:], 16, 64)
+		if err != nil {
+			return nil, record.Damaged(r.Key, err)
+		}
+		lines := bytes.Split(body, []byte("\n"))
+		pages[i] = page{key: r.Key, incarnation: string(lines[0]), first: lastSeq - countdown, lines: lines[1:]}
+	}
+	return pages, nil
+}
+
+func (p page) last() int64 { return p.first + int64(len(p.lines)) - 1 }
+
+func (p page) full() bool {
+	size := 0
+	for _, line := range p.lines {
+		size += len(line)
+	}
+	return len(p.lines) >= pageEvents || size >= pageBytes
+}
+
+func (p page) entry(seq int64) (*entry, error) {
+	e := &entry{seq: seq}
+	if err := jsonx.Unmarshal(p.lines[seq-p.first], e); err != nil {
+		return nil, record.Damaged(p.key, err)
+	}
+	if e.Body == nil && e.BodyBlob == nil {
+		return nil, record.Damaged(p.key, errors.New("an entry has no event"))
+	}
+	return e, nil
+}
+
+// write needs no condition of its own: it goes with one on the head.
+func (p page) write() backend.Write {
+	lines := slices.Concat([][]byte{[]byte(record.Header + p.incarnation)}, p.lines)
+	return backend.Write{Op: backend.Put, Key: p.key, If: backend.Any, Data: bytes.Join(lines, []byte("\n"))}
+}
 
 const (
 	// scanEvents is how much of the log one round trip reads, if its events are small.
@@ -229,4 +310,132 @@ func (s *Store) resolve(ctx context.Context, snap *snapshot, entries []*entry) (
 		events[i] = e.event()
 	}
 	return events, nil
+}
+
+// findPage returns the page that holds a seq. If it is not among those at hand, it reads that one and some before it.
+func (s *Store) findPage(ctx context.Context, snap *snapshot, pages []page, seq int64, ahead int) (page, []page, error) {
+	if p, ok := pageOf(pages, snap, seq); ok {
+		return p, pages, nil
+	}
+	pages, err := s.scanPages(ctx, pageScan(snap.key, seq, 1, ahead))
+	p, ok := pageOf(pages, snap, seq)
+	if err == nil && !ok {
+		err = s.explainGap(ctx, snap, pageRecord(snap.key, seq))
+	}
+	return p, pages, err
+}
+
+func (s *Store) eventAt(ctx context.Context, snap *snapshot, seq int64) (*Event, error) {
+	events, err := collect(s.stream(ctx, snap, seq, seq, nil))
+	if err != nil {
+		return nil, err
+	} else if len(events) == 0 {
+		return nil, record.Damaged(snap.key.headRecord(), errors.New("it points outside the log"))
+	}
+	return events[0], nil
+}
+
+const (
+	pieceBytes = 900 << 10
+	// A read of blobs is split so that it holds no more than this at once, one large blob aside.
+	blobReadBytes = 8 << 20
+	// It is also split so that the names of many small pieces fit one request.
+	blobReadCount = 500
+)
+
+// A blob points to bytes kept in immutable pieces. Pieces are named by content,
+// so writing them again is harmless, and mean nothing until a commit points to them.
+type blob struct {
+	Digest string `json:"digest"`
+	Size   int    `json:"size"`
+}
+
+func blobOf(data []byte) *blob { return &blob{Digest: record.Digest(data), Size: len(data)} }
+
+// pieces names the records, whose ids start with that of home.
+func (b blob) pieces(home backend.Key) []backend.Key {
+	var keys []backend.Key
+	for i := 0; i*pieceBytes < b.Size; i++ {
+		keys = append(keys, backend.Key{Partition: home.Partition, ID: fmt.Sprintf("%spiece.%s.%d", home.ID, b.Digest, i)})
+	}
+	return keys
+}
+
+// addBlob makes the data part of the change.
+func (c *change) addBlob(data []byte) *blob {
+	b := blobOf(data)
+	c.addPieces(c.key.record(""), b, data)
+	return b
+}
+
+func (c *change) addPieces(home backend.Key, b *blob, data []byte) {
+	for i, key := range b.pieces(home) {
+		if !slices.ContainsFunc(c.pieces, func(w backend.Write) bool { return w.Key == key }) {
+			piece := data[i*pieceBytes : min(len(data), (i+1)*pieceBytes)]
+			c.pieces = append(c.pieces, backend.Write{
+				Op: backend.Put, Key: key, If: backend.Any, Data: slices.Concat([]byte(record.Header), piece),
+			})
+		}
+	}
+}
+
+// A blobRead is a blob and what to do with its bytes.
+type blobRead struct {
+	blob *blob
+	use  func([]byte) error
+}
+
+func (s *Store) readBlobs(ctx context.Context, snap *snapshot, home backend.Key, reads []blobRead) error {
+	// The caller keeps what it makes of each blob, so the batches add up.
+	held, overhead := 0, 0
+	for len(reads) > 0 {
+		var keys []backend.Key
+		count, size := 0, 0
+		for ; count < min(len(reads), blobReadCount) && size < blobReadBytes; count++ {
+			if reads[count].blob.Size > MaxEventBytes {
+				return record.Damaged(snap.key.headRecord(), errors.New("a blob is larger than any that is written"))
+			}
+			size += reads[count].blob.Size
+			for _, key := range reads[count].blob.pieces(home) {
+				if !slices.Contains(keys, key) {
+					keys = append(keys, key)
+				}
+			}
+		}
+		held += size
+		if err := membudget.Claim(ctx, membudget.Blobs, held); err != nil {
+			return err
+		}
+		result, err := s.db.Load(ctx, backend.Query{Keys: keys})
+		if err != nil {
+			return err
+		}
+		for _, read := range reads[:count] {
+			var bodies [][]byte
+			for _, key := range read.blob.pieces(home) {
+				piece := result.Records[slices.Index(keys, key)]
+				if piece.Version == backend.Absent {
+					return s.explainGap(ctx, snap, key)
+				}
+				body, err := record.Body(piece)
+				if err != nil {
+					return err
+				}
+				bodies = append(bodies, body)
+			}
+			data := bytes.Join(bodies, nil)
+			// The bytes of an artifact's file are not decoded.
+			if isJSON := bytes.HasPrefix(data, []byte("{")); isJSON {
+				overhead += membudget.Overhead(jsonx.Count(data))
+			}
+			if err := membudget.Claim(ctx, membudget.BlobValues, overhead); err != nil {
+				return err
+			}
+			if err := read.use(data); err != nil {
+				return record.Damaged(snap.key.record("piece."+read.blob.Digest), err)
+			}
+		}
+		reads = reads[count:]
+	}
+	return nil
 }

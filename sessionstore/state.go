@@ -1,14 +1,20 @@
 package sessionstore
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/core/conversation"
+	"github.com/hearth/hearth/internal/core/record"
+	"github.com/hearth/hearth/sessionstore/backend"
 )
 
 // A Scope says who shares a state key. It is the key's prefix.
@@ -171,3 +177,338 @@ func integer(value json.RawMessage) (int64, bool) {
 }
 
 func integerValue(n int64) json.RawMessage { return strconv.AppendInt(nil, n, 10) }
+
+// changeTo returns the deletes and sets that turn s into target.
+func (s State) changeTo(target State) (delta Delta) {
+	for _, op := range s.Delta() {
+		if target[op.Key] == nil {
+			delta.Delete(op.Key)
+		}
+	}
+	for _, op := range target.Delta() {
+		if !bytes.Equal(s[op.Key], op.Value) {
+			delta = append(delta, op)
+		}
+	}
+	return delta
+}
+
+// An OpKind is a way to change a state key.
+type OpKind string
+
+// The four operations.
+const (
+	// OpSet replaces the key's whole value. Null is a value.
+	OpSet OpKind = "set"
+	// OpDelete removes the key.
+	OpDelete OpKind = "delete"
+	// OpAdd adds to a 64-bit integer. A missing key counts as 0.
+	OpAdd OpKind = "add"
+	// OpAppend adds one item to a list. A missing key counts as the empty list.
+	OpAppend OpKind = "append"
+)
+
+// An Op is one change to one state key.
+type Op struct {
+	Kind  OpKind          `json:"op"`
+	Key   string          `json:"key"`
+	Value json.RawMessage `json:"value,omitempty"`
+}
+
+// A Delta is a list of changes, applied in order and all or none.
+type Delta []Op
+
+// Set records that key takes the value, as JSON.
+func (d *Delta) Set(key string, value any) error { return d.record(OpSet, key, value) }
+
+// Append records that item, as JSON, joins the list under key.
+func (d *Delta) Append(key string, item any) error { return d.record(OpAppend, key, item) }
+
+// Add records that n is added to the integer under key.
+func (d *Delta) Add(key string, n int64) { *d = append(*d, Op{OpAdd, key, integerValue(n)}) }
+
+// Delete records that key is removed.
+func (d *Delta) Delete(key string) { *d = append(*d, Op{Kind: OpDelete, Key: key}) }
+
+func (d *Delta) record(kind OpKind, key string, value any) error {
+	data, err := jsonx.Marshal(value)
+	if err != nil {
+		return invalid("state key %q: the value is not JSON: %v", key, err)
+	}
+	*d = append(*d, Op{kind, key, data})
+	return nil
+}
+
+// In returns the changes to keys in the given scopes.
+func (d Delta) In(scopes ...Scope) Delta {
+	var within Delta
+	for _, op := range d {
+		if slices.Contains(scopes, ScopeOf(op.Key)) {
+			within = append(within, op)
+		}
+	}
+	return within
+}
+
+func (d Delta) touches(scope Scope) bool {
+	return slices.ContainsFunc(d, func(op Op) bool { return ScopeOf(op.Key) == scope })
+}
+
+// normalized checks the delta and returns an equal one that shares no memory
+// with it, in which a key that is set has no other operation. ADK's event shape
+// needs that: it could not tell a set from the mirror of an add.
+func (d Delta) normalized() (Delta, error) {
+	var out Delta
+	setAt := map[string]int{}
+	for _, op := range d {
+		op, err := op.checked()
+		if err != nil {
+			return nil, err
+		}
+		i, isSet := setAt[op.Key]
+		switch {
+		case isSet && op.Kind == OpDelete:
+			delete(setAt, op.Key)
+			out[i] = op
+		case isSet:
+			if out[i].Value, err = op.applyTo(out[i].Value); err != nil {
+				return nil, err
+			}
+		case op.Kind == OpSet:
+			setAt[op.Key] = len(out)
+			fallthrough
+		default:
+			out = append(out, op)
+		}
+	}
+	kept := out[:0]
+	for at, op := range out {
+		if i, isSet := setAt[op.Key]; !isSet || i == at {
+			kept = append(kept, op)
+		}
+	}
+	return kept, nil
+}
+
+// checked returns the operation with a compact copy of its value.
+func (op Op) checked() (Op, error) {
+	switch {
+	case len(op.Key) > MaxKeyBytes:
+		return op, invalid("state key %.40q… has %d bytes and the limit is %d", op.Key, len(op.Key), MaxKeyBytes)
+	case op.Key == string(ScopeOf(op.Key)):
+		return op, invalid("state key %q has no name", op.Key)
+	case !utf8.ValidString(op.Key) || !utf8.Valid(op.Value):
+		return op, invalid("state key %q or its value is not valid UTF-8", op.Key)
+	case op.Kind == OpDelete:
+		return Op{Kind: OpDelete, Key: op.Key}, nil
+	case op.Kind != OpSet && op.Kind != OpAdd && op.Kind != OpAppend:
+		return op, invalid("state key %q: unknown op %.40q; use set, add, append or delete", op.Key, op.Kind)
+	case len(op.Value) == 0:
+		return op, invalid("state key %q: %s needs a value", op.Key, op.Kind)
+	}
+	var compact bytes.Buffer
+	if err := json.Compact(&compact, op.Value); err != nil {
+		return op, invalid("state key %q: the value is not JSON: %v", op.Key, err)
+	}
+	op.Value = compact.Bytes()
+	depth := jsonx.Depth(op.Value)
+	if op.Kind == OpAppend {
+		depth++
+	}
+	if depth > MaxDepth {
+		return op, invalid("state key %q: the value has %d levels of nesting and the limit is %d", op.Key, depth, MaxDepth)
+	}
+	if _, ok := integer(op.Value); op.Kind == OpAdd && !ok {
+		return op, invalid("state key %q: the value to add must be a 64-bit integer", op.Key)
+	}
+	return op, nil
+}
+
+// applyTo returns what a set, add or append makes of a value, which is nil if
+// the key is missing. An append extends the value in place, so the caller must own it.
+func (op Op) applyTo(value json.RawMessage) (json.RawMessage, error) {
+	switch op.Kind {
+	case OpAdd:
+		have, ok := integer(value)
+		if !ok {
+			return nil, invalid("state key %q: cannot add, because it does not hold a 64-bit integer", op.Key)
+		}
+		n, _ := integer(op.Value)
+		if sum := have + n; (sum > have) == (n > 0) {
+			return integerValue(sum), nil
+		}
+		return nil, invalid("state key %q: the sum overflows a 64-bit integer", op.Key)
+	case OpAppend:
+		if value = bytes.TrimSpace(value); len(value) == 0 || string(value) == "[]" {
+			return slices.Concat([]byte("["), op.Value, []byte("]")), nil
+		}
+		if value[0] != '[' {
+			return nil, invalid("state key %q: cannot append, because it does not hold a list", op.Key)
+		}
+		value[len(value)-1] = ','
+		return append(append(value, op.Value...), ']'), nil
+	}
+	return op.Value, nil
+}
+
+// userRecord holds a user's user: keys.
+type userRecord struct {
+	State State `json:"state,omitempty"`
+	// Erasure names the erase that is under way, if one is.
+	Erasure string `json:"erasure,omitempty"`
+	// ErasesMemory says that the erase takes in a Memory, so a sweep that has none cannot finish it.
+	ErasesMemory bool `json:"erasesMemory,omitempty"`
+
+	version backend.Version
+}
+
+// appRecord holds an app's app: keys.
+//
+// Every user of an app may add to one counter, so those adds go, with no
+// condition, to one of several shard records. A counter's value is its base here
+// plus its shards. A set or a delete clears the shards in its own commit, so the
+// order of commits alone decides which adds it overwrites.
+type appRecord struct {
+	State State `json:"state,omitempty"`
+	// Sharded lists the keys that the shards may hold a share of.
+	Sharded []string `json:"sharded,omitempty"`
+
+	version backend.Version
+	// shares is the sum of the shards, by counter name.
+	shares map[string]int64
+}
+
+const (
+	counterShards = 8
+	// maxMarks keeps the shards, and a commit that clears them, small. Further counters use the base alone.
+	maxMarks = 1000
+	// maxAddsPerCommit is Firestore's limit on increments to one document.
+	maxAddsPerCommit = 500
+	// Unconditional adds cannot be refused, so they are kept far from overflow.
+	maxShardedAdd   = 1 << 32
+	maxShardedValue = 1 << 61
+)
+
+// counterName starts with the format version, since a shard has no data to carry one.
+func counterName(key string) string { return "v1_" + record.Digest([]byte(key)) }
+
+func decodeApp(app string, records []backend.Record) (appRecord, error) {
+	a := appRecord{shares: map[string]int64{}}
+	for _, r := range records {
+		if r.Key == appStateRecord(app) {
+			a.version = r.Version
+			if err := record.Decode(r, &a); err != nil {
+				return a, err
+			}
+		}
+		for name, n := range r.Counters {
+			a.shares[name] += n
+		}
+	}
+	return a, nil
+}
+
+// values returns the app's state with the shards counted in.
+func (a appRecord) values() State {
+	values := State{}
+	maps.Copy(values, a.State)
+	for _, key := range a.Sharded {
+		share, shared := a.shares[counterName(key)]
+		if base, ok := integer(values[key]); ok && shared {
+			values[key] = integerValue(base + share)
+		}
+	}
+	return values
+}
+
+// appChange is what a commit does to an app's records.
+type appChange struct {
+	rewritten bool
+	adds      map[string]int64
+	resets    []string
+}
+
+func (c *change) applyToApp(delta Delta) error {
+	values := c.app.values()
+	c.app.State, c.app.shares, c.app.Sharded = c.app.State.editable(delta), maps.Clone(c.app.shares), slices.Clone(c.app.Sharded)
+	if _, err := values.with(delta); err != nil {
+		return err
+	}
+	for _, op := range delta {
+		name := counterName(op.Key)
+		sharded := slices.Contains(c.app.Sharded, op.Key)
+		if n, _ := integer(op.Value); op.Kind == OpAdd {
+			base, _ := integer(c.app.State[op.Key])
+			small := within(n, maxShardedAdd) && within(base+c.app.shares[name], maxShardedValue)
+			if sharded && small && len(c.appChange.adds) < maxAddsPerCommit {
+				c.app.shares[name] += n
+				c.appChange.adds[name] += n
+				continue
+			}
+			// The base may wrap around. Its sum with the shards, checked above, does not.
+			c.app.State[op.Key] = integerValue(base + n)
+			if !sharded && c.app.mark(op.Key) && c.app.shares[name] != 0 {
+				c.clearShare(name) // It was left by an add that outlived an earlier mark.
+			}
+		} else {
+			if sharded {
+				c.clearShare(name)
+			}
+			if op.Kind == OpDelete {
+				delete(c.app.State, op.Key)
+			} else if value, err := op.applyTo(c.app.State[op.Key]); err != nil {
+				return err
+			} else {
+				c.app.State[op.Key] = value
+			}
+		}
+		c.appChange.rewritten = true
+	}
+	return nil
+}
+
+func (c *change) clearShare(name string) {
+	delete(c.app.shares, name)
+	delete(c.appChange.adds, name)
+	c.appChange.resets = append(c.appChange.resets, name)
+}
+
+// mark makes a key a sharded counter, if there is room. A deleted counter keeps its mark
+// until the room is needed, so that an add from a turn that read it before the delete still counts.
+func (a *appRecord) mark(key string) bool {
+	if len(a.Sharded) >= maxMarks {
+		oldest := slices.IndexFunc(a.Sharded, a.deleted)
+		if oldest < 0 {
+			return false
+		}
+		a.Sharded = slices.Delete(a.Sharded, oldest, oldest+1)
+	}
+	a.Sharded = append(a.Sharded, key)
+	return true
+}
+
+func (a *appRecord) deleted(key string) bool {
+	if a.State[key] != nil {
+		return false
+	}
+	_, shared := a.shares[counterName(key)]
+	return !shared
+}
+
+func within(n, bound int64) bool { return -bound < n && n < bound }
+
+func (a appChange) shardWrites(app string) []backend.Write {
+	var writes []backend.Write
+	chosen := rand.IntN(counterShards)
+	resets := slices.Compact(slices.Sorted(slices.Values(a.resets)))
+	for shard := range counterShards {
+		w := backend.Write{Op: backend.Count, Key: shardRecord(app, shard), If: backend.Any, Reset: resets}
+		if shard == chosen {
+			w.Add = a.adds
+		}
+		if len(w.Reset)+len(w.Add) > 0 {
+			writes = append(writes, w)
+		}
+	}
+	return writes
+}

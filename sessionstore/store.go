@@ -1,20 +1,14 @@
-// Package sessionstore keeps conversations: sessions, their events, and the
-// state that those events change.
-//
-// Every rule lives in [Store]. A [backend.Backend] only loads and commits
-// records, so what holds on one database holds on the others:
-//
-//   - An event and its changes to session, user and app state commit together.
-//   - Events are ordered by commit, never by clock.
-//   - Counters and lists lose no update.
-//   - One [Turn] at a time holds a session, and a holder that was replaced cannot write.
-//   - A commit whose reply was lost is recognised and not applied again.
 package sessionstore
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"strings"
 	"sync"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/hearth/hearth/internal/base/line"
 	"github.com/hearth/hearth/internal/core/defaults"
@@ -73,3 +67,113 @@ func (s *Store) now() time.Time { return instant(s.clock()) }
 
 // instant is a time as it is stored: to the microsecond, which ADK's float seconds can carry.
 func instant(t time.Time) time.Time { return t.UTC().Truncate(time.Microsecond) }
+
+// Limits, the same on every backend.
+const (
+	// MaxIDBytes bounds the name of an app and the id of a user, session or event.
+	MaxIDBytes = 256
+	// MaxEventBytes bounds one event, as JSON.
+	MaxEventBytes = 16 << 20
+	// MaxStateBytes bounds the state of one scope, as JSON, so that it fits one Firestore document.
+	MaxStateBytes = 768 << 10
+	// MaxKeyBytes bounds a state key and an idempotency key.
+	MaxKeyBytes = 512
+	// MaxDepth bounds the nesting of a state value, or of a tool's arguments or result.
+	MaxDepth = 100
+)
+
+// A User names one user of one app.
+type User struct {
+	App, ID string
+}
+
+// Validate checks the ids against the rules given for Key.
+func (u User) Validate() error {
+	return cmp.Or(checkID("app name", u.App), checkID("user id", u.ID))
+}
+
+func (u User) session(id string) Key { return Key{App: u.App, User: u.ID, ID: id} }
+
+// A Key names a session. Each part is 1 to 256 bytes of UTF-8, case-sensitive,
+// with no control character and no space at either end.
+type Key struct {
+	App, User, ID string
+}
+
+// Owner returns the user whose session this is.
+func (k Key) Owner() User { return User{App: k.App, ID: k.User} }
+
+// Validate checks the ids.
+func (k Key) Validate() error {
+	return cmp.Or(k.Owner().Validate(), checkID("session id", k.ID))
+}
+
+func checkID(what, id string) error {
+	switch {
+	case id == "":
+		return invalid("the %s is empty", what)
+	case len(id) > MaxIDBytes:
+		return invalid("the %s has %d bytes and the limit is %d", what, len(id), MaxIDBytes)
+	case !utf8.ValidString(id):
+		return invalid("the %s is not valid UTF-8", what)
+	case strings.ContainsFunc(id, unicode.IsControl):
+		return invalid("the %s %q has a control character", what, id)
+	case strings.TrimSpace(id) != id:
+		return invalid("the %s %q has a space at one end", what, id)
+	}
+	return nil
+}
+
+// The kinds of failure. Test for them with errors.Is; the text of an error adds the particulars.
+var (
+	// ErrNotFound means that the session does not exist.
+	ErrNotFound = errors.New("session not found")
+	// ErrNoArtifact means that there is no such artifact, or no such version of it.
+	ErrNoArtifact = errors.New("artifact not found")
+	// ErrNoInvocation means that no event of the session has the invocation id.
+	ErrNoInvocation = errors.New("invocation not found")
+	// ErrRewound means that an idempotency key came again after its turn was rewound.
+	ErrRewound = errors.New("the turn with this idempotency key was rewound")
+	// ErrExists means that the session id is taken.
+	ErrExists = errors.New("session already exists")
+	// ErrInvalid means that the input breaks a rule. Nothing was written.
+	ErrInvalid = errors.New("invalid input")
+	// ErrTooLarge means that an event or a scope's state would pass its size limit. Nothing was written.
+	ErrTooLarge = errors.New("too large")
+	// ErrBusy means that a turn holds the session. The error is a *BusyError.
+	ErrBusy = errors.New("session is busy with another turn")
+	// ErrLeaseLost means that another request has taken the session from this turn.
+	ErrLeaseLost = errors.New("the turn lost its session to another request")
+	// ErrCancelled means that the turn was cancelled.
+	ErrCancelled = errors.New("the turn was cancelled")
+	// ErrKeyReused means that an idempotency key came again with another request.
+	ErrKeyReused = errors.New("the idempotency key was used for a different request")
+	// ErrReplayed is how Begin says that the request repeats a turn that has nothing left to run.
+	ErrReplayed = errors.New("the turn has already run")
+	// ErrErasing means that the user is being erased, and that is not done yet.
+	ErrErasing = errors.New("the user is being erased")
+	// ErrUnavailable means that the database stayed out of reach. A write that
+	// fails this way may have been applied, so repeat it with the same key or event id.
+	ErrUnavailable = backend.ErrUnavailable
+	// ErrFormat means that stored data is damaged or was written by a newer release.
+	ErrFormat = record.ErrFormat
+)
+
+// A BusyError is ErrBusy with a hint.
+type BusyError struct {
+	// RetryAfter is a sensible wait before the next try.
+	RetryAfter time.Duration
+}
+
+func (e *BusyError) Error() string { return ErrBusy.Error() }
+
+func (e *BusyError) Unwrap() error { return ErrBusy }
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+func notFound(key Key) error { return fmt.Errorf("%w: %s", ErrNotFound, key.ID) }
+
+// refused reports whether a write broke a rule, and so was not made.
+func refused(err error) bool { return errors.Is(err, ErrInvalid) || errors.Is(err, ErrTooLarge) }

@@ -144,9 +144,6 @@ func (t *Turn) End(outcome Outcome, step Step) ([]*Event, error) {
 	return events, err
 }
 
-// refused reports whether a write broke a rule, and so was not made.
-func refused(err error) bool { return errors.Is(err, ErrInvalid) || errors.Is(err, ErrTooLarge) }
-
 func (t *Turn) commit(step Step, outcome Outcome) ([]*Event, error) {
 	drafts, err := newDrafts(step.Events)
 	if err != nil {
@@ -218,27 +215,6 @@ func (t *Turn) update(ctx context.Context, step func(*change) error) (*update, e
 	return u, err
 }
 
-// verify is the fence: it stops the turn unless the head still names it as the holder.
-func (t *Turn) verify(h head) error {
-	var err error
-	switch {
-	case !h.visible() || h.Incarnation != t.incarnation:
-		err = notFound(t.latest().key)
-	case h.Turn.Lease.Owner == t.owner && h.Cancelled == t.invocation:
-		// A cancel is waiting for the results that the turn has, so its work stops and its commits go on.
-		t.stop(ErrCancelled)
-		return nil
-	case h.Turn.Lease.Owner == t.owner:
-		return nil
-	case h.Cancelled == t.invocation:
-		err = ErrCancelled
-	default:
-		err = ErrLeaseLost
-	}
-	t.finish(err)
-	return err
-}
-
 // finish lets the process's next turn go ahead, even if a tool of this one is slow to stop.
 func (t *Turn) finish(cause error) {
 	t.mu.Lock()
@@ -270,4 +246,44 @@ func (c *change) endTurn(outcome Outcome) error {
 	}
 	c.head.Cancelled = turn.Invocation
 	return c.appendEvents(notice(turn.Invocation, CodeCancelled, "The turn was cancelled."))
+}
+
+// supersedeTurn ends the latest turn for good, because something else now follows it.
+func (c *change) supersedeTurn() error {
+	// A turn that was asked to end by a cancel, and died first, is still a cancelled one.
+	if c.head.Turn.running() && c.head.Cancelled == c.head.Turn.Invocation {
+		if err := c.endTurn(Cancelled); err != nil {
+			return err
+		}
+	}
+	turn := c.head.Turn
+	var err error
+	switch {
+	case !turn.resumable():
+	case len(turn.Answered) > 0:
+		err = c.reopenQuestions()
+	default:
+		err = c.abandon(turn)
+	}
+	c.head.Turn = turnRecord{}
+	// A turn that failed has its notice already.
+	if err != nil || !turn.resumable() || turn.Outcome == Failed {
+		return err
+	}
+	return c.appendEvents(notice(turn.Invocation, CodeInterrupted, "The turn stopped midway and the conversation has moved on."))
+}
+
+// notice is an event that says why a turn ended.
+func notice(invocation, code, message string) *Event {
+	return &Event{InvocationID: invocation, Author: SystemAuthor, ErrorCode: code, ErrorMessage: message}
+}
+
+// Event returns one of the session's events, whole, however old.
+func (t *Turn) Event(ctx context.Context, seq int64) (*Event, error) {
+	for _, event := range slices.Concat(t.Events(), t.Window()) {
+		if event.Seq == seq && !t.history.shortened[seq] {
+			return event, nil
+		}
+	}
+	return t.store.eventAt(ctx, t.latest(), seq)
 }

@@ -22,16 +22,16 @@ type mutant struct {
 }
 
 var mutants = []mutant{
-	{"fencing", "turn.go", "func (t *Turn) verify(h head) error {", "return nil;", oneAtATime + "|" + repeatsNothing},
+	{"fencing", "lease.go", "func (t *Turn) verify(h head) error {", "return nil;", oneAtATime + "|" + repeatsNothing},
 	{"lost-reply detection", "update.go", "slices.Backward(u.tried", "[:0]", repeatsNothing},
 	{"call closing", "calls.go", "closeCalls(match func(openCall) bool) error {", "return nil;", poisonsNothing},
-	{"approvals after a rewind", "waiting.go", "rewindWaiting(seq int64) error {", "return nil;", approvalsHold + ".* was refused"},
-	{"the mark of a started call", "approval.go", "Unstarted(questionID string) bool {", "return false;", approvalsHold + ".* as interrupted"},
+	{"approvals after a rewind", "calls.go", "rewindWaiting(seq int64) error {", "return nil;", approvalsHold + ".* was refused"},
+	{"the mark of a started call", "calls.go", "Unstarted(questionID string) bool {", "return false;", approvalsHold + ".* as interrupted"},
 	{"progress reports", "calls.go", "staysOpenAfter(result *genai.FunctionResponse) bool {", "return false;", approvalsHold},
-	{"results before a cancel", "cancel.go", "runsSeveralCalls() bool {", "return false;", poisonsNothing + ".* had returned"},
-	{"saving after an undo", "saver.go", "(between(1, v.origin.To))", ".without(between(1, state.ledger.Mark))", reachesMemory + ".* once rewound event"},
+	{"results before a cancel", "lease.go", "runsSeveralCalls() bool {", "return false;", poisonsNothing + ".* had returned"},
+	{"saving after an undo", "save.go", "(between(1, v.origin.To))", ".without(between(1, state.ledger.Mark))", reachesMemory + ".* once rewound event"},
 	{"the fence on the bank", "../internal/core/record/fence.go", "holds func(backend.Record) error) context.Context {", "return ctx;", staysTheirs + ": after the erase|" + reachesMemory + ".* removed the memory"},
-	{"saving what a fork inherits", "family.go", "c.head.Inherits = ", "false && ", reachesMemory + ".* inherited event"},
+	{"saving what a fork inherits", "fork.go", "c.head.Inherits = ", "false && ", reachesMemory + ".* inherited event"},
 }
 
 // mutantSeeds is the most that a mutant gets. The run stops at the first that fails.

@@ -1,0 +1,435 @@
+package sessionstore
+
+import (
+	"context"
+	"encoding/json"
+	"iter"
+	"maps"
+	"time"
+
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/base/retry"
+	"github.com/hearth/hearth/internal/core/record"
+)
+
+// A Filter narrows the events that Get returns. The state is always whole.
+type Filter func(*selection)
+
+type selection struct {
+	recent  *int
+	after   int64
+	since   time.Time
+	current bool
+}
+
+// Recent keeps the last n of the events that the other filters keep.
+func Recent(n int) Filter { return func(s *selection) { s.recent = &n } }
+
+// After keeps the events that follow the one with the given Seq.
+func After(seq int64) Filter { return func(s *selection) { s.after = seq } }
+
+// Since keeps the events whose Time is not before t.
+func Since(t time.Time) Filter { return func(s *selection) { s.since = instant(t) } }
+
+// Current leaves out what was rewound, and the rewinds themselves.
+func Current() Filter { return func(s *selection) { s.current = true } }
+
+// Get returns a session as it stood at one instant.
+func (s *Store) Get(ctx context.Context, key Key, filters ...Filter) (*Session, error) {
+	return withEvents(s.Read(ctx, key, filters...))
+}
+
+// withEvents takes what Read returns, and puts the events in the session.
+func withEvents(session *Session, events iter.Seq2[*Event, error], err error) (*Session, error) {
+	if err != nil {
+		return nil, err
+	}
+	session.Events, err = collect(events)
+	if err != nil {
+		return nil, err
+	}
+	return session, nil
+}
+
+// Read is Get for a log that may be too large to hold: the events are read as they are iterated.
+func (s *Store) Read(ctx context.Context, key Key, filters ...Filter) (*Session, iter.Seq2[*Event, error], error) {
+	if err := key.Validate(); err != nil {
+		return nil, nil, err
+	}
+	want, err := newSelection(filters)
+	if err != nil {
+		return nil, nil, err
+	}
+	r := reach{pages: 2, exactApp: true}
+	if want.recent != nil && *want.recent == 0 {
+		r.pages = 0
+	}
+	snap, err := s.loadToRead(ctx, key, r)
+	if err != nil {
+		return nil, nil, err
+	}
+	return s.read(ctx, snap, want)
+}
+
+func newSelection(filters []Filter) (selection, error) {
+	var want selection
+	for _, filter := range filters {
+		filter(&want)
+	}
+	if want.after < 0 || want.recent != nil && *want.recent < 0 {
+		return want, invalid("recent and after cannot be negative")
+	}
+	return want, nil
+}
+
+// loadToRead loads a session that must exist, and claims room for its state, which a slow client can keep in memory for long.
+func (s *Store) loadToRead(ctx context.Context, key Key, r reach) (*snapshot, error) {
+	snap, err := s.load(ctx, key, r)
+	if err != nil {
+		return nil, err
+	}
+	if !snap.head.visible() {
+		return nil, notFound(key)
+	}
+	return snap, membudget.Claim(ctx, membudget.Pages, stateBytes(snap))
+}
+
+// read returns a snapshot's session, and the events that are wanted of it.
+func (s *Store) read(ctx context.Context, snap *snapshot, want selection) (*Session, iter.Seq2[*Event, error], error) {
+	want.current = want.current && len(snap.head.Rewound) > 0
+	keep := func(e *entry) bool {
+		return !e.Time.Before(want.since) && (!want.current || !snap.head.Rewound.hold(e.seq))
+	}
+	from := min(want.after, snap.head.Seq) + 1
+	if want.recent != nil && want.since.IsZero() && !want.current {
+		from = max(from, snap.head.Seq-int64(*want.recent)+1)
+	} else if want.recent != nil {
+		start, err := s.startOfRecent(ctx, snap, from, *want.recent, keep)
+		if err != nil {
+			return nil, nil, err
+		}
+		from = start
+	}
+	return snap.session(nil), s.streamToEnd(ctx, snap, from, keep), nil
+}
+
+// startOfRecent returns the seq, from oldest on, at which the last n entries that keep accepts begin.
+func (s *Store) startOfRecent(ctx context.Context, snap *snapshot, oldest int64, n int, keep func(*entry) bool) (int64, error) {
+	start := snap.head.Seq + 1
+	for step := min(int64(n), scanEvents); n > 0 && start > oldest; step = scanEvents {
+		from := max(oldest, start-step)
+		var kept []int64
+		for e, err := range s.entries(ctx, snap, from, start-1) {
+			if err != nil {
+				return 0, err
+			}
+			if keep(e) {
+				kept = append(kept, e.seq)
+			}
+		}
+		if len(kept) >= n {
+			return kept[len(kept)-n], nil
+		}
+		n, start = n-len(kept), from
+	}
+	return start, nil
+}
+
+// InitialState returns the session-scoped state that a session began with. It is empty for one that does not exist.
+func (s *Store) InitialState(ctx context.Context, key Key) (State, error) {
+	if err := key.Validate(); err != nil {
+		return nil, err
+	}
+	state := State{}
+	r, err := s.db.Get(ctx, key.initialStateRecord())
+	if err != nil {
+		return nil, err
+	}
+	if err := claimInitialKeys(ctx, r); err != nil {
+		return nil, err
+	}
+	return state, record.Decode(r, &state)
+}
+
+// loadVisible reads the head alone, of a session that must exist.
+func (s *Store) loadVisible(ctx context.Context, key Key) (*snapshot, error) {
+	if err := key.Validate(); err != nil {
+		return nil, err
+	}
+	h, err := s.loadHead(ctx, key)
+	if err == nil && !h.visible() {
+		err = notFound(key)
+	}
+	return &snapshot{key: key, head: h}, err
+}
+
+// UserState returns a user's user: keys.
+func (s *Store) UserState(ctx context.Context, user User) (State, error) {
+	if err := user.Validate(); err != nil {
+		return nil, err
+	}
+	r, err := s.db.Get(ctx, user.stateRecord())
+	if err != nil {
+		return nil, err
+	}
+	if err := claimKeys(ctx, r); err != nil {
+		return nil, err
+	}
+	var stored userRecord
+	err = record.Decode(r, &stored)
+	return stored.State.clone(), err
+}
+
+// Follow yields the events that come after a seq, as they are committed, until
+// the turn that is running ends. With no turn running it yields what is there.
+func (s *Store) Follow(ctx context.Context, key Key, after int64) iter.Seq2[*Event, error] {
+	return streamOf(func(yield func(*Event) bool) error { return s.follow(ctx, key, after, yield) })
+}
+
+func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Event) bool) error {
+	if err := key.Validate(); err != nil {
+		return err
+	}
+	if after < 0 {
+		return invalid("after cannot be negative")
+	}
+	snap, err := s.loadToRead(ctx, key, reach{pages: 1})
+	if err != nil {
+		return err
+	}
+	incarnation, invocation, startSeq := snap.head.Incarnation, snap.head.Turn.Invocation, snap.head.Seq
+	seen, watch := bookmark{seq: startSeq}, observer{}
+	for snap.head.Incarnation == incarnation {
+		for event, err := range s.streamNews(ctx, snap, seen, after) {
+			if err != nil || event.Seq > startSeq && event.opensTurn() || !yield(event) {
+				return err
+			}
+			after = event.Seq
+		}
+		if snap.head.Turn.Invocation != invocation || !watch.live(snap.head.Turn.Lease, s.now()) {
+			return nil
+		}
+		seen, err = bookmarkAt(snap)
+		if err != nil {
+			return err
+		}
+		membudget.Release(ctx) // A follower may wait for minutes, and holds neither the snapshot nor what it has sent.
+		if err := s.awaitProgress(ctx, key, seen.seq, watch); err != nil {
+			return err
+		}
+		snap, err = s.loadToRead(ctx, key, reach{pages: 1})
+		if err != nil {
+			return err
+		}
+	}
+	return notFound(key)
+}
+
+// awaitProgress polls the head alone until the log grows past a seq or the turn stops.
+func (s *Store) awaitProgress(ctx context.Context, key Key, seq int64, watch observer) error {
+	for pacer := retry.NewPacer(20*time.Millisecond, 300*time.Millisecond); ; {
+		if err := pacer.Pause(ctx); err != nil {
+			return err
+		}
+		h, err := s.loadHead(ctx, key)
+		if err != nil {
+			return err
+		}
+		if h.Seq != seq || !watch.live(h.Turn.Lease, s.now()) {
+			return nil
+		}
+	}
+}
+
+// A mirrorReader puts back what storedMirror left out, so that a client which folds
+// stateDelta ends with the right state. It is given events in the order of the log,
+// and reads nothing until one of them lacks a value.
+type mirrorReader struct {
+	store *Store
+	snap  *snapshot
+	// keep accepts the entries that the client is sent. It is nil for all.
+	keep func(*entry) bool
+
+	// lastChange holds the seq of the last event that changes each key of the present state. It is nil until it is needed.
+	lastChange map[string]int64
+	// past is the session's state as of pastSeq. It is nil until it is needed.
+	past    State
+	pastSeq int64
+}
+
+// streamToEnd yields the events that keep accepts, from a seq to the end of the log. Only the
+// last change to a long list has its whole value, so what is read grows as the log does.
+func (s *Store) streamToEnd(ctx context.Context, snap *snapshot, from int64, keep func(*entry) bool) iter.Seq2[*Event, error] {
+	return func(yield func(*Event, error) bool) {
+		mirrors := &mirrorReader{store: s, snap: snap, keep: keep}
+		for event, err := range s.stream(ctx, snap, from, snap.head.Seq, keep) {
+			if err == nil {
+				event, err = mirrors.withLastValues(ctx, event)
+			}
+			if !yield(event, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// A bookmark is what a follower last saw of a session. The state is kept as JSON, which takes far less than a map.
+type bookmark struct {
+	seq int64
+	// state is nil if it is too large to hold uncharged. It is then replayed from the log, should it be needed.
+	state []byte
+}
+
+func bookmarkAt(snap *snapshot) (bookmark, error) {
+	state, err := jsonx.Marshal(snap.head.State.In(SessionScope))
+	if len(state) > membudget.FreeBytes {
+		state = nil
+	}
+	return bookmark{seq: snap.head.Seq, state: state}, err
+}
+
+// streamNews yields the events after a seq, for a client that follows the log.
+// Those since its last bookmark have whole mirrors, as in a turn's own stream.
+func (s *Store) streamNews(ctx context.Context, snap *snapshot, earlier bookmark, after int64) iter.Seq2[*Event, error] {
+	from := min(after, snap.head.Seq) + 1
+	if earlier.seq == snap.head.Seq {
+		return s.streamToEnd(ctx, snap, from, nil)
+	}
+	return func(yield func(*Event, error) bool) {
+		mirrors := &mirrorReader{store: s, snap: snap}
+		if earlier.state != nil {
+			mirrors.pastSeq = earlier.seq
+			if err := json.Unmarshal(earlier.state, &mirrors.past); err != nil {
+				yield(nil, err)
+				return
+			}
+		}
+		for event, err := range s.stream(ctx, snap, from, snap.head.Seq, nil) {
+			if err == nil {
+				event, err = mirrors.withAllValues(ctx, event)
+			}
+			if !yield(event, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// mirroredEventAt returns an event with its whole mirror.
+func (s *Store) mirroredEventAt(ctx context.Context, snap *snapshot, seq int64) (*Event, error) {
+	event, err := s.eventAt(ctx, snap, seq)
+	if err != nil {
+		return nil, err
+	}
+	mirrors := &mirrorReader{store: s, snap: snap}
+	return mirrors.withAllValues(ctx, event)
+}
+
+// withLastValues completes an event's mirror for the keys that it deletes, and those that no later event changes.
+func (m *mirrorReader) withLastValues(ctx context.Context, event *Event) (*Event, error) {
+	found := State{}
+	for key, kind := range event.unmirrored() {
+		if kind == OpDelete {
+			found[key] = mirroredValue(nil, key)
+			continue
+		}
+		last, err := m.isLastChange(ctx, event.Seq, key)
+		if err != nil {
+			return nil, err
+		}
+		if last {
+			found[key] = mirroredValue(m.snap.head.State, key)
+		}
+	}
+	return event.withMirrored(found), nil
+}
+
+// withAllValues returns the event with its whole mirror, as it was first sent.
+func (m *mirrorReader) withAllValues(ctx context.Context, event *Event) (*Event, error) {
+	event, err := m.withLastValues(ctx, event)
+	if err != nil {
+		return nil, err
+	}
+	if len(event.unmirrored()) == 0 {
+		return event, nil
+	}
+	if err := m.advanceTo(ctx, event.Seq); err != nil {
+		return nil, err
+	}
+	return event.withMirrored(mirror(event.Delta, m.past)), nil
+}
+
+// isLastChange reports whether the event at a seq is the last to change a key. The first call reads the rest of the log.
+func (m *mirrorReader) isLastChange(ctx context.Context, seq int64, key string) (bool, error) {
+	if m.lastChange == nil {
+		lastChange := map[string]int64{}
+		for event, err := range m.deltas(ctx, seq, m.snap.head.Seq, m.keep) {
+			if err != nil {
+				return false, err
+			}
+			for _, op := range event.Delta.In(SessionScope) {
+				if m.snap.head.State[op.Key] != nil {
+					lastChange[op.Key] = event.Seq
+				}
+			}
+		}
+		m.lastChange = lastChange
+	}
+	return m.lastChange[key] == seq, nil
+}
+
+// advanceTo applies the log to past, up to a seq.
+func (m *mirrorReader) advanceTo(ctx context.Context, seq int64) (err error) {
+	if m.past == nil {
+		m.past, err = m.store.InitialState(ctx, m.snap.key)
+		if err != nil {
+			return err
+		}
+	}
+	for event, err := range m.deltas(ctx, m.pastSeq+1, seq, nil) {
+		if err != nil {
+			return err
+		}
+		if !event.Delta.touches(SessionScope) {
+			continue
+		}
+		m.past, err = m.past.with(event.Delta.In(SessionScope))
+		if err != nil {
+			return err
+		}
+	}
+	m.pastSeq = seq
+	return nil
+}
+
+// deltas yields events for the sake of their deltas, and so reads no files and no mirrors that it can avoid.
+func (m *mirrorReader) deltas(ctx context.Context, from, to int64, keep func(*entry) bool) iter.Seq2[*Event, error] {
+	return m.store.stream(ctx, m.snap, from, to, func(e *entry) bool {
+		e.MirrorBlob = nil
+		e.useShort()
+		return keep == nil || keep(e)
+	})
+}
+
+// unmirrored returns the keys that were left out of the event's mirror, each with the kind of its last change.
+func (e *Event) unmirrored() map[string]OpKind {
+	keys := map[string]OpKind{}
+	for _, op := range e.Delta.In(SessionScope) {
+		if op.Kind != OpSet && e.mirror[op.Key] == nil {
+			keys[op.Key] = op.Kind
+		}
+	}
+	return keys
+}
+
+// withMirrored returns the event with more values in its mirror. It leaves e as it is.
+func (e *Event) withMirrored(values State) *Event {
+	if len(values) == 0 {
+		return e
+	}
+	copied := *e
+	copied.mirror = values.clone()
+	maps.Copy(copied.mirror, e.mirror)
+	return &copied
+}
