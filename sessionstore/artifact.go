@@ -46,7 +46,7 @@ type Artifact struct {
 	Deleted bool `json:"deleted,omitempty"`
 }
 
-func sharedArtifact(name string) bool { return ScopeOf(name) == UserScope }
+func isUserArtifact(name string) bool { return ScopeOf(name) == UserScope }
 
 // Validate checks an artifact that is to be saved.
 func (a Artifact) Validate() error {
@@ -105,7 +105,7 @@ func newArtifactDraft(a Artifact) (d artifactDraft, err error) {
 	case len(note) > maxArtifactNoteBytes:
 		return d, fmt.Errorf("%w: the metadata of the artifact %q has over %d bytes (64 KiB)", ErrTooLarge, a.Name, maxArtifactNoteBytes)
 	}
-	if d.Bytes = blobOf(d.data); sharedArtifact(a.Name) {
+	if d.Bytes = blobOf(d.data); isUserArtifact(a.Name) {
 		d.Bytes.Digest = rand.Text() // No two versions share pieces, so each can be purged by itself.
 	}
 	return d, nil
@@ -117,7 +117,7 @@ func artifactDrafts(artifacts []Artifact) (drafts []artifactDraft, mentions []Ar
 		switch {
 		case a.Part == nil && !a.Deleted:
 			mentions = append(mentions, Artifact{Name: a.Name, Version: a.Version})
-		case a.Deleted && sharedArtifact(a.Name):
+		case a.Deleted && isUserArtifact(a.Name):
 			return nil, nil, invalid("an event cannot delete the artifact %q; use DeleteArtifact", a.Name)
 		default:
 			d, err := newArtifactDraft(a)
@@ -132,7 +132,7 @@ func artifactDrafts(artifacts []Artifact) (drafts []artifactDraft, mentions []Ar
 
 // saveArtifact gives a draft the next version of its name, as a part of the entry that is being placed.
 func (c *change) saveArtifact(d artifactDraft, e *entry) error {
-	latest, known := c.versions[d.Name]
+	latest, known := c.artifactVersions[d.Name]
 	if !known {
 		records, err := c.scan(artifactScan(artifactHome(c.key, d.Name), d.Name, 1))
 		newest := artifactRecord{Artifact: Artifact{Version: -1}}
@@ -152,7 +152,7 @@ func (c *change) saveArtifact(d artifactDraft, e *entry) error {
 		d.Version++
 		e.Artifacts = append(e.Artifacts, Artifact{Name: d.Name, Version: d.Version})
 	}
-	c.versions[d.Name] = d.Version
+	c.artifactVersions[d.Name] = d.Version
 	return c.putArtifact(d)
 }
 
@@ -160,12 +160,12 @@ func (c *change) putArtifact(d artifactDraft) error {
 	if !d.Deleted {
 		c.addPieces(artifactHome(c.key, d.Name), d.Bytes, d.data)
 	}
-	w, err := put(d.key(c.key), backend.Any, d.artifactRecord)
-	if sharedArtifact(d.Name) {
+	w, err := putWrite(d.key(c.key), backend.Any, d.artifactRecord)
+	if isUserArtifact(d.Name) {
 		// The head does not guard it, and an erase must not miss it.
 		w.If, w.Due, c.userChecked = backend.Absent, record.Anchor(w.Key), true
 	}
-	c.others = append(c.others, w)
+	c.otherWrites = append(c.otherWrites, w)
 	return err
 }
 
@@ -177,7 +177,7 @@ const artifactBatch = 50
 // artifactRecords yields the versions that an artifactScan finds. Each name's come together, newest first.
 func (s *Store) artifactRecords(ctx context.Context, scan backend.Scan) iter.Seq2[artifactRecord, error] {
 	return func(yield func(artifactRecord, error) bool) {
-		for r, err := range s.records(ctx, scan, 0) {
+		for r, err := range s.scanRecords(ctx, scan, 0) {
 			var a artifactRecord
 			if err == nil {
 				err = record.Decode(r, &a)
@@ -195,7 +195,7 @@ func (s *Store) currentArtifacts(ctx context.Context, snap *snapshot, scan backe
 		deleted := ""
 		for a, err := range s.artifactRecords(ctx, scan) {
 			switch {
-			case err == nil && !sharedArtifact(a.Name) && (a.Seq > snap.head.Seq || snap.head.Rewound.hold(a.Seq) || a.Name == deleted):
+			case err == nil && !isUserArtifact(a.Name) && (a.Seq > snap.head.Seq || snap.head.Rewound.contains(a.Seq) || a.Name == deleted):
 			case a.Deleted:
 				deleted = a.Name
 			case !yield(a, err):
@@ -294,7 +294,7 @@ func (s *Store) DeleteArtifact(ctx context.Context, key Key, name string) error 
 	if err != nil || !exists {
 		return err
 	}
-	if !sharedArtifact(name) {
+	if !isUserArtifact(name) {
 		_, err := s.Append(ctx, key, &Event{Author: UserAuthor, Artifacts: []Artifact{{Name: name, Deleted: true}}})
 		return err
 	}

@@ -66,11 +66,11 @@ func (s *Store) Begin(ctx context.Context, request TurnRequest) (*Turn, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer a.admitted()
+	defer a.releaseKey()
 	membudget.Queue(ctx)
 	turn, err := a.run(ctx)
 	if err != nil {
-		a.place.Leave()
+		a.sessionPlace.Leave()
 		a.leaveQueue(ctx)
 	}
 	return turn, err
@@ -82,16 +82,16 @@ type admission struct {
 	store       *Store
 	message     *draft
 	fingerprint string
-	birth       birth
-	reach       reach
+	creation    creation
+	options     loadOptions
 
 	// owner names this request in the queue and in the lease.
-	owner    string
-	place    *line.Place
-	twin     *line.Place
-	deadline time.Time
-	observer observer
-	queued   bool
+	owner        string
+	sessionPlace *line.Place
+	keyPlace     *line.Place
+	deadline     time.Time
+	watcher      claimWatcher
+	queued       bool
 	// replayed is the seq up to which an earlier request's events have been passed on.
 	replayed int64
 }
@@ -99,35 +99,35 @@ type admission struct {
 func (s *Store) newAdmission(request TurnRequest) (a *admission, err error) {
 	request.Window = cmp.Or(request.Window, DefaultWindow)
 	a = &admission{
-		TurnRequest: request, store: s, owner: rand.Text(), observer: observer{},
-		deadline: time.Now().Add(s.maxWait), reach: reach{pages: windowPages(request.Window)},
+		TurnRequest: request, store: s, owner: rand.Text(), watcher: claimWatcher{},
+		deadline: time.Now().Add(s.maxWait), options: loadOptions{pages: windowPages(request.Window)},
 	}
 	if a.message, err = request.messageDraft(); err != nil {
 		return nil, err
 	}
-	if a.birth, err = newBirth(request.InitialState); err != nil {
+	if a.creation, err = newCreation(request.InitialState); err != nil {
 		return nil, err
 	}
 	if request.IdempotencyKey != "" {
-		a.reach.receipt = request.Session.receiptRecord("key", request.IdempotencyKey)
+		a.options.receipt = request.Session.receiptRecord("key", request.IdempotencyKey)
 		if a.fingerprint, err = fingerprint(a.message); err != nil {
 			return nil, err
 		}
 	}
 	// Both lines are joined at once, or two twins could each be ahead in one of them.
-	s.joining.Lock()
-	defer s.joining.Unlock()
+	s.joinMu.Lock()
+	defer s.joinMu.Unlock()
 	if request.IdempotencyKey != "" {
-		a.twin = s.twins.Join(a.reach.receipt)
+		a.keyPlace = s.sameKeyQueues.Join(a.options.receipt)
 	}
-	a.place = s.turns.Join(request.Session)
+	a.sessionPlace = s.sessionQueues.Join(request.Session)
 	return a, nil
 }
 
-// admitted lets the next request with the same key go on, now that it can find this one's receipt.
-func (a *admission) admitted() {
-	if a.twin != nil {
-		a.twin.Leave()
+// releaseKey lets the next request with the same key go on, now that it can find this one's receipt.
+func (a *admission) releaseKey() {
+	if a.keyPlace != nil {
+		a.keyPlace.Leave()
 	}
 }
 
@@ -135,31 +135,31 @@ var errRepeat = errors.New("the request repeats an earlier one")
 
 func (a *admission) run(ctx context.Context) (*Turn, error) {
 	// A request with a key looks before it waits, since it may repeat the very turn that is ahead of it.
-	wait := a.awaitPlace
-	if a.twin != nil {
-		wait = a.awaitTwin
+	wait := a.awaitLocalTurns
+	if a.keyPlace != nil {
+		wait = a.awaitSameKey
 	}
 	if err := wait(ctx); err != nil {
 		return nil, err
 	}
 	for {
-		atFront := a.place.AtFront()
-		u, err := a.store.update(ctx, a.Session, a.reach, func(c *change) error { return a.step(c, atFront) })
+		atFront := a.sessionPlace.AtFront()
+		u, err := a.store.update(ctx, a.Session, a.options, func(c *change) error { return a.tryToOpen(c, atFront) })
 		switch {
 		case errors.Is(err, errRepeat):
-			a.admitted()
-			a.place.Leave()
+			a.releaseKey()
+			a.sessionPlace.Leave()
 			a.leaveQueue(ctx)
-			return a.repeat(ctx, u.snap)
+			return a.serveRepeat(ctx, u.snap)
 		case err != nil:
 			return nil, err
 		case len(u.placed) > 0:
 			a.queued = false
 			return a.start(ctx, u)
 		case !atFront:
-			err = a.awaitPlace(ctx)
+			err = a.awaitLocalTurns(ctx)
 		default:
-			err = standBy(ctx, a.awaitSession)
+			err = waitParked(ctx, a.awaitOtherInstances)
 		}
 		if err != nil {
 			return nil, err
@@ -167,12 +167,12 @@ func (a *admission) run(ctx context.Context) (*Turn, error) {
 	}
 }
 
-// step starts the turn if it can, and otherwise keeps its place in the session's queue.
-func (a *admission) step(c *change, atFront bool) error {
+// tryToOpen starts the turn if it can, and otherwise keeps its place in the session's queue.
+func (a *admission) tryToOpen(c *change, atFront bool) error {
 	switch {
 	case c.head.visible() && c.receipt.Seq > 0 && c.receipt.Fingerprint != a.fingerprint:
 		return ErrKeyReused
-	case c.head.visible() && c.head.Rewound.hold(c.receipt.Seq):
+	case c.head.visible() && c.head.Rewound.contains(c.receipt.Seq):
 		return ErrRewound
 	case c.head.visible() && c.receipt.Seq > 0:
 		return errRepeat
@@ -181,13 +181,13 @@ func (a *admission) step(c *change, atFront bool) error {
 	case !atFront:
 		return errUnchanged
 	case !c.head.visible():
-		if err := a.birth.begin(c, storedScopes...); err != nil {
+		if err := a.creation.startSession(c, storedScopes...); err != nil {
 			return err
 		}
 	case a.mustWait(c.head, c.now):
 		return a.joinQueue(c)
 	}
-	c.head.Queue = slices.DeleteFunc(c.head.Queue, func(q claim) bool { return q.Owner == a.owner || !a.observer.live(q, c.now) })
+	c.head.Queue = slices.DeleteFunc(c.head.Queue, func(q claim) bool { return q.Owner == a.owner || !a.watcher.isLive(q, c.now) })
 	return a.openTurn(c)
 }
 
@@ -196,7 +196,7 @@ func (a *admission) openTurn(c *change) error {
 	if err := c.supersedeTurn(); err != nil {
 		return err
 	}
-	if err := c.closeCalls(abandoned); err != nil {
+	if err := c.closeCalls(endsWithTurn); err != nil {
 		return err
 	}
 	answered, err := c.head.readAnswers(&a.message.event)
@@ -204,7 +204,7 @@ func (a *admission) openTurn(c *change) error {
 		return err
 	}
 	if len(a.message.event.Results()) == 0 {
-		if err := c.closeOldest(); err != nil {
+		if err := c.closeExcessCalls(); err != nil {
 			return err
 		}
 	}
@@ -213,22 +213,22 @@ func (a *admission) openTurn(c *change) error {
 	}
 	invocation := a.message.event.InvocationID
 	c.head.Turn = turnRecord{
-		Invocation: invocation, Flow: cmp.Or(answered.flow, invocation), First: c.head.Seq, Lease: a.lease(c.now),
+		Invocation: invocation, Flow: cmp.Or(answered.flow, invocation), First: c.head.Seq, Lease: a.newLease(c.now),
 		Checkpoint: c.head.Paused[answered.flow], Answered: answered.questions, OnlyProgress: answered.onlyProgress(),
 	}
 	if a.IdempotencyKey == "" {
 		return nil
 	}
-	return c.put(a.reach.receipt, receipt{Seq: c.head.Seq, Invocation: c.head.Turn.Invocation, Fingerprint: a.fingerprint})
+	return c.putRecord(a.options.receipt, receipt{Seq: c.head.Seq, Invocation: c.head.Turn.Invocation, Fingerprint: a.fingerprint})
 }
 
-func (a *admission) lease(now time.Time) claim { return claim{a.owner, now, a.store.lease} }
+func (a *admission) newLease(now time.Time) claim { return claim{a.owner, now, a.store.lease} }
 
 // start hands over a turn whose message has just been committed.
 func (a *admission) start(ctx context.Context, u *update) (*Turn, error) {
 	membudget.Lead(ctx)
 	message := u.placed[len(u.placed)-1]
-	own, err := eventsOf([]placement{message})
+	own, err := eventsOf([]placedEvent{message})
 	if err != nil {
 		return nil, err
 	}
@@ -253,7 +253,7 @@ func (r TurnRequest) messageDraft() (*draft, error) {
 		Content: &genai.Content{Role: genai.RoleUser, Parts: r.Message.Parts},
 	})
 	if err == nil && message.split != nil {
-		message.split.lent = true
+		message.split.sharesFiles = true
 	}
 	return message, err
 }
@@ -298,8 +298,8 @@ func fingerprint(message *draft) (string, error) {
 	return digest, err
 }
 
-// repeat serves a request whose key is known: it replays, follows, and at last may resume.
-func (a *admission) repeat(ctx context.Context, snap *snapshot) (*Turn, error) {
+// serveRepeat serves a request whose key is known: it replays, follows, and at last may resume.
+func (a *admission) serveRepeat(ctx context.Context, snap *snapshot) (*Turn, error) {
 	first, incarnation := snap.receipt, snap.head.Incarnation
 	a.replayed = first.Seq
 	for {
@@ -321,7 +321,7 @@ func (a *admission) repeat(ctx context.Context, snap *snapshot) (*Turn, error) {
 			return nil, ErrReplayed
 		case ours:
 			return a.resume(ctx, snap)
-		case a.observer.live(turn.Lease, a.store.now()):
+		case a.watcher.isLive(turn.Lease, a.store.now()):
 			snap, err = a.awaitOriginal(ctx, snap.head.Seq)
 		default:
 			snap, err = a.takeOver(ctx, snap)
@@ -334,11 +334,11 @@ func (a *admission) repeat(ctx context.Context, snap *snapshot) (*Turn, error) {
 
 // awaitOriginal waits for news, after a seq, of the turn that the request repeats.
 func (a *admission) awaitOriginal(ctx context.Context, seq int64) (*snapshot, error) {
-	err := membudget.Park(ctx, func() error { return a.store.awaitProgress(ctx, a.Session, seq, a.observer) })
+	err := membudget.Park(ctx, func() error { return a.store.awaitProgress(ctx, a.Session, seq, a.watcher) })
 	if err != nil {
 		return nil, err
 	}
-	return a.store.load(ctx, a.Session, a.reach)
+	return a.store.load(ctx, a.Session, a.options)
 }
 
 // takeOver tries for the lease of a turn that has stopped. It goes ahead of the
@@ -347,10 +347,10 @@ func (a *admission) takeOver(ctx context.Context, snap *snapshot) (*snapshot, er
 	u := &update{store: a.store, snap: snap}
 	err := u.run(ctx, func(c *change) error {
 		turn := &c.head.Turn
-		if turn.Invocation != snap.receipt.Invocation || !turn.resumable() || a.observer.live(turn.Lease, c.now) {
+		if turn.Invocation != snap.receipt.Invocation || !turn.resumable() || a.watcher.isLive(turn.Lease, c.now) {
 			return errUnchanged
 		}
-		turn.Outcome, turn.Lease = "", a.lease(c.now)
+		turn.Outcome, turn.Lease = "", a.newLease(c.now)
 		return nil
 	})
 	return u.snap, err
@@ -412,5 +412,5 @@ func (s *Store) turnEvents(ctx context.Context, snap *snapshot, invocation strin
 	if err := membudget.Claim(ctx, membudget.Blobs, blobBytes); err != nil {
 		return nil, err
 	}
-	return s.resolve(ctx, snap, own)
+	return s.readEvents(ctx, snap, own)
 }

@@ -23,7 +23,7 @@ func TestASplitBodyGivesWhatTheWholeWould(t *testing.T) {
 	if len(d.split.bulk) != 3 {
 		t.Errorf("%d parts are set aside, want 3", len(d.split.bulk))
 	}
-	copies, err := eventsOf([]placement{d.placedAt(entry{}), {body: d.body}})
+	copies, err := eventsOf([]placedEvent{d.placedAt(entry{}), {body: d.body}})
 	if err != nil {
 		t.Fatal(err)
 	}

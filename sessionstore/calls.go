@@ -43,8 +43,8 @@ type guardedCall struct {
 	Name string `json:"name"`
 }
 
-// findOpen returns the place of the call that an event's result answers, or -1. Some models use the same ids in every reply.
-func findOpen(open []openCall, event *Event, result *genai.FunctionResponse) int {
+// findOpenCall returns the place of the call that an event's result answers, or -1. Some models use the same ids in every reply.
+func findOpenCall(open []openCall, event *Event, result *genai.FunctionResponse) int {
 	matches := func(c openCall) bool {
 		return conversation.Answers(result, c.ID, c.Name) && (event.Author == UserAuthor || !c.ForClient && c.Branch == event.Branch)
 	}
@@ -69,7 +69,7 @@ func bySeq(a, b openCall) int { return cmp.Compare(a.Seq, b.Seq) }
 func (h *head) trackCalls(event *Event, seq int64) {
 	for _, result := range event.Results() {
 		h.Turn.settleAnswer(event, result)
-		i := findOpen(h.Open, event, result)
+		i := findOpenCall(h.Open, event, result)
 		if i < 0 || h.Open[i].staysOpenAfter(result) {
 			continue
 		}
@@ -132,7 +132,7 @@ func (c *change) closeCalls(match func(openCall) bool) error {
 	return err
 }
 
-func abandoned(call openCall) bool { return !call.ForClient }
+func endsWithTurn(call openCall) bool { return !call.ForClient }
 
 func anyCall(openCall) bool { return true }
 
@@ -175,7 +175,7 @@ func (h head) readAnswers(message *Event) (answers, error) {
 	var found answers
 	open := slices.Clone(h.Open)
 	for _, result := range message.Results() {
-		i := findOpen(open, message, result)
+		i := findOpenCall(open, message, result)
 		if i < 0 {
 			return answers{}, invalid("newMessage has a functionResponse with the id %.80q, which answers no open call", result.ID)
 		}
@@ -214,8 +214,8 @@ func (c openCall) checkAnswer(result *genai.FunctionResponse) error {
 	return err
 }
 
-// setAside keeps the checkpoint of a turn that paused, for as long as one of its calls is open.
-func (h *head) setAside(turn turnRecord) {
+// updatePaused keeps the checkpoint of a turn that paused, for as long as one of its calls is open.
+func (h *head) updatePaused(turn turnRecord) {
 	paused := map[string]json.RawMessage{}
 	for _, call := range h.Open {
 		checkpoint := h.Paused[call.Flow]
@@ -235,8 +235,8 @@ func (h *head) setAside(turn turnRecord) {
 // pause keeps a turn's work for the answers that it waits for, and closes its other calls.
 func (c *change) pause(turn turnRecord) error {
 	turn.Outcome = Paused
-	c.head.setAside(turn)
-	return c.closeCalls(abandoned)
+	c.head.updatePaused(turn)
+	return c.closeCalls(endsWithTurn)
 }
 
 // leavesWorkPaused reports whether the work of a turn that will go no further outlasts it.
@@ -263,22 +263,22 @@ func (t turnRecord) ownsQuestion(call openCall) bool {
 	return call.Flow == t.Flow && call.Guards != nil
 }
 
-// abandon closes what a turn that will go no further left open. If its work
+// closeAfterTurn closes what a turn that will go no further left open. If its work
 // ends with it, that takes its approvals, since nothing could act on them.
-func (c *change) abandon(turn turnRecord) error {
+func (c *change) closeAfterTurn(turn turnRecord) error {
 	if c.head.leavesWorkPaused(turn) {
 		return c.pause(turn)
 	}
-	err := c.closeCalls(func(call openCall) bool { return abandoned(call) || turn.ownsQuestion(call) })
-	c.head.setAside(turn)
+	err := c.closeCalls(func(call openCall) bool { return endsWithTurn(call) || turn.ownsQuestion(call) })
+	c.head.updatePaused(turn)
 	return err
 }
 
-func (c *change) closeOldest() error {
+func (c *change) closeExcessCalls() error {
 	if len(c.head.Open) <= maxClientCalls {
 		return nil
 	}
-	if err := c.keepWaiting(); err != nil {
+	if err := c.saveClientWait(); err != nil {
 		return err
 	}
 	newest := c.head.Open[len(c.head.Open)-maxClientCalls-1].Seq
@@ -313,8 +313,8 @@ func (t *Turn) Unstarted(questionID string) bool {
 // StartApproved records that the calls behind these questions are about to run. Call it just before
 // they do. If a turn fails without it, its questions are open again for whichever turn comes next.
 func (t *Turn) StartApproved(questionIDs []string) error {
-	t.writer <- struct{}{}
-	defer func() { <-t.writer }()
+	t.commitLock <- struct{}{}
+	defer func() { <-t.commitLock }()
 	_, err := t.update(context.WithoutCancel(t.ctx), func(c *change) error {
 		// Once the mark is set the calls are in doubt, so a turn that has been stopped does not set it.
 		if err := context.Cause(t.ctx); err != nil {
@@ -356,28 +356,28 @@ func (c *change) reopenQuestions() error {
 	return c.pause(turn)
 }
 
-// waiting is what a session waits for from its client: the calls, and the work that their answers carry on.
+// clientWait is what a session waits for from its client: the calls, and the work that their answers carry on.
 //
 // The log does not hold paused work, so a rewind could not find it there. Before an
 // event that takes something away from it, it is kept in a record named by that event's seq.
-type waiting struct {
+type clientWait struct {
 	Open   []openCall                 `json:"open,omitempty"`
 	Paused map[string]json.RawMessage `json:"paused,omitempty"`
 }
 
-func (h head) waiting() waiting {
-	return waiting{Open: slices.DeleteFunc(slices.Clone(h.Open), abandoned), Paused: h.Paused}
+func (h head) clientWait() clientWait {
+	return clientWait{Open: slices.DeleteFunc(slices.Clone(h.Open), endsWithTurn), Paused: h.Paused}
 }
 
-// keepWaiting stores what the session waits for, as it stands before its next event.
-func (c *change) keepWaiting() error {
-	return c.put(c.key.record(waitingName(c.head.Seq+1)), c.head.waiting())
+// saveClientWait stores what the session waits for, as it stands before its next event.
+func (c *change) saveClientWait() error {
+	return c.putRecord(c.key.record(waitingName(c.head.Seq+1)), c.head.clientWait())
 }
 
 // answersClientCall reports whether an event gives a result, or progress, for a call that waits for the client.
 func (h head) answersClientCall(event *Event) bool {
 	for _, result := range event.Results() {
-		i := findOpen(h.Open, event, result)
+		i := findOpenCall(h.Open, event, result)
 		if i >= 0 && h.Open[i].ForClient {
 			return true
 		}
@@ -385,23 +385,23 @@ func (h head) answersClientCall(event *Event) bool {
 	return false
 }
 
-// waitingBefore returns what the session waited for just before a seq.
-func (c *change) waitingBefore(seq int64) (waiting, error) {
+// clientWaitBefore returns what the session waited for just before a seq.
+func (c *change) clientWaitBefore(seq int64) (clientWait, error) {
 	scan := record.Prefix(c.key.Owner().partition(), c.key.record(waitingPrefix).ID, 1)
 	scan.From = c.key.record(waitingName(seq)).ID
 	records, err := c.scan(scan)
 	if err != nil {
-		return waiting{}, err
+		return clientWait{}, err
 	}
 	// Up to the first record from that point on, or else up to now, calls have only been added.
-	later := c.head.waiting()
+	later := c.head.clientWait()
 	if len(records) > 0 {
-		later = waiting{}
+		later = clientWait{}
 		if err := record.Decode(records[0], &later); err != nil {
-			return waiting{}, err
+			return clientWait{}, err
 		}
 	}
-	then := waiting{Paused: map[string]json.RawMessage{}}
+	then := clientWait{Paused: map[string]json.RawMessage{}}
 	for _, call := range later.Open {
 		if call.madeAt() >= seq {
 			continue
@@ -414,14 +414,14 @@ func (c *change) waitingBefore(seq int64) (waiting, error) {
 	return then, nil
 }
 
-// rewindWaiting makes the session wait for what it did just before a seq. The rewind's own event must come next.
-func (c *change) rewindWaiting(seq int64) error {
-	then, err := c.waitingBefore(seq)
+// rewindClientWait makes the session wait for what it did just before a seq. The rewind's own event must come next.
+func (c *change) rewindClientWait(seq int64) error {
+	then, err := c.clientWaitBefore(seq)
 	if err != nil {
 		return err
 	}
 	if len(c.head.Open)+len(then.Open) > 0 {
-		if err := c.keepWaiting(); err != nil {
+		if err := c.saveClientWait(); err != nil {
 			return err
 		}
 	}

@@ -60,7 +60,7 @@ func (s *Store) create(ctx context.Context, key Key, seed Seed) (*snapshot, erro
 	if err != nil {
 		return nil, err
 	}
-	birth, err := newBirth(seed.State)
+	birth, err := newCreation(seed.State)
 	if err != nil {
 		return nil, err
 	}
@@ -71,11 +71,11 @@ func (s *Store) create(ctx context.Context, key Key, seed Seed) (*snapshot, erro
 		}
 		return im.run(ctx, s, key)
 	}
-	u, err := s.update(ctx, key, reach{}, func(c *change) error {
-		if c.head.visible() && birth.made(c.head) {
+	u, err := s.update(ctx, key, loadOptions{}, func(c *change) error {
+		if c.head.visible() && birth.owns(c.head) {
 			return errUnchanged
 		}
-		return birth.begin(c, storedScopes...)
+		return birth.startSession(c, storedScopes...)
 	})
 	if err != nil {
 		return nil, err
@@ -95,43 +95,43 @@ func newKey(user User, id string) (Key, error) {
 // errOccupied is how a step says that a hidden session is in the way of a new one.
 var errOccupied = errors.New("the session id is not free yet")
 
-// A birth is one attempt to create a session.
-type birth struct {
-	// stem is random, and starts each incarnation that the birth tries.
-	stem    string
+// A creation is one attempt to create a session.
+type creation struct {
+	// prefix is random, and starts each incarnation that the birth tries.
+	prefix  string
 	tries   int
 	initial Delta
 }
 
-func newBirth(initial State) (birth, error) {
+func newCreation(initial State) (creation, error) {
 	delta, err := initial.Delta().normalized()
-	return birth{stem: rand.Text(), initial: delta}, err
+	return creation{prefix: rand.Text(), initial: delta}, err
 }
 
-// made reports whether a head is this birth's work.
-func (b *birth) made(h head) bool { return strings.HasPrefix(h.Incarnation, b.stem) }
+// owns reports whether a head is this birth's work.
+func (b *creation) owns(h head) bool { return strings.HasPrefix(h.Incarnation, b.prefix) }
 
-// latest returns the incarnation of the last try.
-func (b *birth) latest() string {
+// lastIncarnation returns the incarnation of the last try.
+func (b *creation) lastIncarnation() string {
 	if b.tries <= 1 {
-		return b.stem
+		return b.prefix
 	}
-	return b.stem + strconv.Itoa(b.tries)
+	return b.prefix + strconv.Itoa(b.tries)
 }
 
-// begin starts the session, with the initial state of the given scopes.
-func (b *birth) begin(c *change, scopes ...Scope) error {
+// startSession starts the session, with the initial state of the given scopes.
+func (b *creation) startSession(c *change, scopes ...Scope) error {
 	switch {
 	case c.head.visible():
 		return fmt.Errorf("%w: %s", ErrExists, c.key.ID)
-	case c.head.version != backend.Absent && (!b.made(c.head) || c.head.Phase == deleting):
+	case c.head.version != backend.Absent && (!b.owns(c.head) || c.head.Phase == deleting):
 		return errOccupied
 	}
 	incarnation := c.head.Incarnation
 	if c.head.version == backend.Absent {
 		// An earlier try may have landed unseen and been deleted since. Memory would take a second life under its name for the first.
 		b.tries++
-		incarnation = b.latest()
+		incarnation = b.lastIncarnation()
 	}
 	c.head = head{Incarnation: incarnation, Updated: c.now, version: c.head.version}
 	c.pages, c.userChecked = nil, true
@@ -139,28 +139,28 @@ func (b *birth) begin(c *change, scopes ...Scope) error {
 		return err
 	}
 	// No event records the initial state, and going back in the log needs it.
-	return c.put(c.key.initialStateRecord(), c.head.State)
+	return c.putRecord(c.key.initialStateRecord(), c.head.State)
 }
 
 // abandonedAfter is how long a half-built session can go untouched before it is cleared away.
 const abandonedAfter = 30 * time.Second
 
-// vacate clears a hidden session away, unless it is still being built.
-func (s *Store) vacate(ctx context.Context, key Key, h head) error {
+// clearHidden clears a hidden session away, unless it is still being built.
+func (s *Store) clearHidden(ctx context.Context, key Key, h head) error {
 	if h.Phase == creating && s.now().Sub(h.Updated) < abandonedAfter {
 		return nil
 	}
-	return s.remove(ctx, key, h.Incarnation, hidden)
+	return s.remove(ctx, key, h.Incarnation, isHidden)
 }
 
-// discard frees the id of a session that could not be finished. If it fails, vacate does so later.
-func (s *Store) discard(ctx context.Context, key Key, incarnation string) {
+// discardUnfinished frees the id of a session that could not be finished. If it fails, vacate does so later.
+func (s *Store) discardUnfinished(ctx context.Context, key Key, incarnation string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	_ = s.remove(ctx, key, incarnation, hidden)
+	_ = s.remove(ctx, key, incarnation, isHidden)
 }
 
-func hidden(h head) bool { return h.Phase != "" }
+func isHidden(h head) bool { return h.Phase != "" }
 
 // Seed returns what Create needs to import a session that was read from ADK, or
 // from Get. That has its last state and not its first, so the keys that no event
@@ -230,7 +230,7 @@ func sameNumber(a, b json.Number) bool {
 }
 
 // seedImporter checks all of a seed before any of it is written.
-func seedImporter(b birth, seed Seed) (*importer, error) {
+func seedImporter(b creation, seed Seed) (*importer, error) {
 	drafts, err := importDrafts(b, seed.Events)
 	if err != nil {
 		return nil, err
@@ -239,11 +239,11 @@ func seedImporter(b birth, seed Seed) (*importer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &importer{birth: b, events: feedOf(drafts), artifacts: feedOf(artifacts)}, nil
+	return &importer{creation: b, events: replayBufferOf(drafts), artifacts: replayBufferOf(artifacts)}, nil
 }
 
 // importDrafts skips partial events, as ADK does.
-func importDrafts(b birth, events []*Event) ([]*draft, error) {
+func importDrafts(b creation, events []*Event) ([]*draft, error) {
 	state, err := State{}.with(b.initial.In(SessionScope))
 	if err != nil {
 		return nil, err
@@ -267,16 +267,16 @@ func importDrafts(b birth, events []*Event) ([]*draft, error) {
 		seen[d.event.ID] = true
 		drafts = append(drafts, d)
 	}
-	return drafts, traceViews(drafts)
+	return drafts, traceBounds(drafts)
 }
 
-// traceViews works out what each imported rewind and summary leaves.
-func traceViews(drafts []*draft) error {
+// traceBounds works out what each imported rewind and summary leaves.
+func traceBounds(drafts []*draft) error {
 	type start struct {
 		seq  int64
-		view view
+		view historyBounds
 	}
-	var now view
+	var now historyBounds
 	starts := map[string]start{}
 	for i, d := range drafts {
 		seq := int64(i + 1)
@@ -289,27 +289,27 @@ func traceViews(drafts []*draft) error {
 		if target, known := starts[d.event.RewindBefore]; known && d.event.RewindBefore != "" {
 			now = target.view
 			now.Rewound = now.Rewound.with(target.seq, seq)
-		} else if through := covered(d.event.Summary, drafts[:i], now.Rewound); through > now.Summarized {
+		} else if through := lastCoveredSeq(d.event.Summary, drafts[:i], now.Rewound); through > now.Summarized {
 			now.Summary, now.Summarized = seq, through
 		} else {
 			continue
 		}
-		d.view = new(now)
+		d.bounds = new(now)
 	}
 	return nil
 }
 
-// covered returns the last seq that a summary stands for. It is 0 for one that does not
+// lastCoveredSeq returns the last seq that a summary stands for. It is 0 for one that does not
 // go back to the start, as ADK's may not: Hearth then summarises that history afresh.
-func covered(summary *Summary, earlier []*draft, rewound spans) (through int64) {
+func lastCoveredSeq(summary *Summary, earlier []*draft, rewound spans) (through int64) {
 	if summary == nil || summary.Content == nil {
 		return 0
 	} else if summary.Through > 0 {
 		return min(summary.Through, int64(len(earlier)))
 	}
 	for i, d := range earlier {
-		switch at := instant(d.event.Time); {
-		case rewound.hold(int64(i + 1)):
+		switch at := storedTime(d.event.Time); {
+		case rewound.contains(int64(i + 1)):
 		case at.Before(summary.From) && d.event.Content != nil:
 			return 0
 		case at.After(summary.To):
@@ -323,7 +323,7 @@ func covered(summary *Summary, earlier []*draft, rewound spans) (through int64) 
 func importArtifacts(artifacts []Artifact, events int) (drafts []artifactDraft, err error) {
 	seen := map[backend.Key]bool{}
 	for i, a := range artifacts {
-		if sharedArtifact(a.Name) {
+		if isUserArtifact(a.Name) {
 			continue
 		}
 		d, err := newArtifactDraft(a)
@@ -340,9 +340,9 @@ func importArtifacts(artifacts []Artifact, events int) (drafts []artifactDraft, 
 
 // An importer builds a session out of sight, in as many commits as it takes, and then shows it.
 type importer struct {
-	birth
-	events    feed[*draft]
-	artifacts feed[artifactDraft]
+	creation
+	events    replayBuffer[*draft]
+	artifacts replayBuffer[artifactDraft]
 	// inheritance is set for a fork.
 	inheritance *inheritance
 
@@ -356,17 +356,17 @@ func (im *importer) run(ctx context.Context, s *Store, key Key) (*snapshot, erro
 		im.events.close()
 		im.artifacts.close()
 	}()
-	snap, err := s.load(ctx, key, reach{pages: 1})
+	snap, err := s.load(ctx, key, loadOptions{pages: 1})
 	if err != nil {
 		return nil, err
 	}
 	if _, err := snap.state().with(im.initial); err != nil {
 		return nil, err
 	}
-	for !snap.head.visible() || !im.made(snap.head) {
+	for !snap.head.visible() || !im.owns(snap.head) {
 		u := &update{store: s, snap: snap}
 		if err := u.run(ctx, im.step); err != nil {
-			s.discard(ctx, key, im.latest())
+			s.discardUnfinished(ctx, key, im.lastIncarnation())
 			return nil, err
 		}
 		snap, im.begun = u.snap, true
@@ -376,7 +376,7 @@ func (im *importer) run(ctx context.Context, s *Store, key Key) (*snapshot, erro
 
 // step takes the import one commit further, from wherever the head says that it stands.
 func (im *importer) step(c *change) error {
-	ours := im.made(c.head) && c.head.Phase != deleting
+	ours := im.owns(c.head) && c.head.Phase != deleting
 	if ours && c.head.visible() {
 		return errUnchanged
 	}
@@ -386,7 +386,7 @@ func (im *importer) step(c *change) error {
 	if !ours || !im.begun && c.head.Seq == 0 {
 		return im.start(c)
 	}
-	if err := im.addArtifacts(c); err != nil || len(c.others) > 0 {
+	if err := im.addArtifacts(c); err != nil || len(c.otherWrites) > 0 {
 		return err
 	}
 	if err := im.addEvents(c); err != nil || len(c.placed) > 0 {
@@ -396,7 +396,7 @@ func (im *importer) step(c *change) error {
 }
 
 func (im *importer) start(c *change) error {
-	if err := im.begin(c, SessionScope); err != nil {
+	if err := im.startSession(c, SessionScope); err != nil {
 		return err
 	}
 	c.head.Phase = creating
@@ -440,7 +440,7 @@ func (im *importer) addEvents(c *change) error {
 		}
 		if d.event.opensTurn() {
 			// Too late to close in the log. The model is shown these as interrupted.
-			c.head.Open = slices.DeleteFunc(c.head.Open, abandoned)
+			c.head.Open = slices.DeleteFunc(c.head.Open, endsWithTurn)
 		}
 		if err := c.apply(d.event.Delta.In(SessionScope)); err != nil {
 			return err
@@ -466,8 +466,8 @@ func (im *importer) finish(c *change) error {
 	return c.apply(im.initial.In(UserScope, AppScope))
 }
 
-// A feed gives the items of a stream by their place in it, and holds only those that a commit may have to try again.
-type feed[T any] struct {
+// A replayBuffer gives the items of a stream by their place in it, and holds only those that a commit may have to try again.
+type replayBuffer[T any] struct {
 	// source yields the same items each time that it is iterated.
 	source iter.Seq2[T, error]
 
@@ -479,10 +479,10 @@ type feed[T any] struct {
 }
 
 // startAt lets go of the items before a place. If those from there on are gone already, it goes back to the start of the source.
-func (f *feed[T]) startAt(place int) {
+func (f *replayBuffer[T]) startAt(place int) {
 	if place < f.first {
 		f.close()
-		*f = feed[T]{source: f.source}
+		*f = replayBuffer[T]{source: f.source}
 	}
 	done := min(place-f.first, len(f.held))
 	f.held = slices.Delete(f.held, 0, done)
@@ -491,7 +491,7 @@ func (f *feed[T]) startAt(place int) {
 
 // at returns the item at a place that startAt has not passed. ok is false at the end of the source.
 // After an error the feed is of no more use.
-func (f *feed[T]) at(place int) (item T, ok bool, err error) {
+func (f *replayBuffer[T]) at(place int) (item T, ok bool, err error) {
 	if f.next == nil {
 		f.next, f.stop = iter.Pull2(f.source)
 	}
@@ -505,15 +505,15 @@ func (f *feed[T]) at(place int) (item T, ok bool, err error) {
 	return f.held[place-f.first], true, nil
 }
 
-func (f *feed[T]) close() {
+func (f *replayBuffer[T]) close() {
 	if f.stop != nil {
 		f.stop()
 	}
 }
 
-// feedOf is the feed of what is already at hand.
-func feedOf[T any](items []T) feed[T] {
-	return feed[T]{source: streamOf(func(yield func(T) bool) error {
+// replayBufferOf is the feed of what is already at hand.
+func replayBufferOf[T any](items []T) replayBuffer[T] {
+	return replayBuffer[T]{source: streamOf(func(yield func(T) bool) error {
 		slices.Values(items)(yield)
 		return nil
 	})}

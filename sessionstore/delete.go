@@ -32,23 +32,23 @@ const purgeBatch = 300
 // remove deletes one incarnation of a session, or the first that it finds, if it is doomed.
 func (s *Store) remove(ctx context.Context, key Key, incarnation string, doomed func(head) bool) error {
 	defer s.alertTurn(key)
-	r := &removal{store: s, key: key, incarnation: incarnation, doomed: doomed}
+	r := &removal{store: s, key: key, incarnation: incarnation, shouldRemove: doomed}
 	if err := r.run(ctx); err != nil {
 		return err
 	}
 	if r.family != nil {
 		// The session is gone whatever comes of this. What is left over holds no text, and goes with an erase.
-		_ = s.dissolve(ctx, *r.family)
+		_ = s.removeFamilyIfEmpty(ctx, *r.family)
 	}
 	return nil
 }
 
 // A removal hides a session, removes its records and then its head, so whoever finds the hidden head can finish the job.
 type removal struct {
-	store       *Store
-	key         Key
-	incarnation string
-	doomed      func(head) bool
+	store        *Store
+	key          Key
+	incarnation  string
+	shouldRemove func(head) bool
 	// family is set once the removal has begun.
 	family *family
 }
@@ -79,7 +79,7 @@ func (r *removal) nextBatch(result backend.Result) ([]backend.Write, error) {
 	if r.incarnation == "" {
 		r.incarnation = h.Incarnation
 	}
-	if h.version == backend.Absent || h.Incarnation != r.incarnation || h.Phase != deleting && !r.doomed(h) {
+	if h.version == backend.Absent || h.Incarnation != r.incarnation || h.Phase != deleting && !r.shouldRemove(h) {
 		return nil, nil
 	}
 	if r.family == nil {
@@ -127,8 +127,8 @@ func (s *Store) Erase(ctx context.Context, user User, memory Memory) error {
 			return nil, nil
 		}
 		erasure = rand.Text()
-		w, err := put(user.stateRecord(), result.Records[0].Version, userRecord{Erasure: erasure, ErasesMemory: memory != nil})
-		w.Due = dueNow.mark(w.Key, s.now())
+		w, err := putWrite(user.stateRecord(), result.Records[0].Version, userRecord{Erasure: erasure, ErasesMemory: memory != nil})
+		w.Due = dueNow.dueValue(w.Key, s.now())
 		return []backend.Write{w}, err
 	})
 	if err != nil {
@@ -181,8 +181,8 @@ func (e eraser) run(ctx context.Context, memory Memory) error {
 	return e.removeRest(ctx, backend.Delete)
 }
 
-// guard returns the condition that the erasure is still going on.
-func (e eraser) guard(r backend.Record) (backend.Write, error) {
+// checkErasure returns the condition that the erasure is still going on.
+func (e eraser) checkErasure(r backend.Record) (backend.Write, error) {
 	var stored userRecord
 	if err := record.Decode(r, &stored); err != nil {
 		return backend.Write{}, err
@@ -201,12 +201,12 @@ func (e eraser) scan(ctx context.Context, prefix string) ([]backend.Record, erro
 	if err != nil {
 		return nil, err
 	}
-	_, err = e.guard(result.Records[0])
+	_, err = e.checkErasure(result.Records[0])
 	return result.Scans[0], err
 }
 
-// drain applies remove to the records under a prefix until none is left.
-func (e eraser) drain(ctx context.Context, prefix string, remove func(context.Context, backend.Record) error) error {
+// removeEach applies remove to the records under a prefix until none is left.
+func (e eraser) removeEach(ctx context.Context, prefix string, remove func(context.Context, backend.Record) error) error {
 	for {
 		records, err := e.scan(ctx, prefix)
 		if err != nil || len(records) == 0 {
@@ -224,7 +224,7 @@ func (e eraser) drain(ctx context.Context, prefix string, remove func(context.Co
 }
 
 func (e eraser) removeSessions(ctx context.Context) error {
-	return e.drain(ctx, headPrefix, func(ctx context.Context, r backend.Record) error {
+	return e.removeEach(ctx, headPrefix, func(ctx context.Context, r backend.Record) error {
 		key, err := sessionKey(r.Key)
 		if err != nil {
 			return err
@@ -238,7 +238,7 @@ func (e eraser) removeSessions(ctx context.Context) error {
 }
 
 func (e eraser) removeMemories(ctx context.Context, memory Memory) error {
-	err := e.drain(ctx, savePrefix, func(ctx context.Context, r backend.Record) error {
+	err := e.removeEach(ctx, savePrefix, func(ctx context.Context, r backend.Record) error {
 		key, incarnation, err := claimedSession(r)
 		if err != nil {
 			return err
@@ -249,7 +249,7 @@ func (e eraser) removeMemories(ctx context.Context, memory Memory) error {
 		return err
 	}
 	fenced := e.db.Fence(ctx, e.user.stateRecord(), func(r backend.Record) error {
-		_, err := e.guard(r)
+		_, err := e.checkErasure(r)
 		return err
 	})
 	return memory.ForgetUser(fenced, e.user)
@@ -273,7 +273,7 @@ func (e eraser) removeRest(ctx context.Context, lastOp backend.Op) error {
 	query := backend.Query{Keys: []backend.Key{e.user.stateRecord()}, Scans: []backend.Scan{everything}}
 	for last := false; !last; {
 		err := e.db.Update(ctx, query, func(result backend.Result) ([]backend.Write, error) {
-			guard, err := e.guard(result.Records[0])
+			guard, err := e.checkErasure(result.Records[0])
 			if last = len(result.Scans[0]) < purgeBatch; last {
 				guard.Op = lastOp
 			}

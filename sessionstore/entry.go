@@ -26,8 +26,8 @@ type entry struct {
 	OpensTurn  bool      `json:"opensTurn,omitempty"`
 	// Artifacts holds the name and version of each that the event saved.
 	Artifacts []Artifact `json:"artifacts,omitempty"`
-	// View is set on a rewind and on a summary.
-	View *view `json:"view,omitempty"`
+	// Bounds is set on a rewind and on a summary.
+	Bounds *historyBounds `json:"view,omitempty"`
 	// A long list is mirrored whole by every append to it. As a blob it stays out of a turn's reads.
 	Mirror     State `json:"mirror,omitempty"`
 	MirrorBlob *blob `json:"mirrorBlob,omitempty"`
@@ -75,8 +75,8 @@ type draft struct {
 	short     []byte
 	split     *splitBody
 	artifacts []artifactDraft
-	// view is the one that the event leaves, if it changes that.
-	view *view
+	// bounds is the one that the event leaves, if it changes that.
+	bounds *historyBounds
 }
 
 // bodyDepth is how many levels of an encoded event lie above a call's arguments.
@@ -148,19 +148,19 @@ func (e *Event) check() error {
 	return cmp.Or(checkID("event id", e.ID), checkID("event's author", e.Author))
 }
 
-// A placement is a draft at its place in the log.
-type placement struct {
+// A placedEvent is a draft at its place in the log.
+type placedEvent struct {
 	entry entry
 	body  json.RawMessage
 }
 
-func (d *draft) placedAt(e entry) placement {
+func (d *draft) placedAt(e entry) placedEvent {
 	e.split = d.split
-	return placement{e, d.body}
+	return placedEvent{e, d.body}
 }
 
 // event returns a copy of the event as a reader will find it.
-func (p placement) event() (*Event, error) {
+func (p placedEvent) event() (*Event, error) {
 	e := p.entry
 	if e.Mirror != nil {
 		e.Mirror = e.Mirror.clone()
@@ -177,7 +177,7 @@ func (p placement) event() (*Event, error) {
 	return e.event(), nil
 }
 
-func eventsOf(placements []placement) ([]*Event, error) {
+func eventsOf(placements []placedEvent) ([]*Event, error) {
 	events := make([]*Event, len(placements))
 	for i, p := range placements {
 		var err error
@@ -304,8 +304,8 @@ func (c *change) addShort(e *entry, short json.RawMessage) {
 
 func (e *entry) hasShort() bool { return e.Short != nil || e.ShortBlob != nil }
 
-// leastBlobBytes is the size of the entry's smallest form, if its body is a blob.
-func (e *entry) leastBlobBytes() int {
+// smallestBlobBytes is the size of the entry's smallest form, if its body is a blob.
+func (e *entry) smallestBlobBytes() int {
 	switch {
 	case e.BodyBlob == nil:
 		return 0
@@ -332,7 +332,7 @@ func (e *entry) useShort() {
 // readShort makes the short form of an entry that was stored without one. It keeps nothing else of the body.
 func (s *Store) readShort(ctx context.Context, snap *snapshot, e *entry) error {
 	scratch := *e
-	events, err := s.resolve(ctx, snap, []*entry{&scratch})
+	events, err := s.readEvents(ctx, snap, []*entry{&scratch})
 	if err != nil {
 		return err
 	}
@@ -348,8 +348,8 @@ const bulkBytes = 4 << 10
 type splitBody struct {
 	rest []byte
 	bulk []bulkPart
-	// lent says that the files stay as they are for as long as a copy is in use, so that it may share them.
-	lent bool
+	// sharesFiles says that the files stay as they are for as long as a copy is in use, so that it may share them.
+	sharesFiles bool
 }
 
 // A bulkPart is what was taken out of one of the content's parts.
@@ -403,7 +403,7 @@ func (s *splitBody) decode() (*eventBody, error) {
 		}
 		switch {
 		case taken.file == nil:
-		case s.lent:
+		case s.sharesFiles:
 			part.InlineData.Data = taken.file
 		default:
 			part.InlineData.Data = slices.Clone(taken.file)

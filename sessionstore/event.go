@@ -375,7 +375,7 @@ func (e *Event) UnmarshalJSON(data []byte) error {
 		}
 	}
 	e.Delta = slices.Concat(in.Actions.StateDelta.Delta(), ops)
-	e.Seq, _ = integer(in.Metadata[seqKey])
+	e.Seq, _ = parseInteger(in.Metadata[seqKey])
 	delete(in.Metadata, seqKey)
 	delete(in.Metadata, stateOpsKey)
 	if len(in.Metadata) > 0 {

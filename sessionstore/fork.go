@@ -45,7 +45,7 @@ func (s *Store) forkImporter(ctx context.Context, source Key, beforeInvocation s
 	if err := source.Validate(); err != nil {
 		return nil, err
 	}
-	snap, err := s.loadToRead(ctx, source, reach{pages: 2})
+	snap, err := s.loadToRead(ctx, source, loadOptions{pages: 2})
 	if err != nil {
 		return nil, err
 	}
@@ -60,14 +60,14 @@ func (s *Store) forkImporter(ctx context.Context, source Key, beforeInvocation s
 	if err != nil {
 		return nil, err
 	}
-	b, err := newBirth(initial)
+	b, err := newCreation(initial)
 	if err != nil {
 		return nil, err
 	}
 	return &importer{
-		birth:       b,
-		events:      feed[*draft]{source: s.copiedEvents(ctx, snap, through)},
-		artifacts:   feed[artifactDraft]{source: s.copiedArtifacts(ctx, snap, through)},
+		creation:    b,
+		events:      replayBuffer[*draft]{source: s.copiedEvents(ctx, snap, through)},
+		artifacts:   replayBuffer[artifactDraft]{source: s.copiedArtifacts(ctx, snap, through)},
 		inheritance: &inheritance{source: source, incarnation: snap.head.Incarnation, through: through},
 	}, nil
 }
@@ -91,13 +91,13 @@ func (s *Store) lastBefore(ctx context.Context, snap *snapshot, invocation strin
 // copiedEvents yields the log up to a seq. A copy has the same seqs, so the views of its rewinds and summaries hold as they are.
 func (s *Store) copiedEvents(ctx context.Context, snap *snapshot, through int64) iter.Seq2[*draft, error] {
 	return streamOf(func(yield func(*draft) bool) error {
-		views := map[int64]*view{}
+		views := map[int64]*historyBounds{}
 		noteView := func(e *entry) bool {
-			views[e.seq] = e.View
+			views[e.seq] = e.Bounds
 			e.MirrorBlob = nil // The copy works out its own.
 			return true
 		}
-		for event, err := range s.stream(ctx, snap, 1, through, noteView) {
+		for event, err := range s.streamEvents(ctx, snap, 1, through, noteView) {
 			if err != nil {
 				return err
 			}
@@ -105,7 +105,7 @@ func (s *Store) copiedEvents(ctx context.Context, snap *snapshot, through int64)
 			if err != nil {
 				return err
 			}
-			d.view = views[event.Seq]
+			d.bounds = views[event.Seq]
 			delete(views, event.Seq)
 			if !yield(d) {
 				return nil
@@ -200,14 +200,14 @@ func (c *change) joinFamily(in inheritance) error {
 	if err != nil {
 		return err
 	}
-	c.others = append(c.others, backend.Write{Op: backend.Check, Key: in.source.headRecord(), If: sourceHead.version})
+	c.otherWrites = append(c.otherWrites, backend.Write{Op: backend.Check, Key: in.source.headRecord(), If: sourceHead.version})
 	if in.through == 0 {
 		return nil
 	}
 	f := inherited.family(in.source.Owner(), in.incarnation)
 	source := member{in.source.ID, in.incarnation}
 	for _, m := range []member{source, {c.key.ID, c.head.Incarnation}} {
-		if err := c.put(f.memberRecord(m.Incarnation), m); err != nil {
+		if err := c.putRecord(f.memberRecord(m.Incarnation), m); err != nil {
 			return err
 		}
 	}
@@ -216,22 +216,22 @@ func (c *change) joinFamily(in inheritance) error {
 	}
 	origins := slices.DeleteFunc(inherited.withOwn(source, in.through), func(o origin) bool { return o.From > in.through })
 	origins[len(origins)-1].To = in.through
-	return c.put(c.key.lineageRecord(), origins)
+	return c.putRecord(c.key.lineageRecord(), origins)
 }
 
 func (c *change) readSource(in inheritance) (head, lineage, error) {
-	headRecord, err := c.get(in.source.headRecord())
+	headRecord, err := c.readRecord(in.source.headRecord())
 	if err != nil {
 		return head{}, nil, err
 	}
-	h, err := liveHead(headRecord, in.incarnation)
+	h, err := decodeHeadOf(headRecord, in.incarnation)
 	if err != nil {
 		return head{}, nil, err
 	}
 	if !h.visible() {
 		return head{}, nil, notFound(in.source)
 	}
-	lineageRecord, err := c.get(in.source.lineageRecord())
+	lineageRecord, err := c.readRecord(in.source.lineageRecord())
 	if err != nil {
 		return head{}, nil, err
 	}
@@ -242,7 +242,7 @@ func (c *change) readSource(in inheritance) (head, lineage, error) {
 
 // shareLedger makes a session's ledger outlast its head.
 func (c *change) shareLedger(key backend.Key, h head) error {
-	r, err := c.get(key)
+	r, err := c.readRecord(key)
 	if err != nil {
 		return err
 	}
@@ -252,7 +252,7 @@ func (c *change) shareLedger(key backend.Key, h head) error {
 	}
 	l.Shared = true
 	w, err := l.write()
-	c.others = append(c.others, w)
+	c.otherWrites = append(c.otherWrites, w)
 	return err
 }
 
@@ -263,12 +263,12 @@ func (c *change) markInherited(in inheritance) {
 	c.head.Inherits = in.through > 0
 }
 
-// dissolve removes a family's records, unless one of its sessions is left.
+// removeFamilyIfEmpty removes a family's records, unless one of its sessions is left.
 //
 // It takes the first record each time. Members sort before ledgers, so it meets a ledger only at
 // an instant when there is no member, and then there is none left to fork. A member that is gone
 // is dropped on the way, so that no later call has to look at it.
-func (s *Store) dissolve(ctx context.Context, f family) error {
+func (s *Store) removeFamilyIfEmpty(ctx context.Context, f family) error {
 	query := backend.Query{Scans: []backend.Scan{record.Prefix(f.user.partition(), f.prefix(), 1)}}
 	for more := true; more; {
 		err := s.db.Update(ctx, query, func(result backend.Result) ([]backend.Write, error) {

@@ -28,7 +28,7 @@ type head struct {
 	Finished int64 `json:"finished,omitempty"`
 	// Inherits says that the session is a fork, and no save has yet looked at the events that it copied.
 	Inherits bool `json:"inherits,omitempty"`
-	view
+	historyBounds
 	// Turn is the latest turn, running or not.
 	Turn turnRecord `json:"turn,omitzero"`
 	// Cancelled is the last invocation that was, so that its holder learns why even after the next has begun.
@@ -106,19 +106,19 @@ func decodeHead(r backend.Record) (head, error) {
 func decodeStateless(r backend.Record) (head, error) {
 	stored := struct {
 		*head
-		State skipped `json:"state"`
+		State ignoredJSON `json:"state"`
 	}{head: &head{version: r.Version, stateless: true}}
 	err := record.Decode(r, &stored)
 	return *stored.head, err
 }
 
-// skipped stands for a JSON value that is not wanted.
-type skipped struct{}
+// ignoredJSON stands for a JSON value that is not wanted.
+type ignoredJSON struct{}
 
-func (*skipped) UnmarshalJSON([]byte) error { return nil }
+func (*ignoredJSON) UnmarshalJSON([]byte) error { return nil }
 
-// liveHead decodes a head, which is zero unless it is that of a visible session with the incarnation.
-func liveHead(r backend.Record, incarnation string) (head, error) {
+// decodeHeadOf decodes a head, which is zero unless it is that of a visible session with the incarnation.
+func decodeHeadOf(r backend.Record, incarnation string) (head, error) {
 	h, err := decodeHead(r)
 	if err != nil || !h.visible() || h.Incarnation != incarnation {
 		return head{}, err
@@ -140,8 +140,8 @@ func (h head) write(key Key) (backend.Write, error) {
 	if h.stateless {
 		return backend.Write{}, errors.New("a head that was read without its state cannot be written")
 	}
-	w, err := put(key.headRecord(), h.version, h)
-	w.Due = h.dueMark(w.Key)
+	w, err := putWrite(key.headRecord(), h.version, h)
+	w.Due = h.dueValue(w.Key)
 	if h.Phase == "" {
 		w.Rank = fmt.Sprintf("%016x.%s", math.MaxInt64-h.Updated.UnixMicro(), record.Escape(key.ID))
 	}
@@ -162,29 +162,29 @@ func (h head) dueClass() dueClass {
 	return dueToExpire
 }
 
-// dueMark returns the head's place in the index.
-func (h head) dueMark(key backend.Key) string {
+// dueValue returns the head's place in the index.
+func (h head) dueValue(key backend.Key) string {
 	class, since := h.dueClass(), h.Updated
 	if class == dueAsFork && h.Finished > 0 {
 		since = time.Time{} // A finished one is due at once, as if it had always been idle.
 	}
-	return class.mark(key, since)
+	return class.dueValue(key, since)
 }
 
 // A snapshot is everything that a commit to a session can depend on, read in one round trip.
 type snapshot struct {
-	key   Key
-	reach reach
-	head  head
-	user  userRecord
-	app   appRecord
+	key     Key
+	options loadOptions
+	head    head
+	user    userRecord
+	app     appRecord
 	// pages are the end of the log, newest first.
 	pages   []page
 	receipt receipt
 }
 
-// reach says how much a snapshot takes in.
-type reach struct {
+// loadOptions says how much a snapshot takes in.
+type loadOptions struct {
 	pages int
 	// receipt is the record to look for a receipt in, if it is not zero.
 	receipt backend.Key
@@ -199,7 +199,7 @@ type receipt struct {
 	Fingerprint string `json:"fingerprint,omitempty"`
 }
 
-func (s *Store) load(ctx context.Context, key Key, r reach) (*snapshot, error) {
+func (s *Store) load(ctx context.Context, key Key, r loadOptions) (*snapshot, error) {
 	query := backend.Query{
 		Keys:  []backend.Key{key.headRecord(), key.Owner().stateRecord()},
 		Scans: []backend.Scan{appScan(key.App)},
@@ -209,17 +209,17 @@ func (s *Store) load(ctx context.Context, key Key, r reach) (*snapshot, error) {
 		query.Keys = append(query.Keys, r.receipt)
 	}
 	if r.pages > 0 {
-		query.Scans = append(query.Scans, pageScan(key, lastSeq, 1, r.pages))
+		query.Scans = append(query.Scans, pageScan(key, maxSeq, 1, r.pages))
 	}
 	result, err := s.db.Load(ctx, query)
 	if err != nil {
 		return nil, err
 	}
 	states := slices.Concat(result.Records[:2], result.Scans[0])
-	if err := claimKeys(ctx, states...); err != nil {
+	if err := reserveForState(ctx, states...); err != nil {
 		return nil, err
 	}
-	snap := &snapshot{key: key, reach: r, user: userRecord{version: result.Records[1].Version}}
+	snap := &snapshot{key: key, options: r, user: userRecord{version: result.Records[1].Version}}
 	if snap.head, err = decodeHead(result.Records[0]); err != nil {
 		return nil, err
 	}
@@ -252,7 +252,7 @@ func (s *Store) load(ctx context.Context, key Key, r reach) (*snapshot, error) {
 func (s *Store) dropUncommitted(ctx context.Context, snap *snapshot) (err error) {
 	if len(snap.pages) > 0 && snap.pages[0].first > snap.head.Seq {
 		if snap.pages = nil; snap.head.Seq > 0 {
-			snap.pages, err = s.scanPages(ctx, pageScan(snap.key, snap.head.Seq, 1, snap.reach.pages))
+			snap.pages, err = s.scanPages(ctx, pageScan(snap.key, snap.head.Seq, 1, snap.options.pages))
 		}
 	}
 	if len(snap.pages) > 0 && snap.pages[0].last() > snap.head.Seq {
@@ -277,7 +277,7 @@ func (s *snapshot) session(events []*Event) *Session {
 func (s *snapshot) checkIdle(now time.Time) error {
 	if !s.head.visible() {
 		return notFound(s.key)
-	} else if (observer{}).live(s.head.Turn.Lease, now) {
+	} else if (claimWatcher{}).isLive(s.head.Turn.Lease, now) {
 		return &BusyError{RetryAfter: time.Second}
 	}
 	return nil

@@ -16,9 +16,9 @@ import (
 	"github.com/hearth/hearth/internal/base/membudget"
 )
 
-// A view is what of the log counts at some point. The head has the present one,
+// A historyBounds is what of the log counts at some point. The head has the present one,
 // and each entry that changes it has the one that it leaves.
-type view struct {
+type historyBounds struct {
 	// Rewound is left out of the model's history, of memory and of the artifacts.
 	Rewound spans `json:"rewound,omitempty"`
 	// Summary is the seq of the summary in force, and Summarized is the last that it covers.
@@ -29,42 +29,42 @@ type view struct {
 const (
 	// windowBlobBytes keeps a model request under Gemini's 20 MB, with room for the largest new message.
 	windowBlobBytes = 4 << 20
-	// windowSiftBytes bounds what a turn reads of large events that were stored with no short form.
-	windowSiftBytes = 64 << 20
+	// maxShortenBytes bounds what a turn reads of large events that were stored with no short form.
+	maxShortenBytes = 64 << 20
 )
 
 // windowPages is how many pages hold a window of the given size, if its events are small.
 func windowPages(size int) int { return (min(size, math.MaxInt32)-1)/pageEvents + 2 }
 
-// A history is what a turn knows of those before it.
-type history struct {
-	view
+// A turnHistory is what a turn knows of those before it.
+type turnHistory struct {
+	historyBounds
 	summary *Summary
 	window  []*Event
 	// shortened holds the seqs of those that are there in their short form.
 	shortened map[int64]bool
-	// gapEnd is the last seq that is in neither, or 0 if there is none.
-	gapEnd int64
+	// backlogEnd is the last seq that is in neither, or 0 if there is none.
+	backlogEnd int64
 }
 
 // loadHistory returns the summary, and the whole turns after it that lie among the
 // size events before a seq. It takes fewer if they are large, so that what a turn reads has a bound.
-func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, size int) (h history, err error) {
+func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, size int) (h turnHistory, err error) {
 	// The message is stored by now. Once the history is decoded too, the turn mostly waits for its model.
 	membudget.Settle(ctx)
 	defer membudget.Settle(ctx)
-	h.view = snap.head.view
+	h.historyBounds = snap.head.historyBounds
 	var newestFirst []*entry
 	whole := 0
-	tally := historyTally{bytes: stateBytes(snap)}
-	if err := tally.claim(ctx); err != nil {
+	tally := historyCost{bytes: stateBytes(snap)}
+	if err := tally.reserve(ctx); err != nil {
 		return h, err
 	}
-	room, siftRoom := windowBlobBytes, windowSiftBytes
-	pages, pagesLeft, at := snap.pages, windowPages(size), page{first: lastSeq}
+	room, siftRoom := windowBlobBytes, maxShortenBytes
+	pages, pagesLeft, at := snap.pages, windowPages(size), page{first: maxSeq}
 	seq := before - 1
 	for ; seq > snap.head.Summarized; seq-- {
-		if span, rewound := snap.head.Rewound.around(seq); rewound {
+		if span, rewound := snap.head.Rewound.spanOf(seq); rewound {
 			seq, pagesLeft = span[0], pagesLeft+1
 			continue
 		}
@@ -78,7 +78,7 @@ func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, s
 			pagesLeft--
 		}
 		tally.add(at.lines[seq-at.first])
-		if err := tally.claim(ctx); err != nil {
+		if err := tally.reserve(ctx); err != nil {
 			return h, err
 		}
 		e, err := at.entry(seq)
@@ -86,13 +86,13 @@ func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, s
 			return h, err
 		}
 		e.MirrorBlob = nil
-		if least := e.leastBlobBytes(); least > room && least <= siftRoom && !e.hasShort() {
+		if least := e.smallestBlobBytes(); least > room && least <= siftRoom && !e.hasShort() {
 			siftRoom -= least
 			if err := s.readShort(ctx, snap, e); err != nil {
 				return h, err
 			}
 		}
-		room -= e.leastBlobBytes()
+		room -= e.smallestBlobBytes()
 		if room < 0 {
 			break
 		}
@@ -102,12 +102,12 @@ func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, s
 	}
 	if seq <= snap.head.Summarized {
 		whole = len(newestFirst)
-	} else if h.gapEnd = seq; whole < len(newestFirst) {
-		h.gapEnd = newestFirst[whole].seq
+	} else if h.backlogEnd = seq; whole < len(newestFirst) {
+		h.backlogEnd = newestFirst[whole].seq
 	}
 	h.shortened = shortenToFit(newestFirst[:whole])
 	slices.Reverse(newestFirst[:whole])
-	if h.window, err = s.resolve(ctx, snap, newestFirst[:whole]); err != nil || snap.head.Summary == 0 {
+	if h.window, err = s.readEvents(ctx, snap, newestFirst[:whole]); err != nil || snap.head.Summary == 0 {
 		return h, err
 	}
 	// The summary's event follows what it covers, so it is nearly always in the window.
@@ -127,19 +127,19 @@ func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, s
 // plainOverhead is as much as decoding an ordinary event adds. It is not charged, so that an ordinary turn never waits.
 const plainOverhead = 6 << 10
 
-// A historyTally counts the state and the lines of the log that a turn holds.
-type historyTally struct{ bytes, overhead int }
+// A historyCost counts the state and the lines of the log that a turn holds.
+type historyCost struct{ bytes, overhead int }
 
 func stateBytes(snap *snapshot) int {
 	return snap.head.State.size(SessionScope) + snap.user.State.size(UserScope) + snap.app.State.size(AppScope)
 }
 
-func (t *historyTally) add(line []byte) {
+func (t *historyCost) add(line []byte) {
 	t.bytes += len(line)
 	t.overhead += max(membudget.Overhead(jsonx.Count(line))-plainOverhead, 0)
 }
 
-func (t *historyTally) claim(ctx context.Context) error {
+func (t *historyCost) reserve(ctx context.Context) error {
 	if err := membudget.Claim(ctx, membudget.Pages, t.bytes); err != nil {
 		return err
 	}
@@ -151,14 +151,14 @@ func (t *historyTally) claim(ctx context.Context) error {
 func shortenToFit(newestFirst []*entry) map[int64]bool {
 	room := windowBlobBytes
 	for _, e := range newestFirst {
-		room -= e.leastBlobBytes()
+		room -= e.smallestBlobBytes()
 	}
 	shortened := map[int64]bool{}
 	for _, e := range newestFirst {
 		if e.BodyBlob == nil {
 			continue
 		}
-		more := e.BodyBlob.Size - e.leastBlobBytes()
+		more := e.BodyBlob.Size - e.smallestBlobBytes()
 		if more <= room {
 			room -= more
 			continue
@@ -186,8 +186,8 @@ func (t *Turn) Summarize(ctx context.Context, summary *Summary) error {
 	if err != nil {
 		return err
 	}
-	t.writer <- struct{}{}
-	defer func() { <-t.writer }()
+	t.commitLock <- struct{}{}
+	defer func() { <-t.commitLock }()
 	u, err := t.updateEvenIfEnded(ctx, func(c *change) error {
 		h := c.head
 		sameSession := h.visible() && h.Incarnation == t.incarnation
@@ -200,7 +200,7 @@ func (t *Turn) Summarize(ctx context.Context, summary *Summary) error {
 		case summary.Through <= h.Summarized:
 			return errUnchanged // This turn has already come as far.
 		}
-		d.view = &view{Rewound: h.Rewound, Summary: h.Seq + 1, Summarized: summary.Through}
+		d.bounds = &historyBounds{Rewound: h.Rewound, Summary: h.Seq + 1, Summarized: summary.Through}
 		return c.append(d)
 	})
 	if err == nil && len(u.placed) > 0 {
@@ -213,7 +213,7 @@ func (t *Turn) Summarize(ctx context.Context, summary *Summary) error {
 // next commit meets no conflict, and without it afterwards. The caller holds t.writer.
 func (t *Turn) updateEvenIfEnded(ctx context.Context, step func(*change) error) (*update, error) {
 	t.mu.Lock()
-	running := t.over == nil
+	running := t.endCause == nil
 	t.mu.Unlock()
 	if running {
 		return t.update(context.WithoutCancel(ctx), step)
@@ -232,21 +232,21 @@ func (t *Turn) updateEvenIfEnded(ctx context.Context, step func(*change) error) 
 func (t *Turn) Summary() *Summary { return t.history.summary }
 
 // Behind reports whether some history lies between the Summary and the Window.
-func (t *Turn) Behind() bool { return t.history.gapEnd > 0 }
+func (t *Turn) Behind() bool { return t.history.backlogEnd > 0 }
 
 // Backlog yields that history, oldest first. A large event may be shortened, as in the Window.
 func (t *Turn) Backlog(ctx context.Context) iter.Seq2[*Event, error] {
 	snap := t.latest()
-	return t.store.stream(ctx, snap, t.history.Summarized+1, t.history.gapEnd, func(e *entry) bool {
+	return t.store.streamEvents(ctx, snap, t.history.Summarized+1, t.history.backlogEnd, func(e *entry) bool {
 		e.useShort()
-		return snap.current(e)
+		return snap.keepCurrent(e)
 	})
 }
 
-// current accepts the entries that were not rewound, and spares their mirrors a read.
-func (s *snapshot) current(e *entry) bool {
+// keepCurrent accepts the entries that were not rewound, and spares their mirrors a read.
+func (s *snapshot) keepCurrent(e *entry) bool {
 	e.MirrorBlob = nil
-	return !s.head.Rewound.hold(e.seq)
+	return !s.head.Rewound.contains(e.seq)
 }
 
 // Rewind takes a session back to just before an invocation: its state, its
@@ -258,7 +258,7 @@ func (s *Store) Rewind(ctx context.Context, key Key, beforeInvocation string) (*
 		return nil, err
 	}
 	id, invocation := uuid.NewString(), "r-"+uuid.NewString()
-	u, err := s.update(ctx, key, reach{pages: 1}, func(c *change) error {
+	u, err := s.update(ctx, key, loadOptions{pages: 1}, func(c *change) error {
 		if err := c.checkIdle(c.now); err != nil {
 			return err
 		}
@@ -278,7 +278,7 @@ func (s *Store) Rewind(ctx context.Context, key Key, beforeInvocation string) (*
 		if err := c.supersedeTurn(); err != nil {
 			return err
 		}
-		if err := c.rewindWaiting(cut); err != nil {
+		if err := c.rewindClientWait(cut); err != nil {
 			return err
 		}
 		d, err := newDraft(&Event{ID: id, InvocationID: invocation, Author: UserAuthor, RewindBefore: beforeInvocation, Delta: c.head.State.changeTo(state)})
@@ -286,7 +286,7 @@ func (s *Store) Rewind(ctx context.Context, key Key, beforeInvocation string) (*
 			return err
 		}
 		past.Rewound = past.Rewound.with(cut, c.head.Seq+1)
-		d.view = &past
+		d.bounds = &past
 		return c.append(d)
 	})
 	if err != nil {
@@ -296,18 +296,18 @@ func (s *Store) Rewind(ctx context.Context, key Key, beforeInvocation string) (*
 }
 
 // readUpTo passes on the events before an invocation, or all if that is empty. It returns the next seq, and the view at that point.
-func (s *Store) readUpTo(ctx context.Context, snap *snapshot, invocation string, use func(*Event) error) (cut int64, past view, err error) {
+func (s *Store) readUpTo(ctx context.Context, snap *snapshot, invocation string, use func(*Event) error) (cut int64, past historyBounds, err error) {
 	cut = snap.head.Seq + 1
 	before := func(e *entry) bool {
 		if invocation != "" && e.Invocation == invocation {
 			cut = min(cut, e.seq)
 		}
-		if e.View != nil && e.seq < cut {
-			past = *e.View
+		if e.Bounds != nil && e.seq < cut {
+			past = *e.Bounds
 		}
 		return e.seq < cut
 	}
-	for event, err := range s.stream(ctx, snap, 1, snap.head.Seq, before) {
+	for event, err := range s.streamEvents(ctx, snap, 1, snap.head.Seq, before) {
 		if err != nil {
 			return 0, past, err
 		} else if err := use(event); err != nil {
@@ -323,8 +323,8 @@ func (s *Store) readUpTo(ctx context.Context, snap *snapshot, invocation string,
 // spans are runs of seqs, both ends included, in order and apart.
 type spans [][2]int64
 
-// around returns the span that holds a seq.
-func (s spans) around(seq int64) (span [2]int64, ok bool) {
+// spanOf returns the span that holds a seq.
+func (s spans) spanOf(seq int64) (span [2]int64, ok bool) {
 	i, _ := slices.BinarySearchFunc(s, seq, func(span [2]int64, seq int64) int { return cmp.Compare(span[1], seq) })
 	if i == len(s) || s[i][0] > seq {
 		return span, false
@@ -332,8 +332,8 @@ func (s spans) around(seq int64) (span [2]int64, ok bool) {
 	return s[i], true
 }
 
-func (s spans) hold(seq int64) bool {
-	_, ok := s.around(seq)
+func (s spans) contains(seq int64) bool {
+	_, ok := s.spanOf(seq)
 	return ok
 }
 
@@ -345,8 +345,8 @@ func (s spans) with(from, to int64) spans {
 	return append(slices.Clip(s), [2]int64{from, to})
 }
 
-// between returns the seqs from one to another, which may be none.
-func between(from, to int64) spans {
+// spanFromTo returns the seqs from one to another, which may be none.
+func spanFromTo(from, to int64) spans {
 	if from > to {
 		return nil
 	}
@@ -393,18 +393,18 @@ func (s spans) without(other spans) spans {
 			if hole[0] > to {
 				break
 			}
-			rest = append(rest, between(from, hole[0]-1)...)
+			rest = append(rest, spanFromTo(from, hole[0]-1)...)
 			from = hole[1] + 1
 		}
-		rest = append(rest, between(from, to)...)
+		rest = append(rest, spanFromTo(from, to)...)
 	}
 	return rest
 }
 
-func (s spans) within(other spans) spans { return s.without(s.without(other)) }
+func (s spans) intersect(other spans) spans { return s.without(s.without(other)) }
 
-// take returns the first n seqs.
-func (s spans) take(n int64) spans {
+// firstN returns the first n seqs.
+func (s spans) firstN(n int64) spans {
 	var taken spans
 	for _, span := range s {
 		if n == 0 {

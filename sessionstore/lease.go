@@ -20,15 +20,15 @@ type claim struct {
 	Term    time.Duration `json:"term"`
 }
 
-// An observer judges claims over the course of a wait. It also counts a term on
+// An claimWatcher judges claims over the course of a wait. It also counts a term on
 // its own clock, so that an owner whose clock ran ahead holds nothing longer.
-type observer map[string]sighting
+type claimWatcher map[string]sighting
 
 type sighting struct {
 	renewed, firstSeen time.Time
 }
 
-func (o observer) live(c claim, now time.Time) bool {
+func (o claimWatcher) isLive(c claim, now time.Time) bool {
 	if c.Owner == "" || !now.Before(c.Renewed.Add(c.Term)) {
 		return false
 	}
@@ -40,8 +40,8 @@ func (o observer) live(c claim, now time.Time) bool {
 	return now.Sub(seen.firstSeen) < c.Term
 }
 
-// verify is the fence: it stops the turn unless the head still names it as the holder.
-func (t *Turn) verify(h head) error {
+// checkLease is the fence: it stops the turn unless the head still names it as the holder.
+func (t *Turn) checkLease(h head) error {
 	var err error
 	switch {
 	case !h.visible() || h.Incarnation != t.incarnation:
@@ -57,15 +57,15 @@ func (t *Turn) verify(h head) error {
 	default:
 		err = ErrLeaseLost
 	}
-	t.finish(err)
+	t.release(err)
 	return err
 }
 
-// keepLease renews the lease a third of the way through. In between it reads the
+// renewLease renews the lease a third of the way through. In between it reads the
 // head, which costs less than a write, so that a cancel from another instance is
 // felt within about a second. Errors can wait: the next look or commit meets them again.
-func (t *Turn) keepLease(ctx context.Context) {
-	defer close(t.keeperDone)
+func (t *Turn) renewLease(ctx context.Context) {
+	defer close(t.renewerDone)
 	renewAfter := t.store.lease / 3
 	interval := min(renewAfter, max(t.store.lease/15, 250*time.Millisecond))
 	ticker := time.NewTicker(interval)
@@ -75,19 +75,19 @@ func (t *Turn) keepLease(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-		case <-t.alert:
+		case <-t.checkNow:
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case t.writer <- struct{}{}:
+		case t.commitLock <- struct{}{}:
 		}
 		if snap := t.latest(); t.store.now().Sub(snap.head.Turn.Lease.Renewed) > renewAfter-interval/2 {
 			_, _ = t.update(ctx, func(*change) error { return nil })
 		} else if h, err := t.store.loadHead(ctx, snap.key); err == nil {
-			_ = t.verify(h)
+			_ = t.checkLease(h)
 		}
-		<-t.writer
+		<-t.commitLock
 	}
 }
 
@@ -95,7 +95,7 @@ func (t *Turn) keepLease(ctx context.Context) {
 func (s *Store) alertTurn(key Key) {
 	if turn, ok := s.running.Load(key); ok {
 		select {
-		case turn.(*Turn).alert <- struct{}{}:
+		case turn.(*Turn).checkNow <- struct{}{}:
 		default:
 		}
 	}
@@ -110,31 +110,31 @@ func (s *Store) queueTerm() time.Duration { return min(s.lease, 3*time.Second) }
 
 func (a *admission) busy() error { return &BusyError{RetryAfter: time.Second} }
 
-// awaitPlace waits for this process's earlier turns on the session.
-func (a *admission) awaitPlace(ctx context.Context) error {
-	if a.place.AtFront() {
+// awaitLocalTurns waits for this process's earlier turns on the session.
+func (a *admission) awaitLocalTurns(ctx context.Context) error {
+	if a.sessionPlace.AtFront() {
 		return nil
 	}
 	if a.OnBusy == Reject {
 		return a.busy()
 	}
-	return standBy(ctx, func(ctx context.Context) error {
+	return waitParked(ctx, func(ctx context.Context) error {
 		ctx, cancel := context.WithDeadlineCause(ctx, a.deadline, a.busy())
 		defer cancel()
-		return a.place.Wait(ctx)
+		return a.sessionPlace.Wait(ctx)
 	})
 }
 
-// awaitTwin waits for this process's earlier requests with the same idempotency key.
-func (a *admission) awaitTwin(ctx context.Context) error {
-	if a.twin.AtFront() {
+// awaitSameKey waits for this process's earlier requests with the same idempotency key.
+func (a *admission) awaitSameKey(ctx context.Context) error {
+	if a.keyPlace.AtFront() {
 		return nil
 	}
-	return standBy(ctx, a.twin.Wait)
+	return waitParked(ctx, a.keyPlace.Wait)
 }
 
-// standBy waits for other turns, and meanwhile leaves them the room that storing the message will take.
-func standBy(ctx context.Context, wait func(context.Context) error) error {
+// waitParked waits for other turns, and meanwhile leaves them the room that storing the message will take.
+func waitParked(ctx context.Context, wait func(context.Context) error) error {
 	if err := membudget.Park(ctx, func() error { return wait(ctx) }); err != nil {
 		return err
 	}
@@ -143,12 +143,12 @@ func standBy(ctx context.Context, wait func(context.Context) error) error {
 
 // mustWait reports whether a live claim comes before this request's.
 func (a *admission) mustWait(h head, now time.Time) bool {
-	blocked := a.observer.live(h.Turn.Lease, now)
+	blocked := a.watcher.isLive(h.Turn.Lease, now)
 	for _, waiter := range h.Queue {
 		if waiter.Owner == a.owner {
 			break
 		}
-		blocked = a.observer.live(waiter, now) || blocked
+		blocked = a.watcher.isLive(waiter, now) || blocked
 	}
 	return blocked
 }
@@ -174,8 +174,8 @@ func (a *admission) joinQueue(c *change) error {
 	return nil
 }
 
-// awaitSession polls the head alone, until there is a reason to try again.
-func (a *admission) awaitSession(ctx context.Context) error {
+// awaitOtherInstances polls the head alone, until there is a reason to try again.
+func (a *admission) awaitOtherInstances(ctx context.Context) error {
 	for pacer := retry.NewPacer(10*time.Millisecond, min(200*time.Millisecond, a.store.queueTerm()/5)); ; {
 		if err := pacer.Pause(ctx); err != nil {
 			return err
@@ -198,7 +198,7 @@ func (a *admission) leaveQueue(ctx context.Context) {
 	a.queued = false
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	_, _ = a.store.update(ctx, a.Session, reach{}, func(c *change) error {
+	_, _ = a.store.update(ctx, a.Session, loadOptions{}, func(c *change) error {
 		i := slices.IndexFunc(c.head.Queue, func(q claim) bool { return q.Owner == a.owner })
 		if i < 0 {
 			return errUnchanged
@@ -208,8 +208,8 @@ func (a *admission) leaveQueue(ctx context.Context) {
 	})
 }
 
-// handInTime is how long a cancel waits for results that a turn holds. A runner stores them within a quarter of that.
-const handInTime = time.Second
+// cancelGrace is how long a cancel waits for results that a turn holds. A runner stores them within a quarter of that.
+const cancelGrace = time.Second
 
 // Cancel ends the session's running turn, wherever it runs, and reports whether
 // there was one. The session is free when it returns: the turn can commit nothing
@@ -223,7 +223,7 @@ func (s *Store) Cancel(ctx context.Context, key Key) (bool, error) {
 	}
 	x := &cancellation{store: s, key: key, id: rand.Text()}
 	defer s.alertTurn(key)
-	u, err := x.update(ctx, x.begin)
+	u, err := x.update(ctx, x.endOrAsk)
 	if err != nil {
 		return false, err
 	}
@@ -231,7 +231,7 @@ func (s *Store) Cancel(ctx context.Context, key Key) (bool, error) {
 		return x.first, nil
 	}
 	first := u.snap.head.Turn.Canceller == x.id
-	if !x.targets(u.snap.head) {
+	if !x.stillRunning(u.snap.head) {
 		return first, nil
 	}
 	// The turn is stopping now, so see it through even if the caller leaves.
@@ -256,27 +256,27 @@ type cancellation struct {
 func (x *cancellation) update(ctx context.Context, step func(*change) error) (*update, error) {
 	done := membudget.Urgent(ctx)
 	defer done()
-	return x.store.update(ctx, x.key, reach{pages: 1}, step)
+	return x.store.update(ctx, x.key, loadOptions{pages: 1}, step)
 }
 
-func (x *cancellation) targets(h head) bool {
+func (x *cancellation) stillRunning(h head) bool {
 	return h.visible() && h.Turn.running() && h.Turn.Invocation == x.invocation
 }
 
-// begin ends the turn, or asks it to end if it may hold results.
-func (x *cancellation) begin(c *change) error {
+// endOrAsk ends the turn, or asks it to end if it may hold results.
+func (x *cancellation) endOrAsk(c *change) error {
 	if !c.head.visible() {
 		return notFound(x.key)
 	}
 	if x.invocation == "" {
 		x.invocation = c.head.Turn.Invocation
 	}
-	if !x.targets(c.head) {
+	if !x.stillRunning(c.head) {
 		return errUnchanged
 	}
 	canceller := cmp.Or(c.head.Turn.Canceller, x.id)
 	x.first = canceller == x.id
-	holderLives := (observer{}).live(c.head.Turn.Lease, c.now)
+	holderLives := (claimWatcher{}).isLive(c.head.Turn.Lease, c.now)
 	if !holderLives || !c.head.runsSeveralCalls() {
 		return c.endTurn(Cancelled)
 	}
@@ -286,19 +286,19 @@ func (x *cancellation) begin(c *change) error {
 
 // awaitEnd returns when the turn has ended, or has had its time.
 func (x *cancellation) awaitEnd(ctx context.Context) {
-	ctx, release := context.WithTimeout(ctx, handInTime)
+	ctx, release := context.WithTimeout(ctx, cancelGrace)
 	defer release()
 	pacer := retry.NewPacer(10*time.Millisecond, 100*time.Millisecond)
 	for pacer.Pause(ctx) == nil {
 		h, err := x.store.loadHead(ctx, x.key)
-		if err != nil || !x.targets(h) {
+		if err != nil || !x.stillRunning(h) {
 			return
 		}
 	}
 }
 
 func (x *cancellation) force(c *change) error {
-	if !x.targets(c.head) {
+	if !x.stillRunning(c.head) {
 		return errUnchanged
 	}
 	return c.endTurn(Cancelled)

@@ -85,7 +85,7 @@ func (s *Store) StreamList(ctx context.Context, user User, page Page) (sessions 
 	if err != nil {
 		return nil, "", err
 	}
-	end.unmet = append(end.unmet, expected...)
+	end.missed = append(end.missed, expected...)
 	return s.listRest(ctx, held, rest, end), pageToken(end.nextRank), nil
 }
 
@@ -115,8 +115,8 @@ func pageToken(rank string) string { return base64.RawURLEncoding.EncodeToString
 type pageEnd struct {
 	// nextRank is that of the next page's first head, if there is one.
 	nextRank string
-	// unmet are heads that belong on the page, and that no scan has passed on.
-	unmet []backend.Key
+	// missed are heads that belong on the page, and that no scan has passed on.
+	missed []backend.Key
 }
 
 // yieldPage passes on the first size heads of a scan, or all if size is 0. Those that moved meanwhile come last.
@@ -161,14 +161,14 @@ func (s *Store) walkPage(ctx context.Context, scan backend.Scan, size int, yield
 		}
 		pageIsFull := len(expected) == places
 		if pageIsFull {
-			return pageEnd{nextRank: r.Rank, unmet: expected}, nil
+			return pageEnd{nextRank: r.Rank, missed: expected}, nil
 		}
 		places--
 		if !yield(r) {
 			return pageEnd{}, nil
 		}
 	}
-	return pageEnd{unmet: expected}, nil
+	return pageEnd{missed: expected}, nil
 }
 
 // listRest yields the sessions of some heads, then those of a scan unless that is zero, and then those that are still unmet.
@@ -182,8 +182,8 @@ func (s *Store) listRest(ctx context.Context, heads []backend.Record, rest backe
 		if rest == (backend.Scan{}) {
 			return s.yieldMoved(ctx, end, yield)
 		}
-		unmet := slices.Clone(end.unmet)
-		for r, err := range s.records(ctx, rest, 0) {
+		unmet := slices.Clone(end.missed)
+		for r, err := range s.scanRecords(ctx, rest, 0) {
 			if err != nil {
 				return err
 			}
@@ -192,7 +192,7 @@ func (s *Store) listRest(ctx context.Context, heads []backend.Record, rest backe
 				return nil
 			}
 		}
-		return s.yieldMoved(ctx, pageEnd{nextRank: end.nextRank, unmet: unmet}, yield)
+		return s.yieldMoved(ctx, pageEnd{nextRank: end.nextRank, missed: unmet}, yield)
 	})
 }
 
@@ -213,7 +213,7 @@ func withoutKey(keys []backend.Key, key backend.Key) []backend.Key {
 
 // yieldMoved passes on the heads that a scan missed because an update moved them to the front while it was read.
 func (s *Store) yieldMoved(ctx context.Context, end pageEnd, yield func(backend.Record) bool) error {
-	for _, key := range end.unmet {
+	for _, key := range end.missed {
 		r, err := s.db.Get(ctx, key)
 		if err != nil {
 			return err
@@ -246,7 +246,7 @@ func sessionsOf(ctx context.Context, produce func(yield func(backend.Record) boo
 }
 
 func listedSession(ctx context.Context, r backend.Record) (*Session, error) {
-	if err := claimKeys(ctx, r); err != nil {
+	if err := reserveForState(ctx, r); err != nil {
 		return nil, err
 	}
 	h, err := decodeHead(r)

@@ -28,7 +28,7 @@ const (
 	// So are all that follow this much in one commit, since pages cannot be written ahead of it.
 	inlineCommitBytes = 1 << 20
 
-	lastSeq = math.MaxInt64
+	maxSeq = math.MaxInt64
 )
 
 // A page is a run of the log in one record: the session's incarnation on a line,
@@ -60,7 +60,7 @@ func decodePages(records []backend.Record) ([]page, error) {
 			return nil, record.Damaged(r.Key, err)
 		}
 		lines := bytes.Split(body, []byte("\n"))
-		pages[i] = page{key: r.Key, incarnation: string(lines[0]), first: lastSeq - countdown, lines: lines[1:]}
+		pages[i] = page{key: r.Key, incarnation: string(lines[0]), first: maxSeq - countdown, lines: lines[1:]}
 	}
 	return pages, nil
 }
@@ -143,7 +143,7 @@ func (l *logReader) entry(ctx context.Context, seq int64) (*entry, int, error) {
 		p, ok = pageOf(l.pages, l.snap, seq)
 	}
 	if !ok {
-		return nil, 0, l.store.explainGap(ctx, l.snap, pageRecord(l.snap.key, seq))
+		return nil, 0, l.store.explainMissing(ctx, l.snap, pageRecord(l.snap.key, seq))
 	}
 	l.nextPage = p.last() + 1
 	e, err := p.entry(seq)
@@ -224,8 +224,8 @@ func (s *Store) scanPages(ctx context.Context, scan backend.Scan) ([]page, error
 	return decodePages(records)
 }
 
-// explainGap says why a record that the snapshot points to is missing.
-func (s *Store) explainGap(ctx context.Context, snap *snapshot, missing backend.Key) error {
+// explainMissing says why a record that the snapshot points to is missing.
+func (s *Store) explainMissing(ctx context.Context, snap *snapshot, missing backend.Key) error {
 	now, err := s.loadHead(ctx, snap.key)
 	switch {
 	case err != nil:
@@ -236,8 +236,8 @@ func (s *Store) explainGap(ctx context.Context, snap *snapshot, missing backend.
 	return record.Damaged(missing, errors.New("it is missing"))
 }
 
-// stream yields the events that keep accepts, from one seq to another, holding only a few at a time. A nil keep accepts all.
-func (s *Store) stream(ctx context.Context, snap *snapshot, from, to int64, keep func(*entry) bool) iter.Seq2[*Event, error] {
+// streamEvents yields the events that keep accepts, from one seq to another, holding only a few at a time. A nil keep accepts all.
+func (s *Store) streamEvents(ctx context.Context, snap *snapshot, from, to int64, keep func(*entry) bool) iter.Seq2[*Event, error] {
 	return streamOf(func(yield func(*Event) bool) error {
 		log := s.newLogReader(snap, to)
 		var batch entryBatch
@@ -252,7 +252,7 @@ func (s *Store) stream(ctx context.Context, snap *snapshot, from, to int64, keep
 			if seq < to && batch.wantsMore() {
 				continue
 			}
-			events, err := s.resolve(ctx, snap, batch.entries)
+			events, err := s.readEvents(ctx, snap, batch.entries)
 			if err != nil {
 				return err
 			}
@@ -288,8 +288,8 @@ func (b *entryBatch) wantsMore() bool {
 	return b.blobBytes > 0 && hasRoom
 }
 
-// resolve turns entries into events, reading the blobs that they point to.
-func (s *Store) resolve(ctx context.Context, snap *snapshot, entries []*entry) ([]*Event, error) {
+// readEvents turns entries into events, reading the blobs that they point to.
+func (s *Store) readEvents(ctx context.Context, snap *snapshot, entries []*entry) ([]*Event, error) {
 	var reads []blobRead
 	for _, e := range entries {
 		if e.BodyBlob != nil {
@@ -320,13 +320,13 @@ func (s *Store) findPage(ctx context.Context, snap *snapshot, pages []page, seq 
 	pages, err := s.scanPages(ctx, pageScan(snap.key, seq, 1, ahead))
 	p, ok := pageOf(pages, snap, seq)
 	if err == nil && !ok {
-		err = s.explainGap(ctx, snap, pageRecord(snap.key, seq))
+		err = s.explainMissing(ctx, snap, pageRecord(snap.key, seq))
 	}
 	return p, pages, err
 }
 
 func (s *Store) eventAt(ctx context.Context, snap *snapshot, seq int64) (*Event, error) {
-	events, err := collect(s.stream(ctx, snap, seq, seq, nil))
+	events, err := collect(s.streamEvents(ctx, snap, seq, seq, nil))
 	if err != nil {
 		return nil, err
 	} else if len(events) == 0 {
@@ -415,7 +415,7 @@ func (s *Store) readBlobs(ctx context.Context, snap *snapshot, home backend.Key,
 			for _, key := range read.blob.pieces(home) {
 				piece := result.Records[slices.Index(keys, key)]
 				if piece.Version == backend.Absent {
-					return s.explainGap(ctx, snap, key)
+					return s.explainMissing(ctx, snap, key)
 				}
 				body, err := record.Body(piece)
 				if err != nil {

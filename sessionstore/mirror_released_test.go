@@ -38,7 +38,7 @@ func TestWholeMirrorsReadAsTheyDidAndAForkLeavesThemBehind(t *testing.T) {
 	note := json.RawMessage(strconv.Quote(strings.Repeat(".", 5000)))
 	for range 3 {
 		event := &Event{Author: "bot", Delta: Delta{{Kind: OpAppend, Key: "notes", Value: note}}}
-		_, err := store.update(t.Context(), key, reach{pages: 1}, func(c *change) error { return appendAsReleased(c, event) })
+		_, err := store.update(t.Context(), key, loadOptions{pages: 1}, func(c *change) error { return appendAsReleased(c, event) })
 		if err != nil {
 			t.Fatal(err)
 		}

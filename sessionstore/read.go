@@ -30,7 +30,7 @@ func Recent(n int) Filter { return func(s *selection) { s.recent = &n } }
 func After(seq int64) Filter { return func(s *selection) { s.after = seq } }
 
 // Since keeps the events whose Time is not before t.
-func Since(t time.Time) Filter { return func(s *selection) { s.since = instant(t) } }
+func Since(t time.Time) Filter { return func(s *selection) { s.since = storedTime(t) } }
 
 // Current leaves out what was rewound, and the rewinds themselves.
 func Current() Filter { return func(s *selection) { s.current = true } }
@@ -61,7 +61,7 @@ func (s *Store) Read(ctx context.Context, key Key, filters ...Filter) (*Session,
 	if err != nil {
 		return nil, nil, err
 	}
-	r := reach{pages: 2, exactApp: true}
+	r := loadOptions{pages: 2, exactApp: true}
 	if want.recent != nil && *want.recent == 0 {
 		r.pages = 0
 	}
@@ -84,7 +84,7 @@ func newSelection(filters []Filter) (selection, error) {
 }
 
 // loadToRead loads a session that must exist, and claims room for its state, which a slow client can keep in memory for long.
-func (s *Store) loadToRead(ctx context.Context, key Key, r reach) (*snapshot, error) {
+func (s *Store) loadToRead(ctx context.Context, key Key, r loadOptions) (*snapshot, error) {
 	snap, err := s.load(ctx, key, r)
 	if err != nil {
 		return nil, err
@@ -99,7 +99,7 @@ func (s *Store) loadToRead(ctx context.Context, key Key, r reach) (*snapshot, er
 func (s *Store) read(ctx context.Context, snap *snapshot, want selection) (*Session, iter.Seq2[*Event, error], error) {
 	want.current = want.current && len(snap.head.Rewound) > 0
 	keep := func(e *entry) bool {
-		return !e.Time.Before(want.since) && (!want.current || !snap.head.Rewound.hold(e.seq))
+		return !e.Time.Before(want.since) && (!want.current || !snap.head.Rewound.contains(e.seq))
 	}
 	from := min(want.after, snap.head.Seq) + 1
 	if want.recent != nil && want.since.IsZero() && !want.current {
@@ -146,7 +146,7 @@ func (s *Store) InitialState(ctx context.Context, key Key) (State, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := claimInitialKeys(ctx, r); err != nil {
+	if err := reserveForInitialState(ctx, r); err != nil {
 		return nil, err
 	}
 	return state, record.Decode(r, &state)
@@ -173,7 +173,7 @@ func (s *Store) UserState(ctx context.Context, user User) (State, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := claimKeys(ctx, r); err != nil {
+	if err := reserveForState(ctx, r); err != nil {
 		return nil, err
 	}
 	var stored userRecord
@@ -194,12 +194,12 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 	if after < 0 {
 		return invalid("after cannot be negative")
 	}
-	snap, err := s.loadToRead(ctx, key, reach{pages: 1})
+	snap, err := s.loadToRead(ctx, key, loadOptions{pages: 1})
 	if err != nil {
 		return err
 	}
 	incarnation, invocation, startSeq := snap.head.Incarnation, snap.head.Turn.Invocation, snap.head.Seq
-	seen, watch := bookmark{seq: startSeq}, observer{}
+	seen, watch := bookmark{seq: startSeq}, claimWatcher{}
 	for snap.head.Incarnation == incarnation {
 		for event, err := range s.streamNews(ctx, snap, seen, after) {
 			if err != nil || event.Seq > startSeq && event.opensTurn() || !yield(event) {
@@ -207,7 +207,7 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 			}
 			after = event.Seq
 		}
-		if snap.head.Turn.Invocation != invocation || !watch.live(snap.head.Turn.Lease, s.now()) {
+		if snap.head.Turn.Invocation != invocation || !watch.isLive(snap.head.Turn.Lease, s.now()) {
 			return nil
 		}
 		seen, err = bookmarkAt(snap)
@@ -218,7 +218,7 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 		if err := s.awaitProgress(ctx, key, seen.seq, watch); err != nil {
 			return err
 		}
-		snap, err = s.loadToRead(ctx, key, reach{pages: 1})
+		snap, err = s.loadToRead(ctx, key, loadOptions{pages: 1})
 		if err != nil {
 			return err
 		}
@@ -227,7 +227,7 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 }
 
 // awaitProgress polls the head alone until the log grows past a seq or the turn stops.
-func (s *Store) awaitProgress(ctx context.Context, key Key, seq int64, watch observer) error {
+func (s *Store) awaitProgress(ctx context.Context, key Key, seq int64, watch claimWatcher) error {
 	for pacer := retry.NewPacer(20*time.Millisecond, 300*time.Millisecond); ; {
 		if err := pacer.Pause(ctx); err != nil {
 			return err
@@ -236,7 +236,7 @@ func (s *Store) awaitProgress(ctx context.Context, key Key, seq int64, watch obs
 		if err != nil {
 			return err
 		}
-		if h.Seq != seq || !watch.live(h.Turn.Lease, s.now()) {
+		if h.Seq != seq || !watch.isLive(h.Turn.Lease, s.now()) {
 			return nil
 		}
 	}
@@ -263,7 +263,7 @@ type mirrorReader struct {
 func (s *Store) streamToEnd(ctx context.Context, snap *snapshot, from int64, keep func(*entry) bool) iter.Seq2[*Event, error] {
 	return func(yield func(*Event, error) bool) {
 		mirrors := &mirrorReader{store: s, snap: snap, keep: keep}
-		for event, err := range s.stream(ctx, snap, from, snap.head.Seq, keep) {
+		for event, err := range s.streamEvents(ctx, snap, from, snap.head.Seq, keep) {
 			if err == nil {
 				event, err = mirrors.withLastValues(ctx, event)
 			}
@@ -305,7 +305,7 @@ func (s *Store) streamNews(ctx context.Context, snap *snapshot, earlier bookmark
 				return
 			}
 		}
-		for event, err := range s.stream(ctx, snap, from, snap.head.Seq, nil) {
+		for event, err := range s.streamEvents(ctx, snap, from, snap.head.Seq, nil) {
 			if err == nil {
 				event, err = mirrors.withAllValues(ctx, event)
 			}
@@ -405,7 +405,7 @@ func (m *mirrorReader) advanceTo(ctx context.Context, seq int64) (err error) {
 
 // deltas yields events for the sake of their deltas, and so reads no files and no mirrors that it can avoid.
 func (m *mirrorReader) deltas(ctx context.Context, from, to int64, keep func(*entry) bool) iter.Seq2[*Event, error] {
-	return m.store.stream(ctx, m.snap, from, to, func(e *entry) bool {
+	return m.store.streamEvents(ctx, m.snap, from, to, func(e *entry) bool {
 		e.MirrorBlob = nil
 		e.useShort()
 		return keep == nil || keep(e)

@@ -42,7 +42,7 @@ func (k Key) lineageRecord() backend.Key { return k.record("lineage") }
 // pageRecord counts down, so that an ascending scan meets the newest page first.
 // Firestore needs an index to scan by name in the other direction.
 func pageRecord(key Key, first int64) backend.Key {
-	return key.record(fmt.Sprintf("log.%016x", lastSeq-first))
+	return key.record(fmt.Sprintf("log.%016x", maxSeq-first))
 }
 
 const waitingPrefix = "waiting."
@@ -69,7 +69,7 @@ func (f family) memberRecord(incarnation string) backend.Key {
 
 // artifactHome returns the prefix of the records of a name's scope. The session's id does not matter for a user: name.
 func artifactHome(key Key, name string) backend.Key {
-	if sharedArtifact(name) {
+	if isUserArtifact(name) {
 		return key.Owner().record("files.")
 	}
 	return key.record("")
@@ -90,7 +90,7 @@ func (a artifactRecord) key(session Key) backend.Key {
 		place++
 	}
 	scan := artifactScan(artifactHome(session, a.Name), a.Name, 1)
-	return backend.Key{Partition: scan.Partition, ID: fmt.Sprintf("%s%016x", scan.From, lastSeq-place)}
+	return backend.Key{Partition: scan.Partition, ID: fmt.Sprintf("%s%016x", scan.From, maxSeq-place)}
 }
 
 func appKey(app, name string) backend.Key {
@@ -115,7 +115,7 @@ func sessionKey(headKey backend.Key) (Key, error) {
 	return Key{App: headKey.App, User: headKey.User, ID: id}, nil
 }
 
-func put(key backend.Key, version backend.Version, value any) (backend.Write, error) {
+func putWrite(key backend.Key, version backend.Version, value any) (backend.Write, error) {
 	data, err := record.Encode(value)
 	if err == nil && len(data) > backend.MaxRecordBytes {
 		err = fmt.Errorf("%w: the state and its bookkeeping would have %d bytes and the limit is %d",
@@ -145,7 +145,7 @@ func (c dueClass) position(shard byte, t time.Time) string {
 	return fmt.Sprintf("%s%c.%016x", c, shard, max(t.UnixMicro(), 0))
 }
 
-func (c dueClass) mark(key backend.Key, since time.Time) string {
+func (c dueClass) dueValue(key backend.Key, since time.Time) string {
 	digest := record.Digest(fmt.Appendf(nil, "%q", key))
 	return c.position(digest[0], since) + "." + digest
 }
@@ -158,9 +158,9 @@ func (c dueClass) scan(shard byte, cutoff time.Time, limit int) backend.Scan {
 // smallStateBytes is the size up to which a record has too few keys to be worth counting.
 const smallStateBytes = 16 << 10
 
-// claimKeys waits for room to decode the states in some heads, user records or app records.
+// reserveForState waits for room to decode the states in some heads, user records or app records.
 // A state of short keys takes many times its stored size as a map, so call it first.
-func claimKeys(ctx context.Context, records ...backend.Record) error {
+func reserveForState(ctx context.Context, records ...backend.Record) error {
 	keys := 0
 	for _, r := range records {
 		if len(r.Data) > smallStateBytes {
@@ -170,8 +170,8 @@ func claimKeys(ctx context.Context, records ...backend.Record) error {
 	return membudget.ClaimStateKeys(ctx, keys)
 }
 
-// claimInitialKeys is claimKeys for the record of an initial state. That has its keys at the top, so those within its values count too.
-func claimInitialKeys(ctx context.Context, r backend.Record) error {
+// reserveForInitialState is claimKeys for the record of an initial state. That has its keys at the top, so those within its values count too.
+func reserveForInitialState(ctx context.Context, r backend.Record) error {
 	if len(r.Data) <= smallStateBytes {
 		return nil
 	}
@@ -260,8 +260,8 @@ func recordBytes(records []backend.Record) int {
 	return size
 }
 
-// records is scanner.all for a single scan.
-func (s *Store) records(ctx context.Context, scan backend.Scan, most int) iter.Seq2[backend.Record, error] {
+// scanRecords is scanner.all for a single scan.
+func (s *Store) scanRecords(ctx context.Context, scan backend.Scan, most int) iter.Seq2[backend.Record, error] {
 	return (&scanner{db: s.db}).all(ctx, scan, most)
 }
 

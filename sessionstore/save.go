@@ -48,7 +48,7 @@ func (s *Store) Finish(ctx context.Context, key Key) (incarnation string, unsave
 	if err := key.Validate(); err != nil {
 		return "", false, err
 	}
-	u, err := s.update(ctx, key, reach{}, func(c *change) error {
+	u, err := s.update(ctx, key, loadOptions{}, func(c *change) error {
 		if !c.head.visible() {
 			return notFound(key)
 		}
@@ -83,7 +83,7 @@ func (s *Store) Save(ctx context.Context, key Key, incarnation string, memory Me
 	for _, o := range origins {
 		v := &saver{
 			store: s, memory: memory, key: key, incarnation: incarnation,
-			family: f, origin: o, owner: rand.Text(), observer: observer{},
+			family: f, origin: o, owner: rand.Text(), watcher: claimWatcher{},
 		}
 		if err := v.run(ctx, deadline); err != nil {
 			return err
@@ -99,10 +99,10 @@ func (s *Store) originsOf(ctx context.Context, key Key, incarnation string) (fam
 	if err != nil {
 		return family{}, nil, err
 	}
-	if err := claimKeys(ctx, result.Records[0]); err != nil {
+	if err := reserveForState(ctx, result.Records[0]); err != nil {
 		return family{}, nil, err
 	}
-	h, err := liveHead(result.Records[0], incarnation)
+	h, err := decodeHeadOf(result.Records[0], incarnation)
 	if err != nil {
 		return family{}, nil, err
 	}
@@ -131,7 +131,7 @@ type saver struct {
 	family      family
 	origin      origin
 	owner       string
-	observer    observer
+	watcher     claimWatcher
 
 	// head and stretch are as of the last claim. head is zero if the session is gone.
 	head    head
@@ -151,14 +151,14 @@ type saveState struct {
 func (v *saver) run(ctx context.Context, deadline time.Time) error {
 	pacer := retry.NewPacer(20*time.Millisecond, time.Second)
 	for {
-		claimed, err := v.claim(ctx)
+		claimed, err := v.claimStretch(ctx)
 		switch {
 		case errors.Is(err, ErrBusy) && time.Now().Before(deadline):
 			err = pacer.Pause(ctx)
 		case err != nil || !claimed:
 			return err
 		default:
-			err = v.work(ctx)
+			err = v.saveStretch(ctx)
 		}
 		// Whoever takes a claim over finishes it, so a lost one is only waited for.
 		if err != nil && !errors.Is(err, ErrLeaseLost) && !errors.Is(err, ErrNotFound) {
@@ -183,41 +183,41 @@ func (v *saver) update(ctx context.Context, decide func(*saveState) ([]backend.W
 		if err := record.Decode(records[0], &state.save); err != nil {
 			return nil, err
 		}
-		originHead, err := liveHead(records[len(records)-1], v.origin.Incarnation)
+		originHead, err := decodeHeadOf(records[len(records)-1], v.origin.Incarnation)
 		if err != nil {
 			return nil, err
 		}
 		if state.ledger, err = decodeLedger(records[1], originHead); err != nil {
 			return nil, err
 		}
-		if state.head, err = liveHead(records[2], v.incarnation); err != nil {
+		if state.head, err = decodeHeadOf(records[2], v.incarnation); err != nil {
 			return nil, err
 		}
 		return decide(state)
 	})
 }
 
-// live returns the origin's seqs that count in the session's conversation.
-func (v *saver) live(h head) spans {
+// currentSeqs returns the origin's seqs that count in the session's conversation.
+func (v *saver) currentSeqs(h head) spans {
 	to := h.Seq
 	if !v.savesOwnEvents() {
 		to = min(to, v.origin.To)
 	}
-	return between(v.origin.From, to).without(h.Rewound)
+	return spanFromTo(v.origin.From, to).without(h.Rewound)
 }
 
-// owed returns the live seqs that memory lacks, and that were there at the first look.
-func (v *saver) owed(state *saveState) spans {
-	return v.live(state.head).within(between(1, v.origin.To)).without(state.ledger.Done)
+// unsavedSeqs returns the live seqs that memory lacks, and that were there at the first look.
+func (v *saver) unsavedSeqs(state *saveState) spans {
+	return v.currentSeqs(state.head).intersect(spanFromTo(1, v.origin.To)).without(state.ledger.Done)
 }
 
-// claim takes a stretch that another saver has dropped, or else the next. It reports false if there is none.
-func (v *saver) claim(ctx context.Context) (claimed bool, err error) {
+// claimStretch takes a stretch that another saver has dropped, or else the next. It reports false if there is none.
+func (v *saver) claimStretch(ctx context.Context) (claimed bool, err error) {
 	err = v.update(ctx, func(state *saveState) ([]backend.Write, error) {
 		claimed = false
 		exists := state.saveVersion != backend.Absent
-		heldByAnother := state.save.Claim.Owner != v.owner && v.observer.live(state.save.Claim, v.store.now())
-		nothingOwed := len(v.owed(state)) == 0
+		heldByAnother := state.save.Claim.Owner != v.owner && v.watcher.isLive(state.save.Claim, v.store.now())
+		nothingOwed := len(v.unsavedSeqs(state)) == 0
 		// Save on a session that is gone is how an erase waits for a claim on that session's events.
 		awaitsClaim := !state.head.visible() && v.savesOwnEvents()
 		switch {
@@ -229,14 +229,14 @@ func (v *saver) claim(ctx context.Context) (claimed bool, err error) {
 			return nil, &BusyError{RetryAfter: time.Second}
 		}
 		claimed = true
-		return v.take(state)
+		return v.claimWrites(state)
 	})
 	return claimed, err
 }
 
-// take returns the writes that claim a stretch.
-func (v *saver) take(state *saveState) ([]backend.Write, error) {
-	v.head, v.stretch = state.head, v.choose(state)
+// claimWrites returns the writes that claim a stretch.
+func (v *saver) claimWrites(state *saveState) ([]backend.Write, error) {
+	v.head, v.stretch = state.head, v.chooseStretch(state)
 	save := saveRecord{
 		Session: v.origin.Session, To: v.stretch.Seqs.last(),
 		Claim: claim{v.owner, v.store.now(), v.store.lease}, Progress: v.stretch.Progress,
@@ -254,30 +254,30 @@ func (v *saver) take(state *saveState) ([]backend.Write, error) {
 	return []backend.Write{ledgerWrite, claimWrite, stillLive}, err
 }
 
-// choose notes in the ledger the stretch that is to be claimed, and returns it.
-func (v *saver) choose(state *saveState) begunStretch {
-	l, owed := &state.ledger, v.owed(state)
+// chooseStretch notes in the ledger the stretch that is to be claimed, and returns it.
+func (v *saver) chooseStretch(state *saveState) begunStretch {
+	l, owed := &state.ledger, v.unsavedSeqs(state)
 	if state.saveVersion == backend.Absent {
-		return l.splitOff(l.next(owed, v.origin.Incarnation), v.live(state.head))
+		return l.splitOff(l.next(owed, v.origin.Incarnation), v.currentSeqs(state.head))
 	}
 	dropped := state.save
 	if at := l.endingAt(dropped.To); at >= 0 {
 		l.Begun[at].Progress = dropped.Progress
-		return l.splitOff(at, v.live(state.head))
+		return l.splitOff(at, v.currentSeqs(state.head))
 	}
 	// A release that knows no ledgers made the claim, on all from the mark up to its end.
-	owed = owed.within(between(l.Mark+1, dropped.To))
+	owed = owed.intersect(spanFromTo(l.Mark+1, dropped.To))
 	if len(owed) == 0 {
 		return begunStretch{Name: v.origin.Incarnation, Progress: dropped.Progress}
 	}
 	at := l.next(owed, v.origin.Incarnation)
 	l.Begun[at].Progress = dropped.Progress
-	return l.splitOff(at, v.live(state.head))
+	return l.splitOff(at, v.currentSeqs(state.head))
 }
 
 func (v *saver) claimWrite(save saveRecord, version backend.Version) (backend.Write, error) {
-	w, err := put(v.claimKey(), version, save)
-	w.Due = dueNow.mark(w.Key, v.store.now())
+	w, err := putWrite(v.claimKey(), version, save)
+	w.Due = dueNow.dueValue(w.Key, v.store.now())
 	return w, err
 }
 
@@ -293,8 +293,8 @@ func (v *saver) checkHeld(r backend.Record) (saveRecord, error) {
 	return save, nil
 }
 
-// amend renews and changes the claim, if this saver still holds it.
-func (v *saver) amend(ctx context.Context, edit func(*saveRecord)) error {
+// renewClaim renews and changes the claim, if this saver still holds it.
+func (v *saver) renewClaim(ctx context.Context, edit func(*saveRecord)) error {
 	query := backend.Query{Keys: []backend.Key{v.claimKey()}}
 	return v.store.db.Update(ctx, query, func(result backend.Result) ([]backend.Write, error) {
 		save, err := v.checkHeld(result.Records[0])
@@ -308,8 +308,8 @@ func (v *saver) amend(ctx context.Context, edit func(*saveRecord)) error {
 	})
 }
 
-// work saves the claimed stretch, renewing the claim meanwhile.
-func (v *saver) work(ctx context.Context) error {
+// saveStretch saves the claimed stretch, renewing the claim meanwhile.
+func (v *saver) saveStretch(ctx context.Context) error {
 	working, stop := context.WithCancelCause(ctx)
 	renewed := make(chan struct{})
 	go func() {
@@ -326,7 +326,7 @@ func (v *saver) work(ctx context.Context) error {
 
 	ctx = context.WithoutCancel(ctx)
 	if err != nil {
-		_ = v.amend(ctx, func(save *saveRecord) { save.Claim = claim{} }) // Otherwise it lapses.
+		_ = v.renewClaim(ctx, func(save *saveRecord) { save.Claim = claim{} }) // Otherwise it lapses.
 		return err
 	}
 	return v.complete(ctx)
@@ -342,7 +342,7 @@ func (v *saver) keepClaim(ctx context.Context) error {
 			return nil
 		case <-ticker.C:
 		}
-		if err := v.amend(ctx, func(*saveRecord) {}); err != nil {
+		if err := v.renewClaim(ctx, func(*saveRecord) {}); err != nil {
 			return err
 		}
 	}
@@ -351,16 +351,16 @@ func (v *saver) keepClaim(ctx context.Context) error {
 func (v *saver) giveToMemory(ctx context.Context) error {
 	seqs := v.stretch.Seqs
 	snap := &snapshot{key: v.key, head: v.head}
-	inStretch := func(e *entry) bool { return seqs.hold(e.seq) }
+	inStretch := func(e *entry) bool { return seqs.contains(e.seq) }
 	fenced := v.store.db.Fence(ctx, v.claimKey(), func(r backend.Record) error {
 		_, err := v.checkHeld(r)
 		return err
 	})
 	return v.memory.Save(fenced, Stretch{
 		Session: v.originKey(), Incarnation: v.stretch.Name, Progress: v.stretch.Progress, MayOverlap: v.stretch.CutOff,
-		Events: v.store.stream(ctx, snap, seqs.first(), seqs.last(), inStretch),
+		Events: v.store.streamEvents(ctx, snap, seqs.first(), seqs.last(), inStretch),
 		Record: func(ctx context.Context, progress string) error {
-			return v.amend(context.WithoutCancel(ctx), func(save *saveRecord) { save.Progress = progress })
+			return v.renewClaim(context.WithoutCancel(ctx), func(save *saveRecord) { save.Progress = progress })
 		},
 	})
 }
@@ -376,7 +376,7 @@ func (v *saver) complete(ctx context.Context) error {
 		if l.version == backend.Absent {
 			return []backend.Write{dropClaim}, nil // It went with the last session that had the events.
 		}
-		l.finish(v.stretch.Seqs)
+		l.markSaved(v.stretch.Seqs)
 		if at := l.endingAt(state.save.To); at >= 0 {
 			l.Begun[at].Progress = state.save.Progress
 		}
@@ -397,7 +397,7 @@ func (v *saver) moveMark(state *saveState) ([]backend.Write, error) {
 		return nil, nil
 	}
 	mark := v.origin.To
-	if owed := v.owed(state); len(owed) > 0 {
+	if owed := v.unsavedSeqs(state); len(owed) > 0 {
 		mark = owed.first() - 1
 	}
 	if mark <= h.Saved && !h.Inherits {
@@ -453,13 +453,13 @@ func decodeLedger(r backend.Record, h head) (ledger, error) {
 		return ledger{}, err
 	}
 	// Where the mark has moved without a ledger, all up to it counts as saved.
-	l.finish(between(l.Mark+1, h.Saved))
+	l.markSaved(spanFromTo(l.Mark+1, h.Saved))
 	l.Mark = max(l.Mark, h.Saved)
 	return l, nil
 }
 
-// finish records that memory has the events.
-func (l *ledger) finish(seqs spans) {
+// markSaved records that memory has the events.
+func (l *ledger) markSaved(seqs spans) {
 	l.Done = l.Done.union(seqs)
 	for i := range l.Begun {
 		l.Begun[i].Seqs = l.Begun[i].Seqs.without(seqs)
@@ -474,21 +474,21 @@ func (l *ledger) endingAt(seq int64) int {
 
 // next returns the place of the stretch to save first, given some seqs that memory lacks. It begins one if need be.
 func (l *ledger) next(owed spans, incarnation string) int {
-	at := slices.IndexFunc(l.Begun, func(b begunStretch) bool { return len(b.Seqs.within(owed)) > 0 })
+	at := slices.IndexFunc(l.Begun, func(b begunStretch) bool { return len(b.Seqs.intersect(owed)) > 0 })
 	if at >= 0 {
 		return at
 	}
 	// A bank may take a seq for a repeat if it has had a higher one under the same name.
 	name := incarnation
 	nameInUse := slices.ContainsFunc(l.Begun, func(b begunStretch) bool { return b.Name == name })
-	late := owed.within(between(1, l.Done.last()))
+	late := owed.intersect(spanFromTo(1, l.Done.last()))
 	if len(late) > 0 {
 		owed = late // The newer ones keep the plain name, which a release that knows no ledgers uses too.
 	}
 	if nameInUse || len(late) > 0 {
 		name = fmt.Sprintf("%sfrom%d", incarnation, owed.first())
 	}
-	l.Begun = append(l.Begun, begunStretch{Name: name, Seqs: owed.take(stretchEvents)})
+	l.Begun = append(l.Begun, begunStretch{Name: name, Seqs: owed.firstN(stretchEvents)})
 	return len(l.Begun) - 1
 }
 
@@ -497,7 +497,7 @@ func (l *ledger) next(owed spans, incarnation string) int {
 // The live part is always the start, since rewinds and forks only cut the end off a conversation.
 func (l *ledger) splitOff(at int, live spans) begunStretch {
 	whole := l.Begun[at]
-	part := begunStretch{Name: whole.Name, Seqs: whole.Seqs.within(live), Progress: whole.Progress, CutOff: whole.CutOff}
+	part := begunStretch{Name: whole.Name, Seqs: whole.Seqs.intersect(live), Progress: whole.Progress, CutOff: whole.CutOff}
 	rest := begunStretch{Name: whole.Name, Seqs: whole.Seqs.without(live), CutOff: true}
 	if len(part.Seqs) > 0 && len(rest.Seqs) > 0 {
 		l.Begun = slices.Replace(l.Begun, at, at+1, part, rest)
@@ -507,8 +507,8 @@ func (l *ledger) splitOff(at int, live spans) begunStretch {
 
 // write stores the ledger, or removes it if the head's mark says all that it does.
 func (l *ledger) write() (backend.Write, error) {
-	if !l.Shared && len(l.Begun) == 0 && slices.Equal(l.Done, between(1, l.Mark)) {
+	if !l.Shared && len(l.Begun) == 0 && slices.Equal(l.Done, spanFromTo(1, l.Mark)) {
 		return backend.Write{Op: backend.Delete, Key: l.key, If: l.version}, nil
 	}
-	return put(l.key, l.version, l)
+	return putWrite(l.key, l.version, l)
 }

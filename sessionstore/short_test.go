@@ -22,7 +22,7 @@ func TestALargeEventWithNoShortFormStillLeavesTheTextInTheWindow(t *testing.T) {
 		t.Fatal(err)
 	}
 	photo.short = nil
-	if _, err := store.update(t.Context(), key, reach{pages: 1}, func(c *change) error { return c.append(photo) }); err != nil {
+	if _, err := store.update(t.Context(), key, loadOptions{pages: 1}, func(c *change) error { return c.append(photo) }); err != nil {
 		t.Fatal(err)
 	}
 

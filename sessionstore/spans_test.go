@@ -33,7 +33,7 @@ func TestSpansActAsSets(t *testing.T) {
 		}
 		check("union", spansOf(a).union(spansOf(b)), a|b)
 		check("without", spansOf(a).without(spansOf(b)), a&^b)
-		check("within", spansOf(a).within(spansOf(b)), a&b)
-		check("take", spansOf(a).take(int64(n)), lowest)
+		check("intersect", spansOf(a).intersect(spansOf(b)), a&b)
+		check("firstN", spansOf(a).firstN(int64(n)), lowest)
 	}
 }

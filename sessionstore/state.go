@@ -167,8 +167,8 @@ func (s State) clone() State {
 	return copied
 }
 
-// integer reads a counter. A missing value is 0.
-func integer(value json.RawMessage) (int64, bool) {
+// parseInteger reads a counter. A missing value is 0.
+func parseInteger(value json.RawMessage) (int64, bool) {
 	if value == nil {
 		return 0, true
 	}
@@ -318,7 +318,7 @@ func (op Op) checked() (Op, error) {
 	if depth > MaxDepth {
 		return op, invalid("state key %q: the value has %d levels of nesting and the limit is %d", op.Key, depth, MaxDepth)
 	}
-	if _, ok := integer(op.Value); op.Kind == OpAdd && !ok {
+	if _, ok := parseInteger(op.Value); op.Kind == OpAdd && !ok {
 		return op, invalid("state key %q: the value to add must be a 64-bit integer", op.Key)
 	}
 	return op, nil
@@ -329,11 +329,11 @@ func (op Op) checked() (Op, error) {
 func (op Op) applyTo(value json.RawMessage) (json.RawMessage, error) {
 	switch op.Kind {
 	case OpAdd:
-		have, ok := integer(value)
+		have, ok := parseInteger(value)
 		if !ok {
 			return nil, invalid("state key %q: cannot add, because it does not hold a 64-bit integer", op.Key)
 		}
-		n, _ := integer(op.Value)
+		n, _ := parseInteger(op.Value)
 		if sum := have + n; (sum > have) == (n > 0) {
 			return integerValue(sum), nil
 		}
@@ -380,8 +380,8 @@ type appRecord struct {
 
 const (
 	counterShards = 8
-	// maxMarks keeps the shards, and a commit that clears them, small. Further counters use the base alone.
-	maxMarks = 1000
+	// maxShardedKeys keeps the shards, and a commit that clears them, small. Further counters use the base alone.
+	maxShardedKeys = 1000
 	// maxAddsPerCommit is Firestore's limit on increments to one document.
 	maxAddsPerCommit = 500
 	// Unconditional adds cannot be refused, so they are kept far from overflow.
@@ -414,7 +414,7 @@ func (a appRecord) values() State {
 	maps.Copy(values, a.State)
 	for _, key := range a.Sharded {
 		share, shared := a.shares[counterName(key)]
-		if base, ok := integer(values[key]); ok && shared {
+		if base, ok := parseInteger(values[key]); ok && shared {
 			values[key] = integerValue(base + share)
 		}
 	}
@@ -437,9 +437,9 @@ func (c *change) applyToApp(delta Delta) error {
 	for _, op := range delta {
 		name := counterName(op.Key)
 		sharded := slices.Contains(c.app.Sharded, op.Key)
-		if n, _ := integer(op.Value); op.Kind == OpAdd {
-			base, _ := integer(c.app.State[op.Key])
-			small := within(n, maxShardedAdd) && within(base+c.app.shares[name], maxShardedValue)
+		if n, _ := parseInteger(op.Value); op.Kind == OpAdd {
+			base, _ := parseInteger(c.app.State[op.Key])
+			small := isWithin(n, maxShardedAdd) && isWithin(base+c.app.shares[name], maxShardedValue)
 			if sharded && small && len(c.appChange.adds) < maxAddsPerCommit {
 				c.app.shares[name] += n
 				c.appChange.adds[name] += n
@@ -447,7 +447,7 @@ func (c *change) applyToApp(delta Delta) error {
 			}
 			// The base may wrap around. Its sum with the shards, checked above, does not.
 			c.app.State[op.Key] = integerValue(base + n)
-			if !sharded && c.app.mark(op.Key) && c.app.shares[name] != 0 {
+			if !sharded && c.app.startSharding(op.Key) && c.app.shares[name] != 0 {
 				c.clearShare(name) // It was left by an add that outlived an earlier mark.
 			}
 		} else {
@@ -473,11 +473,11 @@ func (c *change) clearShare(name string) {
 	c.appChange.resets = append(c.appChange.resets, name)
 }
 
-// mark makes a key a sharded counter, if there is room. A deleted counter keeps its mark
+// startSharding makes a key a sharded counter, if there is room. A deleted counter keeps its mark
 // until the room is needed, so that an add from a turn that read it before the delete still counts.
-func (a *appRecord) mark(key string) bool {
-	if len(a.Sharded) >= maxMarks {
-		oldest := slices.IndexFunc(a.Sharded, a.deleted)
+func (a *appRecord) startSharding(key string) bool {
+	if len(a.Sharded) >= maxShardedKeys {
+		oldest := slices.IndexFunc(a.Sharded, a.isDeleted)
 		if oldest < 0 {
 			return false
 		}
@@ -487,7 +487,7 @@ func (a *appRecord) mark(key string) bool {
 	return true
 }
 
-func (a *appRecord) deleted(key string) bool {
+func (a *appRecord) isDeleted(key string) bool {
 	if a.State[key] != nil {
 		return false
 	}
@@ -495,7 +495,7 @@ func (a *appRecord) deleted(key string) bool {
 	return !shared
 }
 
-func within(n, bound int64) bool { return -bound < n && n < bound }
+func isWithin(n, bound int64) bool { return -bound < n && n < bound }
 
 func (a appChange) shardWrites(app string) []backend.Write {
 	var writes []backend.Write

@@ -35,13 +35,13 @@ type Store struct {
 	maxWait time.Duration
 	clock   func() time.Time
 
-	// turns orders this process's turns on each session.
-	turns line.Lines[Key]
-	// twins holds back a request while another with its idempotency key is being admitted.
-	twins   line.Lines[backend.Key]
-	joining sync.Mutex
-	// rivals makes this process's losers of a race retry one at a time.
-	rivals line.Lines[backend.Key]
+	// sessionQueues orders this process's turns on each session.
+	sessionQueues line.Lines[Key]
+	// sameKeyQueues holds back a request while another with its idempotency key is being admitted.
+	sameKeyQueues line.Lines[backend.Key]
+	joinMu        sync.Mutex
+	// retryQueues makes this process's losers of a race retry one at a time.
+	retryQueues line.Lines[backend.Key]
 	// running maps a Key to the *Turn that holds it in this process.
 	running sync.Map
 }
@@ -63,10 +63,10 @@ func New(b backend.Backend, options Options) *Store {
 // Close closes the backend.
 func (s *Store) Close() error { return s.db.Backend.Close() }
 
-func (s *Store) now() time.Time { return instant(s.clock()) }
+func (s *Store) now() time.Time { return storedTime(s.clock()) }
 
-// instant is a time as it is stored: to the microsecond, which ADK's float seconds can carry.
-func instant(t time.Time) time.Time { return t.UTC().Truncate(time.Microsecond) }
+// storedTime is a time as it is stored: to the microsecond, which ADK's float seconds can carry.
+func storedTime(t time.Time) time.Time { return t.UTC().Truncate(time.Microsecond) }
 
 // Limits, the same on every backend.
 const (
@@ -175,5 +175,5 @@ func invalid(format string, args ...any) error {
 
 func notFound(key Key) error { return fmt.Errorf("%w: %s", ErrNotFound, key.ID) }
 
-// refused reports whether a write broke a rule, and so was not made.
-func refused(err error) bool { return errors.Is(err, ErrInvalid) || errors.Is(err, ErrTooLarge) }
+// isRefusal reports whether a write broke a rule, and so was not made.
+func isRefusal(err error) bool { return errors.Is(err, ErrInvalid) || errors.Is(err, ErrTooLarge) }

@@ -161,7 +161,7 @@ func (w *sweeper) attend(ctx context.Context, r backend.Record) (*int, error) {
 	case err != nil:
 		return nil, err
 	case h.Phase != "":
-		return nil, w.store.vacate(ctx, key, h)
+		return nil, w.store.clearHidden(ctx, key, h)
 	case h.dueClass() == dueToExpire:
 		return w.expire(ctx, key, h.Incarnation)
 	case !w.saves():
@@ -196,7 +196,7 @@ func (w *sweeper) expire(ctx context.Context, key Key, incarnation string) (coun
 	err = w.store.remove(ctx, key, incarnation, func(h head) bool {
 		now := w.store.now()
 		expired := h.dueClass() == dueToExpire && now.Sub(h.Updated) >= w.TTL
-		held := (observer{}).live(h.Turn.Lease, now)
+		held := (claimWatcher{}).isLive(h.Turn.Lease, now)
 		count = nil
 		if expired && !held {
 			count = &w.report.Expired

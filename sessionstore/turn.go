@@ -28,30 +28,30 @@ const (
 // A Turn holds a session, by a lease that it renews until End. Each of its
 // commits is conditional on still holding it. It is safe for concurrent use.
 type Turn struct {
-	store       *Store
-	owner       string
-	invocation  string
-	incarnation string
-	resumed     bool
-	history     history
-	place       *line.Place
+	store        *Store
+	owner        string
+	invocation   string
+	incarnation  string
+	resumed      bool
+	history      turnHistory
+	sessionPlace *line.Place
 
 	ctx  context.Context
 	stop context.CancelCauseFunc
-	// writer admits one commit at a time.
-	writer chan struct{}
-	// alert asks the keeper to look at the lease; dismiss and keeperDone end it.
-	alert      chan struct{}
-	dismiss    context.CancelFunc
-	keeperDone chan struct{}
+	// commitLock admits one commit at a time.
+	commitLock chan struct{}
+	// checkNow asks the keeper to look at the lease; dismiss and keeperDone end it.
+	checkNow    chan struct{}
+	stopRenewer context.CancelFunc
+	renewerDone chan struct{}
 
 	mu     sync.Mutex
 	snap   *snapshot
 	events []*Event
 	// checkpoint is kept apart from snap, which may come to be that of a turn that has taken over.
 	checkpoint json.RawMessage
-	// over is why the turn can commit no more.
-	over error
+	// endCause is why the turn can commit no more.
+	endCause error
 }
 
 // A Step is what a turn commits at once.
@@ -66,20 +66,20 @@ var errEnded = errors.New("the turn has ended")
 
 func (a *admission) newTurn(ctx context.Context, snap *snapshot, own []*Event, resumed bool) (*Turn, error) {
 	slim := *snap
-	slim.reach, slim.pages = reach{pages: 1}, slices.Clone(snap.pages[:min(len(snap.pages), 1)])
+	slim.options, slim.pages = loadOptions{pages: 1}, slices.Clone(snap.pages[:min(len(snap.pages), 1)])
 	t := &Turn{
 		store: a.store, owner: a.owner, invocation: own[0].InvocationID, incarnation: snap.head.Incarnation,
-		resumed: resumed, place: a.place, snap: &slim, events: own, checkpoint: snap.head.Turn.Checkpoint,
-		writer: make(chan struct{}, 1), alert: make(chan struct{}, 1), keeperDone: make(chan struct{}),
+		resumed: resumed, sessionPlace: a.sessionPlace, snap: &slim, events: own, checkpoint: snap.head.Turn.Checkpoint,
+		commitLock: make(chan struct{}, 1), checkNow: make(chan struct{}, 1), renewerDone: make(chan struct{}),
 	}
 	t.ctx, t.stop = context.WithCancelCause(ctx)
 	keeping, dismiss := context.WithCancel(context.WithoutCancel(ctx))
-	t.dismiss = dismiss
+	t.stopRenewer = dismiss
 	a.store.running.Store(a.Session, t)
-	go t.keepLease(keeping)
+	go t.renewLease(keeping)
 
 	// If the reply to the first commit was lost, the session may have moved on before that was found out.
-	err := t.verify(snap.head)
+	err := t.checkLease(snap.head)
 	if err == nil {
 		t.history, err = a.store.loadHistory(ctx, snap, own[0].Seq, a.Window)
 	}
@@ -138,8 +138,8 @@ func (t *Turn) Commit(step Step) ([]*Event, error) { return t.commit(step, "") }
 // ErrTooLarge, the turn goes on. Any other result is final.
 func (t *Turn) End(outcome Outcome, step Step) ([]*Event, error) {
 	events, err := t.commit(step, cmp.Or(outcome, Completed))
-	if !refused(err) {
-		<-t.keeperDone
+	if !isRefusal(err) {
+		<-t.renewerDone
 	}
 	return events, err
 }
@@ -155,8 +155,8 @@ func (t *Turn) commit(step Step, outcome Outcome) ([]*Event, error) {
 	for _, d := range drafts {
 		d.event.InvocationID = t.invocation
 	}
-	t.writer <- struct{}{}
-	defer func() { <-t.writer }()
+	t.commitLock <- struct{}{}
+	defer func() { <-t.commitLock }()
 	u, err := t.update(context.WithoutCancel(t.ctx), func(c *change) error {
 		if step.Checkpoint != nil {
 			c.head.Turn.Checkpoint = slices.Clone(step.Checkpoint)
@@ -166,8 +166,8 @@ func (t *Turn) commit(step Step, outcome Outcome) ([]*Event, error) {
 		}
 		return c.endTurn(outcome)
 	})
-	if outcome != "" && !refused(err) {
-		t.finish(errEnded) // Before the keeper can look, and take the freed lease for a lost one.
+	if outcome != "" && !isRefusal(err) {
+		t.release(errEnded) // Before the keeper can look, and take the freed lease for a lost one.
 	}
 	if outcome != "" && len(drafts) == 0 && errors.Is(err, ErrLeaseLost) {
 		return nil, nil // There was nothing to store, and the session is free: perhaps by this very commit.
@@ -189,7 +189,7 @@ func (t *Turn) commit(step Step, outcome Outcome) ([]*Event, error) {
 	t.mu.Unlock()
 	stored, err := eventsOf(u.placed)
 	if outcome == "" && err == nil {
-		err = t.verify(u.snap.head)
+		err = t.checkLease(u.snap.head)
 	}
 	return stored, err
 }
@@ -197,13 +197,13 @@ func (t *Turn) commit(step Step, outcome Outcome) ([]*Event, error) {
 // update runs a step under the lease, and renews it. The caller holds t.writer.
 func (t *Turn) update(ctx context.Context, step func(*change) error) (*update, error) {
 	t.mu.Lock()
-	u, over := &update{store: t.store, snap: t.snap, cached: true}, t.over
+	u, over := &update{store: t.store, snap: t.snap, cached: true}, t.endCause
 	t.mu.Unlock()
 	if over != nil {
 		return nil, over
 	}
 	err := u.run(ctx, func(c *change) error {
-		if err := t.verify(c.head); err != nil {
+		if err := t.checkLease(c.head); err != nil {
 			return err
 		}
 		c.head.Turn.Lease.Renewed = c.now
@@ -215,16 +215,16 @@ func (t *Turn) update(ctx context.Context, step func(*change) error) (*update, e
 	return u, err
 }
 
-// finish lets the process's next turn go ahead, even if a tool of this one is slow to stop.
-func (t *Turn) finish(cause error) {
+// release lets the process's next turn go ahead, even if a tool of this one is slow to stop.
+func (t *Turn) release(cause error) {
 	t.mu.Lock()
-	t.over = cmp.Or(t.over, cause)
+	t.endCause = cmp.Or(t.endCause, cause)
 	key := t.snap.key
 	t.mu.Unlock()
 	t.stop(cause)
-	t.dismiss()
+	t.stopRenewer()
 	t.store.running.CompareAndDelete(key, t)
-	t.place.Leave()
+	t.sessionPlace.Leave()
 }
 
 func (c *change) endTurn(outcome Outcome) error {
@@ -241,11 +241,11 @@ func (c *change) endTurn(outcome Outcome) error {
 	if outcome == Paused {
 		return c.pause(ended)
 	}
-	if err := c.abandon(ended); err != nil || outcome != Cancelled {
+	if err := c.closeAfterTurn(ended); err != nil || outcome != Cancelled {
 		return err
 	}
 	c.head.Cancelled = turn.Invocation
-	return c.appendEvents(notice(turn.Invocation, CodeCancelled, "The turn was cancelled."))
+	return c.appendEvents(noticeEvent(turn.Invocation, CodeCancelled, "The turn was cancelled."))
 }
 
 // supersedeTurn ends the latest turn for good, because something else now follows it.
@@ -263,18 +263,18 @@ func (c *change) supersedeTurn() error {
 	case len(turn.Answered) > 0:
 		err = c.reopenQuestions()
 	default:
-		err = c.abandon(turn)
+		err = c.closeAfterTurn(turn)
 	}
 	c.head.Turn = turnRecord{}
 	// A turn that failed has its notice already.
 	if err != nil || !turn.resumable() || turn.Outcome == Failed {
 		return err
 	}
-	return c.appendEvents(notice(turn.Invocation, CodeInterrupted, "The turn stopped midway and the conversation has moved on."))
+	return c.appendEvents(noticeEvent(turn.Invocation, CodeInterrupted, "The turn stopped midway and the conversation has moved on."))
 }
 
-// notice is an event that says why a turn ended.
-func notice(invocation, code, message string) *Event {
+// noticeEvent is an event that says why a turn ended.
+func noticeEvent(invocation, code, message string) *Event {
 	return &Event{InvocationID: invocation, Author: SystemAuthor, ErrorCode: code, ErrorMessage: message}
 }
 

@@ -25,14 +25,14 @@ type update struct {
 	// cached says that snap was not read for this update, so a refusal may be out of date.
 	cached bool
 	// placed holds the events that were committed.
-	placed []placement
+	placed []placedEvent
 
-	// tried holds the events of each attempt that was sent and not confirmed.
-	tried [][]placement
+	// unconfirmed holds the events of each attempt that was sent and not confirmed.
+	unconfirmed [][]placedEvent
 	// uploaded holds the pieces that were written ahead of the commit, by incarnation.
 	uploaded map[uploadedPiece]bool
-	// reserved is the incarnation of the hidden head that was made to hold them, if one was.
-	reserved string
+	// reservedIncarnation is the incarnation of the hidden head that was made to hold them, if one was.
+	reservedIncarnation string
 }
 
 type uploadedPiece struct {
@@ -41,14 +41,14 @@ type uploadedPiece struct {
 }
 
 // update loads a session and runs an update on it.
-func (s *Store) update(ctx context.Context, key Key, r reach, step func(*change) error) (*update, error) {
+func (s *Store) update(ctx context.Context, key Key, r loadOptions, step func(*change) error) (*update, error) {
 	snap, err := s.load(ctx, key, r)
 	if err != nil {
 		return nil, err
 	}
 	u := &update{store: s, snap: snap}
-	if err = u.run(ctx, step); err != nil && u.reserved != "" {
-		s.discard(ctx, key, u.reserved)
+	if err = u.run(ctx, step); err != nil && u.reservedIncarnation != "" {
+		s.discardUnfinished(ctx, key, u.reservedIncarnation)
 	}
 	return u, err
 }
@@ -66,10 +66,10 @@ func (u *update) run(ctx context.Context, step func(*change) error) error {
 		case errors.Is(err, errUnchanged):
 			return nil
 		case errors.Is(err, errOccupied):
-			if err = u.store.vacate(ctx, u.snap.key, u.snap.head); err == nil {
+			if err = u.store.clearHidden(ctx, u.snap.key, u.snap.head); err == nil {
 				err = backend.ErrConflict
 			}
-		case u.cached && refused(err):
+		case u.cached && isRefusal(err):
 			err = backend.ErrConflict
 		case err != nil:
 			return err
@@ -79,7 +79,7 @@ func (u *update) run(ctx context.Context, step func(*change) error) error {
 				return nil
 			}
 			if place == nil && errors.Is(err, backend.ErrConflict) {
-				place = u.store.rivals.Join(c.contested())
+				place = u.store.retryQueues.Join(c.contestedRecord())
 				defer place.Leave()
 				if err := place.Wait(ctx); err != nil {
 					return err
@@ -100,7 +100,7 @@ func (u *update) run(ctx context.Context, step func(*change) error) error {
 // An attempt that is still on its way is no danger: it and the next one are
 // conditional on the same head, or the head has moved and it can never land.
 func (u *update) reload(ctx context.Context) (done bool, err error) {
-	snap, err := u.store.load(ctx, u.snap.key, u.snap.reach)
+	snap, err := u.store.load(ctx, u.snap.key, u.snap.options)
 	if err != nil {
 		return false, err
 	}
@@ -109,7 +109,7 @@ func (u *update) reload(ctx context.Context) (done bool, err error) {
 	if snap.head.Phase == deleting || incarnation != "" && snap.head.Incarnation != incarnation {
 		return false, nil
 	}
-	for _, attempt := range slices.Backward(u.tried) {
+	for _, attempt := range slices.Backward(u.unconfirmed) {
 		own := attempt[0].entry
 		for found, err := range u.store.entries(ctx, snap, own.seq, min(own.seq, snap.head.Seq)) {
 			if err != nil {
@@ -138,7 +138,7 @@ func (u *update) commit(ctx context.Context, c *change) error {
 	pieces := slices.DeleteFunc(c.pieces, func(w backend.Write) bool {
 		return u.uploaded[uploadedPiece{c.head.Incarnation, w.Key}]
 	})
-	if fitting(pieces, writes) < len(pieces) {
+	if piecesThatFit(pieces, writes) < len(pieces) {
 		if writes[0].If, err = u.upload(ctx, c, pieces); err != nil {
 			return err
 		}
@@ -146,11 +146,11 @@ func (u *update) commit(ctx context.Context, c *change) error {
 	}
 	writes = append(writes, pieces...)
 	if len(c.placed) > 0 {
-		u.tried = append(u.tried, c.placed)
+		u.unconfirmed = append(u.unconfirmed, c.placed)
 	}
 	versions, err := u.store.db.Commit(ctx, writes...)
 	if err == nil {
-		c.committed(writes, versions)
+		c.noteVersions(writes, versions)
 	}
 	return err
 }
@@ -165,7 +165,7 @@ func (u *update) upload(ctx context.Context, c *change, pieces []backend.Write) 
 	staged := newChange(u.snap, c.now)
 	if staged.head.version == backend.Absent {
 		staged.head, staged.userChecked = head{Incarnation: c.head.Incarnation, Phase: creating, Updated: c.now}, true
-		u.reserved = c.head.Incarnation
+		u.reservedIncarnation = c.head.Incarnation
 	}
 	for len(pieces) > 0 {
 		staged.head.Uploads++
@@ -173,7 +173,7 @@ func (u *update) upload(ctx context.Context, c *change, pieces []backend.Write) 
 		if err != nil {
 			return 0, err
 		}
-		batch := pieces[:fitting(pieces, writes)]
+		batch := pieces[:piecesThatFit(pieces, writes)]
 		versions, err := u.store.db.Commit(ctx, append(writes, batch...)...)
 		if err != nil {
 			return 0, err
@@ -189,8 +189,8 @@ func (u *update) upload(ctx context.Context, c *change, pieces []backend.Write) 
 // nameBytes allows for the longest name that a piece can have in a request.
 const nameBytes = 3 << 10
 
-// fitting returns how many of the pieces can share a commit with the writes.
-func fitting(pieces, writes []backend.Write) int {
+// piecesThatFit returns how many of the pieces can share a commit with the writes.
+func piecesThatFit(pieces, writes []backend.Write) int {
 	room := backend.MaxCommitBytes - dataBytes(writes)
 	for i, piece := range pieces {
 		if room -= nameBytes + len(piece.Data); room < 0 {
@@ -214,7 +214,7 @@ type change struct {
 	snapshot
 	now time.Time
 
-	placed []placement
+	placed []placedEvent
 	// dirtyPages is how many of the newest pages have changed.
 	dirtyPages int
 	// lineBytes is how much has been added to them.
@@ -224,14 +224,14 @@ type change struct {
 	userChecked bool
 	appChange   appChange
 	pieces      []backend.Write
-	others      []backend.Write
-	// versions holds the latest of each artifact that the change has saved, and scan finds it for the others.
-	versions map[string]int
-	scan     func(backend.Scan) ([]backend.Record, error)
+	otherWrites []backend.Write
+	// artifactVersions holds the latest of each artifact that the change has saved, and scan finds it for the others.
+	artifactVersions map[string]int
+	scan             func(backend.Scan) ([]backend.Record, error)
 }
 
 func newChange(base *snapshot, now time.Time) *change {
-	c := &change{snapshot: *base, now: now, versions: map[string]int{}, appChange: appChange{adds: map[string]int64{}}}
+	c := &change{snapshot: *base, now: now, artifactVersions: map[string]int{}, appChange: appChange{adds: map[string]int64{}}}
 	c.head, c.pages = base.head.clone(), slices.Clone(base.pages)
 	return c
 }
@@ -265,11 +265,11 @@ func (c *change) appendEvents(events ...*Event) error {
 // append adds events to the log and applies their deltas.
 func (c *change) append(drafts ...*draft) error {
 	for _, d := range drafts {
-		if d.view == nil && (d.event.RewindBefore != "" || d.event.Summary != nil) {
+		if d.bounds == nil && (d.event.RewindBefore != "" || d.event.Summary != nil) {
 			return invalid("a rewind or a summary cannot be appended as an event")
 		}
 		if c.head.answersClientCall(&d.event) {
-			if err := c.keepWaiting(); err != nil {
+			if err := c.saveClientWait(); err != nil {
 				return err
 			}
 		}
@@ -294,16 +294,16 @@ func (c *change) place(d *draft) error {
 	e := entry{
 		ID: d.event.ID, Time: c.head.Updated, Invocation: d.event.InvocationID, OpensTurn: d.event.opensTurn(),
 		Mirror: mirror(d.event.Delta, c.head.State), seq: c.head.Seq,
-		Artifacts: slices.Clone(d.event.Artifacts), View: d.view,
+		Artifacts: slices.Clone(d.event.Artifacts), Bounds: d.bounds,
 	}
 	if !d.event.Time.IsZero() {
-		e.Time = instant(d.event.Time)
+		e.Time = storedTime(d.event.Time)
 	}
-	if d.view != nil {
-		c.head.view = *d.view
+	if d.bounds != nil {
+		c.head.historyBounds = *d.bounds
 	}
-	if d.view != nil && d.event.RewindBefore != "" {
-		c.head.Open = slices.DeleteFunc(c.head.Open, func(call openCall) bool { return c.head.Rewound.hold(call.madeAt()) })
+	if d.bounds != nil && d.event.RewindBefore != "" {
+		c.head.Open = slices.DeleteFunc(c.head.Open, func(call openCall) bool { return c.head.Rewound.contains(call.madeAt()) })
 	}
 	for _, artifact := range d.artifacts {
 		if err := c.saveArtifact(artifact, &e); err != nil {
@@ -329,8 +329,8 @@ func (c *change) place(d *draft) error {
 	return nil
 }
 
-// get reads a record that the snapshot does not have.
-func (c *change) get(key backend.Key) (backend.Record, error) {
+// readRecord reads a record that the snapshot does not have.
+func (c *change) readRecord(key backend.Key) (backend.Record, error) {
 	records, err := c.scan(backend.Scan{Partition: key.Partition, From: key.ID, To: record.After(key.ID), Limit: 1})
 	if err != nil || len(records) == 0 {
 		return backend.Record{Key: key}, err
@@ -338,10 +338,10 @@ func (c *change) get(key backend.Key) (backend.Record, error) {
 	return records[0], nil
 }
 
-// put adds a record that belongs to the session, and so is guarded by its head.
-func (c *change) put(key backend.Key, value any) error {
-	w, err := put(key, backend.Any, value)
-	c.others = append(c.others, w)
+// putRecord adds a record that belongs to the session, and so is guarded by its head.
+func (c *change) putRecord(key backend.Key, value any) error {
+	w, err := putWrite(key, backend.Any, value)
+	c.otherWrites = append(c.otherWrites, w)
 	return err
 }
 
@@ -356,7 +356,7 @@ func (c *change) writes() ([]backend.Write, error) {
 	}
 	writes := []backend.Write{w}
 	if c.userChanged {
-		if w, err = put(c.key.Owner().stateRecord(), c.user.version, c.user); err != nil {
+		if w, err = putWrite(c.key.Owner().stateRecord(), c.user.version, c.user); err != nil {
 			return nil, err
 		}
 		w.Due = record.Anchor(w.Key)
@@ -365,7 +365,7 @@ func (c *change) writes() ([]backend.Write, error) {
 		writes = append(writes, backend.Write{Op: backend.Check, Key: c.key.Owner().stateRecord(), If: c.user.version})
 	}
 	if c.appChange.rewritten {
-		if w, err = put(appStateRecord(c.key.App), c.app.version, c.app); err != nil {
+		if w, err = putWrite(appStateRecord(c.key.App), c.app.version, c.app); err != nil {
 			return nil, err
 		}
 		w.Due = record.Anchor(w.Key)
@@ -374,11 +374,11 @@ func (c *change) writes() ([]backend.Write, error) {
 	for _, p := range c.pages[:c.dirtyPages] {
 		writes = append(writes, p.write())
 	}
-	return slices.Concat(writes, c.appChange.shardWrites(c.key.App), c.others), nil
+	return slices.Concat(writes, c.appChange.shardWrites(c.key.App), c.otherWrites), nil
 }
 
-// committed takes in the versions that the writes were given.
-func (c *change) committed(writes []backend.Write, versions []backend.Version) {
+// noteVersions takes in the versions that the writes were given.
+func (c *change) noteVersions(writes []backend.Write, versions []backend.Version) {
 	c.head.version = versions[0]
 	for i, w := range writes {
 		switch {
@@ -389,11 +389,11 @@ func (c *change) committed(writes []backend.Write, versions []backend.Version) {
 			c.app.version = versions[i]
 		}
 	}
-	c.pages = c.pages[:min(len(c.pages), c.reach.pages+1)]
+	c.pages = c.pages[:min(len(c.pages), c.options.pages+1)]
 }
 
-// contested returns the record that a failed commit most likely lost a race for.
-func (c *change) contested() backend.Key {
+// contestedRecord returns the record that a failed commit most likely lost a race for.
+func (c *change) contestedRecord() backend.Key {
 	switch {
 	case c.appChange.rewritten:
 		return appStateRecord(c.key.App)
@@ -423,7 +423,7 @@ func (s *Store) Append(ctx context.Context, key Key, event *Event) (*Event, erro
 	if d.event.InvocationID == "" {
 		d.event.InvocationID = "p-" + uuid.NewString()
 	}
-	r := reach{pages: 1}
+	r := loadOptions{pages: 1}
 	if event.ID != "" {
 		r.receipt = key.receiptRecord("event", event.ID)
 	}
@@ -450,7 +450,7 @@ func (s *Store) Append(ctx context.Context, key Key, event *Event) (*Event, erro
 		if err := c.append(d); err != nil || event.ID == "" {
 			return err
 		}
-		return c.put(r.receipt, receipt{Seq: c.head.Seq})
+		return c.putRecord(r.receipt, receipt{Seq: c.head.Seq})
 	})
 	if errors.Is(err, errDuplicate) {
 		return s.mirroredEventAt(ctx, u.snap, stored)

@@ -22,14 +22,14 @@ type mutant struct {
 }
 
 var mutants = []mutant{
-	{"fencing", "lease.go", "func (t *Turn) verify(h head) error {", "return nil;", oneAtATime + "|" + repeatsNothing},
-	{"lost-reply detection", "update.go", "slices.Backward(u.tried", "[:0]", repeatsNothing},
+	{"fencing", "lease.go", "func (t *Turn) checkLease(h head) error {", "return nil;", oneAtATime + "|" + repeatsNothing},
+	{"lost-reply detection", "update.go", "slices.Backward(u.unconfirmed", "[:0]", repeatsNothing},
 	{"call closing", "calls.go", "closeCalls(match func(openCall) bool) error {", "return nil;", poisonsNothing},
-	{"approvals after a rewind", "calls.go", "rewindWaiting(seq int64) error {", "return nil;", approvalsHold + ".* was refused"},
+	{"approvals after a rewind", "calls.go", "rewindClientWait(seq int64) error {", "return nil;", approvalsHold + ".* was refused"},
 	{"the mark of a started call", "calls.go", "Unstarted(questionID string) bool {", "return false;", approvalsHold + ".* as interrupted"},
 	{"progress reports", "calls.go", "staysOpenAfter(result *genai.FunctionResponse) bool {", "return false;", approvalsHold},
 	{"results before a cancel", "lease.go", "runsSeveralCalls() bool {", "return false;", poisonsNothing + ".* had returned"},
-	{"saving after an undo", "save.go", "(between(1, v.origin.To))", ".without(between(1, state.ledger.Mark))", reachesMemory + ".* once rewound event"},
+	{"saving after an undo", "save.go", "(spanFromTo(1, v.origin.To))", ".without(spanFromTo(1, state.ledger.Mark))", reachesMemory + ".* once rewound event"},
 	{"the fence on the bank", "../internal/core/record/fence.go", "holds func(backend.Record) error) context.Context {", "return ctx;", staysTheirs + ": after the erase|" + reachesMemory + ".* removed the memory"},
 	{"saving what a fork inherits", "fork.go", "c.head.Inherits = ", "false && ", reachesMemory + ".* inherited event"},
 }
