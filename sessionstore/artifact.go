@@ -1,7 +1,6 @@
 package sessionstore
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -18,6 +17,8 @@ import (
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
+
+// This file saves, reads, lists and deletes the versions of artifacts.
 
 // MaxArtifactBytes bounds one version of an artifact.
 const MaxArtifactBytes = 16 << 20
@@ -67,106 +68,156 @@ func (a Artifact) Type() string {
 	return "text/plain"
 }
 
-// An artifactRecord is a version, less its bytes.
+// An artifactRecord is one stored version of an artifact. Its bytes are in a blob.
 type artifactRecord struct {
 	Artifact
-	// Inline says that Bytes is the data of this blob. Otherwise it is the Part as JSON.
+	// Inline is set, with no data, if Bytes is a file's own data. Otherwise Bytes is the Part as JSON.
 	Inline *genai.Blob `json:"inline,omitempty"`
 	Bytes  *blob       `json:"bytes,omitempty"`
 }
 
-// An artifactDraft is checked and encoded once, however often its commit is tried.
+// An artifactDraft is a version that is ready to be stored. It is checked and encoded once, however often its commit is tried.
 type artifactDraft struct {
 	artifactRecord
 	data []byte
 }
 
-func newArtifactDraft(a Artifact) (d artifactDraft, err error) {
-	d.Artifact = a
-	if err := checkID("artifact's name", a.Name); err != nil || a.Deleted {
-		return d, err
+func newArtifactDraft(a Artifact) (artifactDraft, error) {
+	if err := checkID("artifact's name", a.Name); err != nil {
+		return artifactDraft{}, err
 	}
-	switch part := a.Part; {
-	case part == nil || part.Text == "" && part.InlineData == nil && part.FileData == nil:
-		return d, invalid("the artifact %q needs text, inlineData or fileData", a.Name)
-	case part.InlineData != nil:
-		d.Inline = &genai.Blob{MIMEType: part.InlineData.MIMEType, DisplayName: part.InlineData.DisplayName}
-		d.data = part.InlineData.Data
-	default:
-		d.data, err = jsonx.Marshal(part)
+	d := artifactDraft{artifactRecord: artifactRecord{Artifact: a}}
+	if a.Deleted {
+		return d, nil
 	}
-	d.Part, d.MIMEType = nil, a.Type()
-	note, noteErr := jsonx.Marshal(d.artifactRecord)
-	switch {
-	case err != nil || noteErr != nil:
-		return d, invalid("the artifact %q is not JSON: %v", a.Name, cmp.Or(err, noteErr))
-	case len(d.data) > MaxArtifactBytes:
-		return d, fmt.Errorf("%w: the artifact %q has %d bytes and the limit is %d (16 MiB)", ErrTooLarge, a.Name, len(d.data), MaxArtifactBytes)
-	case len(note) > maxArtifactNoteBytes:
-		return d, fmt.Errorf("%w: the metadata of the artifact %q has over %d bytes (64 KiB)", ErrTooLarge, a.Name, maxArtifactNoteBytes)
+	if err := d.takeData(); err != nil {
+		return artifactDraft{}, err
 	}
-	if d.Bytes = blobOf(d.data); isUserArtifact(a.Name) {
-		d.Bytes.Digest = rand.Text() // No two versions share pieces, so each can be purged by itself.
+	if err := d.checkSize(); err != nil {
+		return artifactDraft{}, err
+	}
+	d.Bytes = blobOf(d.data)
+	if isUserArtifact(a.Name) {
+		// Give each version pieces of its own, so that deleting one never breaks another.
+		d.Bytes.Digest = rand.Text()
 	}
 	return d, nil
 }
 
-// artifactDrafts takes an event's saves and deletions, in order. The rest only mention a version, as imported events do.
-func artifactDrafts(artifacts []Artifact) (drafts []artifactDraft, mentions []Artifact, err error) {
-	for _, a := range artifacts {
-		switch {
-		case a.Part == nil && !a.Deleted:
-			mentions = append(mentions, Artifact{Name: a.Name, Version: a.Version})
-		case a.Deleted && isUserArtifact(a.Name):
-			return nil, nil, invalid("an event cannot delete the artifact %q; use DeleteArtifact", a.Name)
-		default:
-			d, err := newArtifactDraft(a)
-			if err != nil {
-				return nil, nil, err
-			}
-			drafts = append(drafts, d)
-		}
+// takeData moves the Part's content out of the record, and into the data.
+func (d *artifactDraft) takeData() error {
+	part := d.Part
+	if part == nil {
+		part = &genai.Part{}
 	}
-	return drafts, mentions, nil
+	if part.Text == "" && part.InlineData == nil && part.FileData == nil {
+		return invalid("the artifact %q needs text, inlineData or fileData", d.Name)
+	}
+	d.MIMEType = d.Type()
+	d.Part = nil
+	if file := part.InlineData; file != nil {
+		d.Inline = &genai.Blob{MIMEType: file.MIMEType, DisplayName: file.DisplayName}
+		d.data = file.Data
+		return nil
+	}
+	data, err := jsonx.Marshal(part)
+	if err != nil {
+		return invalid("the artifact %q is not JSON: %v", d.Name, err)
+	}
+	d.data = data
+	return nil
 }
 
-// saveArtifact gives a draft the next version of its name, as a part of the entry that is being placed.
+func (d *artifactDraft) checkSize() error {
+	note, err := jsonx.Marshal(d.artifactRecord)
+	if err != nil {
+		return invalid("the artifact %q is not JSON: %v", d.Name, err)
+	}
+	if len(d.data) > MaxArtifactBytes {
+		return fmt.Errorf("%w: the artifact %q has %d bytes and the limit is %d (16 MiB)", ErrTooLarge, d.Name, len(d.data), MaxArtifactBytes)
+	}
+	if len(note) > maxArtifactNoteBytes {
+		return fmt.Errorf("%w: the metadata of the artifact %q has over %d bytes (64 KiB)", ErrTooLarge, d.Name, maxArtifactNoteBytes)
+	}
+	return nil
+}
+
+// addArtifact adds one of an event's artifacts to its draft.
+func (d *draft) addArtifact(a Artifact) error {
+	// An imported or copied event only mentions the versions that it once saved.
+	onlyMentioned := a.Part == nil && !a.Deleted
+	if onlyMentioned {
+		d.event.Artifacts = append(d.event.Artifacts, Artifact{Name: a.Name, Version: a.Version})
+		return nil
+	}
+	if a.Deleted && isUserArtifact(a.Name) {
+		return invalid("an event cannot delete the artifact %q; use DeleteArtifact", a.Name)
+	}
+	artifact, err := newArtifactDraft(a)
+	if err != nil {
+		return err
+	}
+	d.artifacts = append(d.artifacts, artifact)
+	return nil
+}
+
+// saveArtifact gives a draft its version, and stores it with the entry that is being placed.
 func (c *change) saveArtifact(d artifactDraft, e *entry) error {
-	latest, known := c.artifactVersions[d.Name]
-	if !known {
-		records, err := c.scan(artifactScan(artifactHome(c.key, d.Name), d.Name, 1))
-		newest := artifactRecord{Artifact: Artifact{Version: -1}}
-		if len(records) > 0 {
-			err = record.Decode(records[0], &newest)
-		}
-		if latest = newest.Version; err != nil {
-			return err
-		}
-		if d.Deleted && (latest < 0 || newest.Deleted) {
-			latest++ // Its place is taken by a deletion that was rewound.
-		}
-	} else if d.Deleted {
-		latest++
+	version, err := c.versionFor(d)
+	if err != nil {
+		return err
 	}
-	if d.Version, d.Seq, d.Time = latest, e.seq, e.Time; !d.Deleted {
-		d.Version++
-		e.Artifacts = append(e.Artifacts, Artifact{Name: d.Name, Version: d.Version})
+	c.artifactVersions[d.Name] = version
+	d.Version = version
+	d.Seq = e.seq
+	d.Time = e.Time
+	if !d.Deleted {
+		e.Artifacts = append(e.Artifacts, Artifact{Name: d.Name, Version: version})
 	}
-	c.artifactVersions[d.Name] = d.Version
 	return c.putArtifact(d)
 }
 
+// versionFor returns the version after the name's newest. A deletion shares
+// the number of the version that it follows, if that is a stored save.
+func (c *change) versionFor(d artifactDraft) (int, error) {
+	if inThisChange, ok := c.artifactVersions[d.Name]; ok {
+		return inThisChange + 1, nil
+	}
+	records, err := c.scan(artifactScan(artifactHome(c.key, d.Name), d.Name, 1))
+	if err != nil {
+		return 0, err
+	}
+	if len(records) == 0 {
+		return 0, nil
+	}
+	var newest artifactRecord
+	if err := record.Decode(records[0], &newest); err != nil {
+		return 0, err
+	}
+	// If the newest is a deletion too, which a rewind has undone, it has taken that place.
+	if d.Deleted && !newest.Deleted {
+		return newest.Version, nil
+	}
+	return newest.Version + 1, nil
+}
+
+// putArtifact adds the writes of a version and its bytes.
 func (c *change) putArtifact(d artifactDraft) error {
 	if !d.Deleted {
 		c.addPieces(artifactHome(c.key, d.Name), d.Bytes, d.data)
 	}
-	w, err := putWrite(d.key(c.key), backend.Any, d.artifactRecord)
-	if isUserArtifact(d.Name) {
-		// The head does not guard it, and an erase must not miss it.
-		w.If, w.Due, c.userChecked = backend.Absent, record.Anchor(w.Key), true
+	if !isUserArtifact(d.Name) {
+		return c.putRecord(d.key(c.key), d.artifactRecord)
 	}
+	// The head does not guard a user's artifact. So insist that no other session
+	// has taken the version, and that no erase has begun, which could miss it.
+	w, err := anchoredWrite(d.key(c.key), backend.Absent, d.artifactRecord)
+	if err != nil {
+		return err
+	}
+	c.userChecked = true
 	c.otherWrites = append(c.otherWrites, w)
-	return err
+	return nil
 }
 
 // Latest asks Artifact for the newest version.
@@ -174,35 +225,38 @@ const Latest = -1
 
 const artifactBatch = 50
 
-// artifactRecords yields the versions that an artifactScan finds. Each name's come together, newest first.
+// artifactRecords yields the versions that an artifactScan finds. The versions of a name come together, newest first.
 func (s *Store) artifactRecords(ctx context.Context, scan backend.Scan) iter.Seq2[artifactRecord, error] {
-	return func(yield func(artifactRecord, error) bool) {
-		for r, err := range s.scanRecords(ctx, scan, 0) {
-			var a artifactRecord
-			if err == nil {
-				err = record.Decode(r, &a)
-			}
-			if !yield(a, err) || err != nil {
-				return
-			}
-		}
-	}
+	return mapStream(s.scanRecords(ctx, scan), func(r backend.Record) (artifactRecord, error) {
+		var a artifactRecord
+		err := record.Decode(r, &a)
+		return a, err
+	})
 }
 
-// currentArtifacts leaves out the versions that were rewound or deleted.
+// currentArtifacts is artifactRecords without the versions that were rewound or deleted, or saved after the snapshot.
 func (s *Store) currentArtifacts(ctx context.Context, snap *snapshot, scan backend.Scan) iter.Seq2[artifactRecord, error] {
-	return func(yield func(artifactRecord, error) bool) {
-		deleted := ""
+	return streamOf(func(yield func(artifactRecord) bool) error {
+		// A deletion hides the older versions of its name, which come straight after it.
+		deletedName := ""
 		for a, err := range s.artifactRecords(ctx, scan) {
-			switch {
-			case err == nil && !isUserArtifact(a.Name) && (a.Seq > snap.head.Seq || snap.head.Rewound.contains(a.Seq) || a.Name == deleted):
-			case a.Deleted:
-				deleted = a.Name
-			case !yield(a, err):
-				return
+			if err != nil {
+				return err
+			}
+			outsideHistory := a.Seq > snap.head.Seq || snap.head.Rewound.contains(a.Seq)
+			if !isUserArtifact(a.Name) && (outsideHistory || a.Name == deletedName) {
+				continue
+			}
+			if a.Deleted {
+				deletedName = a.Name
+				continue
+			}
+			if !yield(a) {
+				return nil
 			}
 		}
-	}
+		return nil
+	})
 }
 
 // findVersions returns a session's head, and the scan for the versions of a name.
@@ -211,7 +265,10 @@ func (s *Store) findVersions(ctx context.Context, key Key, name string) (*snapsh
 	if err != nil {
 		return nil, backend.Scan{}, err
 	}
-	return snap, artifactScan(artifactHome(key, name), name, artifactBatch), checkID("artifact's name", name)
+	if err := checkID("artifact's name", name); err != nil {
+		return nil, backend.Scan{}, err
+	}
+	return snap, artifactScan(artifactHome(key, name), name, artifactBatch), nil
 }
 
 // Artifact returns one version, or the Latest. One that was rewound or deleted is ErrNoArtifact.
@@ -223,28 +280,24 @@ func (s *Store) Artifact(ctx context.Context, key Key, name string, version int)
 	for a, err := range s.currentArtifacts(ctx, snap, scan) {
 		if err != nil {
 			return nil, err
-		} else if version == Latest || a.Version == version {
+		}
+		if version == Latest || a.Version == version {
 			return s.readArtifact(ctx, snap, a)
 		}
 	}
 	return nil, fmt.Errorf("%w: %s", ErrNoArtifact, name)
 }
 
+// readArtifact reads a version's bytes.
 func (s *Store) readArtifact(ctx context.Context, snap *snapshot, a artifactRecord) (*Artifact, error) {
 	if a.Bytes == nil {
 		return &a.Artifact, nil
 	}
-	err := s.readBlobs(ctx, snap, artifactHome(snap.key, a.Name), []blobRead{{a.Bytes, func(data []byte) error {
-		if a.Inline == nil {
-			return jsonx.Unmarshal(data, &a.Part)
-		}
-		a.Inline.Data, a.Part = data, &genai.Part{InlineData: a.Inline}
-		return nil
-	}}})
-	if errors.Is(err, ErrFormat) || errors.Is(err, ErrNotFound) {
-		if r, again := s.db.Get(ctx, a.key(snap.key)); again == nil && r.Version == backend.Absent {
-			err = fmt.Errorf("%w: %s", ErrNoArtifact, a.Name) // It was deleted meanwhile.
-		}
+	read := blobRead{blob: a.Bytes, use: a.setPart}
+	err := s.readBlobs(ctx, snap, artifactHome(snap.key, a.Name), []blobRead{read})
+	mayBeDeleted := errors.Is(err, ErrFormat) || errors.Is(err, ErrNotFound)
+	if mayBeDeleted && s.isAbsent(ctx, a.key(snap.key)) {
+		return nil, fmt.Errorf("%w: %s", ErrNoArtifact, a.Name)
 	}
 	if err != nil {
 		return nil, err
@@ -252,30 +305,60 @@ func (s *Store) readArtifact(ctx context.Context, snap *snapshot, a artifactReco
 	return &a.Artifact, nil
 }
 
+// setPart is the reverse of takeData.
+func (a *artifactRecord) setPart(data []byte) error {
+	if a.Inline == nil {
+		return jsonx.Unmarshal(data, &a.Part)
+	}
+	a.Inline.Data = data
+	a.Part = &genai.Part{InlineData: a.Inline}
+	return nil
+}
+
+// isAbsent reports whether a record is known not to exist.
+func (s *Store) isAbsent(ctx context.Context, key backend.Key) bool {
+	r, err := s.db.Get(ctx, key)
+	return err == nil && r.Version == backend.Absent
+}
+
 // AllArtifacts yields every stored version of a session's artifacts, the rewound and the deleted too.
 // If key.ID is empty it yields those of the user.
 func (s *Store) AllArtifacts(ctx context.Context, key Key) iter.Seq2[*Artifact, error] {
-	return func(yield func(*Artifact, error) bool) {
-		snap, scope, err := &snapshot{key: key}, UserScope, key.Owner().Validate()
-		if key.ID != "" {
-			snap, err = s.loadVisible(ctx, key)
-			scope = SessionScope
-		}
+	return streamOf(func(yield func(*Artifact) bool) error {
+		snap, scan, err := s.findAllArtifacts(ctx, key)
 		if err != nil {
-			yield(nil, err)
-			return
+			return err
 		}
-		for stored, err := range s.artifactRecords(ctx, artifactScan(artifactHome(key, string(scope)), "", artifactBatch)) {
-			var a *Artifact
-			if err == nil {
-				a, err = s.readArtifact(ctx, snap, stored)
+		for stored, err := range s.artifactRecords(ctx, scan) {
+			if err != nil {
+				return err
 			}
-			if !errors.Is(err, ErrNoArtifact) && (!yield(a, err) || err != nil) {
-				return
+			a, err := s.readArtifact(ctx, snap, stored)
+			deletedMeanwhile := errors.Is(err, ErrNoArtifact)
+			if deletedMeanwhile {
+				membudget.Sent(ctx)
+				continue
+			}
+			if err != nil {
+				return err
+			}
+			if !yield(a) {
+				return nil
 			}
 			membudget.Sent(ctx)
 		}
+		return nil
+	})
+}
+
+// findAllArtifacts is findVersions for every name: of the session, or of the user if key.ID is empty.
+func (s *Store) findAllArtifacts(ctx context.Context, key Key) (*snapshot, backend.Scan, error) {
+	if key.ID == "" {
+		err := key.Owner().Validate()
+		return &snapshot{key: key}, allArtifactsScan(key, UserScope), err
 	}
+	snap, err := s.loadVisible(ctx, key)
+	return snap, allArtifactsScan(key, SessionScope), err
 }
 
 // DeleteArtifact removes every version of a name, which need not exist. A user:
@@ -286,36 +369,45 @@ func (s *Store) DeleteArtifact(ctx context.Context, key Key, name string) error 
 	if err != nil {
 		return err
 	}
-	exists := false
-	for _, err = range s.currentArtifacts(ctx, snap, scan) {
-		exists = true
-		break
-	}
-	if err != nil || !exists {
+	exists, err := s.hasCurrentArtifact(ctx, snap, scan)
+	if err != nil {
 		return err
 	}
-	if !isUserArtifact(name) {
-		_, err := s.Append(ctx, key, &Event{Author: UserAuthor, Artifacts: []Artifact{{Name: name, Deleted: true}}})
-		return err
+	if !exists {
+		return nil
 	}
-	home := artifactHome(key, name)
+	if isUserArtifact(name) {
+		return s.purgeArtifact(ctx, artifactHome(key, name), scan)
+	}
+	_, err = s.Append(ctx, key, &Event{Author: UserAuthor, Artifacts: []Artifact{{Name: name, Deleted: true}}})
+	return err
+}
+
+func (s *Store) hasCurrentArtifact(ctx context.Context, snap *snapshot, scan backend.Scan) (bool, error) {
+	for _, err := range s.currentArtifacts(ctx, snap, scan) {
+		return err == nil, err
+	}
+	return false, nil
+}
+
+// purgeArtifact deletes the versions that a scan finds, each in the same commit as its pieces.
+func (s *Store) purgeArtifact(ctx context.Context, home backend.Key, scan backend.Scan) error {
 	scan.EnoughBytes = smallScanBytes
-	for more := true; more && err == nil; {
-		err = s.db.Update(ctx, backend.Query{Scans: []backend.Scan{scan}}, func(result backend.Result) (writes []backend.Write, _ error) {
-			more = len(result.Scans[0]) == scan.Limit || scan.Enough(recordBytes(result.Scans[0]))
-			for _, r := range result.Scans[0] {
-				a := artifactRecord{Bytes: &blob{}}
-				if err := record.Decode(r, &a); err != nil {
-					return nil, err
-				}
-				writes = append(writes, backend.Write{Op: backend.Delete, Key: r.Key, If: r.Version})
-				for _, piece := range a.Bytes.pieces(home) {
-					writes = append(writes, backend.Write{Op: backend.Delete, Key: piece, If: backend.Any})
-				}
+	query := backend.Query{Scans: []backend.Scan{scan}}
+	err := s.updateUntilDone(ctx, query, func(result backend.Result) (writes []backend.Write, done bool, err error) {
+		versions := result.Scans[0]
+		for _, r := range versions {
+			a := artifactRecord{Bytes: &blob{}}
+			if err := record.Decode(r, &a); err != nil {
+				return nil, false, err
 			}
-			return writes, nil
-		})
-	}
+			writes = append(writes, backend.Write{Op: backend.Delete, Key: r.Key, If: r.Version})
+			for _, piece := range a.Bytes.pieces(home) {
+				writes = append(writes, deleteWrite(piece))
+			}
+		}
+		return writes, !mayHaveMore(scan, versions), nil
+	})
 	if err != nil {
 		return err
 	}
@@ -333,7 +425,8 @@ func (s *Store) StreamArtifactNames(ctx context.Context, key Key) iter.Seq2[stri
 	return s.artifactNames(ctx, key, namesPerPass)
 }
 
-// namesPerPass bounds the names that are held. Records are in the order of their names' digests, so each pass reads them all.
+// namesPerPass bounds how many names are held at once. Records are in the order of
+// their names' digests, so each pass has to read them all to find the next names in order.
 const namesPerPass = 10_000
 
 func (s *Store) artifactNames(ctx context.Context, key Key, perPass int) iter.Seq2[string, error] {
@@ -342,7 +435,8 @@ func (s *Store) artifactNames(ctx context.Context, key Key, perPass int) iter.Se
 		if err != nil {
 			return err
 		}
-		for after := ""; ; {
+		after := ""
+		for {
 			names, err := s.namesAfter(ctx, snap, after, perPass)
 			if err != nil {
 				return err
@@ -360,41 +454,46 @@ func (s *Store) artifactNames(ctx context.Context, key Key, perPass int) iter.Se
 	})
 }
 
-// namesAfter returns the first count names that follow one.
+// namesAfter returns the first count names that sort after the given one.
 func (s *Store) namesAfter(ctx context.Context, snap *snapshot, after string, count int) ([]string, error) {
 	var names []string
-	keepFirst := func() {
-		slices.Sort(names)
-		names = names[:min(len(names), count)]
-	}
-	previous, size := "", 0
+	previous := ""
+	size := 0
 	for _, scope := range []Scope{SessionScope, UserScope} {
-		for a, err := range s.currentArtifacts(ctx, snap, artifactScan(artifactHome(snap.key, string(scope)), "", artifactBatch)) {
+		for a, err := range s.currentArtifacts(ctx, snap, allArtifactsScan(snap.key, scope)) {
 			if err != nil {
 				return nil, err
 			}
 			if a.Name == previous || a.Name <= after {
 				continue
 			}
-			previous, size = a.Name, size+len(a.Name)
+			previous = a.Name
+			size += len(a.Name)
 			if err := membudget.Claim(ctx, membudget.Reply, min(size, count*MaxIDBytes)); err != nil {
 				return nil, err
 			}
 			names = append(names, a.Name)
 			if len(names) == 2*count {
-				keepFirst()
+				names = firstInOrder(names, count)
 			}
 		}
 	}
-	keepFirst()
-	return names, nil
+	return firstInOrder(names, count), nil
+}
+
+func firstInOrder(names []string, count int) []string {
+	slices.Sort(names)
+	return names[:min(len(names), count)]
 }
 
 // ArtifactVersions returns the versions of a name, oldest first, each without its Part.
 func (s *Store) ArtifactVersions(ctx context.Context, key Key, name string) ([]Artifact, error) {
 	versions, err := collect(s.StreamArtifactVersions(ctx, key, name))
-	if len(versions) == 0 {
+	if err != nil {
 		return nil, err
+	}
+	if len(versions) == 0 {
+		return nil, nil
 	}
 	return versions, nil
 }
@@ -406,9 +505,12 @@ func (s *Store) StreamArtifactVersions(ctx context.Context, key Key, name string
 		if err != nil {
 			return err
 		}
-		// Versions are stored newest first, so all but the oldest run of them are read twice.
+		// Versions are stored newest first and wanted oldest first, so all but the oldest run of them are read twice.
 		run, newer, err := s.splitVersions(ctx, snap, scan)
-		for err == nil {
+		if err != nil {
+			return err
+		}
+		for {
 			for _, a := range slices.Backward(run) {
 				if !yield(a.Artifact) {
 					return nil
@@ -419,9 +521,11 @@ func (s *Store) StreamArtifactVersions(ctx context.Context, key Key, name string
 			}
 			last := len(newer) - 1
 			run, err = collect(s.currentArtifacts(ctx, snap, newer[last]))
+			if err != nil {
+				return err
+			}
 			newer = newer[:last]
 		}
-		return err
 	})
 }
 

@@ -20,6 +20,8 @@ import (
 	"github.com/hearth/hearth/internal/core/record"
 )
 
+// This file takes a request from Begin to its Turn, and serves a request that repeats an idempotency key.
+
 // OnBusy says what a turn does when another holds its session.
 type OnBusy string
 
@@ -66,100 +68,119 @@ func (s *Store) Begin(ctx context.Context, request TurnRequest) (*Turn, error) {
 	if err != nil {
 		return nil, err
 	}
+	a.joinLocalQueues()
 	defer a.releaseKey()
 	membudget.Queue(ctx)
 	turn, err := a.run(ctx)
 	if err != nil {
 		a.sessionPlace.Leave()
 		a.leaveQueue(ctx)
+		return nil, err
 	}
-	return turn, err
+	return turn, nil
 }
 
-// An admission is one request's way to a turn.
+// An admission takes one request from Begin to its turn: through the queues, and to the commit of its message.
 type admission struct {
 	TurnRequest
-	store       *Store
-	message     *draft
+	store   *Store
+	message *draft
+	// fingerprint is set if the request has an idempotency key. A repeat must have the same one.
 	fingerprint string
-	creation    creation
-	options     loadOptions
+	// creation makes the session, if it is missing and the request allows that.
+	creation creation
+	options  loadOptions
 
-	// owner names this request in the queue and in the lease.
-	owner        string
+	// owner names this request in the head's queue and in the lease.
+	owner string
+	// sessionPlace is the request's place among this process's turns on the session.
 	sessionPlace *line.Place
-	keyPlace     *line.Place
-	deadline     time.Time
-	watcher      claimWatcher
-	queued       bool
-	// replayed is the seq up to which an earlier request's events have been passed on.
+	// keyPlace is its place among this process's requests with its idempotency key. It is nil if there is no key.
+	keyPlace *line.Place
+	// deadline is when the request stops waiting for a busy session.
+	deadline time.Time
+	watcher  claimWatcher
+	// queued says that the head's queue may hold a claim of this request's.
+	queued bool
+	// replayed is the seq up to which an earlier request's events have been passed to Replay.
 	replayed int64
 }
 
-func (s *Store) newAdmission(request TurnRequest) (a *admission, err error) {
+// newAdmission checks a request, and prepares all that does not depend on the stored session.
+func (s *Store) newAdmission(request TurnRequest) (*admission, error) {
 	request.Window = cmp.Or(request.Window, DefaultWindow)
-	a = &admission{
-		TurnRequest: request, store: s, owner: rand.Text(), watcher: claimWatcher{},
-		deadline: time.Now().Add(s.maxWait), options: loadOptions{pages: windowPages(request.Window)},
+	a := &admission{
+		TurnRequest: request,
+		store:       s,
+		options:     loadOptions{pages: windowPages(request.Window)},
+		owner:       rand.Text(),
+		deadline:    time.Now().Add(s.maxWait),
+		watcher:     claimWatcher{},
 	}
-	if a.message, err = request.messageDraft(); err != nil {
+	var err error
+	a.message, err = request.messageDraft()
+	if err != nil {
 		return nil, err
 	}
-	if a.creation, err = newCreation(request.InitialState); err != nil {
-		return nil, err
-	}
-	if request.IdempotencyKey != "" {
-		a.options.receipt = request.Session.receiptRecord("key", request.IdempotencyKey)
-		if a.fingerprint, err = fingerprint(a.message); err != nil {
+	// A bad InitialState is refused even where it would not be used.
+	if request.Create || request.InitialState != nil {
+		a.creation, err = newCreation(request.InitialState)
+		if err != nil {
 			return nil, err
 		}
 	}
-	// Both lines are joined at once, or two twins could each be ahead in one of them.
-	s.joinMu.Lock()
-	defer s.joinMu.Unlock()
 	if request.IdempotencyKey != "" {
-		a.keyPlace = s.sameKeyQueues.Join(a.options.receipt)
+		a.options.receipt = request.Session.receiptRecord("key", request.IdempotencyKey)
+		a.fingerprint, err = fingerprint(a.message)
+		if err != nil {
+			return nil, err
+		}
 	}
-	a.sessionPlace = s.sessionQueues.Join(request.Session)
 	return a, nil
 }
 
-// releaseKey lets the next request with the same key go on, now that it can find this one's receipt.
+// joinLocalQueues joins both of this process's queues in one step. Otherwise
+// two requests with one key could each be first in one queue, and wait for each other.
+func (a *admission) joinLocalQueues() {
+	a.store.joinMu.Lock()
+	defer a.store.joinMu.Unlock()
+	if a.IdempotencyKey != "" {
+		a.keyPlace = a.store.sameKeyQueues.Join(a.options.receipt)
+	}
+	a.sessionPlace = a.store.sessionQueues.Join(a.Session)
+}
+
+// releaseKey lets this process's next request with the same key go on, now that it can find the receipt.
 func (a *admission) releaseKey() {
 	if a.keyPlace != nil {
 		a.keyPlace.Leave()
 	}
 }
 
+// errRepeat is how tryToOpen says that the request's idempotency key has a receipt.
 var errRepeat = errors.New("the request repeats an earlier one")
 
+// run tries to open the turn, and waits between tries for as long as the session is busy.
 func (a *admission) run(ctx context.Context) (*Turn, error) {
-	// A request with a key looks before it waits, since it may repeat the very turn that is ahead of it.
-	wait := a.awaitLocalTurns
-	if a.keyPlace != nil {
-		wait = a.awaitSameKey
-	}
-	if err := wait(ctx); err != nil {
+	if err := a.awaitFirstTry(ctx); err != nil {
 		return nil, err
 	}
 	for {
 		atFront := a.sessionPlace.AtFront()
 		u, err := a.store.update(ctx, a.Session, a.options, func(c *change) error { return a.tryToOpen(c, atFront) })
-		switch {
-		case errors.Is(err, errRepeat):
-			a.releaseKey()
-			a.sessionPlace.Leave()
-			a.leaveQueue(ctx)
+		if errors.Is(err, errRepeat) {
 			return a.serveRepeat(ctx, u.snap)
-		case err != nil:
+		}
+		if err != nil {
 			return nil, err
-		case len(u.placed) > 0:
-			a.queued = false
+		}
+		if len(u.placed) > 0 {
 			return a.start(ctx, u)
-		case !atFront:
-			err = a.awaitLocalTurns(ctx)
-		default:
+		}
+		if atFront {
 			err = waitParked(ctx, a.awaitOtherInstances)
+		} else {
+			err = a.awaitLocalTurns(ctx)
 		}
 		if err != nil {
 			return nil, err
@@ -167,31 +188,54 @@ func (a *admission) run(ctx context.Context) (*Turn, error) {
 	}
 }
 
-// tryToOpen starts the turn if it can, and otherwise keeps its place in the session's queue.
+// awaitFirstTry waits until the store is worth a look. A request with a key does not
+// wait for the turns ahead of it first, since it may be a repeat of one of them.
+func (a *admission) awaitFirstTry(ctx context.Context) error {
+	if a.keyPlace != nil {
+		return a.awaitSameKey(ctx)
+	}
+	return a.awaitLocalTurns(ctx)
+}
+
+// tryToOpen opens the turn if the session is free, and otherwise keeps the request's place in the head's queue.
+// atFront says that no turn of this process is ahead of the request.
 func (a *admission) tryToOpen(c *change, atFront bool) error {
-	switch {
-	case c.head.visible() && c.receipt.Seq > 0 && c.receipt.Fingerprint != a.fingerprint:
-		return ErrKeyReused
-	case c.head.visible() && c.head.Rewound.contains(c.receipt.Seq):
-		return ErrRewound
-	case c.head.visible() && c.receipt.Seq > 0:
-		return errRepeat
-	case !c.head.visible() && !a.Create:
+	exists := c.head.visible()
+	if exists && c.receipt.Seq > 0 {
+		return a.checkRepeat(c)
+	}
+	if !exists && !a.Create {
 		return notFound(a.Session)
-	case !atFront:
+	}
+	if !atFront {
 		return errUnchanged
-	case !c.head.visible():
+	}
+	if exists && a.mustWait(c.head, c.now) {
+		return a.joinQueue(c)
+	}
+	if !exists {
 		if err := a.creation.startSession(c, storedScopes...); err != nil {
 			return err
 		}
-	case a.mustWait(c.head, c.now):
-		return a.joinQueue(c)
 	}
-	c.head.Queue = slices.DeleteFunc(c.head.Queue, func(q claim) bool { return q.Owner == a.owner || !a.watcher.isLive(q, c.now) })
+	c.head.Queue = slices.DeleteFunc(c.head.Queue, func(waiter claim) bool {
+		return a.owns(waiter) || !a.watcher.isLive(waiter, c.now)
+	})
 	return a.openTurn(c)
 }
 
-// openTurn closes what earlier turns left, stores the message and takes the lease.
+// checkRepeat returns errRepeat for a request whose key has a receipt, or the reason why it cannot be repeated.
+func (a *admission) checkRepeat(c *change) error {
+	if c.receipt.Fingerprint != a.fingerprint {
+		return ErrKeyReused
+	}
+	if c.head.Rewound.contains(c.receipt.Seq) {
+		return ErrRewound
+	}
+	return errRepeat
+}
+
+// openTurn closes what earlier turns left open, stores the message and takes the lease, all in one change.
 func (a *admission) openTurn(c *change) error {
 	if err := c.supersedeTurn(); err != nil {
 		return err
@@ -199,11 +243,12 @@ func (a *admission) openTurn(c *change) error {
 	if err := c.closeCalls(endsWithTurn); err != nil {
 		return err
 	}
-	answered, err := c.head.readAnswers(&a.message.event)
+	message := &a.message.event
+	answered, err := c.head.readAnswers(message)
 	if err != nil {
 		return err
 	}
-	if len(a.message.event.Results()) == 0 {
+	if len(message.Results()) == 0 {
 		if err := c.closeExcessCalls(); err != nil {
 			return err
 		}
@@ -211,31 +256,39 @@ func (a *admission) openTurn(c *change) error {
 	if err := c.append(a.message); err != nil {
 		return err
 	}
-	invocation := a.message.event.InvocationID
 	c.head.Turn = turnRecord{
-		Invocation: invocation, Flow: cmp.Or(answered.flow, invocation), First: c.head.Seq, Lease: a.newLease(c.now),
-		Checkpoint: c.head.Paused[answered.flow], Answered: answered.questions, OnlyProgress: answered.onlyProgress(),
+		Invocation:   message.InvocationID,
+		First:        c.head.Seq,
+		Flow:         cmp.Or(answered.flow, message.InvocationID),
+		Lease:        a.newLease(c.now),
+		Checkpoint:   c.head.Paused[answered.flow],
+		OnlyProgress: answered.onlyProgress(),
+		Answered:     answered.questions,
 	}
 	if a.IdempotencyKey == "" {
 		return nil
 	}
-	return c.putRecord(a.options.receipt, receipt{Seq: c.head.Seq, Invocation: c.head.Turn.Invocation, Fingerprint: a.fingerprint})
+	return c.putRecord(a.options.receipt, receipt{Seq: c.head.Seq, Invocation: message.InvocationID, Fingerprint: a.fingerprint})
 }
 
-func (a *admission) newLease(now time.Time) claim { return claim{a.owner, now, a.store.lease} }
+func (a *admission) newLease(now time.Time) claim {
+	return claim{Owner: a.owner, Renewed: now, Term: a.store.lease}
+}
 
-// start hands over a turn whose message has just been committed.
+func (a *admission) owns(c claim) bool { return c.Owner == a.owner }
+
+// start returns the Turn whose message has just been committed.
 func (a *admission) start(ctx context.Context, u *update) (*Turn, error) {
+	a.queued = false // The same commit took the request's claim out of the queue.
 	membudget.Lead(ctx)
-	message := u.placed[len(u.placed)-1]
-	own, err := eventsOf([]placedEvent{message})
+	message, err := u.lastPlaced().event()
 	if err != nil {
 		return nil, err
 	}
-	return a.newTurn(ctx, u.snap, own, false)
+	return a.newTurn(ctx, u.snap, []*Event{message}, false)
 }
 
-// messageDraft checks the request and returns its event.
+// messageDraft checks the request, and returns the event that stores its message.
 func (r TurnRequest) messageDraft() (*draft, error) {
 	switch {
 	case r.OnBusy != "" && r.OnBusy != Enqueue && r.OnBusy != Reject:
@@ -245,17 +298,25 @@ func (r TurnRequest) messageDraft() (*draft, error) {
 	case r.Window < 0:
 		return nil, invalid("the window cannot be negative")
 	}
-	if err := cmp.Or(r.Session.Validate(), checkMessage(r.Message)); err != nil {
+	if err := r.Session.Validate(); err != nil {
+		return nil, err
+	}
+	if err := checkMessage(r.Message); err != nil {
 		return nil, err
 	}
 	message, err := newDraft(&Event{
-		InvocationID: "e-" + uuid.NewString(), Author: UserAuthor, Delta: r.Delta,
-		Content: &genai.Content{Role: genai.RoleUser, Parts: r.Message.Parts},
+		InvocationID: "e-" + uuid.NewString(),
+		Author:       UserAuthor,
+		Content:      &genai.Content{Role: genai.RoleUser, Parts: r.Message.Parts},
+		Delta:        r.Delta,
 	})
-	if err == nil && message.split != nil {
-		message.split.sharesFiles = true
+	if err != nil {
+		return nil, err
 	}
-	return message, err
+	if message.split != nil {
+		message.split.sharesFiles = true // As TurnRequest.Message says.
+	}
+	return message, nil
 }
 
 // checkMessage refuses what a model would refuse, since a stored message is sent with every later turn.
@@ -285,10 +346,11 @@ func checkMessage(message *genai.Content) error {
 	return nil
 }
 
-// fingerprint tells requests apart by meaning: the order of an object's keys does not count.
+// fingerprint returns a digest of what a message and its delta mean. The order of an object's keys does not count.
 func fingerprint(message *draft) (string, error) {
 	delta := slices.Clone(message.event.Delta)
 	slices.SortStableFunc(delta, func(a, b Op) int { return strings.Compare(a.Key, b.Key) })
+	// Decoded objects are maps, and a map encodes with its keys in order.
 	var sorted any
 	if err := jsonx.Convert(delta, &sorted); err != nil {
 		return "", err
@@ -298,41 +360,47 @@ func fingerprint(message *draft) (string, error) {
 	return digest, err
 }
 
-// serveRepeat serves a request whose key is known: it replays, follows, and at last may resume.
+// serveRepeat serves a request whose idempotency key has a receipt. It replays the events of the
+// original turn, follows that turn while it runs, and takes it over if it stops midway.
 func (a *admission) serveRepeat(ctx context.Context, snap *snapshot) (*Turn, error) {
-	first, incarnation := snap.receipt, snap.head.Incarnation
-	a.replayed = first.Seq
-	for {
-		if snap.head.Incarnation != incarnation || !snap.head.visible() {
-			return nil, notFound(a.Session)
-		}
+	// A repeat starts no new turn, so it holds up nobody.
+	a.releaseKey()
+	a.sessionPlace.Leave()
+	a.leaveQueue(ctx)
+
+	original := snap.receipt
+	incarnation := snap.head.Incarnation
+	a.replayed = original.Seq
+	for snap.head.isSession(incarnation) {
 		turn := snap.head.Turn
-		ours := turn.Lease.Owner == a.owner
-		if ours {
+		tookOver := a.owns(turn.Lease)
+		if tookOver {
 			membudget.Lead(ctx)
 		}
-		resumable := turn.Invocation == first.Invocation && turn.resumable()
-		if err := a.replay(ctx, snap, first.Invocation, resumable); err != nil {
+		resumable := turn.Invocation == original.Invocation && turn.resumable()
+		if err := a.replay(ctx, snap, original.Invocation, resumable); err != nil {
 			return nil, err
 		}
-		var err error
-		switch {
-		case !resumable:
+		if !resumable {
 			return nil, ErrReplayed
-		case ours:
+		}
+		if tookOver {
 			return a.resume(ctx, snap)
-		case a.watcher.isLive(turn.Lease, a.store.now()):
+		}
+		var err error
+		if a.watcher.isLive(turn.Lease, a.store.now()) {
 			snap, err = a.awaitOriginal(ctx, snap.head.Seq)
-		default:
+		} else {
 			snap, err = a.takeOver(ctx, snap)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
+	return nil, notFound(a.Session)
 }
 
-// awaitOriginal waits for news, after a seq, of the turn that the request repeats.
+// awaitOriginal waits until the original turn stores an event after seq, or stops. It returns the session as it then is.
 func (a *admission) awaitOriginal(ctx context.Context, seq int64) (*snapshot, error) {
 	err := membudget.Park(ctx, func() error { return a.store.awaitProgress(ctx, a.Session, seq, a.watcher) })
 	if err != nil {
@@ -341,31 +409,34 @@ func (a *admission) awaitOriginal(ctx context.Context, seq int64) (*snapshot, er
 	return a.store.load(ctx, a.Session, a.options)
 }
 
-// takeOver tries for the lease of a turn that has stopped. It goes ahead of the
-// queue, since any turn that came first would make this one impossible to finish.
+// takeOver tries to take the lease of an original turn that has stopped. It does not
+// queue: any turn that went first would supersede the original, which could then never finish.
 func (a *admission) takeOver(ctx context.Context, snap *snapshot) (*snapshot, error) {
 	u := &update{store: a.store, snap: snap}
 	err := u.run(ctx, func(c *change) error {
 		turn := &c.head.Turn
-		if turn.Invocation != snap.receipt.Invocation || !turn.resumable() || a.watcher.isLive(turn.Lease, c.now) {
+		resumable := turn.Invocation == snap.receipt.Invocation && turn.resumable()
+		if !resumable || a.watcher.isLive(turn.Lease, c.now) {
 			return errUnchanged
 		}
-		turn.Outcome, turn.Lease = "", a.newLease(c.now)
+		turn.Outcome = ""
+		turn.Lease = a.newLease(c.now)
 		return nil
 	})
 	return u.snap, err
 }
 
+// resume returns the original turn, whose lease this request has taken, with the events that it has stored so far.
 func (a *admission) resume(ctx context.Context, snap *snapshot) (*Turn, error) {
-	own, err := a.store.turnEvents(ctx, snap, snap.head.Turn.Invocation, snap.head.Turn.First)
+	events, err := a.store.turnEvents(ctx, snap, snap.head.Turn.Invocation, snap.head.Turn.First)
 	if err != nil {
 		return nil, err
 	}
-	return a.newTurn(ctx, snap, own, true)
+	return a.newTurn(ctx, snap, events, true)
 }
 
-// replay passes on the turn's events that it has not yet. It leaves out the
-// notice of a failure that a resume has overtaken, or is about to.
+// replay passes the original turn's new events to Replay.
+// It leaves out the notice of a failure that a resume has got past, or is about to.
 func (a *admission) replay(ctx context.Context, snap *snapshot, invocation string, resumable bool) error {
 	if a.Replay == nil {
 		return nil
@@ -375,10 +446,13 @@ func (a *admission) replay(ctx context.Context, snap *snapshot, invocation strin
 		return err
 	}
 	a.replayed = snap.head.Seq
-	completed := snap.head.Turn.Invocation == invocation && (snap.head.Turn.Outcome == Completed || snap.head.Turn.Outcome == Paused)
+	turn := snap.head.Turn
+	endedWell := turn.Invocation == invocation && (turn.Outcome == Completed || turn.Outcome == Paused)
 	mirrors := &mirrorReader{store: a.store, snap: snap}
 	for i, event := range events {
-		if event.Author == SystemAuthor && (resumable || completed || i < len(events)-1) {
+		isLast := i == len(events)-1
+		failureStands := isLast && !resumable && !endedWell
+		if event.Author == SystemAuthor && !failureStands {
 			continue
 		}
 		event, err := mirrors.withAllValues(ctx, event)
@@ -392,8 +466,7 @@ func (a *admission) replay(ctx context.Context, snap *snapshot, invocation strin
 	return nil
 }
 
-// turnEvents reads an invocation's events from a seq on. Turns never interleave,
-// so they end where the next one opens.
+// turnEvents reads an invocation's events from a seq on. Turns never interleave, so it stops where the next turn opens.
 func (s *Store) turnEvents(ctx context.Context, snap *snapshot, invocation string, from int64) ([]*Event, error) {
 	var own []*entry
 	blobBytes := 0
@@ -408,7 +481,7 @@ func (s *Store) turnEvents(ctx context.Context, snap *snapshot, invocation strin
 			break
 		}
 	}
-	// They are read in batches, and all held.
+	// Reserve for all the blobs at once: they are read in batches, but the caller keeps them all.
 	if err := membudget.Claim(ctx, membudget.Blobs, blobBytes); err != nil {
 		return nil, err
 	}

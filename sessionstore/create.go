@@ -22,6 +22,8 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
+// This file creates sessions. One that comes with events or artifacts is an import, which can take several commits.
+
 // A Seed is what a new session starts with.
 type Seed struct {
 	// State is the initial state. Its user: and app: keys are set for every
@@ -55,27 +57,28 @@ func (s *Store) StreamCreate(ctx context.Context, key Key, seed Seed) (*Session,
 	return s.read(ctx, snap, selection{})
 }
 
+// create makes a session: in one commit if the seed is only state, and otherwise by an import.
 func (s *Store) create(ctx context.Context, key Key, seed Seed) (*snapshot, error) {
 	key, err := newKey(key.Owner(), key.ID)
 	if err != nil {
 		return nil, err
 	}
-	birth, err := newCreation(seed.State)
+	creation, err := newCreation(seed.State)
 	if err != nil {
 		return nil, err
 	}
-	if len(seed.Events)+len(seed.Artifacts) > 0 {
-		im, err := seedImporter(birth, seed)
+	if len(seed.Events) > 0 || len(seed.Artifacts) > 0 {
+		im, err := seedImporter(creation, seed)
 		if err != nil {
 			return nil, err
 		}
 		return im.run(ctx, s, key)
 	}
 	u, err := s.update(ctx, key, loadOptions{}, func(c *change) error {
-		if c.head.visible() && birth.owns(c.head) {
-			return errUnchanged
+		if c.head.visible() && creation.owns(c.head) {
+			return errUnchanged // An earlier attempt landed, and its reply was lost.
 		}
-		return birth.startSession(c, storedScopes...)
+		return creation.startSession(c, storedScopes...)
 	})
 	if err != nil {
 		return nil, err
@@ -92,54 +95,71 @@ func newKey(user User, id string) (Key, error) {
 	return key, key.Validate()
 }
 
-// errOccupied is how a step says that a hidden session is in the way of a new one.
+// errOccupied is how a step says that a hidden session, half built or half deleted, is in the way of a new one.
 var errOccupied = errors.New("the session id is not free yet")
 
-// A creation is one attempt to create a session.
+// A creation is one request to create a session, across all its attempts.
 type creation struct {
-	// prefix is random, and starts each incarnation that the birth tries.
-	prefix  string
-	tries   int
+	// prefix is random, and starts each incarnation that the creation tries. That is how it knows its own head.
+	prefix string
+	tries  int
+	// initial sets the initial state.
 	initial Delta
 }
 
 func newCreation(initial State) (creation, error) {
 	delta, err := initial.Delta().normalized()
-	return creation{prefix: rand.Text(), initial: delta}, err
-}
-
-// owns reports whether a head is this birth's work.
-func (b *creation) owns(h head) bool { return strings.HasPrefix(h.Incarnation, b.prefix) }
-
-// lastIncarnation returns the incarnation of the last try.
-func (b *creation) lastIncarnation() string {
-	if b.tries <= 1 {
-		return b.prefix
+	if err != nil {
+		return creation{}, err
 	}
-	return b.prefix + strconv.Itoa(b.tries)
+	return creation{prefix: rand.Text(), initial: delta}, nil
 }
 
-// startSession starts the session, with the initial state of the given scopes.
-func (b *creation) startSession(c *change, scopes ...Scope) error {
-	switch {
-	case c.head.visible():
+// owns reports whether this creation made a head.
+func (cr *creation) owns(h head) bool { return strings.HasPrefix(h.Incarnation, cr.prefix) }
+
+// lastIncarnation returns the incarnation of the latest try.
+func (cr *creation) lastIncarnation() string {
+	if cr.tries <= 1 {
+		return cr.prefix
+	}
+	return cr.prefix + strconv.Itoa(cr.tries)
+}
+
+// startSession gives a change a new head, with the initial state of the given scopes.
+func (cr *creation) startSession(c *change, scopes ...Scope) error {
+	if c.head.visible() {
 		return fmt.Errorf("%w: %s", ErrExists, c.key.ID)
-	case c.head.version != backend.Absent && (!b.owns(c.head) || c.head.Phase == deleting):
-		return errOccupied
 	}
-	incarnation := c.head.Incarnation
-	if c.head.version == backend.Absent {
-		// An earlier try may have landed unseen and been deleted since. Memory would take a second life under its name for the first.
-		b.tries++
-		incarnation = b.lastIncarnation()
-	}
-	c.head = head{Incarnation: incarnation, Updated: c.now, version: c.head.version}
-	c.pages, c.userChecked = nil, true
-	if err := c.apply(b.initial.In(scopes...)); err != nil || len(c.head.State) == 0 {
+	incarnation, err := cr.incarnationFor(c.head)
+	if err != nil {
 		return err
 	}
-	// No event records the initial state, and going back in the log needs it.
+	c.head = head{Incarnation: incarnation, Updated: c.now, version: c.head.version}
+	c.pages = nil
+	c.userChecked = true
+	if err := c.apply(cr.initial.In(scopes...)); err != nil {
+		return err
+	}
+	if len(c.head.State) == 0 {
+		return nil
+	}
+	// Store the initial state apart: no event records it, and a rewind or a fork starts from it.
 	return c.putRecord(c.key.initialStateRecord(), c.head.State)
+}
+
+// incarnationFor returns the incarnation of the new session, given the hidden or absent head that it replaces.
+func (cr *creation) incarnationFor(old head) (string, error) {
+	if old.version == backend.Absent {
+		// Use a new one for each try. An earlier try may have landed unseen and been deleted since,
+		// and long-term memory would take the two sessions for one.
+		cr.tries++
+		return cr.lastIncarnation(), nil
+	}
+	if !cr.owns(old) || old.Phase == deleting {
+		return "", errOccupied
+	}
+	return old.Incarnation, nil
 }
 
 // abandonedAfter is how long a half-built session can go untouched before it is cleared away.
@@ -153,7 +173,7 @@ func (s *Store) clearHidden(ctx context.Context, key Key, h head) error {
 	return s.remove(ctx, key, h.Incarnation, isHidden)
 }
 
-// discardUnfinished frees the id of a session that could not be finished. If it fails, vacate does so later.
+// discardUnfinished frees the id of a session that could not be finished. If that fails, clearHidden does it later.
 func (s *Store) discardUnfinished(ctx context.Context, key Key, incarnation string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
@@ -162,10 +182,13 @@ func (s *Store) discardUnfinished(ctx context.Context, key Key, incarnation stri
 
 func isHidden(h head) bool { return h.Phase != "" }
 
-// Seed returns what Create needs to import a session that was read from ADK, or
-// from Get. That has its last state and not its first, so the keys that no event
-// touches are taken as initial, and a last event makes up any difference.
+// Importing.
+
+// Seed returns what Create needs to import a session that was read from ADK, or from Get.
 // A Session holds no artifacts: add any to the Seed.
+//
+// A Session has its last state, and not its first. So the keys that no event touches
+// are taken as the initial state, and one more event makes up any difference at the end.
 func (s *Session) Seed() Seed {
 	last := s.State.In(SessionScope)
 	seed := Seed{State: maps.Clone(last), Events: slices.Clone(s.Events)}
@@ -178,14 +201,17 @@ func (s *Session) Seed() Seed {
 	for _, op := range changes {
 		delete(seed.State, op.Key)
 	}
+	if s.State == nil {
+		return seed
+	}
 	reached, err := seed.State.With(changes)
-	if err != nil || s.State == nil {
+	if err != nil {
 		return seed // Create reports a log that does not apply.
 	}
 	onlyRespelled := func(op Op) bool { return op.Kind == OpSet && sameJSON(reached[op.Key], op.Value) }
-	rest := slices.DeleteFunc(reached.changeTo(last), onlyRespelled)
-	if len(rest) > 0 {
-		seed.Events = append(seed.Events, &Event{InvocationID: "p-import", Author: UserAuthor, Delta: rest})
+	difference := slices.DeleteFunc(reached.changeTo(last), onlyRespelled)
+	if len(difference) > 0 {
+		seed.Events = append(seed.Events, &Event{InvocationID: "p-import", Author: UserAuthor, Delta: difference})
 	}
 	return seed
 }
@@ -196,7 +222,10 @@ func sameJSON(a, b json.RawMessage) bool {
 		return true
 	}
 	var first, second any
-	if jsonx.Unmarshal(a, &first) != nil || jsonx.Unmarshal(b, &second) != nil {
+	if err := jsonx.Unmarshal(a, &first); err != nil {
+		return false
+	}
+	if err := jsonx.Unmarshal(b, &second); err != nil {
 		return false
 	}
 	return sameValue(first, second)
@@ -229,9 +258,9 @@ func sameNumber(a, b json.Number) bool {
 	return firstErr == nil && secondErr == nil && first.Cmp(second) == 0
 }
 
-// seedImporter checks all of a seed before any of it is written.
-func seedImporter(b creation, seed Seed) (*importer, error) {
-	drafts, err := importDrafts(b, seed.Events)
+// seedImporter checks the whole of a seed before any of it is written.
+func seedImporter(creation creation, seed Seed) (*importer, error) {
+	drafts, err := importDrafts(creation.initial, seed.Events)
 	if err != nil {
 		return nil, err
 	}
@@ -239,106 +268,121 @@ func seedImporter(b creation, seed Seed) (*importer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &importer{creation: b, events: replayBufferOf(drafts), artifacts: replayBufferOf(artifacts)}, nil
+	return &importer{creation: creation, events: replayBufferOf(drafts), artifacts: replayBufferOf(artifacts)}, nil
 }
 
-// importDrafts skips partial events, as ADK does.
-func importDrafts(b creation, events []*Event) ([]*draft, error) {
-	state, err := State{}.with(b.initial.In(SessionScope))
+// importDrafts checks that the events can be stored and their deltas applied. It skips partial events, as ADK does.
+func importDrafts(initial Delta, events []*Event) ([]*draft, error) {
+	state, err := State{}.with(initial.In(SessionScope))
 	if err != nil {
 		return nil, err
 	}
 	var drafts []*draft
-	seen := map[string]bool{}
+	seenIDs := map[string]bool{}
 	for i, event := range events {
 		if event != nil && event.Partial {
 			continue
 		}
 		d, err := newDraft(event)
-		if err == nil && seen[d.event.ID] {
-			err = invalid("an earlier event has the id %q too", d.event.ID)
-		}
-		if err == nil && d.event.Delta.touches(SessionScope) {
-			state, err = state.with(d.event.Delta.In(SessionScope))
-		}
 		if err != nil {
 			return nil, fmt.Errorf("events[%d]: %w", i, err)
 		}
-		seen[d.event.ID] = true
+		if seenIDs[d.event.ID] {
+			return nil, fmt.Errorf("events[%d]: %w", i, invalid("an earlier event has the id %q too", d.event.ID))
+		}
+		seenIDs[d.event.ID] = true
+		state, err = state.withSessionChanges(d.event.Delta)
+		if err != nil {
+			return nil, fmt.Errorf("events[%d]: %w", i, err)
+		}
 		drafts = append(drafts, d)
 	}
-	return drafts, traceBounds(drafts)
+	if err := traceBounds(drafts); err != nil {
+		return nil, err
+	}
+	return drafts, nil
 }
 
-// traceBounds works out what each imported rewind and summary leaves.
+// traceBounds gives each imported rewind and summary the historyBounds that it leads to.
 func traceBounds(drafts []*draft) error {
-	type start struct {
-		seq  int64
-		view historyBounds
-	}
-	var now historyBounds
-	starts := map[string]start{}
+	var bounds historyBounds
+	// starts holds, by invocation, where a rewind to before it goes.
+	starts := map[string]rewindTarget{}
 	for i, d := range drafts {
 		seq := int64(i + 1)
 		if _, known := starts[d.event.InvocationID]; !known {
-			starts[d.event.InvocationID] = start{seq, now}
+			starts[d.event.InvocationID] = rewindTarget{seq: seq, bounds: bounds}
 		}
 		if len(d.artifacts) > 0 {
 			return invalid("events[%d] holds an artifact; give those in Artifacts", i)
 		}
-		if target, known := starts[d.event.RewindBefore]; known && d.event.RewindBefore != "" {
-			now = target.view
-			now.Rewound = now.Rewound.with(target.seq, seq)
-		} else if through := lastCoveredSeq(d.event.Summary, drafts[:i], now.Rewound); through > now.Summarized {
-			now.Summary, now.Summarized = seq, through
-		} else {
+		target, known := starts[d.event.RewindBefore]
+		if d.event.RewindBefore != "" && known {
+			bounds = target.bounds
+			bounds.Rewound = bounds.Rewound.with(target.seq, seq)
+			d.bounds = new(bounds)
 			continue
 		}
-		d.bounds = new(now)
+		through := lastCoveredSeq(d.event.Summary, drafts[:i], bounds.Rewound)
+		if through > bounds.Summarized {
+			bounds.Summary = seq
+			bounds.Summarized = through
+			d.bounds = new(bounds)
+		}
 	}
 	return nil
 }
 
-// lastCoveredSeq returns the last seq that a summary stands for. It is 0 for one that does not
-// go back to the start, as ADK's may not: Hearth then summarises that history afresh.
-func lastCoveredSeq(summary *Summary, earlier []*draft, rewound spans) (through int64) {
+// lastCoveredSeq returns the last seq that an imported summary stands for. ADK's summaries give only times, and
+// may not go back to the start. For one that does not, it returns 0, and Hearth summarises that history afresh.
+func lastCoveredSeq(summary *Summary, earlier []*draft, rewound spans) int64 {
 	if summary == nil || summary.Content == nil {
 		return 0
-	} else if summary.Through > 0 {
+	}
+	if summary.Through > 0 {
 		return min(summary.Through, int64(len(earlier)))
 	}
 	for i, d := range earlier {
-		switch at := storedTime(d.event.Time); {
-		case rewound.contains(int64(i + 1)):
-		case at.Before(summary.From) && d.event.Content != nil:
-			return 0
-		case at.After(summary.To):
-			return through
+		seq := int64(i + 1)
+		if rewound.contains(seq) {
+			continue
 		}
-		through = int64(i + 1)
+		at := storedTime(d.event.Time)
+		if at.Before(summary.From) && d.event.Content != nil {
+			return 0
+		}
+		if at.After(summary.To) {
+			return seq - 1
+		}
 	}
-	return through
+	return int64(len(earlier))
 }
 
-func importArtifacts(artifacts []Artifact, events int) (drafts []artifactDraft, err error) {
+// importArtifacts checks a seed's artifacts against the number of its events. It leaves out those of the user.
+func importArtifacts(artifacts []Artifact, events int) ([]artifactDraft, error) {
+	var drafts []artifactDraft
 	seen := map[backend.Key]bool{}
 	for i, a := range artifacts {
 		if isUserArtifact(a.Name) {
 			continue
 		}
 		d, err := newArtifactDraft(a)
-		if err == nil && (a.Version < 0 || a.Version > math.MaxInt32 || a.Seq < 0 || a.Seq > int64(events) || seen[d.key(Key{})]) {
-			err = invalid("its version is negative or repeated, or its seq is not that of an event")
-		}
 		if err != nil {
 			return nil, fmt.Errorf("artifacts[%d]: %w", i, err)
 		}
-		seen[d.key(Key{})], drafts = true, append(drafts, d)
+		key := d.key(Key{})
+		badVersion := a.Version < 0 || a.Version > math.MaxInt32 || seen[key]
+		badSeq := a.Seq < 0 || a.Seq > int64(events)
+		if badVersion || badSeq {
+			return nil, fmt.Errorf("artifacts[%d]: %w", i, invalid("its version is negative or repeated, or its seq is not that of an event"))
+		}
+		seen[key] = true
+		drafts = append(drafts, d)
 	}
 	return drafts, nil
 }
 
-// An importer builds a session out of sight, in as many commits as it takes, and then shows it.
+// An importer builds a session behind a hidden head, in as many commits as it takes, and then makes it visible.
 type importer struct {
 	creation
 	events    replayBuffer[*draft]
@@ -346,55 +390,66 @@ type importer struct {
 	// inheritance is set for a fork.
 	inheritance *inheritance
 
-	// begun says that the first commit is known to have landed. The head cannot tell: one may have been made just to hold that commit's pieces.
+	// begun says that the first commit is known to have landed.
+	// The head cannot tell: update.upload may have made it, only to own that commit's pieces.
 	begun bool
 }
 
 // run returns the finished session.
 func (im *importer) run(ctx context.Context, s *Store, key Key) (*snapshot, error) {
-	defer func() {
-		im.events.close()
-		im.artifacts.close()
-	}()
+	defer im.artifacts.close()
+	defer im.events.close()
 	snap, err := s.load(ctx, key, loadOptions{pages: 1})
 	if err != nil {
 		return nil, err
 	}
+	// Check the user: and app: keys now, though they are applied last.
 	if _, err := snap.state().with(im.initial); err != nil {
 		return nil, err
 	}
-	for !snap.head.visible() || !im.owns(snap.head) {
+	for !im.isDone(snap.head) {
 		u := &update{store: s, snap: snap}
 		if err := u.run(ctx, im.step); err != nil {
 			s.discardUnfinished(ctx, key, im.lastIncarnation())
 			return nil, err
 		}
-		snap, im.begun = u.snap, true
+		snap = u.snap
+		im.begun = true
 	}
 	return snap, nil
 }
 
+func (im *importer) isDone(h head) bool { return h.visible() && im.owns(h) }
+
 // step takes the import one commit further, from wherever the head says that it stands.
 func (im *importer) step(c *change) error {
-	ours := im.owns(c.head) && c.head.Phase != deleting
-	if ours && c.head.visible() {
+	if im.isDone(c.head) {
 		return errUnchanged
 	}
+	ours := im.owns(c.head) && c.head.Phase != deleting
 	if !ours {
 		im.begun = false // If there was a start, it has been cleared away as abandoned.
-	}
-	if !ours || !im.begun && c.head.Seq == 0 {
 		return im.start(c)
 	}
-	if err := im.addArtifacts(c); err != nil || len(c.otherWrites) > 0 {
+	if !im.begun && c.head.Seq == 0 {
+		return im.start(c)
+	}
+	if err := im.addArtifacts(c); err != nil {
 		return err
 	}
-	if err := im.addEvents(c); err != nil || len(c.placed) > 0 {
+	if addedArtifacts := len(c.otherWrites) > 0; addedArtifacts {
+		return nil
+	}
+	if err := im.addEvents(c); err != nil {
 		return err
+	}
+	if addedEvents := len(c.placed) > 0; addedEvents {
+		return nil
 	}
 	return im.finish(c)
 }
 
+// start makes the hidden head, with the first batch of events.
 func (im *importer) start(c *change) error {
 	if err := im.startSession(c, SessionScope); err != nil {
 		return err
@@ -411,10 +466,14 @@ func (im *importer) start(c *change) error {
 // addArtifacts adds the next batch, if there is one.
 func (im *importer) addArtifacts(c *change) error {
 	im.artifacts.startAt(c.head.Imported)
-	for count, size := 0, 0; count < artifactBatch/2 && size < inlineCommitBytes; count++ {
+	size := 0
+	for count := 0; count < artifactBatch/2 && size < inlineCommitBytes; count++ {
 		d, ok, err := im.artifacts.at(c.head.Imported)
-		if err != nil || !ok {
+		if err != nil {
 			return err
+		}
+		if !ok {
+			return nil
 		}
 		if err := c.putArtifact(d); err != nil {
 			return err
@@ -431,15 +490,19 @@ func (im *importer) addArtifacts(c *change) error {
 // addEvents adds the next batch, if there is one.
 func (im *importer) addEvents(c *change) error {
 	im.events.startAt(int(c.head.Seq))
-	// Bodies are counted apart from pieces, since equal ones share their pieces and not their memory.
+	// Count bodies as well as what is written: equal bodies share their pieces, but each takes memory.
 	bodyBytes := 0
 	for max(bodyBytes, c.lineBytes+dataBytes(c.pieces)) < inlineCommitBytes {
 		d, ok, err := im.events.at(int(c.head.Seq))
-		if err != nil || !ok {
+		if err != nil {
 			return err
 		}
+		if !ok {
+			return nil
+		}
 		if d.event.opensTurn() {
-			// Too late to close in the log. The model is shown these as interrupted.
+			// Forget the calls that the last turn left open: adding results would shift every later seq.
+			// The model is shown them as interrupted.
 			c.head.Open = slices.DeleteFunc(c.head.Open, endsWithTurn)
 		}
 		if err := c.apply(d.event.Delta.In(SessionScope)); err != nil {
@@ -449,14 +512,17 @@ func (im *importer) addEvents(c *change) error {
 			return err
 		}
 		bodyBytes += len(d.body)
-		// Each placement holds its whole mirror, and the first is enough to recognise the commit by.
+		// Keep only the first, which is enough to recognise the commit by. Each holds its whole mirror.
 		c.placed = c.placed[:1]
 	}
 	return nil
 }
 
+// finish makes the session visible, and sets its user: and app: keys in the same commit.
 func (im *importer) finish(c *change) error {
-	c.head.Phase, c.head.Imported, c.userChecked = "", 0, true
+	c.head.Phase = ""
+	c.head.Imported = 0
+	c.userChecked = true
 	if im.inheritance != nil {
 		c.markInherited(*im.inheritance)
 	}
@@ -466,55 +532,62 @@ func (im *importer) finish(c *change) error {
 	return c.apply(im.initial.In(UserScope, AppScope))
 }
 
-// A replayBuffer gives the items of a stream by their place in it, and holds only those that a commit may have to try again.
+// A replayBuffer gives the items of a stream by their index. It holds only those that a commit may have to try again.
 type replayBuffer[T any] struct {
 	// source yields the same items each time that it is iterated.
 	source iter.Seq2[T, error]
 
 	next func() (T, error, bool)
 	stop func()
-	// held are the items from the place first on.
+	// held are the items from the index first on.
 	held  []T
 	first int
 }
 
-// startAt lets go of the items before a place. If those from there on are gone already, it goes back to the start of the source.
-func (f *replayBuffer[T]) startAt(place int) {
-	if place < f.first {
-		f.close()
-		*f = replayBuffer[T]{source: f.source}
+// startAt lets go of the items before an index. If it has let go of that one already, it goes back to the start of the source.
+func (b *replayBuffer[T]) startAt(index int) {
+	if index < b.first {
+		b.close()
+		*b = replayBuffer[T]{source: b.source}
 	}
-	done := min(place-f.first, len(f.held))
-	f.held = slices.Delete(f.held, 0, done)
-	f.first += done
+	done := min(index-b.first, len(b.held))
+	b.held = slices.Delete(b.held, 0, done)
+	b.first += done
 }
 
-// at returns the item at a place that startAt has not passed. ok is false at the end of the source.
-// After an error the feed is of no more use.
-func (f *replayBuffer[T]) at(place int) (item T, ok bool, err error) {
-	if f.next == nil {
-		f.next, f.stop = iter.Pull2(f.source)
+// at returns the item at an index that startAt has not passed. ok is false at the end of the source.
+// After an error the buffer is of no more use.
+func (b *replayBuffer[T]) at(index int) (item T, ok bool, err error) {
+	if b.next == nil {
+		b.next, b.stop = iter.Pull2(b.source)
 	}
-	for place >= f.first+len(f.held) {
-		item, err, ok = f.next()
-		if err != nil || !ok {
+	for index >= b.first+len(b.held) {
+		item, err, ok = b.next()
+		if err != nil {
 			return item, false, err
 		}
-		f.held = append(f.held, item)
+		if !ok {
+			return item, false, nil
+		}
+		b.held = append(b.held, item)
 	}
-	return f.held[place-f.first], true, nil
+	return b.held[index-b.first], true, nil
 }
 
-func (f *replayBuffer[T]) close() {
-	if f.stop != nil {
-		f.stop()
+func (b *replayBuffer[T]) close() {
+	if b.stop != nil {
+		b.stop()
 	}
 }
 
-// replayBufferOf is the feed of what is already at hand.
+// replayBufferOf is for items that are all at hand.
 func replayBufferOf[T any](items []T) replayBuffer[T] {
-	return replayBuffer[T]{source: streamOf(func(yield func(T) bool) error {
-		slices.Values(items)(yield)
-		return nil
-	})}
+	source := func(yield func(T, error) bool) {
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
+			}
+		}
+	}
+	return replayBuffer[T]{source: source}
 }

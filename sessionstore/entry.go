@@ -17,30 +17,38 @@ import (
 	"github.com/hearth/hearth/internal/core/abridge"
 )
 
-// An entry is one line of the log: what a reader needs to choose among events,
-// and then the event itself or a pointer to it.
+// This file turns an event into an entry of the log and back. A draft is an event that is checked and ready to store.
+
+// An entry is one line of the log. It has what a reader needs to choose among events,
+// and then the rest of the event, called its body, or a pointer to that.
 type entry struct {
 	ID         string    `json:"id"`
 	Time       time.Time `json:"time"`
 	Invocation string    `json:"invocation,omitempty"`
 	OpensTurn  bool      `json:"opensTurn,omitempty"`
-	// Artifacts holds the name and version of each that the event saved.
+	// Artifacts holds the name and version of each artifact that the event saved.
 	Artifacts []Artifact `json:"artifacts,omitempty"`
 	// Bounds is set on a rewind and on a summary.
 	Bounds *historyBounds `json:"view,omitempty"`
-	// A long list is mirrored whole by every append to it. As a blob it stays out of a turn's reads.
+	// Mirror, or else MirrorBlob, holds the event's mirror. As a blob it stays out of a turn's reads.
 	Mirror     State `json:"mirror,omitempty"`
 	MirrorBlob *blob `json:"mirrorBlob,omitempty"`
-	BodyBlob   *blob `json:"bodyBlob,omitempty"`
-	// Short, or else ShortBlob, may hold a short form of a body that is a blob.
+	// BodyBlob is set, in place of Body, for a large event.
+	BodyBlob *blob `json:"bodyBlob,omitempty"`
+	// Short, or else ShortBlob, may hold the short form of a large event.
 	Short     json.RawMessage `json:"short,omitempty"`
 	ShortBlob *blob           `json:"shortBlob,omitempty"`
 	Body      *eventBody      `json:"body,omitempty"`
 
 	seq int64
-	// split is set only on a placed entry, and may be nil there too.
-	split *splitBody
 }
+
+func (e *entry) decodeBody(data []byte) error {
+	e.Body = new(eventBody)
+	return jsonx.Unmarshal(data, e.Body)
+}
+
+func (e *entry) decodeMirror(data []byte) error { return jsonx.Unmarshal(data, &e.Mirror) }
 
 func (e *entry) blobBytes() (size int) {
 	for _, b := range []*blob{e.BodyBlob, e.MirrorBlob} {
@@ -51,7 +59,7 @@ func (e *entry) blobBytes() (size int) {
 	return size
 }
 
-// eventFields is an Event that encodes by its field tags, which are the stored format.
+// eventFields is an Event without its MarshalJSON, so that it encodes by its field tags. Those are the stored format.
 type eventFields Event
 
 // An eventBody is the part of an event that does not depend on where it lands in the log.
@@ -60,28 +68,41 @@ type eventBody struct {
 	Foreign []jsonx.Member `json:"foreign,omitempty"`
 }
 
-// event joins the entry's two parts. The result shares the entry's memory.
+// event joins the entry and its body into an Event, which shares their memory.
 func (e *entry) event() *Event {
 	event := Event(e.Body.eventFields)
-	event.ID, event.Seq, event.Time, event.InvocationID = e.ID, e.seq, e.Time, e.Invocation
-	event.Artifacts, event.mirror, event.foreign = slices.Clone(e.Artifacts), e.Mirror, e.Body.Foreign
+	event.ID = e.ID
+	event.Seq = e.seq
+	event.Time = e.Time
+	event.InvocationID = e.Invocation
+	event.Artifacts = slices.Clone(e.Artifacts)
+	event.mirror = e.Mirror
+	event.foreign = e.Body.Foreign
 	return &event
 }
 
-// A draft is an event that is checked and encoded once, however often its commit is tried.
+func encodeBody(event Event) ([]byte, error) {
+	return jsonx.Marshal(eventBody{eventFields: eventFields(event), Foreign: event.foreign})
+}
+
+// A draft is an event that is ready to be stored. It is checked and encoded once, however often its commit is tried.
 type draft struct {
-	event     Event
-	body      []byte
-	short     []byte
-	split     *splitBody
+	event Event
+	// body is the encoded eventBody.
+	body []byte
+	// short and split may be set for a large event.
+	short []byte
+	split *splitBody
+	// artifacts are those that the event saves or deletes.
 	artifacts []artifactDraft
-	// bounds is the one that the event leaves, if it changes that.
+	// bounds is set on a rewind and on a summary.
 	bounds *historyBounds
 }
 
 // bodyDepth is how many levels of an encoded event lie above a call's arguments.
 const bodyDepth = 5
 
+// newDraft checks and encodes a copy of an event, less its temp: keys. It gives it an id if it has none.
 func newDraft(event *Event) (*draft, error) {
 	if event == nil {
 		return nil, invalid("the event is null")
@@ -98,78 +119,100 @@ func newDraft(event *Event) (*draft, error) {
 		return nil, err
 	}
 	d.event.Delta = delta.In(storedScopes...)
-	if d.artifacts, d.event.Artifacts, err = artifactDrafts(event.Artifacts); err != nil {
+	d.event.Artifacts = nil
+	for _, artifact := range event.Artifacts {
+		if err := d.addArtifact(artifact); err != nil {
+			return nil, err
+		}
+	}
+	if err := d.encode(); err != nil {
 		return nil, err
 	}
-	if d.body, err = jsonx.Marshal(eventBody{eventFields(d.event), event.foreign}); err != nil {
-		return nil, invalid("the event is not JSON: %v", err)
+	return d, nil
+}
+
+// encode fills in the body, and for a large event its other forms.
+func (d *draft) encode() error {
+	body, err := encodeBody(d.event)
+	if err != nil {
+		return invalid("the event is not JSON: %v", err)
 	}
-	if len(d.body) > MaxEventBytes {
-		return nil, fmt.Errorf("%w: the event has %d bytes and the limit is %d (16 MiB)", ErrTooLarge, len(d.body), MaxEventBytes)
+	if len(body) > MaxEventBytes {
+		return fmt.Errorf("%w: the event has %d bytes and the limit is %d (16 MiB)", ErrTooLarge, len(body), MaxEventBytes)
 	}
-	if jsonx.Depth(d.body) > bodyDepth+MaxDepth {
-		return nil, invalid("the event holds a value with more than %d levels of nesting", MaxDepth)
+	if jsonx.Depth(body) > bodyDepth+MaxDepth {
+		return invalid("the event holds a value with more than %d levels of nesting", MaxDepth)
 	}
-	if len(d.body) <= inlineBodyBytes {
-		return d, nil
+	d.body = body
+	if len(body) <= inlineBodyBytes {
+		return nil
 	}
-	if d.split, err = splitBodyOf(d.event); err != nil {
-		return nil, err
+	d.split, err = splitBodyOf(d.event)
+	if err != nil {
+		return err
 	}
-	return d, d.shorten()
+	return d.shorten()
 }
 
 func newDrafts(events []*Event) ([]*draft, error) {
 	drafts := make([]*draft, len(events))
 	for i, event := range events {
-		var err error
-		if drafts[i], err = newDraft(event); err != nil {
+		d, err := newDraft(event)
+		if err != nil {
 			return nil, err
 		}
+		drafts[i] = d
 	}
 	return drafts, nil
 }
 
+// check refuses an event that could not be stored, or sent to a client afterwards.
 func (e *Event) check() error {
-	switch i := slices.Index(e.parts(), nil); {
-	case i >= 0:
+	if i := slices.Index(e.parts(), nil); i >= 0 {
 		return invalid("content.parts[%d] is null", i)
+	}
+	summary := cmp.Or(e.Summary, &Summary{})
+	switch {
 	case e.Partial:
 		return invalid("a partial event cannot be stored")
 	case len(e.InvocationID) > MaxIDBytes:
 		return checkID("invocation id", e.InvocationID)
-	case e.Summary != nil && e.Summary.Content != nil && slices.Contains(e.Summary.Content.Parts, nil):
+	case summary.Content != nil && slices.Contains(summary.Content.Parts, nil):
 		return invalid("a part of the summary is null")
-	case !fitsADK(e.Time) || e.Summary != nil && (!fitsADK(e.Summary.From) || !fitsADK(e.Summary.To)):
+	case !fitsADK(e.Time) || !fitsADK(summary.From) || !fitsADK(summary.To):
 		return invalid("a time in the event is outside the years 1970 to 5138, which ADK's timestamps can carry")
 	case e.Metadata[seqKey] != nil || e.Metadata[stateOpsKey] != nil:
 		return invalid("the metadata keys %q and %q are reserved", seqKey, stateOpsKey)
 	}
-	return cmp.Or(checkID("event id", e.ID), checkID("event's author", e.Author))
+	if err := checkID("event id", e.ID); err != nil {
+		return err
+	}
+	return checkID("event's author", e.Author)
 }
 
-// A placedEvent is a draft at its place in the log.
+// A placedEvent is a draft that has been given its place in the log.
 type placedEvent struct {
 	entry entry
+	// body and split are the draft's.
 	body  json.RawMessage
+	split *splitBody
 }
 
 func (d *draft) placedAt(e entry) placedEvent {
-	e.split = d.split
-	return placedEvent{e, d.body}
+	return placedEvent{entry: e, body: d.body, split: d.split}
 }
 
-// event returns a copy of the event as a reader will find it.
+// event returns a copy of the event as a reader will find it, but with its whole mirror.
 func (p placedEvent) event() (*Event, error) {
 	e := p.entry
 	if e.Mirror != nil {
 		e.Mirror = e.Mirror.clone()
 	}
 	var err error
-	if e.split != nil {
-		e.Body, err = e.split.decode()
+	if p.split != nil {
+		e.Body, err = p.split.decode()
 	} else {
-		err = jsonx.Unmarshal(p.body, &e.Body)
+		err = e.decodeBody(p.body)
 	}
 	if err != nil {
 		return nil, err
@@ -177,29 +220,30 @@ func (p placedEvent) event() (*Event, error) {
 	return e.event(), nil
 }
 
-func eventsOf(placements []placedEvent) ([]*Event, error) {
-	events := make([]*Event, len(placements))
-	for i, p := range placements {
-		var err error
-		if events[i], err = p.event(); err != nil {
+func eventsOf(placed []placedEvent) ([]*Event, error) {
+	events := make([]*Event, len(placed))
+	for i, p := range placed {
+		event, err := p.event()
+		if err != nil {
 			return nil, err
 		}
+		events[i] = event
 	}
 	return events, nil
 }
 
 // encodeEntry returns an entry's line in the log. What is too large for a page goes in blobs.
 func (c *change) encodeEntry(e entry, body []byte) ([]byte, error) {
-	full := c.lineBytes >= inlineCommitBytes
 	e.Mirror = storedMirror(e.Mirror)
-	if e.Mirror.size(SessionScope) > inlineMirrorBytes || full && e.Mirror != nil {
+	if e.Mirror != nil && !c.fitsInPage(e.Mirror.size(SessionScope), inlineMirrorBytes) {
 		data, err := jsonx.Marshal(e.Mirror)
 		if err != nil {
 			return nil, err
 		}
-		e.Mirror, e.MirrorBlob = nil, c.addBlob(data)
+		e.Mirror = nil
+		e.MirrorBlob = c.addBlob(data)
 	}
-	if len(body) > inlineBodyBytes || full {
+	if !c.fitsInPage(len(body), inlineBodyBytes) {
 		e.BodyBlob = c.addBlob(body)
 		return jsonx.Marshal(e)
 	}
@@ -207,13 +251,22 @@ func (c *change) encodeEntry(e entry, body []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The body is encoded already, so splice it in before the closing brace.
 	return slices.Concat(line[:len(line)-1], []byte(`,"body":`), body, []byte("}")), nil
 }
 
-// An event's mirror is what its adds, appends and deletes left in session scope. It is for
-// ADK's clients, which know only sets. The store itself never applies one.
+// fitsInPage reports whether a part of an entry is within its limit, and the commit can still add to its pages.
+func (c *change) fitsInPage(size, limit int) bool {
+	return size <= limit && c.lineBytes < inlineCommitBytes
+}
 
-// maxMirrorBytes bounds a stored mirror, or each append would store its whole list again.
+// Mirrors.
+//
+// ADK's clients know only sets, so they cannot follow an add, an append or a delete. An event's mirror
+// holds the values that those left in session scope: after "add n 2" on 5, it is {"n": 7}.
+// Clients get the mirror in stateDelta. The store itself never applies one.
+
+// maxMirrorBytes bounds a stored mirror, or each append would store its whole list again. mirrorReader puts the rest back.
 const maxMirrorBytes = 4 << 10
 
 // mirror returns the whole mirror of a delta, given the state that it led to.
@@ -260,11 +313,15 @@ func storedMirror(whole State) State {
 	return kept
 }
 
-// A large event is stored with a short form beside it: no bytes of files, and very
-// long results cut. A window that has no room for the event holds that.
+// Short forms.
+//
+// A large event is stored with a short form beside it, which has no bytes of files and has very long results cut.
+// A window that cannot hold the whole event holds the short form.
+
 const (
+	// shortResultBytes is the length that a tool's result is cut to.
 	shortResultBytes = 256 << 10
-	// A larger short form is a blob, since each append rewrites its page.
+	// A short form larger than inlineShortBytes is a blob, since each append rewrites its page.
 	inlineShortBytes = 4 << 10
 )
 
@@ -275,7 +332,7 @@ func encodeShort(event *Event) ([]byte, error) {
 	return jsonx.Marshal(eventBody{eventFields: eventFields(short)})
 }
 
-// shorten gives a draft whose body is a blob a short form, if that saves a quarter of it.
+// shorten gives a large draft a short form, if that saves a quarter of its size.
 func (d *draft) shorten() error {
 	canBeCut := func(part *genai.Part) bool { return part.InlineData != nil || part.FunctionResponse != nil }
 	if !slices.ContainsFunc(d.event.parts(), canBeCut) && len(d.event.foreign) == 0 {
@@ -291,14 +348,15 @@ func (d *draft) shorten() error {
 	return nil
 }
 
-// addShort puts a short form in its entry, or in a blob.
+// addShort puts a short form, if there is one, in its entry or in a blob.
 func (c *change) addShort(e *entry, short json.RawMessage) {
-	switch {
-	case short == nil:
-	case len(short) > inlineShortBytes || c.lineBytes >= inlineCommitBytes:
-		e.ShortBlob = c.addBlob(short)
-	default:
+	if short == nil {
+		return
+	}
+	if c.fitsInPage(len(short), inlineShortBytes) {
 		e.Short = short
+	} else {
+		e.ShortBlob = c.addBlob(short)
 	}
 }
 
@@ -317,16 +375,21 @@ func (e *entry) smallestBlobBytes() int {
 	return e.BodyBlob.Size
 }
 
-// useShort makes the entry resolve to its short form, if it has one that can be read.
+// useShort makes readEvents give the entry's short form, if it has one that can be read.
 func (e *entry) useShort() {
 	if e.ShortBlob != nil {
 		e.BodyBlob = e.ShortBlob
 		return
 	}
-	short := new(eventBody)
-	if e.Short != nil && jsonx.Unmarshal(e.Short, short) == nil {
-		e.Body, e.BodyBlob = short, nil
+	if e.Short == nil {
+		return
 	}
+	short := new(eventBody)
+	if err := jsonx.Unmarshal(e.Short, short); err != nil {
+		return // The whole body still serves.
+	}
+	e.Body = short
+	e.BodyBlob = nil
 }
 
 // readShort makes the short form of an entry that was stored without one. It keeps nothing else of the body.
@@ -340,15 +403,18 @@ func (s *Store) readShort(ctx context.Context, snap *snapshot, e *entry) error {
 	return err
 }
 
-// bulkBytes is the size from which a part's text or file is worth setting aside.
+// Split bodies.
+
+// bulkBytes is the size from which a part's text or file is worth keeping out of a splitBody's JSON.
 const bulkBytes = 4 << 10
 
-// A splitBody is a large event's body with its long texts and files set aside.
-// JSON would give those back unchanged, so a copy of the event need not decode them.
+// A splitBody is a large event's body with its long texts and files kept apart from the JSON.
+// A commit returns copies of its events, and this lets it make them without decoding megabytes that would come back unchanged.
 type splitBody struct {
+	// rest is the encoded body without the bulk.
 	rest []byte
 	bulk []bulkPart
-	// sharesFiles says that the files stay as they are for as long as a copy is in use, so that it may share them.
+	// sharesFiles lets a copy share the bytes of the files, because their owner has promised not to change them.
 	sharesFiles bool
 }
 
@@ -359,24 +425,27 @@ type bulkPart struct {
 	file  []byte
 }
 
-// splitBodyOf returns nil if the event has nothing to set aside.
+// splitBodyOf returns nil if the event has no long text or file.
 func splitBodyOf(event Event) (*splitBody, error) {
 	parts := slices.Clone(event.parts())
 	var bulk []bulkPart
 	for i, original := range parts {
-		// JSON replaces what is not UTF-8.
+		// Leave in text that is not UTF-8: JSON changes it, and a copy must show that.
 		hasText := len(original.Text) >= bulkBytes && utf8.ValidString(original.Text)
 		hasFile := original.InlineData != nil && len(original.InlineData.Data) >= bulkBytes
 		if !hasText && !hasFile {
 			continue
 		}
-		part, taken := *original, bulkPart{index: i}
+		part := *original
+		taken := bulkPart{index: i}
 		if hasText {
-			taken.text, part.Text = part.Text, ""
+			taken.text = part.Text
+			part.Text = ""
 		}
 		if hasFile {
 			file := *part.InlineData
-			taken.file, file.Data = file.Data, nil
+			taken.file = file.Data
+			file.Data = nil
 			part.InlineData = &file
 		}
 		parts[i] = &part
@@ -386,8 +455,11 @@ func splitBodyOf(event Event) (*splitBody, error) {
 		return nil, nil
 	}
 	event.Content = &genai.Content{Role: event.Content.Role, Parts: parts}
-	rest, err := jsonx.Marshal(eventBody{eventFields(event), event.foreign})
-	return &splitBody{rest: rest, bulk: bulk}, err
+	rest, err := encodeBody(event)
+	if err != nil {
+		return nil, err
+	}
+	return &splitBody{rest: rest, bulk: bulk}, nil
 }
 
 // decode returns what decoding the whole body would.
@@ -401,11 +473,11 @@ func (s *splitBody) decode() (*eventBody, error) {
 		if taken.text != "" {
 			part.Text = taken.text
 		}
-		switch {
-		case taken.file == nil:
-		case s.sharesFiles:
-			part.InlineData.Data = taken.file
-		default:
+		if taken.file == nil {
+			continue
+		}
+		part.InlineData.Data = taken.file
+		if !s.sharesFiles {
 			part.InlineData.Data = slices.Clone(taken.file)
 		}
 	}

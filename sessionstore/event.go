@@ -17,6 +17,8 @@ import (
 	"github.com/hearth/hearth/internal/core/conversation"
 )
 
+// This file has Event and Session, and their JSON form, which is ADK's.
+
 // The authors that are not agents.
 const (
 	// UserAuthor writes the user's messages, and changes made from outside a turn. It is "user".
@@ -136,16 +138,20 @@ func (e *Event) Results() []*genai.FunctionResponse {
 
 // Final reports whether the event is an agent's answer, and not a step toward one.
 func (e *Event) Final() bool {
-	if e.InTool() && len(e.LongRunningToolIDs) == 0 {
+	waitsForClient := len(e.LongRunningToolIDs) > 0
+	switch {
+	case waitsForClient:
+		return true
+	case e.InTool():
 		return false
-	}
-	if e.Actions.SkipSummarization || len(e.LongRunningToolIDs) > 0 {
+	case e.Actions.SkipSummarization:
 		return true
 	}
-	return !e.Partial && e.Author != UserAuthor && len(e.parts()) > 0 && len(e.Calls()) == 0 && len(e.Results()) == 0
+	usesTools := len(e.Calls()) > 0 || len(e.Results()) > 0
+	return !e.Partial && e.Author != UserAuthor && len(e.parts()) > 0 && !usesTools
 }
 
-// InTool reports whether the event is of an agent that runs as another's tool, and so is not said to the user.
+// InTool reports whether the event comes from an agent that runs as another agent's tool. Such an event is not said to the user.
 func (e *Event) InTool() bool { return branch.ToolScope(e.Branch) != "" }
 
 func (e *Event) parts() []*genai.Part {
@@ -158,37 +164,38 @@ func (e *Event) parts() []*genai.Part {
 // opensTurn reports whether the event is a message from the user.
 func (e *Event) opensTurn() bool { return conversation.OpensTurn(e.Author, e.Content) }
 
-// In returns a copy of the event with the state of the given scopes alone. Besides
-// the Delta, it clears the keys of other scopes from the Metadata and from the members
-// that an import brought, where other runtimes keep state. The Content is shared.
+// In returns a copy of the event that holds state of the given scopes only. It filters the Delta. It also filters the
+// Metadata and the unknown members that an import brought, because other runtimes keep state there. The Content is shared.
 func (e *Event) In(scopes ...Scope) *Event {
 	filter := scopeFilter(scopes)
-	within := *e
-	within.Delta = e.Delta.In(scopes...)
+	filtered := *e
+	filtered.Delta = e.Delta.In(scopes...)
 	if e.mirror != nil {
-		within.mirror = e.mirror.In(scopes...)
+		filtered.mirror = e.mirror.In(scopes...)
 	}
-	within.Metadata = maps.Clone(e.Metadata)
+	filtered.Metadata = maps.Clone(e.Metadata)
 	for name, value := range e.Metadata {
 		if filter.drops(name) {
-			delete(within.Metadata, name)
+			delete(filtered.Metadata, name)
 		} else {
-			within.Metadata[name] = filter.applyToJSON(value)
+			filtered.Metadata[name] = filter.applyToJSON(value)
 		}
 	}
-	within.foreign = nil
+	filtered.foreign = nil
 	for _, member := range e.foreign {
-		if !slices.ContainsFunc(member.Path, filter.drops) {
-			within.foreign = append(within.foreign, jsonx.Member{Path: member.Path, Value: filter.applyToJSON(member.Value)})
+		if slices.ContainsFunc(member.Path, filter.drops) {
+			continue
 		}
+		member.Value = filter.applyToJSON(member.Value)
+		filtered.foreign = append(filtered.foreign, member)
 	}
-	return &within
+	return &filtered
 }
 
 // A scopeFilter lists the scopes to keep, in JSON of any shape.
 type scopeFilter []Scope
 
-// drops reports whether a name has the prefix of a scope that is not kept. One with no prefix need not be a state key.
+// drops reports whether a name has the prefix of a scope that is not kept. A name with no prefix stays: it may be no state key at all.
 func (f scopeFilter) drops(name string) bool {
 	scope := ScopeOf(name)
 	return scope != SessionScope && !slices.Contains(f, scope)
@@ -200,38 +207,40 @@ func (f scopeFilter) applyToJSON(data json.RawMessage) json.RawMessage {
 	if err := jsonx.Unmarshal(data, &value); err != nil {
 		return json.RawMessage("null")
 	}
-	if !f.prune(value) {
+	changed := f.prune(value)
+	if !changed {
 		return data
 	}
 	pruned, _ := jsonx.Marshal(value) // It was JSON a moment ago.
 	return pruned
 }
 
-// prune removes, at any depth, each member that a dropped key names, and the value of each Op on one. It reports whether it found any.
-func (f scopeFilter) prune(value any) (found bool) {
+// prune edits decoded JSON at any depth, and reports whether it changed anything.
+// It removes each member whose name is a dropped key, and the value of each Op on such a key.
+func (f scopeFilter) prune(value any) (changed bool) {
 	switch value := value.(type) {
 	case []any:
 		for _, item := range value {
-			if f.prune(item) {
-				found = true
-			}
+			changed = f.prune(item) || changed
 		}
 	case map[string]any:
 		if key, ok := value["key"].(string); ok && f.drops(key) {
 			delete(value, "value")
-			found = true
+			changed = true
 		}
 		for name, member := range value {
 			if f.drops(name) {
 				delete(value, name)
-				found = true
-			} else if f.prune(member) {
-				found = true
+				changed = true
+				continue
 			}
+			changed = f.prune(member) || changed
 		}
 	}
-	return found
+	return changed
 }
+
+// ADK's JSON. This is the shape that clients see. The stored shape is eventBody's.
 
 // adkEvent is an Event as ADK Python sends it.
 type adkEvent struct {
@@ -272,24 +281,29 @@ type adkCompaction struct {
 	Content *genai.Content `json:"compactedContent"`
 }
 
+// actionsOf returns an event's actions, with an empty StateDelta.
 func actionsOf(e *Event) adkActions {
 	actions := adkActions{
-		Actions: e.Actions, StateDelta: State{}, ArtifactDelta: map[string]int{},
-		RequestedToolConfirmations: map[string]Confirmation{}, RewindBefore: e.RewindBefore,
+		Actions:                    e.Actions,
+		StateDelta:                 State{},
+		ArtifactDelta:              map[string]int{},
+		RequestedToolConfirmations: map[string]Confirmation{},
+		RewindBefore:               e.RewindBefore,
 	}
 	maps.Copy(actions.RequestedToolConfirmations, e.Confirmations)
 	for _, artifact := range e.Artifacts {
 		actions.ArtifactDelta[artifact.Name] = artifact.Version
 	}
-	if s := e.Summary; s != nil {
-		actions.Compaction = &adkCompaction{adkTime{s.From}, adkTime{s.To}, s.Content}
+	if summary := e.Summary; summary != nil {
+		actions.Compaction = &adkCompaction{Start: adkTime{summary.From}, End: adkTime{summary.To}, Content: summary.Content}
 	}
 	return actions
 }
 
-// fill sets the fields of an event that actionsOf reads, but for the delta.
+// fill is the reverse of actionsOf.
 func (a adkActions) fill(e *Event) {
-	e.Actions, e.RewindBefore = a.Actions, a.RewindBefore
+	e.Actions = a.Actions
+	e.RewindBefore = a.RewindBefore
 	if len(a.RequestedToolConfirmations) > 0 {
 		e.Confirmations = a.RequestedToolConfirmations
 	}
@@ -301,6 +315,7 @@ func (a adkActions) fill(e *Event) {
 	}
 }
 
+// The keys of customMetadata that carry what ADK's shape has no place for.
 const (
 	seqKey      = "seq"
 	stateOpsKey = "stateOps"
@@ -311,36 +326,57 @@ const (
 // leave in session scope.
 func (e Event) MarshalJSON() ([]byte, error) {
 	out := adkEvent{
-		ID: e.ID, InvocationID: e.InvocationID, Author: e.Author, Timestamp: adkTime{e.Time}, Branch: e.Branch,
-		Content: e.Content, Partial: e.Partial, Actions: actionsOf(&e),
-		LongRunningToolIDs: e.LongRunningToolIDs, ErrorCode: e.ErrorCode, ErrorMessage: e.ErrorMessage,
-		ModelVersion: e.ModelVersion, FinishReason: e.FinishReason, Usage: e.Usage, Grounding: e.Grounding,
-		Metadata: map[string]json.RawMessage{},
+		ID:                 e.ID,
+		InvocationID:       e.InvocationID,
+		Author:             e.Author,
+		Timestamp:          adkTime{e.Time},
+		Branch:             e.Branch,
+		Content:            e.Content,
+		Partial:            e.Partial,
+		Actions:            actionsOf(&e),
+		LongRunningToolIDs: e.LongRunningToolIDs,
+		ErrorCode:          e.ErrorCode,
+		ErrorMessage:       e.ErrorMessage,
+		ModelVersion:       e.ModelVersion,
+		FinishReason:       e.FinishReason,
+		Usage:              e.Usage,
+		Grounding:          e.Grounding,
+		Metadata:           map[string]json.RawMessage{},
 	}
 	maps.Copy(out.Metadata, e.Metadata)
-	maps.Copy(out.Actions.StateDelta, e.mirror)
-	var ops Delta
-	for _, op := range e.Delta {
-		if op.Kind == OpSet {
-			out.Actions.StateDelta[op.Key] = op.Value
-		} else {
-			ops = append(ops, op)
-		}
-	}
-	var err error
-	if len(ops) > 0 {
-		if out.Metadata[stateOpsKey], err = jsonx.Marshal(ops); err != nil {
-			return nil, err
-		}
-	}
 	if e.Seq > 0 {
 		out.Metadata[seqKey] = integerValue(e.Seq)
+	}
+	if err := out.setDelta(e.Delta, e.mirror); err != nil {
+		return nil, err
 	}
 	data, err := jsonx.Marshal(out)
 	if err != nil {
 		return nil, err
 	}
 	return jsonx.Insert(data, e.foreign)
+}
+
+// setDelta splits a delta between stateDelta and stateOps.
+func (a *adkEvent) setDelta(delta Delta, mirror State) error {
+	maps.Copy(a.Actions.StateDelta, mirror)
+	var ops Delta
+	for _, op := range delta {
+		if op.Kind == OpSet {
+			a.Actions.StateDelta[op.Key] = op.Value
+		} else {
+			ops = append(ops, op)
+		}
+	}
+	if len(ops) == 0 {
+		return nil
+	}
+	encoded, err := jsonx.Marshal(ops)
+	if err != nil {
+		return err
+	}
+	a.Metadata[stateOpsKey] = encoded
+	return nil
 }
 
 // UnmarshalJSON reads an event as ADK's Python, Go or JavaScript runtime writes
@@ -352,29 +388,27 @@ func (e *Event) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	*e = Event{
-		ID: in.ID, InvocationID: in.InvocationID, Author: in.Author, Time: in.Timestamp.Time, Branch: in.Branch,
-		Content: in.Content, Partial: in.Partial,
-		LongRunningToolIDs: in.LongRunningToolIDs, ErrorCode: in.ErrorCode, ErrorMessage: in.ErrorMessage,
-		ModelVersion: in.ModelVersion, FinishReason: in.FinishReason, Usage: in.Usage, Grounding: in.Grounding,
-		foreign: foreign,
+		ID:                 in.ID,
+		InvocationID:       in.InvocationID,
+		Author:             in.Author,
+		Time:               in.Timestamp.Time,
+		Branch:             in.Branch,
+		Content:            in.Content,
+		Partial:            in.Partial,
+		LongRunningToolIDs: in.LongRunningToolIDs,
+		ErrorCode:          in.ErrorCode,
+		ErrorMessage:       in.ErrorMessage,
+		ModelVersion:       in.ModelVersion,
+		FinishReason:       in.FinishReason,
+		Usage:              in.Usage,
+		Grounding:          in.Grounding,
+		foreign:            foreign,
 	}
 	in.Actions.fill(e)
-	var ops Delta
-	if raw, ok := in.Metadata[stateOpsKey]; ok {
-		if _, err := jsonx.DecodeADK(raw, &ops); err != nil {
-			return fmt.Errorf("customMetadata.stateOps: %w", err)
-		}
+	e.Delta, e.mirror, err = in.takeDelta()
+	if err != nil {
+		return err
 	}
-	for _, op := range ops {
-		if value, ok := in.Actions.StateDelta[op.Key]; ok {
-			if e.mirror == nil {
-				e.mirror = State{}
-			}
-			e.mirror[op.Key] = value
-			delete(in.Actions.StateDelta, op.Key)
-		}
-	}
-	e.Delta = slices.Concat(in.Actions.StateDelta.Delta(), ops)
 	e.Seq, _ = parseInteger(in.Metadata[seqKey])
 	delete(in.Metadata, seqKey)
 	delete(in.Metadata, stateOpsKey)
@@ -382,6 +416,29 @@ func (e *Event) UnmarshalJSON(data []byte) error {
 		e.Metadata = in.Metadata
 	}
 	return nil
+}
+
+// takeDelta is the reverse of setDelta. A key in stateDelta that stateOps also changes is a mirror, and not a set.
+func (a *adkEvent) takeDelta() (delta Delta, mirror State, err error) {
+	var ops Delta
+	if raw, ok := a.Metadata[stateOpsKey]; ok {
+		if _, err := jsonx.DecodeADK(raw, &ops); err != nil {
+			return nil, nil, fmt.Errorf("customMetadata.stateOps: %w", err)
+		}
+	}
+	sets := a.Actions.StateDelta
+	for _, op := range ops {
+		value, ok := sets[op.Key]
+		if !ok {
+			continue
+		}
+		if mirror == nil {
+			mirror = State{}
+		}
+		mirror[op.Key] = value
+		delete(sets, op.Key)
+	}
+	return slices.Concat(sets.Delta(), ops), mirror, nil
 }
 
 // adkTime is written as seconds since 1970, with a fraction.
@@ -398,13 +455,17 @@ func (t adkTime) MarshalJSON() ([]byte, error) {
 // larger timestamp is in the milliseconds of ADK's JavaScript runtime.
 const millisecondsFrom = 1e11
 
-// fitsADK leaves out the last second, which could be rounded up to millisecondsFrom.
+// fitsADK reports whether ADK's timestamp can carry a time. It leaves out the last second, which could be rounded up to millisecondsFrom.
 func fitsADK(t time.Time) bool {
-	return t.IsZero() || 0 <= t.Unix() && t.Unix() < millisecondsFrom-1
+	if t.IsZero() {
+		return true
+	}
+	return 0 <= t.Unix() && t.Unix() < millisecondsFrom-1
 }
 
 func (t *adkTime) UnmarshalJSON(data []byte) error {
-	if data[0] == '"' || data[0] == 'n' {
+	isTextOrNull := data[0] == '"' || data[0] == 'n'
+	if isTextOrNull {
 		return t.Time.UnmarshalJSON(data) // ADK Go's own type writes RFC 3339.
 	}
 	var number float64
@@ -444,7 +505,14 @@ type adkSession struct {
 
 // MarshalJSON writes ADK's shape.
 func (s Session) MarshalJSON() ([]byte, error) {
-	out := adkSession{s.Key.ID, s.Key.App, s.Key.User, s.State, s.Events, adkTime{s.Updated}}
+	out := adkSession{
+		ID:             s.Key.ID,
+		AppName:        s.Key.App,
+		UserID:         s.Key.User,
+		State:          s.State,
+		Events:         s.Events,
+		LastUpdateTime: adkTime{s.Updated},
+	}
 	if out.State == nil {
 		out.State = State{}
 	}
@@ -462,7 +530,12 @@ func (s *Session) UnmarshalJSON(data []byte) error {
 	if err != nil {
 		return err
 	}
-	*s = Session{Key{in.AppName, in.UserID, in.ID}, in.State, in.Events, in.LastUpdateTime.Time}
+	*s = Session{
+		Key:     Key{App: in.AppName, User: in.UserID, ID: in.ID},
+		State:   in.State,
+		Events:  in.Events,
+		Updated: in.LastUpdateTime.Time,
+	}
 	if s.Key.ID == "" {
 		s.Key.ID = memberAs[string](others, "session_id", "sessionId")
 	}
@@ -486,13 +559,16 @@ func takeEarlyChanges(events []*Event) {
 	}
 }
 
-// memberAs returns the top-level member with one of the names, or the zero value.
-// A member that is no T has the name by chance, and is passed over.
+// memberAs returns the top-level member that has one of the names, or the zero value.
+// It skips a member that does not decode as a T: that one has the name by chance.
 func memberAs[T any](members []jsonx.Member, names ...string) T {
 	for _, member := range members {
-		var value T
 		named := len(member.Path) == 1 && slices.Contains(names, member.Path[0])
-		if named && json.Unmarshal(member.Value, &value) == nil {
+		if !named {
+			continue
+		}
+		var value T
+		if err := json.Unmarshal(member.Value, &value); err == nil {
 			return value
 		}
 	}

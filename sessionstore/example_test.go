@@ -20,14 +20,16 @@ func ExampleStore_Rewind() {
 		event := &sessionstore.Event{Author: sessionstore.UserAuthor}
 		event.Delta.Add("clicks", 1)
 		event.Delta.Add("user:clicks", 1)
-		if last, err = store.Append(ctx, session.Key, event); err != nil {
+		last, err = store.Append(ctx, session.Key, event)
+		if err != nil {
 			log.Fatal(err)
 		}
 	}
 	if _, err := store.Rewind(ctx, session.Key, last.InvocationID); err != nil {
 		log.Fatal(err)
 	}
-	if session, err = store.Get(ctx, session.Key); err != nil {
+	session, err = store.Get(ctx, session.Key)
+	if err != nil {
 		log.Fatal(err)
 	}
 	fmt.Printf("%s in the session, %s for the user\n", session.State["clicks"], session.State["user:clicks"])

@@ -11,10 +11,13 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-// Fork makes a new session of the same user from what came before an invocation,
-// or from everything if that is empty. An empty id asks for a random one. The copy
-// is independent: its open calls are closed, and it has no idempotency keys. What it
-// inherits reaches memory once, through whichever is saved first. While a turn runs it is ErrBusy.
+// This file forks a session, and keeps the records that tie a fork to its source, so that memory gets each event once.
+
+// Fork makes a new session of the same user from what came before an invocation, or from everything
+// if that is empty. An empty id asks for a random one. While a turn runs it is ErrBusy.
+//
+// The fork is independent: its open calls are closed, and it has no idempotency keys.
+// The events that it inherits reach memory once, through whichever session is saved first.
 func (s *Store) Fork(ctx context.Context, source Key, beforeInvocation, id string) (*Session, error) {
 	return withEvents(s.StreamFork(ctx, source, beforeInvocation, id))
 }
@@ -41,6 +44,7 @@ func (s *Store) StreamFork(ctx context.Context, source Key, beforeInvocation, id
 	return s.read(ctx, snap, want)
 }
 
+// forkImporter returns an importer that copies from the source as it goes.
 func (s *Store) forkImporter(ctx context.Context, source Key, beforeInvocation string) (*importer, error) {
 	if err := source.Validate(); err != nil {
 		return nil, err
@@ -60,12 +64,12 @@ func (s *Store) forkImporter(ctx context.Context, source Key, beforeInvocation s
 	if err != nil {
 		return nil, err
 	}
-	b, err := newCreation(initial)
+	creation, err := newCreation(initial)
 	if err != nil {
 		return nil, err
 	}
 	return &importer{
-		creation:    b,
+		creation:    creation,
 		events:      replayBuffer[*draft]{source: s.copiedEvents(ctx, snap, through)},
 		artifacts:   replayBuffer[artifactDraft]{source: s.copiedArtifacts(ctx, snap, through)},
 		inheritance: &inheritance{source: source, incarnation: snap.head.Incarnation, through: through},
@@ -88,16 +92,17 @@ func (s *Store) lastBefore(ctx context.Context, snap *snapshot, invocation strin
 	return 0, fmt.Errorf("%w: %s", ErrNoInvocation, invocation)
 }
 
-// copiedEvents yields the log up to a seq. A copy has the same seqs, so the views of its rewinds and summaries hold as they are.
+// copiedEvents yields the log up to a seq. The fork has the same seqs, so the bounds of rewinds and summaries are copied as they are.
 func (s *Store) copiedEvents(ctx context.Context, snap *snapshot, through int64) iter.Seq2[*draft, error] {
 	return streamOf(func(yield func(*draft) bool) error {
-		views := map[int64]*historyBounds{}
-		noteView := func(e *entry) bool {
-			views[e.seq] = e.Bounds
-			e.MirrorBlob = nil // The copy works out its own.
+		// An Event does not carry its entry's bounds, so they wait here, by seq.
+		bounds := map[int64]*historyBounds{}
+		noteBounds := func(e *entry) bool {
+			bounds[e.seq] = e.Bounds
+			e.MirrorBlob = nil // The fork works out its own.
 			return true
 		}
-		for event, err := range s.streamEvents(ctx, snap, 1, through, noteView) {
+		for event, err := range s.streamEvents(ctx, snap, 1, through, noteBounds) {
 			if err != nil {
 				return err
 			}
@@ -105,8 +110,8 @@ func (s *Store) copiedEvents(ctx context.Context, snap *snapshot, through int64)
 			if err != nil {
 				return err
 			}
-			d.bounds = views[event.Seq]
-			delete(views, event.Seq)
+			d.bounds = bounds[event.Seq]
+			delete(bounds, event.Seq)
 			if !yield(d) {
 				return nil
 			}
@@ -118,7 +123,7 @@ func (s *Store) copiedEvents(ctx context.Context, snap *snapshot, through int64)
 // copiedArtifacts yields the session's artifacts that were saved or deleted up to a seq.
 func (s *Store) copiedArtifacts(ctx context.Context, snap *snapshot, through int64) iter.Seq2[artifactDraft, error] {
 	return streamOf(func(yield func(artifactDraft) bool) error {
-		for stored, err := range s.artifactRecords(ctx, artifactScan(snap.key.record(""), "", artifactBatch)) {
+		for stored, err := range s.artifactRecords(ctx, allArtifactsScan(snap.key, SessionScope)) {
 			if err != nil {
 				return err
 			}
@@ -137,17 +142,22 @@ func (s *Store) copiedArtifacts(ctx context.Context, snap *snapshot, through int
 				return nil
 			}
 		}
-		// A delete meanwhile would have left the scan short.
-		now, err := s.loadVisible(ctx, snap.key)
-		if err == nil && now.head.Incarnation != snap.head.Incarnation {
+		// Check that the source is still there: a delete meanwhile would have left the scan short.
+		present, err := s.loadHead(ctx, snap.key)
+		if err != nil {
+			return err
+		}
+		if !present.isSession(snap.head.Incarnation) {
 			return notFound(snap.key)
 		}
-		return err
+		return nil
 	})
 }
 
-// A family is a session with its forks, and theirs. They share events, under the same seqs, and any of
-// them may be the one to save an event. So their ledgers are kept apart from them, until the last is gone.
+// Families.
+
+// A family is a session with its forks, and theirs. They share events, under the same seqs, and any of them may be
+// the one that saves an event to memory. So their ledgers belong to the family, and stay until its last session is gone.
 type family struct {
 	user User
 	// root is the incarnation of the first session.
@@ -160,7 +170,7 @@ type member struct {
 	Incarnation string `json:"incarnation"`
 }
 
-// An origin is the session in which a run of a log's events began.
+// An origin says in which session a run of a log's events, From and To included, was first stored.
 type origin struct {
 	member
 	From int64 `json:"from"`
@@ -170,7 +180,7 @@ type origin struct {
 // A lineage lists the origins of the events that a fork inherited, oldest first. It is empty for any other session.
 type lineage []origin
 
-// withOwn returns the origins of all of a session's events up to a seq.
+// withOwn returns the origins of all of a session's events up to a seq: the inherited ones, and then the session itself.
 func (l lineage) withOwn(session member, through int64) lineage {
 	own := origin{member: session, From: 1, To: through}
 	if len(l) > 0 {
@@ -179,34 +189,45 @@ func (l lineage) withOwn(session member, through int64) lineage {
 	return append(slices.Clone(l), own)
 }
 
-func (l lineage) family(user User, incarnation string) family {
-	if len(l) > 0 {
-		return family{user, l[0].Incarnation}
-	}
-	return family{user, incarnation}
+// upTo returns the origins of the events up to a seq, which must be one of them. It changes l.
+func (l lineage) upTo(seq int64) lineage {
+	l = slices.DeleteFunc(l, func(o origin) bool { return o.From > seq })
+	l[len(l)-1].To = seq
+	return l
 }
 
-// An inheritance is what a fork takes over from its source, for memory's sake.
+// family returns that of the session whose lineage this is. A session that is no fork is the root of its own.
+func (l lineage) family(user User, incarnation string) family {
+	if len(l) > 0 {
+		return family{user: user, root: l[0].Incarnation}
+	}
+	return family{user: user, root: incarnation}
+}
+
+// An inheritance names the events that a fork copies, so that they reach memory only once.
 type inheritance struct {
-	source      Key
+	source Key
+	// incarnation is the source's.
 	incarnation string
 	// through is the last seq that the fork copies.
 	through int64
 }
 
-// joinFamily belongs in a fork's first commit. It makes that depend on the source still being there.
+// joinFamily records, in a fork's first commit, where its events come from. That commit fails if the source is gone.
 func (c *change) joinFamily(in inheritance) error {
 	sourceHead, inherited, err := c.readSource(in)
 	if err != nil {
 		return err
 	}
-	c.otherWrites = append(c.otherWrites, backend.Write{Op: backend.Check, Key: in.source.headRecord(), If: sourceHead.version})
+	sourceUnchanged := backend.Write{Op: backend.Check, Key: in.source.headRecord(), If: sourceHead.version}
+	c.otherWrites = append(c.otherWrites, sourceUnchanged)
 	if in.through == 0 {
 		return nil
 	}
 	f := inherited.family(in.source.Owner(), in.incarnation)
-	source := member{in.source.ID, in.incarnation}
-	for _, m := range []member{source, {c.key.ID, c.head.Incarnation}} {
+	source := member{Session: in.source.ID, Incarnation: in.incarnation}
+	fork := member{Session: c.key.ID, Incarnation: c.head.Incarnation}
+	for _, m := range []member{source, fork} {
 		if err := c.putRecord(f.memberRecord(m.Incarnation), m); err != nil {
 			return err
 		}
@@ -214,8 +235,7 @@ func (c *change) joinFamily(in inheritance) error {
 	if err := c.shareLedger(f.ledgerRecord(in.incarnation), sourceHead); err != nil {
 		return err
 	}
-	origins := slices.DeleteFunc(inherited.withOwn(source, in.through), func(o origin) bool { return o.From > in.through })
-	origins[len(origins)-1].To = in.through
+	origins := inherited.withOwn(source, in.through).upTo(in.through)
 	return c.putRecord(c.key.lineageRecord(), origins)
 }
 
@@ -240,7 +260,7 @@ func (c *change) readSource(in inheritance) (head, lineage, error) {
 	return h, inherited, err
 }
 
-// shareLedger makes a session's ledger outlast its head.
+// shareLedger marks a session's ledger as shared with a fork, so that it outlasts the session.
 func (c *change) shareLedger(key backend.Key, h head) error {
 	r, err := c.readRecord(key)
 	if err != nil {
@@ -252,12 +272,15 @@ func (c *change) shareLedger(key backend.Key, h head) error {
 	}
 	l.Shared = true
 	w, err := l.write()
+	if err != nil {
+		return err
+	}
 	c.otherWrites = append(c.otherWrites, w)
-	return err
+	return nil
 }
 
-// markInherited belongs in a fork's last commit. The saved mark passes what was copied,
-// so that a release which knows no ledgers does not save that a second time.
+// markInherited moves a new fork's saved mark past the events that it copied,
+// so that a release without ledgers does not save them a second time.
 func (c *change) markInherited(in inheritance) {
 	c.head.Saved = in.through
 	c.head.Inherits = in.through > 0
@@ -265,33 +288,27 @@ func (c *change) markInherited(in inheritance) {
 
 // removeFamilyIfEmpty removes a family's records, unless one of its sessions is left.
 //
-// It takes the first record each time. Members sort before ledgers, so it meets a ledger only at
-// an instant when there is no member, and then there is none left to fork. A member that is gone
-// is dropped on the way, so that no later call has to look at it.
+// It removes the first record each time, and stops at a member that still exists. Members sort before ledgers,
+// so it removes a ledger only at an instant when there is no member, and then nobody is left to fork.
 func (s *Store) removeFamilyIfEmpty(ctx context.Context, f family) error {
 	query := backend.Query{Scans: []backend.Scan{record.Prefix(f.user.partition(), f.prefix(), 1)}}
-	for more := true; more; {
-		err := s.db.Update(ctx, query, func(result backend.Result) ([]backend.Write, error) {
-			more = false
-			if len(result.Scans[0]) == 0 {
-				return nil, nil
-			}
-			first := result.Scans[0][0]
-			inUse, err := s.namesLiveMember(ctx, f, first)
-			if err != nil || inUse {
-				return nil, err
-			}
-			more = true
-			return []backend.Write{{Op: backend.Delete, Key: first.Key, If: first.Version}}, nil
-		})
-		if err != nil {
-			return err
+	return s.updateUntilDone(ctx, query, func(result backend.Result) (writes []backend.Write, done bool, err error) {
+		if len(result.Scans[0]) == 0 {
+			return nil, true, nil
 		}
-	}
-	return nil
+		first := result.Scans[0][0]
+		inUse, err := s.namesLiveMember(ctx, f, first)
+		if err != nil {
+			return nil, false, err
+		}
+		if inUse {
+			return nil, true, nil
+		}
+		return []backend.Write{{Op: backend.Delete, Key: first.Key, If: first.Version}}, false, nil
+	})
 }
 
-// namesLiveMember counts a fork that is still being built as live.
+// namesLiveMember reports whether a record is that of a member whose session exists, or is being built.
 func (s *Store) namesLiveMember(ctx context.Context, f family, r backend.Record) (bool, error) {
 	if !strings.HasPrefix(r.Key.ID, f.memberPrefix()) {
 		return false, nil
@@ -301,5 +318,8 @@ func (s *Store) namesLiveMember(ctx context.Context, f family, r backend.Record)
 		return false, err
 	}
 	h, err := s.loadHead(ctx, f.user.session(m.Session))
-	return h.Incarnation == m.Incarnation && h.Phase != deleting, err
+	if err != nil {
+		return false, err
+	}
+	return !h.isGone(m.Incarnation), nil
 }

@@ -14,44 +14,51 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-// A head is a session's root record. Every write to a session is conditional on
-// its head, which is what orders the log and fences a turn that was replaced.
+// This file has the head, which is a session's root record, and the snapshot, which is all that a commit starts from.
+
+// A head is a session's root record. Every write to a session is conditional on the
+// head's version. That one condition orders the log, and refuses a turn that was replaced.
+//
+// Put new data in a new record, not here: an earlier release drops the fields that it does not know.
 type head struct {
-	// Incarnation is random at creation. It tells a session from an earlier one with its id.
+	// Incarnation is drawn at random when the session is created. It tells the session from a deleted one with the same id.
 	Incarnation string    `json:"incarnation"`
 	Phase       phase     `json:"phase,omitempty"`
 	Updated     time.Time `json:"updated"`
-	// Seq is that of the last event.
+	// Seq is the number of the last event in the log.
 	Seq int64 `json:"seq"`
-	// Saved is the last seq that a save has dealt with, and Finished the last that is wanted in memory at once.
-	Saved    int64 `json:"saved,omitempty"`
+	// Saved is the saved mark: the last seq that a save to memory has dealt with.
+	Saved int64 `json:"saved,omitempty"`
+	// Finished is the last seq that should be saved at once, without waiting for the session to go idle.
 	Finished int64 `json:"finished,omitempty"`
 	// Inherits says that the session is a fork, and no save has yet looked at the events that it copied.
 	Inherits bool `json:"inherits,omitempty"`
 	historyBounds
 	// Turn is the latest turn, running or not.
 	Turn turnRecord `json:"turn,omitzero"`
-	// Cancelled is the last invocation that was, so that its holder learns why even after the next has begun.
-	// While that turn still runs, it has been asked to hand in its results and end.
+	// Cancelled is the last invocation that was cancelled. It outlasts Turn, so that the cancelled turn learns
+	// why it lost the session. If that invocation still runs, it has been asked to store its results and end.
 	Cancelled string `json:"cancelled,omitempty"`
 	// Queue holds a claim for each process that waits to run a turn, longest wait first.
-	Queue []claim    `json:"queue,omitempty"`
-	Open  []openCall `json:"open,omitempty"`
+	Queue []claim `json:"queue,omitempty"`
+	// Open lists the tool calls that have no result yet.
+	Open []openCall `json:"open,omitempty"`
 	// Paused holds, by flow, the checkpoint of each turn that waits for the client.
 	Paused map[string]json.RawMessage `json:"paused,omitempty"`
-	State  State                      `json:"state,omitempty"`
-	// Uploads changes with each batch of pieces that is written ahead of its commit.
+	// State holds the keys of session scope.
+	State State `json:"state,omitempty"`
+	// Uploads counts the batches of pieces written ahead of their commit. Its only use is to change the head.
 	Uploads int `json:"uploads,omitempty"`
-
-	// Imported counts the artifacts that an import has written.
+	// Imported counts the artifacts that an import has written so far.
 	Imported int `json:"imported,omitempty"`
 
+	// version is the record's version when it was read. It is Absent if there is no such session.
 	version backend.Version
 	// stateless says that State was not decoded, so the head must not be written back.
 	stateless bool
 }
 
-// A phase hides a session while it takes several commits to build or remove.
+// A phase hides a session while it takes several commits to build or remove. It is empty for an ordinary session.
 type phase string
 
 const (
@@ -59,39 +66,55 @@ const (
 	deleting phase = "deleting"
 )
 
+// A turnRecord is what the head knows of the latest turn.
 type turnRecord struct {
 	Invocation string `json:"invocation"`
 	// First is the seq of the user's message.
 	First int64 `json:"first"`
-	// Flow is the invocation that began the work which this turn carries on after a pause, or else its own.
+	// Flow names a piece of work that may span several turns, with pauses between them. It is the invocation of the first.
 	Flow string `json:"flow,omitempty"`
-	// Outcome is empty until the turn ends, and Lease is empty afterwards.
-	Outcome    Outcome         `json:"outcome,omitempty"`
-	Lease      claim           `json:"lease,omitzero"`
+	// Outcome is empty until the turn ends.
+	Outcome Outcome `json:"outcome,omitempty"`
+	// Lease is empty once the turn has ended.
+	Lease claim `json:"lease,omitzero"`
+	// Checkpoint is what the agent needs to resume the turn. The store does not look inside.
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
-	// OnlyProgress says that the message reported on long-running calls and ended none. Their work outlasts this turn, whatever becomes of it.
+	// OnlyProgress says that the message reported on long-running calls and ended none of them.
+	// The flow then stays paused, whatever becomes of this turn.
 	OnlyProgress bool `json:"onlyProgress,omitempty"`
-	// Canceller names the cancel that has asked the turn to end, so that only one of several reports it.
+	// Canceller names the first cancel that asked the turn to end, so that only one of several reports success.
 	Canceller string `json:"canceller,omitempty"`
-	// Answered holds the questions that the message answered and the turn has not yet acted on. A
-	// release that does not know the field drops it, which rightly leaves their calls in doubt.
+	// Answered holds the approval questions that the message answered, until their calls start.
+	// A release without this field drops it. That is safe: the calls then count as possibly started.
 	Answered []openCall `json:"answered,omitempty"`
 }
 
+// running reports whether the turn has yet to end. Its process may have died.
 func (t turnRecord) running() bool { return t.Lease.Owner != "" }
 
+// resumable reports whether a repeat of the turn's request could carry it on.
 func (t turnRecord) resumable() bool {
 	return t.running() || t.Outcome == Failed || t.Outcome == Suspended
 }
 
+// visible reports whether the session exists, as far as callers are concerned.
 func (h head) visible() bool { return h.version != backend.Absent && h.Phase == "" }
+
+// isSession reports whether the head is still that of one session: visible, and not a later session with the same id.
+func (h head) isSession(incarnation string) bool { return h.visible() && h.Incarnation == incarnation }
+
+// isGone reports whether a session has been deleted, or is being. Unlike isSession, it counts one that is being built as there.
+func (h head) isGone(incarnation string) bool {
+	return h.Incarnation != incarnation || h.Phase == deleting
+}
 
 // unsaved reports whether the session may have something that memory lacks.
 func (h head) unsaved() bool { return h.Saved < h.Seq || h.Inherits }
 
-// clone returns a head that can be changed. State and Paused are replaced whole, never edited.
+// clone returns a head that can be changed. It shares State and Paused, which are replaced whole and never edited.
 func (h head) clone() head {
-	h.Queue, h.Open = slices.Clone(h.Queue), slices.Clone(h.Open)
+	h.Queue = slices.Clone(h.Queue)
+	h.Open = slices.Clone(h.Open)
 	h.Turn.Answered = slices.Clone(h.Turn.Answered)
 	return h
 }
@@ -104,12 +127,13 @@ func decodeHead(r backend.Record) (head, error) {
 
 // decodeStateless decodes all of a head but its state, which can take far more memory than the rest.
 func decodeStateless(r backend.Record) (head, error) {
+	h := head{version: r.Version, stateless: true}
 	stored := struct {
 		*head
 		State ignoredJSON `json:"state"`
-	}{head: &head{version: r.Version, stateless: true}}
+	}{head: &h}
 	err := record.Decode(r, &stored)
-	return *stored.head, err
+	return h, err
 }
 
 // ignoredJSON stands for a JSON value that is not wanted.
@@ -117,11 +141,14 @@ type ignoredJSON struct{}
 
 func (*ignoredJSON) UnmarshalJSON([]byte) error { return nil }
 
-// decodeHeadOf decodes a head, which is zero unless it is that of a visible session with the incarnation.
+// decodeHeadOf decodes the head of one incarnation of a session. It returns the zero head if that session is not there.
 func decodeHeadOf(r backend.Record, incarnation string) (head, error) {
 	h, err := decodeHead(r)
-	if err != nil || !h.visible() || h.Incarnation != incarnation {
+	if err != nil {
 		return head{}, err
+	}
+	if !h.isSession(incarnation) {
+		return head{}, nil
 	}
 	return h, nil
 }
@@ -135,19 +162,24 @@ func (s *Store) loadHead(ctx context.Context, key Key) (head, error) {
 	return decodeStateless(r)
 }
 
-// write returns the write that replaces the version that h was read at.
+// write returns the write that stores the head, on condition that nobody has changed it since it was read.
 func (h head) write(key Key) (backend.Write, error) {
 	if h.stateless {
 		return backend.Write{}, errors.New("a head that was read without its state cannot be written")
 	}
 	w, err := putWrite(key.headRecord(), h.version, h)
+	if err != nil {
+		return backend.Write{}, err
+	}
 	w.Due = h.dueValue(w.Key)
 	if h.Phase == "" {
+		// List reads heads in order of rank, so the latest update must sort first.
 		w.Rank = fmt.Sprintf("%016x.%s", math.MaxInt64-h.Updated.UnixMicro(), record.Escape(key.ID))
 	}
-	return w, err
+	return w, nil
 }
 
+// dueClass says what the sweep should do next with the session.
 func (h head) dueClass() dueClass {
 	switch {
 	case h.Phase != "":
@@ -162,34 +194,57 @@ func (h head) dueClass() dueClass {
 	return dueToExpire
 }
 
-// dueValue returns the head's place in the index.
+// dueValue returns the head's place in the due index.
 func (h head) dueValue(key backend.Key) string {
-	class, since := h.dueClass(), h.Updated
+	class := h.dueClass()
+	since := h.Updated
 	if class == dueAsFork && h.Finished > 0 {
-		since = time.Time{} // A finished one is due at once, as if it had always been idle.
+		since = time.Time{} // A finished fork is due at once, as if it had always been idle.
 	}
 	return class.dueValue(key, since)
 }
 
 // A snapshot is everything that a commit to a session can depend on, read in one round trip.
 type snapshot struct {
-	key     Key
+	key Key
+	// options are those that it was loaded with, and that a reload uses again.
 	options loadOptions
 	head    head
 	user    userRecord
 	app     appRecord
 	// pages are the end of the log, newest first.
-	pages   []page
+	pages []page
+	// receipt is zero unless the options asked for one and it exists.
 	receipt receipt
 }
 
-// loadOptions says how much a snapshot takes in.
+// loadOptions say what a snapshot holds besides the head and the state.
 type loadOptions struct {
+	// pages is how many of the log's newest pages to read.
 	pages int
-	// receipt is the record to look for a receipt in, if it is not zero.
+	// receipt is the record to look for a receipt in. It may be zero.
 	receipt backend.Key
 	// exactApp insists that app state is from the same instant as the rest, and not a later one.
 	exactApp bool
+}
+
+func (o loadOptions) wantsReceipt() bool { return o.receipt.ID != "" }
+
+// query asks for the head, the user's state and perhaps a receipt, and scans for the app's state and perhaps the log.
+func (o loadOptions) query(key Key) backend.Query {
+	app := appScan(key.App)
+	app.MayLead = !o.exactApp
+	query := backend.Query{
+		Keys:  []backend.Key{key.headRecord(), key.Owner().stateRecord()},
+		Scans: []backend.Scan{app},
+	}
+	if o.wantsReceipt() {
+		query.Keys = append(query.Keys, o.receipt)
+	}
+	if o.pages > 0 {
+		query.Scans = append(query.Scans, pageScan(key, maxSeq, 1, o.pages))
+	}
+	return query
 }
 
 // A receipt records that a request with an idempotency key, or an event with a chosen id, was committed.
@@ -199,66 +254,77 @@ type receipt struct {
 	Fingerprint string `json:"fingerprint,omitempty"`
 }
 
-func (s *Store) load(ctx context.Context, key Key, r loadOptions) (*snapshot, error) {
-	query := backend.Query{
-		Keys:  []backend.Key{key.headRecord(), key.Owner().stateRecord()},
-		Scans: []backend.Scan{appScan(key.App)},
-	}
-	query.Scans[0].MayLead = !r.exactApp
-	if r.receipt.ID != "" {
-		query.Keys = append(query.Keys, r.receipt)
-	}
-	if r.pages > 0 {
-		query.Scans = append(query.Scans, pageScan(key, maxSeq, 1, r.pages))
-	}
-	result, err := s.db.Load(ctx, query)
+// load reads a snapshot. A missing session is no error: its head is not visible.
+func (s *Store) load(ctx context.Context, key Key, options loadOptions) (*snapshot, error) {
+	result, err := s.db.Load(ctx, options.query(key))
 	if err != nil {
 		return nil, err
 	}
-	states := slices.Concat(result.Records[:2], result.Scans[0])
-	if err := reserveForState(ctx, states...); err != nil {
-		return nil, err
-	}
-	snap := &snapshot{key: key, options: r, user: userRecord{version: result.Records[1].Version}}
-	if snap.head, err = decodeHead(result.Records[0]); err != nil {
-		return nil, err
-	}
-	if err := record.Decode(result.Records[1], &snap.user); err != nil {
-		return nil, err
-	}
-	if snap.app, err = decodeApp(key.App, result.Scans[0]); err != nil {
+	snap := &snapshot{key: key, options: options}
+	if err := snap.decodeStates(ctx, result.Records[0], result.Records[1], result.Scans[0]); err != nil {
 		return nil, err
 	}
 	if snap.head.version == backend.Absent || snap.head.Phase == deleting {
 		return snap, nil
 	}
-	if r.receipt.ID != "" {
+	if options.wantsReceipt() {
 		if err := record.Decode(result.Records[2], &snap.receipt); err != nil {
 			return nil, err
 		}
 	}
-	if snap.receipt.Seq > snap.head.Seq {
-		snap.receipt = receipt{}
-	}
-	if r.pages > 0 {
-		if snap.pages, err = decodePages(result.Scans[1]); err == nil {
-			err = s.dropUncommitted(ctx, snap)
+	if options.pages > 0 {
+		snap.pages, err = decodePages(result.Scans[1])
+		if err != nil {
+			return nil, err
 		}
 	}
-	return snap, err
+	if err := s.dropUncommitted(ctx, snap); err != nil {
+		return nil, err
+	}
+	return snap, nil
 }
 
-// dropUncommitted ends the log where the head says. A backend with no atomic commit can have more.
-func (s *Store) dropUncommitted(ctx context.Context, snap *snapshot) (err error) {
-	if len(snap.pages) > 0 && snap.pages[0].first > snap.head.Seq {
-		if snap.pages = nil; snap.head.Seq > 0 {
-			snap.pages, err = s.scanPages(ctx, pageScan(snap.key, snap.head.Seq, 1, snap.options.pages))
-		}
+// decodeStates fills in the three records that hold state.
+func (s *snapshot) decodeStates(ctx context.Context, headRecord, user backend.Record, app []backend.Record) error {
+	err := reserveForState(ctx, append([]backend.Record{headRecord, user}, app...)...)
+	if err != nil {
+		return err
 	}
-	if len(snap.pages) > 0 && snap.pages[0].last() > snap.head.Seq {
-		snap.pages[0].lines = snap.pages[0].lines[:snap.head.Seq-snap.pages[0].first+1]
+	s.head, err = decodeHead(headRecord)
+	if err != nil {
+		return err
 	}
+	s.user.version = user.Version
+	if err := record.Decode(user, &s.user); err != nil {
+		return err
+	}
+	s.app, err = decodeApp(s.key.App, app)
 	return err
+}
+
+// dropUncommitted takes from a snapshot whatever lies past the head's last seq.
+// A backend with no atomic commit can hold a page or a receipt whose head was never written.
+func (s *Store) dropUncommitted(ctx context.Context, snap *snapshot) error {
+	last := snap.head.Seq
+	if snap.receipt.Seq > last {
+		snap.receipt = receipt{}
+	}
+	if len(snap.pages) > 0 && snap.pages[0].first > last {
+		snap.pages = nil
+		if last == 0 {
+			return nil
+		}
+		pages, err := s.scanPages(ctx, pageScan(snap.key, last, 1, snap.options.pages))
+		if err != nil {
+			return err
+		}
+		snap.pages = pages
+	}
+	if len(snap.pages) > 0 && snap.pages[0].last() > last {
+		newest := &snap.pages[0]
+		newest.lines = newest.lines[:last-newest.first+1]
+	}
+	return nil
 }
 
 // state merges the three stored scopes. Its values are shared with the snapshot.
@@ -273,12 +339,13 @@ func (s *snapshot) session(events []*Event) *Session {
 	return &Session{Key: s.key, State: s.state().clone(), Events: events, Updated: s.head.Updated}
 }
 
-// checkIdle wants the session to exist, with no turn running.
+// checkIdle returns an error unless the session exists and no live turn holds it.
 func (s *snapshot) checkIdle(now time.Time) error {
 	if !s.head.visible() {
 		return notFound(s.key)
-	} else if (claimWatcher{}).isLive(s.head.Turn.Lease, now) {
-		return &BusyError{RetryAfter: time.Second}
+	}
+	if s.head.Turn.Lease.isLive(now) {
+		return busy()
 	}
 	return nil
 }

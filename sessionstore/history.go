@@ -16,151 +16,251 @@ import (
 	"github.com/hearth/hearth/internal/base/membudget"
 )
 
-// A historyBounds is what of the log counts at some point. The head has the present one,
-// and each entry that changes it has the one that it leaves.
+// This file decides which part of the log is the conversation: the window that a turn is given, summaries and rewinds.
+
+// historyBounds say which parts of the log count as the conversation at some point. The head has the present
+// bounds. The entry of each rewind and summary has the bounds that it led to, so that a rewind can go back to them.
 type historyBounds struct {
-	// Rewound is left out of the model's history, of memory and of the artifacts.
+	// Rewound holds the seqs that are left out of the model's history, of memory and of the artifacts.
 	Rewound spans `json:"rewound,omitempty"`
-	// Summary is the seq of the summary in force, and Summarized is the last that it covers.
-	Summary    int64 `json:"summary,omitempty"`
+	// Summary is the seq of the event that holds the summary in force, or 0.
+	Summary int64 `json:"summary,omitempty"`
+	// Summarized is the last seq that the summary covers.
 	Summarized int64 `json:"summarized,omitempty"`
 }
 
 const (
-	// windowBlobBytes keeps a model request under Gemini's 20 MB, with room for the largest new message.
+	// windowBlobBytes bounds the large events in a window. It keeps a model request under Gemini's 20 MB, even with the largest new message.
 	windowBlobBytes = 4 << 20
-	// maxShortenBytes bounds what a turn reads of large events that were stored with no short form.
+	// maxShortenBytes bounds what a turn reads of large events that were stored with no short form, in order to make one.
 	maxShortenBytes = 64 << 20
 )
 
 // windowPages is how many pages hold a window of the given size, if its events are small.
-func windowPages(size int) int { return (min(size, math.MaxInt32)-1)/pageEvents + 2 }
+func windowPages(size int) int {
+	size = min(size, math.MaxInt32)
+	// One more than it fills, since a window seldom starts where a page does.
+	return (size-1)/pageEvents + 2
+}
 
-// A turnHistory is what a turn knows of those before it.
+// A turnHistory is what a turn knows of the conversation before it. Oldest first, that is
+// a summary, a backlog that the summary has yet to cover, and a window of recent events.
 type turnHistory struct {
 	historyBounds
 	summary *Summary
-	window  []*Event
-	// shortened holds the seqs of those that are there in their short form.
-	shortened map[int64]bool
-	// backlogEnd is the last seq that is in neither, or 0 if there is none.
+	// backlogEnd is the last seq of the backlog, or 0 if the window reaches back to the summary.
 	backlogEnd int64
+	window     []*Event
+	// shortened holds the seqs of the window's events that are there in their short form.
+	shortened map[int64]bool
 }
 
-// loadHistory returns the summary, and the whole turns after it that lie among the
-// size events before a seq. It takes fewer if they are large, so that what a turn reads has a bound.
-func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, size int) (h turnHistory, err error) {
-	// The message is stored by now. Once the history is decoded too, the turn mostly waits for its model.
+// loadHistory returns the summary, and the whole turns after it that lie among the size events before a seq.
+// It takes fewer if they are large, so that what a turn reads has a bound.
+func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, size int) (turnHistory, error) {
+	// Give back the memory that storing the message took, and afterwards what decoding took:
+	// from then on the turn mostly waits for its model.
 	membudget.Settle(ctx)
 	defer membudget.Settle(ctx)
-	h.historyBounds = snap.head.historyBounds
-	var newestFirst []*entry
-	whole := 0
-	tally := historyCost{bytes: stateBytes(snap)}
-	if err := tally.reserve(ctx); err != nil {
-		return h, err
+
+	reader := s.newWindowReader(snap, size)
+	newestFirst, unread, err := reader.readBack(ctx, before-1)
+	if err != nil {
+		return turnHistory{}, err
 	}
-	room, siftRoom := windowBlobBytes, maxShortenBytes
-	pages, pagesLeft, at := snap.pages, windowPages(size), page{first: maxSeq}
-	seq := before - 1
-	for ; seq > snap.head.Summarized; seq-- {
-		if span, rewound := snap.head.Rewound.spanOf(seq); rewound {
-			seq, pagesLeft = span[0], pagesLeft+1
+	h := turnHistory{historyBounds: snap.head.historyBounds}
+	if unread > h.Summarized {
+		newestFirst, h.backlogEnd = wholeTurns(newestFirst, unread)
+	}
+	h.shortened = shortenToFit(newestFirst)
+	oldestFirst := newestFirst
+	slices.Reverse(oldestFirst)
+	h.window, err = s.readEvents(ctx, snap, oldestFirst)
+	if err != nil {
+		return turnHistory{}, err
+	}
+	h.summary, err = s.findSummary(ctx, snap, h.window)
+	if err != nil {
+		return turnHistory{}, err
+	}
+	return h, nil
+}
+
+// A windowReader reads the log backwards, until it has a window's worth of events, pages or bytes.
+type windowReader struct {
+	store *Store
+	snap  *snapshot
+	// size is the most events to take.
+	size int
+
+	// pages are those at hand, and page is the one being read.
+	pages []page
+	page  page
+	// These say what the window may still take.
+	pagesLeft, blobBytesLeft, shortenBytesLeft int
+	cost                                       historyCost
+}
+
+func (s *Store) newWindowReader(snap *snapshot, size int) *windowReader {
+	return &windowReader{
+		store:            s,
+		snap:             snap,
+		size:             size,
+		pages:            snap.pages,
+		page:             page{first: maxSeq}, // No seq lies on this one, so the first read turns to a real page.
+		pagesLeft:        windowPages(size),
+		blobBytesLeft:    windowBlobBytes,
+		shortenBytesLeft: maxShortenBytes,
+		cost:             historyCost{bytes: stateBytes(snap)},
+	}
+}
+
+// readBack returns the entries from a seq back to the summary, less those that were rewound,
+// or as many as a window takes. unread is the seq at which it stopped.
+func (w *windowReader) readBack(ctx context.Context, from int64) (newestFirst []*entry, unread int64, err error) {
+	if err := w.cost.reserve(ctx); err != nil {
+		return nil, 0, err
+	}
+	seq := from
+	for seq > w.snap.head.Summarized {
+		if span, rewound := w.snap.head.Rewound.spanOf(seq); rewound {
+			seq = span[0] - 1
+			w.pagesLeft++ // The jump may land in the middle of another page.
 			continue
 		}
-		if len(newestFirst) == size || seq < at.first && pagesLeft == 0 {
+		outOfPages := seq < w.page.first && w.pagesLeft == 0
+		if len(newestFirst) == w.size || outOfPages {
 			break
 		}
-		if seq < at.first {
-			if at, pages, err = s.findPage(ctx, snap, pages, seq, pagesLeft); err != nil {
-				return h, err
-			}
-			pagesLeft--
-		}
-		tally.add(at.lines[seq-at.first])
-		if err := tally.reserve(ctx); err != nil {
-			return h, err
-		}
-		e, err := at.entry(seq)
+		e, err := w.entry(ctx, seq)
 		if err != nil {
-			return h, err
+			return nil, 0, err
 		}
-		e.MirrorBlob = nil
-		if least := e.smallestBlobBytes(); least > room && least <= siftRoom && !e.hasShort() {
-			siftRoom -= least
-			if err := s.readShort(ctx, snap, e); err != nil {
-				return h, err
-			}
-		}
-		room -= e.smallestBlobBytes()
-		if room < 0 {
+		w.blobBytesLeft -= e.smallestBlobBytes()
+		if w.blobBytesLeft < 0 {
 			break
 		}
-		if newestFirst = append(newestFirst, e); e.OpensTurn {
-			whole = len(newestFirst)
+		newestFirst = append(newestFirst, e)
+		seq--
+	}
+	return newestFirst, seq, nil
+}
+
+// entry decodes the entry at a seq. If it is too large for the window and has no short form, it makes one.
+func (w *windowReader) entry(ctx context.Context, seq int64) (*entry, error) {
+	if seq < w.page.first {
+		if err := w.turnTo(ctx, seq); err != nil {
+			return nil, err
 		}
 	}
-	if seq <= snap.head.Summarized {
-		whole = len(newestFirst)
-	} else if h.backlogEnd = seq; whole < len(newestFirst) {
-		h.backlogEnd = newestFirst[whole].seq
+	w.cost.add(w.page.line(seq))
+	if err := w.cost.reserve(ctx); err != nil {
+		return nil, err
 	}
-	h.shortened = shortenToFit(newestFirst[:whole])
-	slices.Reverse(newestFirst[:whole])
-	if h.window, err = s.readEvents(ctx, snap, newestFirst[:whole]); err != nil || snap.head.Summary == 0 {
-		return h, err
+	e, err := w.page.entry(seq)
+	if err != nil {
+		return nil, err
 	}
-	// The summary's event follows what it covers, so it is nearly always in the window.
-	for _, event := range h.window {
+	e.MirrorBlob = nil // A model is never shown a mirror, so spare the read.
+	size := e.smallestBlobBytes()
+	needsShort := size > w.blobBytesLeft && !e.hasShort()
+	if needsShort && size <= w.shortenBytesLeft {
+		w.shortenBytesLeft -= size
+		if err := w.store.readShort(ctx, w.snap, e); err != nil {
+			return nil, err
+		}
+	}
+	return e, nil
+}
+
+// turnTo goes to the page that holds a seq. If that is not at hand, it reads it, and as many before it as may be needed.
+func (w *windowReader) turnTo(ctx context.Context, seq int64) error {
+	found, ok := pageOf(w.pages, w.snap, seq)
+	if !ok {
+		pages, err := w.store.scanPages(ctx, pageScan(w.snap.key, seq, 1, w.pagesLeft))
+		if err != nil {
+			return err
+		}
+		w.pages = pages
+		found, ok = pageOf(w.pages, w.snap, seq)
+	}
+	if !ok {
+		return w.store.explainMissing(ctx, w.snap, pageRecord(w.snap.key, seq))
+	}
+	w.page = found
+	w.pagesLeft--
+	return nil
+}
+
+// wholeTurns drops the oldest entries until the rest start with a user's message.
+// It also returns the last seq that is left out, given the last that was never read.
+func wholeTurns(newestFirst []*entry, unread int64) (kept []*entry, lastLeftOut int64) {
+	lastLeftOut = unread
+	for i, e := range slices.Backward(newestFirst) {
+		if e.OpensTurn {
+			return newestFirst[:i+1], lastLeftOut
+		}
+		lastLeftOut = e.seq
+	}
+	return nil, lastLeftOut
+}
+
+// findSummary returns the summary in force, or nil.
+func (s *Store) findSummary(ctx context.Context, snap *snapshot, window []*Event) (*Summary, error) {
+	if snap.head.Summary == 0 {
+		return nil, nil
+	}
+	// A summary's event follows what it covers, so it is nearly always in the window.
+	for _, event := range window {
 		if event.Seq == snap.head.Summary {
-			h.summary = event.Summary
-			return h, nil
+			return event.Summary, nil
 		}
 	}
 	event, err := s.eventAt(ctx, snap, snap.head.Summary)
-	if err == nil {
-		h.summary = event.Summary
+	if err != nil {
+		return nil, err
 	}
-	return h, err
+	return event.Summary, nil
 }
 
-// plainOverhead is as much as decoding an ordinary event adds. It is not charged, so that an ordinary turn never waits.
+// plainOverhead is the most memory that decoding an ordinary event adds. It is not counted, so that an ordinary turn never waits.
 const plainOverhead = 6 << 10
 
-// A historyCost counts the state and the lines of the log that a turn holds.
+// A historyCost counts the memory that a turn's state and window take: their stored bytes, and what decoding adds.
 type historyCost struct{ bytes, overhead int }
 
 func stateBytes(snap *snapshot) int {
 	return snap.head.State.size(SessionScope) + snap.user.State.size(UserScope) + snap.app.State.size(AppScope)
 }
 
-func (t *historyCost) add(line []byte) {
-	t.bytes += len(line)
-	t.overhead += max(membudget.Overhead(jsonx.Count(line))-plainOverhead, 0)
+func (c *historyCost) add(line []byte) {
+	c.bytes += len(line)
+	c.overhead += max(membudget.Overhead(jsonx.Count(line))-plainOverhead, 0)
 }
 
-func (t *historyCost) reserve(ctx context.Context) error {
-	if err := membudget.Claim(ctx, membudget.Pages, t.bytes); err != nil {
+// reserve waits until the instance has that much memory for the turn.
+func (c *historyCost) reserve(ctx context.Context) error {
+	if err := membudget.Claim(ctx, membudget.Pages, c.bytes); err != nil {
 		return err
 	}
-	return membudget.Claim(ctx, membudget.Values, t.overhead)
+	return membudget.Claim(ctx, membudget.Values, c.overhead)
 }
 
-// shortenToFit gives the room that the short forms leave to whole events, newest first,
-// so that a file never pushes out text. It returns the seqs of those that stay short.
+// shortenToFit chooses between the whole and the short form of each large event, and returns the seqs of the short.
+// Every event gets its short form first, so that a file never pushes out text. What is left goes to the newest.
 func shortenToFit(newestFirst []*entry) map[int64]bool {
-	room := windowBlobBytes
+	bytesLeft := windowBlobBytes
 	for _, e := range newestFirst {
-		room -= e.smallestBlobBytes()
+		bytesLeft -= e.smallestBlobBytes()
 	}
 	shortened := map[int64]bool{}
 	for _, e := range newestFirst {
 		if e.BodyBlob == nil {
 			continue
 		}
-		more := e.BodyBlob.Size - e.smallestBlobBytes()
-		if more <= room {
-			room -= more
+		extra := e.BodyBlob.Size - e.smallestBlobBytes()
+		if extra <= bytesLeft {
+			bytesLeft -= extra
 			continue
 		}
 		e.useShort()
@@ -178,156 +278,179 @@ type Summary struct {
 	Through int64     `json:"through,omitempty"`
 }
 
-// Summarize puts a summary in place of the turn's Summary, from the next turn on. It may be called while the turn
-// runs or after End, and again to reach further. It does nothing if a rewind or another turn's summary has come first.
+// Summarize replaces the turn's Summary, from the next turn on. It may be called while the turn runs or after End,
+// and again with a summary that covers more. It does nothing if a rewind or another turn's summary has come first.
 func (t *Turn) Summarize(ctx context.Context, summary *Summary) error {
-	// Its event has an invocation of its own, as in ADK.
+	// The event has an invocation of its own, as in ADK.
 	d, err := newDraft(&Event{InvocationID: "s-" + uuid.NewString(), Author: UserAuthor, Summary: summary})
 	if err != nil {
 		return err
 	}
-	t.commitLock <- struct{}{}
-	defer func() { <-t.commitLock }()
-	u, err := t.updateEvenIfEnded(ctx, func(c *change) error {
-		h := c.head
-		sameSession := h.visible() && h.Incarnation == t.incarnation
-		sameHistory := h.Summary == t.history.Summary && slices.Equal(h.Rewound, t.history.Rewound)
-		switch {
-		case !sameSession || !sameHistory:
-			return errUnchanged
-		case summary == nil || summary.Content == nil || summary.Through <= t.history.Summarized || summary.Through > h.Seq:
-			return invalid("a summary needs content, and must reach past the last one and no further than the log")
-		case summary.Through <= h.Summarized:
-			return errUnchanged // This turn has already come as far.
-		}
-		d.bounds = &historyBounds{Rewound: h.Rewound, Summary: h.Seq + 1, Summarized: summary.Through}
-		return c.append(d)
-	})
-	if err == nil && len(u.placed) > 0 {
+	t.lockCommits()
+	defer t.unlockCommits()
+	u, err := t.updateEvenIfEnded(ctx, func(c *change) error { return t.addSummary(c, d) })
+	if err != nil {
+		return err
+	}
+	if len(u.placed) > 0 {
 		t.history.Summary = u.placed[0].entry.seq
 	}
-	return err
+	return nil
 }
 
-// updateEvenIfEnded runs a step under the lease while the turn runs, so that the turn's
-// next commit meets no conflict, and without it afterwards. The caller holds t.writer.
-func (t *Turn) updateEvenIfEnded(ctx context.Context, step func(*change) error) (*update, error) {
-	t.mu.Lock()
-	running := t.endCause == nil
-	t.mu.Unlock()
+// addSummary appends a summary's event, unless the history that it was made from has changed.
+func (t *Turn) addSummary(c *change, d *draft) error {
+	h := c.head
+	sameHistory := h.Summary == t.history.Summary && slices.Equal(h.Rewound, t.history.Rewound)
+	if !h.isSession(t.incarnation) || !sameHistory {
+		return errUnchanged
+	}
+	summary := d.event.Summary
+	hasContent := summary != nil && summary.Content != nil
+	if !hasContent || summary.Through <= t.history.Summarized || summary.Through > h.Seq {
+		return invalid("a summary needs content, and must reach past the last one and no further than the log")
+	}
+	if summary.Through <= h.Summarized {
+		return errUnchanged // An earlier summary of this turn's covers as much.
+	}
+	d.bounds = &historyBounds{Rewound: h.Rewound, Summary: h.Seq + 1, Summarized: summary.Through}
+	return c.append(d)
+}
+
+// updateEvenIfEnded commits a step through the turn while it runs, so that the turn's next commit
+// meets no conflict. Afterwards it commits with no lease. The caller has locked commits.
+func (t *Turn) updateEvenIfEnded(ctx context.Context, step stepFunc) (*update, error) {
+	running := t.whyEnded() == nil
 	if running {
 		return t.update(context.WithoutCancel(ctx), step)
 	}
 	u := &update{store: t.store, snap: t.latest(), cached: true}
-	err := u.run(ctx, step)
-	if err == nil && len(u.placed) > 0 {
-		t.mu.Lock()
-		t.snap = u.snap
-		t.mu.Unlock()
+	if err := u.run(ctx, step); err != nil {
+		return nil, err
 	}
-	return u, err
+	if len(u.placed) > 0 {
+		t.setLatest(u.snap)
+	}
+	return u, nil
 }
 
-// Summary returns the one that covers the history before the Window, or nil. The caller must not change it.
+// Summary returns the summary of the history before the Window, or nil. The caller must not change it.
 func (t *Turn) Summary() *Summary { return t.history.summary }
 
 // Behind reports whether some history lies between the Summary and the Window.
 func (t *Turn) Behind() bool { return t.history.backlogEnd > 0 }
 
-// Backlog yields that history, oldest first. A large event may be shortened, as in the Window.
+// Backlog yields the history between the Summary and the Window, oldest first. A large event may be shortened, as in the Window.
 func (t *Turn) Backlog(ctx context.Context) iter.Seq2[*Event, error] {
 	snap := t.latest()
 	return t.store.streamEvents(ctx, snap, t.history.Summarized+1, t.history.backlogEnd, func(e *entry) bool {
 		e.useShort()
-		return snap.keepCurrent(e)
+		e.MirrorBlob = nil // A model is never shown a mirror, so spare the read.
+		return !snap.head.Rewound.contains(e.seq)
 	})
 }
 
-// keepCurrent accepts the entries that were not rewound, and spares their mirrors a read.
-func (s *snapshot) keepCurrent(e *entry) bool {
-	e.MirrorBlob = nil
-	return !s.head.Rewound.contains(e.seq)
-}
-
-// Rewind takes a session back to just before an invocation: its state, its
-// artifacts, the calls that wait for the client and the history that the model sees. user: and
-// app: state stay. It appends one event, which it returns, and the log keeps everything. To undo it,
-// rewind to before that event's invocation. While a turn runs it is ErrBusy.
+// Rewind takes a session back to just before an invocation: its state, its artifacts, the calls
+// that wait for the client, and the history that the model sees. user: and app: state stay.
+// While a turn runs it is ErrBusy.
+//
+// The log keeps everything: Rewind appends one event, which it returns.
+// To undo a rewind, rewind to before that event's invocation.
 func (s *Store) Rewind(ctx context.Context, key Key, beforeInvocation string) (*Event, error) {
-	if err := cmp.Or(key.Validate(), checkID("invocation id", beforeInvocation)); err != nil {
+	if err := key.Validate(); err != nil {
 		return nil, err
 	}
-	id, invocation := uuid.NewString(), "r-"+uuid.NewString()
+	if err := checkID("invocation id", beforeInvocation); err != nil {
+		return nil, err
+	}
+	rewind := Event{ID: uuid.NewString(), InvocationID: "r-" + uuid.NewString(), Author: UserAuthor, RewindBefore: beforeInvocation}
 	u, err := s.update(ctx, key, loadOptions{pages: 1}, func(c *change) error {
 		if err := c.checkIdle(c.now); err != nil {
 			return err
 		}
-		state, err := s.InitialState(ctx, key)
+		target, err := s.findRewindTarget(ctx, &c.snapshot, beforeInvocation)
 		if err != nil {
 			return err
 		}
-		cut, past, err := s.readUpTo(ctx, &c.snapshot, beforeInvocation, func(event *Event) (err error) {
-			if event.Delta.touches(SessionScope) {
-				state, err = state.with(event.Delta.In(SessionScope))
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		if err := c.supersedeTurn(); err != nil {
-			return err
-		}
-		if err := c.rewindClientWait(cut); err != nil {
-			return err
-		}
-		d, err := newDraft(&Event{ID: id, InvocationID: invocation, Author: UserAuthor, RewindBefore: beforeInvocation, Delta: c.head.State.changeTo(state)})
-		if err != nil {
-			return err
-		}
-		past.Rewound = past.Rewound.with(cut, c.head.Seq+1)
-		d.bounds = &past
-		return c.append(d)
+		return c.rewindTo(target, rewind)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return u.placed[len(u.placed)-1].event()
+	return u.lastPlaced().event()
 }
 
-// readUpTo passes on the events before an invocation, or all if that is empty. It returns the next seq, and the view at that point.
-func (s *Store) readUpTo(ctx context.Context, snap *snapshot, invocation string, use func(*Event) error) (cut int64, past historyBounds, err error) {
-	cut = snap.head.Seq + 1
-	before := func(e *entry) bool {
-		if invocation != "" && e.Invocation == invocation {
-			cut = min(cut, e.seq)
-		}
-		if e.Bounds != nil && e.seq < cut {
-			past = *e.Bounds
-		}
-		return e.seq < cut
+// A rewindTarget is the session as it stood just before some event.
+type rewindTarget struct {
+	// seq is that of the event: the first to be rewound.
+	seq    int64
+	state  State
+	bounds historyBounds
+}
+
+// rewindTo appends the rewind's event, whose delta leads back to the target's state.
+func (c *change) rewindTo(target rewindTarget, rewind Event) error {
+	if err := c.supersedeTurn(); err != nil {
+		return err
 	}
-	for event, err := range s.streamEvents(ctx, snap, 1, snap.head.Seq, before) {
+	if err := c.rewindClientWait(target.seq); err != nil {
+		return err
+	}
+	rewind.Delta = c.head.State.changeTo(target.state)
+	d, err := newDraft(&rewind)
+	if err != nil {
+		return err
+	}
+	bounds := target.bounds
+	bounds.Rewound = bounds.Rewound.with(target.seq, c.head.Seq+1)
+	d.bounds = &bounds
+	return c.append(d)
+}
+
+// findRewindTarget applies the log from its start, up to the first event of an invocation.
+func (s *Store) findRewindTarget(ctx context.Context, snap *snapshot, invocation string) (rewindTarget, error) {
+	state, err := s.InitialState(ctx, snap.key)
+	if err != nil {
+		return rewindTarget{}, err
+	}
+	var target rewindTarget
+	comesBefore := func(e *entry) bool {
+		if target.seq == 0 && e.Invocation == invocation {
+			target.seq = e.seq
+		}
+		if target.seq > 0 {
+			return false
+		}
+		if e.Bounds != nil {
+			target.bounds = *e.Bounds
+		}
+		return true
+	}
+	for event, err := range s.streamEvents(ctx, snap, 1, snap.head.Seq, comesBefore) {
 		if err != nil {
-			return 0, past, err
-		} else if err := use(event); err != nil {
-			return 0, past, err
+			return rewindTarget{}, err
+		}
+		state, err = state.withSessionChanges(event.Delta)
+		if err != nil {
+			return rewindTarget{}, err
 		}
 	}
-	if invocation != "" && cut > snap.head.Seq {
-		return 0, past, fmt.Errorf("%w: %s", ErrNoInvocation, invocation)
+	if target.seq == 0 {
+		return rewindTarget{}, fmt.Errorf("%w: %s", ErrNoInvocation, invocation)
 	}
-	return cut, past, nil
+	target.state = state
+	return target, nil
 }
 
-// spans are runs of seqs, both ends included, in order and apart.
+// spans is a set of seqs, kept as runs such as [[1, 2], [5, 6]]. Each run includes both its ends.
+// The runs are in order, with a gap between each and the next.
 type spans [][2]int64
 
-// spanOf returns the span that holds a seq.
+// spanOf returns the run that holds a seq.
 func (s spans) spanOf(seq int64) (span [2]int64, ok bool) {
 	i, _ := slices.BinarySearchFunc(s, seq, func(span [2]int64, seq int64) int { return cmp.Compare(span[1], seq) })
 	if i == len(s) || s[i][0] > seq {
-		return span, false
+		return [2]int64{}, false
 	}
 	return s[i], true
 }
@@ -337,15 +460,18 @@ func (s spans) contains(seq int64) bool {
 	return ok
 }
 
-// with adds a span that follows all the others.
+// with adds a run that follows all the others. It leaves s as it is.
 func (s spans) with(from, to int64) spans {
-	if n := len(s); n > 0 && s[n-1][1] == from-1 {
-		s, from = s[:n-1], s[n-1][0]
+	last := len(s) - 1
+	adjoins := last >= 0 && s[last][1] == from-1
+	if adjoins {
+		from = s[last][0]
+		s = s[:last]
 	}
 	return append(slices.Clip(s), [2]int64{from, to})
 }
 
-// spanFromTo returns the seqs from one to another, which may be none.
+// spanFromTo returns the seqs from one to another. It is empty if from is the greater.
 func spanFromTo(from, to int64) spans {
 	if from > to {
 		return nil
@@ -373,11 +499,13 @@ func (s spans) union(other spans) spans {
 	slices.SortFunc(all, func(a, b [2]int64) int { return cmp.Compare(a[0], b[0]) })
 	var joined spans
 	for _, span := range all {
-		if n := len(joined); n > 0 && span[0] <= joined[n-1][1]+1 {
-			joined[n-1][1] = max(joined[n-1][1], span[1])
-			continue
+		last := len(joined) - 1
+		touchesLast := last >= 0 && span[0] <= joined[last][1]+1
+		if touchesLast {
+			joined[last][1] = max(joined[last][1], span[1])
+		} else {
+			joined = append(joined, span)
 		}
-		joined = append(joined, span)
 	}
 	return joined
 }

@@ -11,59 +11,74 @@ import (
 	"github.com/hearth/hearth/internal/base/retry"
 )
 
-// A claim is a lease on a session or a place in its queue. It lapses unless its
-// owner renews it. Clocks decide only when to give up on an owner: one that is
-// wrongly taken for dead finds its next commit refused.
+// This file decides who holds a session: the lease, the queue of those who wait for it, and the cancel that ends it.
+
+// A claim is a lease on a session, a place in its queue, or a saver's hold on a stretch. It lapses unless
+// its owner renews it. Clocks decide only when to give up on an owner, and never what is correct:
+// an owner that is wrongly taken for dead finds its next commit refused.
 type claim struct {
 	Owner   string        `json:"owner"`
 	Renewed time.Time     `json:"renewed"`
 	Term    time.Duration `json:"term"`
 }
 
-// An claimWatcher judges claims over the course of a wait. It also counts a term on
-// its own clock, so that an owner whose clock ran ahead holds nothing longer.
+// isLive reports whether the claim has an owner, and has not lapsed by its owner's clock.
+func (c claim) isLive(now time.Time) bool {
+	return c.Owner != "" && c.Term > 0 && now.Before(c.Renewed.Add(c.Term))
+}
+
+// A claimWatcher judges claims over the course of a wait, and remembers by owner when it first saw each renewal.
+// It counts the term on its own clock too, so that an owner whose clock ran ahead holds nothing for longer.
 type claimWatcher map[string]sighting
 
 type sighting struct {
 	renewed, firstSeen time.Time
 }
 
-func (o claimWatcher) isLive(c claim, now time.Time) bool {
-	if c.Owner == "" || !now.Before(c.Renewed.Add(c.Term)) {
+// isLive reports whether a claim still holds, by its owner's clock and by this process's.
+func (w claimWatcher) isLive(c claim, now time.Time) bool {
+	if !c.isLive(now) {
 		return false
 	}
-	seen, ok := o[c.Owner]
+	seen, ok := w[c.Owner]
 	if !ok || !seen.renewed.Equal(c.Renewed) {
-		seen = sighting{c.Renewed, now}
-		o[c.Owner] = seen
+		seen = sighting{renewed: c.Renewed, firstSeen: now}
+		w[c.Owner] = seen
 	}
 	return now.Sub(seen.firstSeen) < c.Term
 }
 
-// checkLease is the fence: it stops the turn unless the head still names it as the holder.
+// checkLease is the fence. It stops the turn, and returns the reason, unless the head still names it as the holder.
+//
+// Turn.update calls it on the head that each commit is conditional on, so a turn that was replaced can write nothing.
 func (t *Turn) checkLease(h head) error {
-	var err error
-	switch {
-	case !h.visible() || h.Incarnation != t.incarnation:
-		err = notFound(t.latest().key)
-	case h.Turn.Lease.Owner == t.owner && h.Cancelled == t.invocation:
-		// A cancel is waiting for the results that the turn has, so its work stops and its commits go on.
+	if err := t.whyLost(h); err != nil {
+		t.release(err)
+		return err
+	}
+	if h.Cancelled == t.invocation {
+		// Stop the work but allow commits: the cancel is waiting for the results that the turn already has.
 		t.stop(ErrCancelled)
-		return nil
+	}
+	return nil
+}
+
+// whyLost returns nil if the turn still holds the session.
+func (t *Turn) whyLost(h head) error {
+	switch {
+	case !h.isSession(t.incarnation):
+		return notFound(t.latest().key)
 	case h.Turn.Lease.Owner == t.owner:
 		return nil
 	case h.Cancelled == t.invocation:
-		err = ErrCancelled
-	default:
-		err = ErrLeaseLost
+		return ErrCancelled
 	}
-	t.release(err)
-	return err
+	return ErrLeaseLost
 }
 
-// renewLease renews the lease a third of the way through. In between it reads the
-// head, which costs less than a write, so that a cancel from another instance is
-// felt within about a second. Errors can wait: the next look or commit meets them again.
+// renewLease runs in the background for as long as the turn does. It renews the lease a third of the way
+// through its term. In between it only reads the head, which costs less than a write, so that
+// a cancel from another instance is noticed within about a second.
 func (t *Turn) renewLease(ctx context.Context) {
 	defer close(t.renewerDone)
 	renewAfter := t.store.lease / 3
@@ -82,33 +97,48 @@ func (t *Turn) renewLease(ctx context.Context) {
 			return
 		case t.commitLock <- struct{}{}:
 		}
-		if snap := t.latest(); t.store.now().Sub(snap.head.Turn.Lease.Renewed) > renewAfter-interval/2 {
-			_, _ = t.update(ctx, func(*change) error { return nil })
-		} else if h, err := t.store.loadHead(ctx, snap.key); err == nil {
-			_ = t.checkLease(h)
-		}
-		<-t.commitLock
+		// Renew at the tick that is nearest to renewAfter, and not at the first one past it.
+		t.renewOrCheck(ctx, renewAfter-interval/2)
+		t.unlockCommits()
 	}
 }
 
-// alertTurn makes a turn that runs in this process look at its lease now.
+// renewOrCheck renews the lease if it is older than maxAge, and otherwise checks it.
+// It drops errors: a lost lease has stopped the turn already, and the next look or commit meets any other again.
+func (t *Turn) renewOrCheck(ctx context.Context, maxAge time.Duration) {
+	snap := t.latest()
+	age := t.store.now().Sub(snap.head.Turn.Lease.Renewed)
+	if age > maxAge {
+		_, _ = t.update(ctx, func(*change) error { return nil })
+		return
+	}
+	h, err := t.store.loadHead(ctx, snap.key)
+	if err != nil {
+		return
+	}
+	_ = t.checkLease(h)
+}
+
+// alertTurn makes the session's turn check its lease now, if it runs in this process.
 func (s *Store) alertTurn(key Key) {
-	if turn, ok := s.running.Load(key); ok {
-		select {
-		case turn.(*Turn).checkNow <- struct{}{}:
-		default:
-		}
+	turn, ok := s.running.Load(key)
+	if !ok {
+		return
+	}
+	select {
+	case turn.(*Turn).checkNow <- struct{}{}:
+	default: // A check is already pending.
 	}
 }
 
-// Turns wait in two lines. Within a process they wait in arrival order, and only
-// the first looks at the store. That one holds a claim in the head's queue, so
-// a busy process cannot keep the session from the others.
+// Waiting for a busy session.
+//
+// A turn waits in two queues. Within a process, turns wait in the order that they came, and only the first
+// looks at the store. That one also holds a claim in the head's queue, so that a busy process cannot
+// keep the session from the others.
 
-// queueTerm is how long a dead waiter can hold up the queue.
+// queueTerm is how long a dead waiter can hold up the head's queue.
 func (s *Store) queueTerm() time.Duration { return min(s.lease, 3*time.Second) }
-
-func (a *admission) busy() error { return &BusyError{RetryAfter: time.Second} }
 
 // awaitLocalTurns waits for this process's earlier turns on the session.
 func (a *admission) awaitLocalTurns(ctx context.Context) error {
@@ -116,10 +146,10 @@ func (a *admission) awaitLocalTurns(ctx context.Context) error {
 		return nil
 	}
 	if a.OnBusy == Reject {
-		return a.busy()
+		return busy()
 	}
 	return waitParked(ctx, func(ctx context.Context) error {
-		ctx, cancel := context.WithDeadlineCause(ctx, a.deadline, a.busy())
+		ctx, cancel := context.WithDeadlineCause(ctx, a.deadline, busy())
 		defer cancel()
 		return a.sessionPlace.Wait(ctx)
 	})
@@ -133,7 +163,7 @@ func (a *admission) awaitSameKey(ctx context.Context) error {
 	return waitParked(ctx, a.keyPlace.Wait)
 }
 
-// waitParked waits for other turns, and meanwhile leaves them the room that storing the message will take.
+// waitParked waits for other turns. Meanwhile they may use the memory that was reserved for storing this request's message.
 func waitParked(ctx context.Context, wait func(context.Context) error) error {
 	if err := membudget.Park(ctx, func() error { return wait(ctx) }); err != nil {
 		return err
@@ -141,42 +171,53 @@ func waitParked(ctx context.Context, wait func(context.Context) error) error {
 	return membudget.Resume(ctx)
 }
 
-// mustWait reports whether a live claim comes before this request's.
+// mustWait reports whether a live claim comes before this request's: the lease, or an earlier place in the queue.
 func (a *admission) mustWait(h head, now time.Time) bool {
 	blocked := a.watcher.isLive(h.Turn.Lease, now)
 	for _, waiter := range h.Queue {
-		if waiter.Owner == a.owner {
+		if a.owns(waiter) {
 			break
 		}
-		blocked = a.watcher.isLive(waiter, now) || blocked
+		// Look at every claim ahead, so that the watcher counts their terms side by side.
+		if a.watcher.isLive(waiter, now) {
+			blocked = true
+		}
 	}
 	return blocked
 }
 
+// queueClaimFresh reports whether the request has a claim in the head's queue that needs no renewal yet.
 func (a *admission) queueClaimFresh(h head, now time.Time) bool {
-	return slices.ContainsFunc(h.Queue, func(q claim) bool { return q.Owner == a.owner && now.Sub(q.Renewed) < q.Term/3 })
+	return slices.ContainsFunc(h.Queue, func(waiter claim) bool {
+		return a.owns(waiter) && now.Sub(waiter.Renewed) < waiter.Term/3
+	})
 }
 
+func (a *admission) pastDeadline() bool { return time.Now().After(a.deadline) }
+
+// joinQueue adds or renews the request's claim in the head's queue.
 func (a *admission) joinQueue(c *change) error {
-	if a.OnBusy == Reject || time.Now().After(a.deadline) {
-		return a.busy()
+	if a.OnBusy == Reject || a.pastDeadline() {
+		return busy()
 	}
 	a.queued = true
 	if a.queueClaimFresh(c.head, c.now) {
 		return errUnchanged
 	}
-	own := claim{a.owner, c.now, a.store.queueTerm()}
-	if i := slices.IndexFunc(c.head.Queue, func(q claim) bool { return q.Owner == a.owner }); i >= 0 {
-		c.head.Queue[i] = own
-	} else {
+	own := claim{Owner: a.owner, Renewed: c.now, Term: a.store.queueTerm()}
+	i := slices.IndexFunc(c.head.Queue, a.owns)
+	if i < 0 {
 		c.head.Queue = append(c.head.Queue, own)
+	} else {
+		c.head.Queue[i] = own
 	}
 	return nil
 }
 
 // awaitOtherInstances polls the head alone, until there is a reason to try again.
 func (a *admission) awaitOtherInstances(ctx context.Context) error {
-	for pacer := retry.NewPacer(10*time.Millisecond, min(200*time.Millisecond, a.store.queueTerm()/5)); ; {
+	pacer := retry.NewPacer(10*time.Millisecond, min(200*time.Millisecond, a.store.queueTerm()/5))
+	for {
 		if err := pacer.Pause(ctx); err != nil {
 			return err
 		}
@@ -184,13 +225,16 @@ func (a *admission) awaitOtherInstances(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if now := a.store.now(); !a.mustWait(h, now) || !a.queueClaimFresh(h, now) || time.Now().After(a.deadline) {
+		now := a.store.now()
+		mayGo := !a.mustWait(h, now)
+		mustRenew := !a.queueClaimFresh(h, now)
+		if mayGo || mustRenew || a.pastDeadline() {
 			return nil
 		}
 	}
 }
 
-// leaveQueue spares those behind a wait. If it fails, the claim lapses by itself.
+// leaveQueue takes the request's claim out of the head's queue, so that those behind need not wait for it to lapse.
 func (a *admission) leaveQueue(ctx context.Context) {
 	if !a.queued {
 		return
@@ -198,8 +242,9 @@ func (a *admission) leaveQueue(ctx context.Context) {
 	a.queued = false
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
+	// If this fails, the claim lapses by itself.
 	_, _ = a.store.update(ctx, a.Session, loadOptions{}, func(c *change) error {
-		i := slices.IndexFunc(c.head.Queue, func(q claim) bool { return q.Owner == a.owner })
+		i := slices.IndexFunc(c.head.Queue, a.owns)
 		if i < 0 {
 			return errUnchanged
 		}
@@ -208,7 +253,9 @@ func (a *admission) leaveQueue(ctx context.Context) {
 	})
 }
 
-// cancelGrace is how long a cancel waits for results that a turn holds. A runner stores them within a quarter of that.
+// Cancelling a turn.
+
+// cancelGrace is how long a cancel waits for a turn to store the results that it has. A runner needs a quarter of that.
 const cancelGrace = time.Second
 
 // Cancel ends the session's running turn, wherever it runs, and reports whether
@@ -227,33 +274,38 @@ func (s *Store) Cancel(ctx context.Context, key Key) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if len(u.placed) > 0 {
+	endedAtOnce := len(u.placed) > 0
+	if endedAtOnce {
 		return x.first, nil
 	}
-	first := u.snap.head.Turn.Canceller == x.id
+	askedFirst := u.snap.head.Turn.Canceller == x.id
 	if !x.stillRunning(u.snap.head) {
-		return first, nil
+		return askedFirst, nil
 	}
 	// The turn is stopping now, so see it through even if the caller leaves.
 	ctx = context.WithoutCancel(ctx)
 	s.alertTurn(key)
 	x.awaitEnd(ctx)
-	_, err = x.update(ctx, x.force)
-	return first && err == nil, err
+	if _, err := x.update(ctx, x.force); err != nil {
+		return false, err
+	}
+	return askedFirst, nil
 }
 
-// A cancellation ends one turn: the one that is the session's latest at its first look.
+// A cancellation is one call of Cancel. It ends the turn that is the session's latest at its first look, and no later one.
 type cancellation struct {
-	store      *Store
-	key        Key
-	id         string
+	store *Store
+	key   Key
+	// id tells this cancel from others that race with it.
+	id string
+	// invocation names the turn to end. It is empty until the first look.
 	invocation string
 	// first says that no other cancel had reached the turn before this one.
 	first bool
 }
 
-// update does not wait for room, which the very turn that it stops may hold.
-func (x *cancellation) update(ctx context.Context, step func(*change) error) (*update, error) {
+// update commits a step without waiting for memory, which the very turn that it stops may hold.
+func (x *cancellation) update(ctx context.Context, step stepFunc) (*update, error) {
 	done := membudget.Urgent(ctx)
 	defer done()
 	return x.store.update(ctx, x.key, loadOptions{pages: 1}, step)
@@ -263,7 +315,7 @@ func (x *cancellation) stillRunning(h head) bool {
 	return h.visible() && h.Turn.running() && h.Turn.Invocation == x.invocation
 }
 
-// endOrAsk ends the turn, or asks it to end if it may hold results.
+// endOrAsk ends the turn. If the turn may hold results that it has not stored, it only asks it to end.
 func (x *cancellation) endOrAsk(c *change) error {
 	if !c.head.visible() {
 		return notFound(x.key)
@@ -276,27 +328,35 @@ func (x *cancellation) endOrAsk(c *change) error {
 	}
 	canceller := cmp.Or(c.head.Turn.Canceller, x.id)
 	x.first = canceller == x.id
-	holderLives := (claimWatcher{}).isLive(c.head.Turn.Lease, c.now)
-	if !holderLives || !c.head.runsSeveralCalls() {
+	mayHoldResults := c.head.Turn.Lease.isLive(c.now) && c.head.runsSeveralCalls()
+	if !mayHoldResults {
 		return c.endTurn(Cancelled)
 	}
-	c.head.Cancelled, c.head.Turn.Canceller = x.invocation, canceller
+	c.head.Cancelled = x.invocation
+	c.head.Turn.Canceller = canceller
 	return nil
 }
 
-// awaitEnd returns when the turn has ended, or has had its time.
+// awaitEnd returns when the turn has ended, or cancelGrace has passed.
 func (x *cancellation) awaitEnd(ctx context.Context) {
-	ctx, release := context.WithTimeout(ctx, cancelGrace)
-	defer release()
+	ctx, cancel := context.WithTimeout(ctx, cancelGrace)
+	defer cancel()
 	pacer := retry.NewPacer(10*time.Millisecond, 100*time.Millisecond)
-	for pacer.Pause(ctx) == nil {
+	for {
+		if err := pacer.Pause(ctx); err != nil {
+			return
+		}
 		h, err := x.store.loadHead(ctx, x.key)
-		if err != nil || !x.stillRunning(h) {
+		if err != nil {
+			return
+		}
+		if !x.stillRunning(h) {
 			return
 		}
 	}
 }
 
+// force ends the turn if it has not ended by itself.
 func (x *cancellation) force(c *change) error {
 	if !x.stillRunning(c.head) {
 		return errUnchanged
@@ -304,17 +364,17 @@ func (x *cancellation) force(c *change) error {
 	return c.endTurn(Cancelled)
 }
 
-// runsSeveralCalls reports whether the running turn has two calls open that began together.
+// runsSeveralCalls reports whether the running turn has two open calls from one reply of the model.
 func (h head) runsSeveralCalls() bool {
-	together := map[int64]bool{}
+	seenSeqs := map[int64]bool{}
 	for _, call := range h.Open {
 		if call.Invocation != h.Turn.Invocation {
 			continue
 		}
-		if together[call.Seq] {
+		if seenSeqs[call.Seq] {
 			return true
 		}
-		together[call.Seq] = true
+		seenSeqs[call.Seq] = true
 	}
 	return false
 }

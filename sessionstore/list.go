@@ -12,6 +12,8 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
+// This file lists a user's sessions, a page at a time.
+
 // A Page asks for part of a list.
 type Page struct {
 	// Size is the most items to return. Zero means all.
@@ -22,7 +24,10 @@ type Page struct {
 
 const listBatch = 200
 
+// A rank is a time in 16 hex digits, a dot, and the escaped id of a session.
 var rankPattern = regexp.MustCompile(`^[0-9a-f]{16}\.[A-Za-z0-9_%-]+$`)
+
+const maxRankBytes = 16 + len(".") + len("%XX")*MaxIDBytes
 
 // List returns a user's sessions, latest update first, with no events and with
 // session-scoped state only. next is the token of the following page, if there is one.
@@ -35,7 +40,8 @@ func (s *Store) List(ctx context.Context, user User, page Page) (sessions []*Ses
 		return nil, "", err
 	}
 	var end pageEnd
-	wholePage := sessionsOf(ctx, func(yield func(backend.Record) bool) (err error) {
+	wholePage := sessionsOf(ctx, func(yield func(backend.Record) bool) error {
+		var err error
 		end, err = s.yieldPage(ctx, scan, page.Size, yield)
 		return err
 	})
@@ -49,45 +55,61 @@ func (s *Store) List(ctx context.Context, user User, page Page) (sessions []*Ses
 }
 
 // StreamList is List for a page that may be too large to hold: the sessions are read as they are iterated.
-// One of the first 200 that is updated meanwhile comes last.
+// If one of the first 200 is updated meanwhile, it comes last.
 func (s *Store) StreamList(ctx context.Context, user User, page Page) (sessions iter.Seq2[*Session, error], next string, err error) {
 	scan, err := page.scan(user)
 	if err != nil {
 		return nil, "", err
 	}
 	if page.Size == 0 {
-		return sessionsOf(ctx, func(yield func(backend.Record) bool) error {
+		all := sessionsOf(ctx, func(yield func(backend.Record) bool) error {
 			_, err := s.yieldPage(ctx, scan, 0, yield)
 			return err
-		}), "", nil
+		})
+		return all, "", nil
 	}
-	// The token is due before the sessions, so the page is walked to its end first. What is not held is read again.
-	var held []backend.Record
-	heldBytes := 0
-	rest := backend.Scan{}
-	var expected []backend.Key
-	end, err := s.walkPage(ctx, scan, page.Size, func(r backend.Record) bool {
-		if heldBytes < smallScanBytes {
-			held = append(held, r)
-			heldBytes += len(r.Data)
-			return true
-		}
-		if rest.From == "" {
-			rest = scan
-			rest.From = r.Rank
-		}
-		rest.To = record.After(r.Rank)
-		if len(expected) < listBatch {
-			expected = append(expected, r.Key)
-		}
-		return true
-	})
+	// Walk the page to its end first, because the caller gets the token before the sessions.
+	walked := &walkedPage{scan: scan}
+	end, err := s.walkPage(ctx, scan, page.Size, walked.add)
 	if err != nil {
 		return nil, "", err
 	}
-	end.missed = append(end.missed, expected...)
-	return s.listRest(ctx, held, rest, end), pageToken(end.nextRank), nil
+	sessions = sessionsOf(ctx, func(yield func(backend.Record) bool) error {
+		return s.yieldWalked(ctx, walked, end, yield)
+	})
+	return sessions, pageToken(end.nextRank), nil
 }
+
+// A walkedPage holds the first heads of a page, as many as are cheap to hold, and knows how to read the others again.
+type walkedPage struct {
+	scan      backend.Scan
+	held      []backend.Record
+	heldBytes int
+	// rest finds the heads that are not held. It is zero if there are none.
+	rest backend.Scan
+	// restKeys names the first of those, in case an update moves one before it is read again.
+	restKeys []backend.Key
+}
+
+// add takes the page's next head. It always asks for more.
+func (p *walkedPage) add(r backend.Record) bool {
+	if p.heldBytes < smallScanBytes {
+		p.held = append(p.held, r)
+		p.heldBytes += len(r.Data)
+		return true
+	}
+	if !p.hasRest() {
+		p.rest = p.scan
+		p.rest.From = r.Rank
+	}
+	p.rest.To = record.After(r.Rank)
+	if len(p.restKeys) < listBatch {
+		p.restKeys = append(p.restKeys, r.Key)
+	}
+	return true
+}
+
+func (p *walkedPage) hasRest() bool { return p.rest.From != "" }
 
 // scan finds the user's sessions from the start of the page on.
 func (p Page) scan(user User) (backend.Scan, error) {
@@ -97,12 +119,13 @@ func (p Page) scan(user User) (backend.Scan, error) {
 	if p.Size < 0 {
 		return backend.Scan{}, invalid("the page size cannot be negative")
 	}
+	// Every rank starts with a hex digit, and so lies from "0" up to "g".
 	scan := backend.Scan{Order: backend.ByRank, Partition: user.partition(), From: "0", To: "g", Limit: listBatch}
 	if p.Token == "" {
 		return scan, nil
 	}
 	rank, err := base64.RawURLEncoding.DecodeString(p.Token)
-	if err != nil || len(rank) > 17+3*MaxIDBytes || !rankPattern.Match(rank) {
+	if err != nil || len(rank) > maxRankBytes || !rankPattern.Match(rank) {
 		return backend.Scan{}, invalid("the page token is not one that a list returned")
 	}
 	scan.From = string(rank)
@@ -115,39 +138,43 @@ func pageToken(rank string) string { return base64.RawURLEncoding.EncodeToString
 type pageEnd struct {
 	// nextRank is that of the next page's first head, if there is one.
 	nextRank string
-	// missed are heads that belong on the page, and that no scan has passed on.
+	// missed names the heads that belong on the page, and that moved before the scan came to them.
 	missed []backend.Key
 }
 
-// yieldPage passes on the first size heads of a scan, or all if size is 0. Those that moved meanwhile come last.
+// yieldPage yields the first size heads of a scan, or all if size is 0. Heads that moved meanwhile come last.
 func (s *Store) yieldPage(ctx context.Context, scan backend.Scan, size int, yield func(backend.Record) bool) (pageEnd, error) {
 	end, err := s.walkPage(ctx, scan, size, yield)
 	if err != nil {
 		return pageEnd{}, err
 	}
-	return end, s.yieldMoved(ctx, end, yield)
+	if err := s.yieldMissed(ctx, end, yield); err != nil {
+		return pageEnd{}, err
+	}
+	return end, nil
 }
 
-// walkPage is yieldPage, but only names the heads that moved. If yield stops it, the end is zero.
+// walkPage yields the heads that a scan finds for one page, and names those that it missed. If yield stops it, the end is zero.
 //
-// An update moves a head to the front, behind a scan that takes several round trips.
-// So the walk notes which heads to expect, and keeps a place on the page for each.
+// Large heads take several round trips, and an update between two of them moves a head to the front, where the scan
+// has already been. So if the first round trip is cut short, the walk reads the keys that it should expect. It keeps
+// a place on the page for each expected head that it has not met yet.
 func (s *Store) walkPage(ctx context.Context, scan backend.Scan, size int, yield func(backend.Record) bool) (pageEnd, error) {
-	places := math.MaxInt
-	most := 0
+	placesLeft := math.MaxInt
+	mostToRead := 0
 	if size > 0 && size < math.MaxInt {
-		places = size
-		most = size + 1
+		placesLeft = size
+		mostToRead = size + 1 // The extra head starts the next page.
 	}
 	heads := &scanner{db: s.db}
 	var expected []backend.Key
 	first := true
-	for r, err := range heads.all(ctx, scan, most) {
+	for r, err := range heads.all(ctx, scan, mostToRead) {
 		if err != nil {
 			return pageEnd{}, err
 		}
 		if first && heads.cutShort {
-			expected, err = s.firstKeys(ctx, scan, min(places, listBatch))
+			expected, err = s.firstKeys(ctx, scan, min(placesLeft, listBatch))
 			if err != nil {
 				return pageEnd{}, err
 			}
@@ -155,15 +182,15 @@ func (s *Store) walkPage(ctx context.Context, scan backend.Scan, size int, yield
 		first = false
 		expected = withoutKey(expected, r.Key)
 		readBeforeKeys := heads.trips == 1
-		if readBeforeKeys && places > 0 {
-			// This head may be gone since. It keeps its place, and the last that is expected gives way.
-			expected = expected[:min(len(expected), places-1)]
+		if readBeforeKeys && placesLeft > 0 {
+			// The keys may lack this head, if it was deleted since. It keeps its place, and the last expected head loses its own.
+			expected = expected[:min(len(expected), placesLeft-1)]
 		}
-		pageIsFull := len(expected) == places
+		pageIsFull := len(expected) == placesLeft
 		if pageIsFull {
 			return pageEnd{nextRank: r.Rank, missed: expected}, nil
 		}
-		places--
+		placesLeft--
 		if !yield(r) {
 			return pageEnd{}, nil
 		}
@@ -171,48 +198,50 @@ func (s *Store) walkPage(ctx context.Context, scan backend.Scan, size int, yield
 	return pageEnd{missed: expected}, nil
 }
 
-// listRest yields the sessions of some heads, then those of a scan unless that is zero, and then those that are still unmet.
-func (s *Store) listRest(ctx context.Context, heads []backend.Record, rest backend.Scan, end pageEnd) iter.Seq2[*Session, error] {
-	return sessionsOf(ctx, func(yield func(backend.Record) bool) error {
-		for _, r := range heads {
-			if !yield(r) {
-				return nil
-			}
+// yieldWalked yields a page that has been walked: the heads that are held, then the rest, then any that both scans missed.
+func (s *Store) yieldWalked(ctx context.Context, walked *walkedPage, end pageEnd, yield func(backend.Record) bool) error {
+	for _, r := range walked.held {
+		if !yield(r) {
+			return nil
 		}
-		if rest == (backend.Scan{}) {
-			return s.yieldMoved(ctx, end, yield)
+	}
+	if !walked.hasRest() {
+		return s.yieldMissed(ctx, end, yield)
+	}
+	end.missed = slices.Concat(end.missed, walked.restKeys)
+	for r, err := range s.scanRecords(ctx, walked.rest) {
+		if err != nil {
+			return err
 		}
-		unmet := slices.Clone(end.missed)
-		for r, err := range s.scanRecords(ctx, rest, 0) {
-			if err != nil {
-				return err
-			}
-			unmet = withoutKey(unmet, r.Key)
-			if !yield(r) {
-				return nil
-			}
+		end.missed = withoutKey(end.missed, r.Key)
+		if !yield(r) {
+			return nil
 		}
-		return s.yieldMoved(ctx, pageEnd{nextRank: end.nextRank, missed: unmet}, yield)
-	})
+	}
+	return s.yieldMissed(ctx, end, yield)
 }
 
+// firstKeys reads the first keys of a scan without their records, and so in one round trip.
 func (s *Store) firstKeys(ctx context.Context, scan backend.Scan, count int) ([]backend.Key, error) {
 	scan.KeysOnly = true
 	scan.Limit = count
 	records, err := s.db.Scan(ctx, scan)
+	if err != nil {
+		return nil, err
+	}
 	var keys []backend.Key
 	for _, r := range records {
 		keys = append(keys, r.Key)
 	}
-	return keys, err
+	return keys, nil
 }
 
 func withoutKey(keys []backend.Key, key backend.Key) []backend.Key {
 	return slices.DeleteFunc(keys, func(other backend.Key) bool { return other == key })
 }
 
-// yieldMoved passes on the heads that a scan missed because an update moved them to the front while it was read.
-func (s *Store) yieldMoved(ctx context.Context, end pageEnd, yield func(backend.Record) bool) error {
+// yieldMissed reads, one by one, the heads that a scan missed because an update moved them to the front.
+func (s *Store) yieldMissed(ctx context.Context, end pageEnd, yield func(backend.Record) bool) error {
 	for _, key := range end.missed {
 		r, err := s.db.Get(ctx, key)
 		if err != nil {
@@ -230,19 +259,9 @@ func (s *Store) yieldMoved(ctx context.Context, end pageEnd, yield func(backend.
 	return nil
 }
 
-// sessionsOf turns a function that passes on heads into a stream of their sessions.
+// sessionsOf turns a function that yields heads into a stream of their sessions.
 func sessionsOf(ctx context.Context, produce func(yield func(backend.Record) bool) error) iter.Seq2[*Session, error] {
-	return func(yield func(*Session, error) bool) {
-		for r, err := range streamOf(produce) {
-			var session *Session
-			if err == nil {
-				session, err = listedSession(ctx, r)
-			}
-			if !yield(session, err) || err != nil {
-				return
-			}
-		}
-	}
+	return mapStream(streamOf(produce), func(r backend.Record) (*Session, error) { return listedSession(ctx, r) })
 }
 
 func listedSession(ctx context.Context, r backend.Record) (*Session, error) {
@@ -263,21 +282,14 @@ func listedSession(ctx context.Context, r backend.Record) (*Session, error) {
 // Keys yields the key of each of a user's sessions. Unlike List it misses none
 // that is updated meanwhile. A key may belong to a session that is being created or deleted.
 func (s *Store) Keys(ctx context.Context, user User) iter.Seq2[Key, error] {
+	if err := user.Validate(); err != nil {
+		return func(yield func(Key, error) bool) { yield(Key{}, err) }
+	}
+	scan := record.Prefix(user.partition(), headPrefix, listBatch)
+	scan.KeysOnly = true
 	return func(yield func(Key, error) bool) {
-		if err := user.Validate(); err != nil {
-			yield(Key{}, err)
-			return
-		}
-		scan := record.Prefix(user.partition(), headPrefix, listBatch)
-		scan.KeysOnly = true
-		for r, err := range s.db.All(ctx, scan) {
-			var key Key
-			if err == nil {
-				key, err = sessionKey(r.Key)
-			}
-			if !yield(key, err) || err != nil {
-				return
-			}
-		}
+		// Each iteration needs a scan of its own.
+		heads := s.db.All(ctx, scan)
+		mapStream(heads, func(r backend.Record) (Key, error) { return sessionKey(r.Key) })(yield)
 	}
 }

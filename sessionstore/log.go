@@ -17,15 +17,18 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
+// This file has the log as it is stored: the pages that hold entries, and the blobs that hold what is too large for a page.
+
 const (
-	// A page is rewritten by each append until it is full, so these trade the
+	// A page is full at either of these. Each append rewrites the newest page, so they trade the
 	// bytes of a write against the documents of a read: a window of 200 events is five pages.
 	pageEvents = 50
 	pageBytes  = 256 << 10
-	// Larger bodies and mirrors are kept out of the page, as blobs.
+	// A body or a mirror that is larger than these is kept out of the page, as a blob.
 	inlineBodyBytes   = 64 << 10
 	inlineMirrorBytes = 2 << 10
-	// So are all that follow this much in one commit, since pages cannot be written ahead of it.
+	// Once a commit has added this much to its pages, all further bodies are blobs.
+	// Blobs can be written ahead of a commit that is too large, and pages cannot.
 	inlineCommitBytes = 1 << 20
 
 	maxSeq = math.MaxInt64
@@ -36,36 +39,51 @@ const (
 type page struct {
 	key         backend.Key
 	incarnation string
-	first       int64
-	lines       [][]byte
+	// first is the seq of the first entry.
+	first int64
+	lines [][]byte
 }
 
-// pageScan finds the pages that start from newest down to oldest.
+// pageScan finds the pages whose first seqs lie from newest down to oldest.
 func pageScan(key Key, newest, oldest int64, limit int) backend.Scan {
 	return backend.Scan{
-		Partition: key.Owner().partition(), Limit: limit,
-		From: pageRecord(key, newest).ID, To: pageRecord(key, oldest-1).ID,
+		Partition: key.Owner().partition(),
+		From:      pageRecord(key, newest).ID,
+		To:        pageRecord(key, oldest-1).ID,
+		Limit:     limit,
 	}
 }
 
 func decodePages(records []backend.Record) ([]page, error) {
 	pages := make([]page, len(records))
 	for i, r := range records {
-		body, err := record.Body(r)
+		p, err := decodePage(r)
 		if err != nil {
 			return nil, err
 		}
-		countdown, err := strconv.ParseInt(r.Key.ID[strings.LastIndexByte(r.Key.ID, '.')+1:], 16, 64)
-		if err != nil {
-			return nil, record.Damaged(r.Key, err)
-		}
-		lines := bytes.Split(body, []byte("\n"))
-		pages[i] = page{key: r.Key, incarnation: string(lines[0]), first: maxSeq - countdown, lines: lines[1:]}
+		pages[i] = p
 	}
 	return pages, nil
 }
 
+// decodePage splits a page into lines, and leaves each line to be decoded when it is wanted.
+func decodePage(r backend.Record) (page, error) {
+	body, err := record.Body(r)
+	if err != nil {
+		return page{}, err
+	}
+	number := r.Key.ID[strings.LastIndexByte(r.Key.ID, '.')+1:]
+	countdown, err := strconv.ParseInt(number, 16, 64)
+	if err != nil {
+		return page{}, record.Damaged(r.Key, err)
+	}
+	lines := bytes.Split(body, []byte("\n"))
+	return page{key: r.Key, incarnation: string(lines[0]), first: maxSeq - countdown, lines: lines[1:]}, nil
+}
+
 func (p page) last() int64 { return p.first + int64(len(p.lines)) - 1 }
+
+func (p page) line(seq int64) []byte { return p.lines[seq-p.first] }
 
 func (p page) full() bool {
 	size := 0
@@ -77,7 +95,7 @@ func (p page) full() bool {
 
 func (p page) entry(seq int64) (*entry, error) {
 	e := &entry{seq: seq}
-	if err := jsonx.Unmarshal(p.lines[seq-p.first], e); err != nil {
+	if err := jsonx.Unmarshal(p.line(seq), e); err != nil {
 		return nil, record.Damaged(p.key, err)
 	}
 	if e.Body == nil && e.BodyBlob == nil {
@@ -86,7 +104,7 @@ func (p page) entry(seq int64) (*entry, error) {
 	return e, nil
 }
 
-// write needs no condition of its own: it goes with one on the head.
+// write returns the write that stores the page. It needs no condition: the head's guards it.
 func (p page) write() backend.Write {
 	lines := slices.Concat([][]byte{[]byte(record.Header + p.incarnation)}, p.lines)
 	return backend.Write{Op: backend.Put, Key: p.key, If: backend.Any, Data: bytes.Join(lines, []byte("\n"))}
@@ -102,26 +120,34 @@ const (
 // entries yields the log from one seq to another, both included. It reads only
 // the pages that the snapshot lacks.
 func (s *Store) entries(ctx context.Context, snap *snapshot, from, to int64) iter.Seq2[*entry, error] {
-	return func(yield func(*entry, error) bool) {
+	return streamOf(func(yield func(*entry) bool) error {
 		log := s.newLogReader(snap, to)
 		for seq := max(from, 1); seq <= to; seq++ {
 			e, _, err := log.entry(ctx, seq)
-			if !yield(e, err) || err != nil {
-				return
+			if err != nil {
+				return err
+			}
+			if !yield(e) {
+				return nil
 			}
 		}
-	}
+		return nil
+	})
 }
 
-// A logReader reads a log forward, holding a few pages at a time. A scan meets the newest page first,
-// so it cannot just stop when it has enough: the reader fits the span that it asks for to the size of the events.
+// A logReader reads a log forwards, holding a few pages at a time.
+//
+// A scan finds the newest page first, so the page that is wanted next comes last, and the scan cannot just stop
+// when it has enough bytes. The reader therefore fits how far it reads ahead to the size of the events.
 type logReader struct {
 	store   *Store
 	snap    *snapshot
 	scanner scanner
-	// end is the last seq that is wanted, and span how many to read ahead.
-	end, span int64
-	pages     []page
+	// end is the last seq that is wanted.
+	end int64
+	// span is how many events to read ahead.
+	span  int64
+	pages []page
 	// nextPage is the seq that follows the last page used.
 	nextPage int64
 }
@@ -132,22 +158,30 @@ func (s *Store) newLogReader(snap *snapshot, end int64) *logReader {
 
 // entry returns the entry at a seq, and the length of its line.
 func (l *logReader) entry(ctx context.Context, seq int64) (*entry, int, error) {
-	p, ok := pageOf(l.pages, l.snap, seq)
-	if !ok {
-		p, ok = pageOf(l.snap.pages, l.snap, seq)
-	}
-	if !ok {
-		if err := l.readFrom(ctx, seq); err != nil {
-			return nil, 0, err
-		}
-		p, ok = pageOf(l.pages, l.snap, seq)
-	}
-	if !ok {
-		return nil, 0, l.store.explainMissing(ctx, l.snap, pageRecord(l.snap.key, seq))
+	p, err := l.pageOf(ctx, seq)
+	if err != nil {
+		return nil, 0, err
 	}
 	l.nextPage = p.last() + 1
 	e, err := p.entry(seq)
-	return e, len(p.lines[seq-p.first]), err
+	return e, len(p.line(seq)), err
+}
+
+// pageOf returns the page that holds a seq, and reads it if neither the reader nor the snapshot has it.
+func (l *logReader) pageOf(ctx context.Context, seq int64) (page, error) {
+	if p, ok := pageOf(l.pages, l.snap, seq); ok {
+		return p, nil
+	}
+	if p, ok := pageOf(l.snap.pages, l.snap, seq); ok {
+		return p, nil
+	}
+	if err := l.readFrom(ctx, seq); err != nil {
+		return page{}, err
+	}
+	if p, ok := pageOf(l.pages, l.snap, seq); ok {
+		return p, nil
+	}
+	return page{}, l.store.explainMissing(ctx, l.snap, pageRecord(l.snap.key, seq))
 }
 
 // readFrom reads the page that holds a seq, and some that follow.
@@ -184,29 +218,31 @@ func (l *logReader) narrowSpan(fitted int64) { l.span = max(fitted*3/4, 1) }
 
 // scanBack reads pages from newest down to the one that holds a seq, or until it has largeScanBytes. It returns their size.
 func (l *logReader) scanBack(ctx context.Context, newest, seq int64) (size int, err error) {
+	// The page may start up to a page's length before seq, unless seq is known to start one.
 	oldest := max(seq-pageEvents+1, 1)
 	if seq == l.nextPage {
 		oldest = seq
 	}
 	l.pages = nil
-	scan := pageScan(l.snap.key, newest, oldest, int(min(newest-seq+1, scanPageCount)))
-	for r, err := range l.scanner.all(ctx, scan, 0) {
+	limit := int(min(newest-seq+1, scanPageCount))
+	for r, err := range l.scanner.all(ctx, pageScan(l.snap.key, newest, oldest, limit), 0) {
 		if err != nil {
 			return 0, err
 		}
-		decoded, err := decodePages([]backend.Record{r})
+		p, err := decodePage(r)
 		if err != nil {
 			return 0, err
 		}
-		l.pages = append(l.pages, decoded[0])
+		l.pages = append(l.pages, p)
 		size += len(r.Data)
-		if decoded[0].first <= seq || size >= largeScanBytes {
+		if p.first <= seq || size >= largeScanBytes {
 			break
 		}
 	}
 	return size, nil
 }
 
+// pageOf finds the page that holds a seq. It ignores the pages of another session with the same id.
 func pageOf(pages []page, snap *snapshot, seq int64) (page, bool) {
 	for _, p := range pages {
 		if p.first <= seq && seq <= p.last() && p.incarnation == snap.head.Incarnation {
@@ -224,19 +260,21 @@ func (s *Store) scanPages(ctx context.Context, scan backend.Scan) ([]page, error
 	return decodePages(records)
 }
 
-// explainMissing says why a record that the snapshot points to is missing.
+// explainMissing returns the error for a record that the snapshot points to and that is not there.
+// Either the session has been deleted since, or the data is damaged.
 func (s *Store) explainMissing(ctx context.Context, snap *snapshot, missing backend.Key) error {
-	now, err := s.loadHead(ctx, snap.key)
-	switch {
-	case err != nil:
+	present, err := s.loadHead(ctx, snap.key)
+	if err != nil {
 		return err
-	case now.Incarnation != snap.head.Incarnation || now.Phase == deleting:
+	}
+	if present.isGone(snap.head.Incarnation) {
 		return notFound(snap.key)
 	}
 	return record.Damaged(missing, errors.New("it is missing"))
 }
 
-// streamEvents yields the events that keep accepts, from one seq to another, holding only a few at a time. A nil keep accepts all.
+// streamEvents yields the events from one seq to another, holding only a few at a time. keep chooses
+// among their entries, and may edit an entry to spare the read of a blob. A nil keep accepts all.
 func (s *Store) streamEvents(ctx context.Context, snap *snapshot, from, to int64, keep func(*entry) bool) iter.Seq2[*Event, error] {
 	return streamOf(func(yield func(*Event) bool) error {
 		log := s.newLogReader(snap, to)
@@ -283,6 +321,7 @@ func (b *entryBatch) add(e *entry, lineBytes int) {
 	b.blobBytes += e.blobBytes()
 }
 
+// wantsMore reports whether to go on gathering. A batch with no blob has nothing to wait for.
 func (b *entryBatch) wantsMore() bool {
 	hasRoom := len(b.entries) < scanEvents && b.lineBytes < smallScanBytes && b.blobBytes < largeScanBytes
 	return b.blobBytes > 0 && hasRoom
@@ -293,16 +332,13 @@ func (s *Store) readEvents(ctx context.Context, snap *snapshot, entries []*entry
 	var reads []blobRead
 	for _, e := range entries {
 		if e.BodyBlob != nil {
-			reads = append(reads, blobRead{e.BodyBlob, func(data []byte) error {
-				e.Body = new(eventBody)
-				return jsonx.Unmarshal(data, e.Body)
-			}})
+			reads = append(reads, blobRead{blob: e.BodyBlob, use: e.decodeBody})
 		}
 		if e.MirrorBlob != nil {
-			reads = append(reads, blobRead{e.MirrorBlob, func(data []byte) error { return jsonx.Unmarshal(data, &e.Mirror) }})
+			reads = append(reads, blobRead{blob: e.MirrorBlob, use: e.decodeMirror})
 		}
 	}
-	if err := s.readBlobs(ctx, snap, snap.key.record(""), reads); err != nil {
+	if err := s.readBlobs(ctx, snap, snap.key.blobHome(), reads); err != nil {
 		return nil, err
 	}
 	events := make([]*Event, len(entries))
@@ -312,39 +348,31 @@ func (s *Store) readEvents(ctx context.Context, snap *snapshot, entries []*entry
 	return events, nil
 }
 
-// findPage returns the page that holds a seq. If it is not among those at hand, it reads that one and some before it.
-func (s *Store) findPage(ctx context.Context, snap *snapshot, pages []page, seq int64, ahead int) (page, []page, error) {
-	if p, ok := pageOf(pages, snap, seq); ok {
-		return p, pages, nil
-	}
-	pages, err := s.scanPages(ctx, pageScan(snap.key, seq, 1, ahead))
-	p, ok := pageOf(pages, snap, seq)
-	if err == nil && !ok {
-		err = s.explainMissing(ctx, snap, pageRecord(snap.key, seq))
-	}
-	return p, pages, err
-}
-
+// eventAt reads one event that the head or a receipt points to.
 func (s *Store) eventAt(ctx context.Context, snap *snapshot, seq int64) (*Event, error) {
 	events, err := collect(s.streamEvents(ctx, snap, seq, seq, nil))
 	if err != nil {
 		return nil, err
-	} else if len(events) == 0 {
+	}
+	if len(events) == 0 {
 		return nil, record.Damaged(snap.key.headRecord(), errors.New("it points outside the log"))
 	}
 	return events[0], nil
 }
 
+// Blobs.
+
 const (
+	// pieceBytes fits one Firestore document.
 	pieceBytes = 900 << 10
-	// A read of blobs is split so that it holds no more than this at once, one large blob aside.
+	// blobReadBytes ends a round trip's batch of blobs, once it is reached.
 	blobReadBytes = 8 << 20
-	// It is also split so that the names of many small pieces fit one request.
+	// blobReadCount ends it too, so that the names of many small pieces fit one request.
 	blobReadCount = 500
 )
 
-// A blob points to bytes kept in immutable pieces. Pieces are named by content,
-// so writing them again is harmless, and mean nothing until a commit points to them.
+// A blob points to bytes that are too many for a page. They are kept in records of their own, called pieces.
+// Pieces are named by their content, so writing them again is harmless. They mean nothing until a commit points to them.
 type blob struct {
 	Digest string `json:"digest"`
 	Size   int    `json:"size"`
@@ -364,18 +392,20 @@ func (b blob) pieces(home backend.Key) []backend.Key {
 // addBlob makes the data part of the change.
 func (c *change) addBlob(data []byte) *blob {
 	b := blobOf(data)
-	c.addPieces(c.key.record(""), b, data)
+	c.addPieces(c.key.blobHome(), b, data)
 	return b
 }
 
+// addPieces adds the writes of a blob's pieces, unless the change has them already.
 func (c *change) addPieces(home backend.Key, b *blob, data []byte) {
 	for i, key := range b.pieces(home) {
-		if !slices.ContainsFunc(c.pieces, func(w backend.Write) bool { return w.Key == key }) {
-			piece := data[i*pieceBytes : min(len(data), (i+1)*pieceBytes)]
-			c.pieces = append(c.pieces, backend.Write{
-				Op: backend.Put, Key: key, If: backend.Any, Data: slices.Concat([]byte(record.Header), piece),
-			})
+		if slices.ContainsFunc(c.pieces, func(w backend.Write) bool { return w.Key == key }) {
+			continue
 		}
+		piece := data[i*pieceBytes : min(len(data), (i+1)*pieceBytes)]
+		c.pieces = append(c.pieces, backend.Write{
+			Op: backend.Put, Key: key, If: backend.Any, Data: slices.Concat([]byte(record.Header), piece),
+		})
 	}
 }
 
@@ -385,57 +415,107 @@ type blobRead struct {
 	use  func([]byte) error
 }
 
+// readBlobs reads blobs in as few round trips as their size allows, and gives each to its use.
 func (s *Store) readBlobs(ctx context.Context, snap *snapshot, home backend.Key, reads []blobRead) error {
-	// The caller keeps what it makes of each blob, so the batches add up.
-	held, overhead := 0, 0
+	r := &blobReader{store: s, snap: snap, home: home}
 	for len(reads) > 0 {
-		var keys []backend.Key
-		count, size := 0, 0
-		for ; count < min(len(reads), blobReadCount) && size < blobReadBytes; count++ {
-			if reads[count].blob.Size > MaxEventBytes {
-				return record.Damaged(snap.key.headRecord(), errors.New("a blob is larger than any that is written"))
-			}
-			size += reads[count].blob.Size
-			for _, key := range reads[count].blob.pieces(home) {
-				if !slices.Contains(keys, key) {
-					keys = append(keys, key)
-				}
-			}
-		}
-		held += size
-		if err := membudget.Claim(ctx, membudget.Blobs, held); err != nil {
-			return err
-		}
-		result, err := s.db.Load(ctx, backend.Query{Keys: keys})
+		count, size, err := r.planBatch(reads)
 		if err != nil {
 			return err
 		}
-		for _, read := range reads[:count] {
-			var bodies [][]byte
-			for _, key := range read.blob.pieces(home) {
-				piece := result.Records[slices.Index(keys, key)]
-				if piece.Version == backend.Absent {
-					return s.explainMissing(ctx, snap, key)
-				}
-				body, err := record.Body(piece)
-				if err != nil {
-					return err
-				}
-				bodies = append(bodies, body)
-			}
-			data := bytes.Join(bodies, nil)
-			// The bytes of an artifact's file are not decoded.
-			if isJSON := bytes.HasPrefix(data, []byte("{")); isJSON {
-				overhead += membudget.Overhead(jsonx.Count(data))
-			}
-			if err := membudget.Claim(ctx, membudget.BlobValues, overhead); err != nil {
-				return err
-			}
-			if err := read.use(data); err != nil {
-				return record.Damaged(snap.key.record("piece."+read.blob.Digest), err)
-			}
+		if err := r.readBatch(ctx, reads[:count], size); err != nil {
+			return err
 		}
 		reads = reads[count:]
 	}
 	return nil
+}
+
+// A blobReader counts the memory that the blobs take. The caller keeps what it makes of each, so the batches add up.
+type blobReader struct {
+	store *Store
+	snap  *snapshot
+	home  backend.Key
+	// bytes is the size of the blobs read so far, and overhead is what decoding them adds.
+	bytes, overhead int
+}
+
+// planBatch returns how many of the reads go in the next round trip, and their size.
+func (r *blobReader) planBatch(reads []blobRead) (count, size int, err error) {
+	for _, read := range reads {
+		if count == blobReadCount || size >= blobReadBytes {
+			break
+		}
+		if read.blob.Size > MaxEventBytes {
+			return 0, 0, record.Damaged(r.snap.key.headRecord(), errors.New("a blob is larger than any that is written"))
+		}
+		count++
+		size += read.blob.Size
+	}
+	return count, size, nil
+}
+
+func (r *blobReader) readBatch(ctx context.Context, reads []blobRead, size int) error {
+	r.bytes += size
+	if err := membudget.Claim(ctx, membudget.Blobs, r.bytes); err != nil {
+		return err
+	}
+	pieces, err := r.loadPieces(ctx, reads)
+	if err != nil {
+		return err
+	}
+	for _, read := range reads {
+		data, err := r.join(ctx, read.blob, pieces)
+		if err != nil {
+			return err
+		}
+		// Only JSON is decoded. The bytes of an artifact's file are used as they are.
+		if isJSON := bytes.HasPrefix(data, []byte("{")); isJSON {
+			r.overhead += membudget.Overhead(jsonx.Count(data))
+		}
+		if err := membudget.Claim(ctx, membudget.BlobValues, r.overhead); err != nil {
+			return err
+		}
+		if err := read.use(data); err != nil {
+			return record.Damaged(r.snap.key.record("piece."+read.blob.Digest), err)
+		}
+	}
+	return nil
+}
+
+// loadPieces asks for each piece once, though equal blobs share theirs.
+func (r *blobReader) loadPieces(ctx context.Context, reads []blobRead) (map[backend.Key]backend.Record, error) {
+	var keys []backend.Key
+	for _, read := range reads {
+		for _, key := range read.blob.pieces(r.home) {
+			if !slices.Contains(keys, key) {
+				keys = append(keys, key)
+			}
+		}
+	}
+	result, err := r.store.db.Load(ctx, backend.Query{Keys: keys})
+	if err != nil {
+		return nil, err
+	}
+	pieces := make(map[backend.Key]backend.Record, len(keys))
+	for i, key := range keys {
+		pieces[key] = result.Records[i]
+	}
+	return pieces, nil
+}
+
+// join puts a blob together from its pieces.
+func (r *blobReader) join(ctx context.Context, b *blob, pieces map[backend.Key]backend.Record) ([]byte, error) {
+	var bodies [][]byte
+	for _, key := range b.pieces(r.home) {
+		if pieces[key].Version == backend.Absent {
+			return nil, r.store.explainMissing(ctx, r.snap, key)
+		}
+		body, err := record.Body(pieces[key])
+		if err != nil {
+			return nil, err
+		}
+		bodies = append(bodies, body)
+	}
+	return bytes.Join(bodies, nil), nil
 }

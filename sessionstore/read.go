@@ -13,10 +13,14 @@ import (
 	"github.com/hearth/hearth/internal/core/record"
 )
 
+// This file reads one session for a caller: whole, filtered, or followed as it grows.
+
 // A Filter narrows the events that Get returns. The state is always whole.
 type Filter func(*selection)
 
+// A selection is what a list of Filters asks for.
 type selection struct {
+	// recent is nil for all.
 	recent  *int
 	after   int64
 	since   time.Time
@@ -61,11 +65,11 @@ func (s *Store) Read(ctx context.Context, key Key, filters ...Filter) (*Session,
 	if err != nil {
 		return nil, nil, err
 	}
-	r := loadOptions{pages: 2, exactApp: true}
+	options := loadOptions{pages: 2, exactApp: true}
 	if want.recent != nil && *want.recent == 0 {
-		r.pages = 0
+		options.pages = 0
 	}
-	snap, err := s.loadToRead(ctx, key, r)
+	snap, err := s.loadToRead(ctx, key, options)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -77,32 +81,39 @@ func newSelection(filters []Filter) (selection, error) {
 	for _, filter := range filters {
 		filter(&want)
 	}
-	if want.after < 0 || want.recent != nil && *want.recent < 0 {
-		return want, invalid("recent and after cannot be negative")
+	negativeRecent := want.recent != nil && *want.recent < 0
+	if want.after < 0 || negativeRecent {
+		return selection{}, invalid("recent and after cannot be negative")
 	}
 	return want, nil
 }
 
-// loadToRead loads a session that must exist, and claims room for its state, which a slow client can keep in memory for long.
-func (s *Store) loadToRead(ctx context.Context, key Key, r loadOptions) (*snapshot, error) {
-	snap, err := s.load(ctx, key, r)
+// loadToRead loads a session that must exist. It reserves memory for the state, which a slow client can keep in use for long.
+func (s *Store) loadToRead(ctx context.Context, key Key, options loadOptions) (*snapshot, error) {
+	snap, err := s.load(ctx, key, options)
 	if err != nil {
 		return nil, err
 	}
 	if !snap.head.visible() {
 		return nil, notFound(key)
 	}
-	return snap, membudget.Claim(ctx, membudget.Pages, stateBytes(snap))
+	if err := membudget.Claim(ctx, membudget.Pages, stateBytes(snap)); err != nil {
+		return nil, err
+	}
+	return snap, nil
 }
 
 // read returns a snapshot's session, and the events that are wanted of it.
 func (s *Store) read(ctx context.Context, snap *snapshot, want selection) (*Session, iter.Seq2[*Event, error], error) {
-	want.current = want.current && len(snap.head.Rewound) > 0
-	keep := func(e *entry) bool {
-		return !e.Time.Before(want.since) && (!want.current || !snap.head.Rewound.contains(e.seq))
+	var leftOut spans
+	if want.current {
+		leftOut = snap.head.Rewound
 	}
+	keep := func(e *entry) bool { return !e.Time.Before(want.since) && !leftOut.contains(e.seq) }
+	keepsAll := want.since.IsZero() && len(leftOut) == 0
+
 	from := min(want.after, snap.head.Seq) + 1
-	if want.recent != nil && want.since.IsZero() && !want.current {
+	if want.recent != nil && keepsAll {
 		from = max(from, snap.head.Seq-int64(*want.recent)+1)
 	} else if want.recent != nil {
 		start, err := s.startOfRecent(ctx, snap, from, *want.recent, keep)
@@ -114,11 +125,13 @@ func (s *Store) read(ctx context.Context, snap *snapshot, want selection) (*Sess
 	return snap.session(nil), s.streamToEnd(ctx, snap, from, keep), nil
 }
 
-// startOfRecent returns the seq, from oldest on, at which the last n entries that keep accepts begin.
+// startOfRecent returns the seq at which the last n entries that keep accepts begin. It looks no further back than oldest.
 func (s *Store) startOfRecent(ctx context.Context, snap *snapshot, oldest int64, n int, keep func(*entry) bool) (int64, error) {
 	start := snap.head.Seq + 1
-	for step := min(int64(n), scanEvents); n > 0 && start > oldest; step = scanEvents {
-		from := max(oldest, start-step)
+	// Try just the last n first. They are enough if keep accepts them all.
+	stride := min(int64(n), scanEvents)
+	for n > 0 && start > oldest {
+		from := max(oldest, start-stride)
 		var kept []int64
 		for e, err := range s.entries(ctx, snap, from, start-1) {
 			if err != nil {
@@ -131,7 +144,9 @@ func (s *Store) startOfRecent(ctx context.Context, snap *snapshot, oldest int64,
 		if len(kept) >= n {
 			return kept[len(kept)-n], nil
 		}
-		n, start = n-len(kept), from
+		n -= len(kept)
+		start = from
+		stride = scanEvents
 	}
 	return start, nil
 }
@@ -141,7 +156,6 @@ func (s *Store) InitialState(ctx context.Context, key Key) (State, error) {
 	if err := key.Validate(); err != nil {
 		return nil, err
 	}
-	state := State{}
 	r, err := s.db.Get(ctx, key.initialStateRecord())
 	if err != nil {
 		return nil, err
@@ -149,19 +163,24 @@ func (s *Store) InitialState(ctx context.Context, key Key) (State, error) {
 	if err := reserveForInitialState(ctx, r); err != nil {
 		return nil, err
 	}
-	return state, record.Decode(r, &state)
+	state := State{}
+	err = record.Decode(r, &state)
+	return state, err
 }
 
-// loadVisible reads the head alone, of a session that must exist.
+// loadVisible returns a snapshot with the head alone, of a session that must exist.
 func (s *Store) loadVisible(ctx context.Context, key Key) (*snapshot, error) {
 	if err := key.Validate(); err != nil {
 		return nil, err
 	}
 	h, err := s.loadHead(ctx, key)
-	if err == nil && !h.visible() {
-		err = notFound(key)
+	if err != nil {
+		return nil, err
 	}
-	return &snapshot{key: key, head: h}, err
+	if !h.visible() {
+		return nil, notFound(key)
+	}
+	return &snapshot{key: key, head: h}, nil
 }
 
 // UserState returns a user's user: keys.
@@ -198,24 +217,37 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 	if err != nil {
 		return err
 	}
-	incarnation, invocation, startSeq := snap.head.Incarnation, snap.head.Turn.Invocation, snap.head.Seq
-	seen, watch := bookmark{seq: startSeq}, claimWatcher{}
-	for snap.head.Incarnation == incarnation {
+	incarnation := snap.head.Incarnation
+	invocation := snap.head.Turn.Invocation
+	startSeq := snap.head.Seq
+	seen := bookmark{seq: startSeq}
+	watcher := claimWatcher{}
+	for snap.head.isSession(incarnation) {
 		for event, err := range s.streamNews(ctx, snap, seen, after) {
-			if err != nil || event.Seq > startSeq && event.opensTurn() || !yield(event) {
+			if err != nil {
 				return err
+			}
+			opensNextTurn := event.Seq > startSeq && event.opensTurn()
+			if opensNextTurn {
+				return nil
+			}
+			if !yield(event) {
+				return nil
 			}
 			after = event.Seq
 		}
-		if snap.head.Turn.Invocation != invocation || !watch.isLive(snap.head.Turn.Lease, s.now()) {
+		turn := snap.head.Turn
+		stillRunning := turn.Invocation == invocation && watcher.isLive(turn.Lease, s.now())
+		if !stillRunning {
 			return nil
 		}
 		seen, err = bookmarkAt(snap)
 		if err != nil {
 			return err
 		}
-		membudget.Release(ctx) // A follower may wait for minutes, and holds neither the snapshot nor what it has sent.
-		if err := s.awaitProgress(ctx, key, seen.seq, watch); err != nil {
+		// Give back the memory of the snapshot and of what was sent: a follower may wait for minutes.
+		membudget.Release(ctx)
+		if err := s.awaitProgress(ctx, key, seen.seq, watcher); err != nil {
 			return err
 		}
 		snap, err = s.loadToRead(ctx, key, loadOptions{pages: 1})
@@ -226,9 +258,10 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 	return notFound(key)
 }
 
-// awaitProgress polls the head alone until the log grows past a seq or the turn stops.
-func (s *Store) awaitProgress(ctx context.Context, key Key, seq int64, watch claimWatcher) error {
-	for pacer := retry.NewPacer(20*time.Millisecond, 300*time.Millisecond); ; {
+// awaitProgress polls the head alone, until the log grows past a seq or the turn stops.
+func (s *Store) awaitProgress(ctx context.Context, key Key, seq int64, watcher claimWatcher) error {
+	pacer := retry.NewPacer(20*time.Millisecond, 300*time.Millisecond)
+	for {
 		if err := pacer.Pause(ctx); err != nil {
 			return err
 		}
@@ -236,61 +269,62 @@ func (s *Store) awaitProgress(ctx context.Context, key Key, seq int64, watch cla
 		if err != nil {
 			return err
 		}
-		if h.Seq != seq || !watch.isLive(h.Turn.Lease, s.now()) {
+		if h.Seq != seq || !watcher.isLive(h.Turn.Lease, s.now()) {
 			return nil
 		}
 	}
 }
 
-// A mirrorReader puts back what storedMirror left out, so that a client which folds
-// stateDelta ends with the right state. It is given events in the order of the log,
-// and reads nothing until one of them lacks a value.
+// Completing mirrors.
+
+// A mirrorReader puts back the values that storedMirror left out, so that a client which applies
+// each stateDelta ends with the right state. It must be given events in the order of the log.
+// It reads nothing until one of them lacks a value.
 type mirrorReader struct {
 	store *Store
 	snap  *snapshot
 	// keep accepts the entries that the client is sent. It is nil for all.
 	keep func(*entry) bool
 
-	// lastChange holds the seq of the last event that changes each key of the present state. It is nil until it is needed.
+	// lastChange holds, for each key of the present state, the seq of the last event that changes it. It is nil until it is needed.
 	lastChange map[string]int64
 	// past is the session's state as of pastSeq. It is nil until it is needed.
 	past    State
 	pastSeq int64
 }
 
-// streamToEnd yields the events that keep accepts, from a seq to the end of the log. Only the
-// last change to a long list has its whole value, so what is read grows as the log does.
+// streamToEnd yields the events that keep accepts, from a seq to the end of the log. Only the last
+// change to a long list gets the whole list. Otherwise the reply would grow as the square of the log.
 func (s *Store) streamToEnd(ctx context.Context, snap *snapshot, from int64, keep func(*entry) bool) iter.Seq2[*Event, error] {
 	return func(yield func(*Event, error) bool) {
+		// Each iteration needs a mirrorReader of its own.
 		mirrors := &mirrorReader{store: s, snap: snap, keep: keep}
-		for event, err := range s.streamEvents(ctx, snap, from, snap.head.Seq, keep) {
-			if err == nil {
-				event, err = mirrors.withLastValues(ctx, event)
-			}
-			if !yield(event, err) || err != nil {
-				return
-			}
-		}
+		complete := func(event *Event) (*Event, error) { return mirrors.withLastValues(ctx, event) }
+		mapStream(s.streamEvents(ctx, snap, from, snap.head.Seq, keep), complete)(yield)
 	}
 }
 
-// A bookmark is what a follower last saw of a session. The state is kept as JSON, which takes far less than a map.
+// A bookmark is what a follower last saw of a session.
 type bookmark struct {
 	seq int64
-	// state is nil if it is too large to hold uncharged. It is then replayed from the log, should it be needed.
+	// state is kept as JSON, which takes far less memory than a map. It is nil if it is too large to hold
+	// without reserving memory, and is then worked out from the log if it is needed.
 	state []byte
 }
 
 func bookmarkAt(snap *snapshot) (bookmark, error) {
 	state, err := jsonx.Marshal(snap.head.State.In(SessionScope))
+	if err != nil {
+		return bookmark{}, err
+	}
 	if len(state) > membudget.FreeBytes {
 		state = nil
 	}
-	return bookmark{seq: snap.head.Seq, state: state}, err
+	return bookmark{seq: snap.head.Seq, state: state}, nil
 }
 
 // streamNews yields the events after a seq, for a client that follows the log.
-// Those since its last bookmark have whole mirrors, as in a turn's own stream.
+// Events that came since the bookmark get whole mirrors, as in a turn's own stream.
 func (s *Store) streamNews(ctx context.Context, snap *snapshot, earlier bookmark, after int64) iter.Seq2[*Event, error] {
 	from := min(after, snap.head.Seq) + 1
 	if earlier.seq == snap.head.Seq {
@@ -305,14 +339,8 @@ func (s *Store) streamNews(ctx context.Context, snap *snapshot, earlier bookmark
 				return
 			}
 		}
-		for event, err := range s.streamEvents(ctx, snap, from, snap.head.Seq, nil) {
-			if err == nil {
-				event, err = mirrors.withAllValues(ctx, event)
-			}
-			if !yield(event, err) || err != nil {
-				return
-			}
-		}
+		complete := func(event *Event) (*Event, error) { return mirrors.withAllValues(ctx, event) }
+		mapStream(s.streamEvents(ctx, snap, from, snap.head.Seq, nil), complete)(yield)
 	}
 }
 
@@ -326,7 +354,8 @@ func (s *Store) mirroredEventAt(ctx context.Context, snap *snapshot, seq int64) 
 	return mirrors.withAllValues(ctx, event)
 }
 
-// withLastValues completes an event's mirror for the keys that it deletes, and those that no later event changes.
+// withLastValues completes an event's mirror where that is cheap: for the keys that it deletes,
+// and for those that no later event changes, whose values are in the head.
 func (m *mirrorReader) withLastValues(ctx context.Context, event *Event) (*Event, error) {
 	found := State{}
 	for key, kind := range event.unmirrored() {
@@ -380,21 +409,19 @@ func (m *mirrorReader) isLastChange(ctx context.Context, seq int64, key string) 
 }
 
 // advanceTo applies the log to past, up to a seq.
-func (m *mirrorReader) advanceTo(ctx context.Context, seq int64) (err error) {
+func (m *mirrorReader) advanceTo(ctx context.Context, seq int64) error {
 	if m.past == nil {
-		m.past, err = m.store.InitialState(ctx, m.snap.key)
+		initial, err := m.store.InitialState(ctx, m.snap.key)
 		if err != nil {
 			return err
 		}
+		m.past = initial
 	}
 	for event, err := range m.deltas(ctx, m.pastSeq+1, seq, nil) {
 		if err != nil {
 			return err
 		}
-		if !event.Delta.touches(SessionScope) {
-			continue
-		}
-		m.past, err = m.past.with(event.Delta.In(SessionScope))
+		m.past, err = m.past.withSessionChanges(event.Delta)
 		if err != nil {
 			return err
 		}
@@ -403,7 +430,7 @@ func (m *mirrorReader) advanceTo(ctx context.Context, seq int64) (err error) {
 	return nil
 }
 
-// deltas yields events for the sake of their deltas, and so reads no files and no mirrors that it can avoid.
+// deltas yields events whose deltas alone are wanted. It reads no mirrors, and short forms where there are any.
 func (m *mirrorReader) deltas(ctx context.Context, from, to int64, keep func(*entry) bool) iter.Seq2[*Event, error] {
 	return m.store.streamEvents(ctx, m.snap, from, to, func(e *entry) bool {
 		e.MirrorBlob = nil

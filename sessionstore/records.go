@@ -14,45 +14,63 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-// The records of a user's partition. docs/architecture.md describes each.
+// This file names every record that the store keeps, and says how records are written, indexed for the sweep and scanned.
 
 func (u User) partition() backend.Partition { return backend.Partition{App: u.App, User: u.ID} }
 
+// record names a record of the user's. It outlives their sessions, and goes with an erase.
 func (u User) record(id string) backend.Key { return backend.Key{Partition: u.partition(), ID: id} }
 
-func (u User) stateRecord() backend.Key { return u.record("user") }
+// ownerOf returns the user whose partition a record is in.
+func ownerOf(key backend.Key) User { return User{App: key.App, ID: key.User} }
+
+const userStateID = "user"
+
+// stateRecord holds the user's user: state, or the mark of an erase that is under way.
+func (u User) stateRecord() backend.Key { return u.record(userStateID) }
 
 const headPrefix = "head."
 
 func (k Key) headRecord() backend.Key { return k.Owner().record(headPrefix + record.Escape(k.ID)) }
 
-// prefix starts the id of everything that the session holds but its head.
+// prefix starts the id of each of the session's records but its head.
 func (k Key) prefix() string { return "s." + record.Escape(k.ID) + "." }
 
+// record names a record of the session's. It goes when the session is deleted.
 func (k Key) record(name string) backend.Key { return k.Owner().record(k.prefix() + name) }
 
+// blobHome is where the pieces of the session's blobs are kept: their ids start with its id.
+func (k Key) blobHome() backend.Key { return k.record("") }
+
+// initialStateRecord holds the state that the session began with.
 func (k Key) initialStateRecord() backend.Key { return k.record("initial") }
 
+// receiptRecord holds the receipt for a token. kind is "key" for an idempotency key, or "event" for an event's id.
 func (k Key) receiptRecord(kind, token string) backend.Key {
 	return k.record(kind + "." + record.Digest([]byte(token)))
 }
 
+// lineageRecord says, for a fork, in which sessions its events began.
 func (k Key) lineageRecord() backend.Key { return k.record("lineage") }
 
-// pageRecord counts down, so that an ascending scan meets the newest page first.
-// Firestore needs an index to scan by name in the other direction.
+// pageRecord names the page of the log that starts at a seq. The number in the name counts down,
+// so that an ascending scan finds the newest page first: Firestore needs an index to scan the other way.
 func pageRecord(key Key, first int64) backend.Key {
 	return key.record(fmt.Sprintf("log.%016x", maxSeq-first))
 }
 
 const waitingPrefix = "waiting."
 
-func waitingName(seq int64) string { return fmt.Sprintf("%s%016x", waitingPrefix, seq) }
+// clientWaitRecord holds what the session waited for just before the event at a seq.
+func (k Key) clientWaitRecord(seq int64) backend.Key {
+	return k.record(fmt.Sprintf("%s%016x", waitingPrefix, seq))
+}
 
 const savePrefix = "save."
 
-func (v *saver) claimKey() backend.Key {
-	return v.key.Owner().record(savePrefix + record.Escape(v.origin.Incarnation))
+// saveClaimRecord holds a saver's claim on the events that began in one incarnation of a session.
+func (u User) saveClaimRecord(incarnation string) backend.Key {
+	return u.record(savePrefix + record.Escape(incarnation))
 }
 
 func (f family) prefix() string { return "family." + record.Escape(f.root) + "." }
@@ -67,14 +85,16 @@ func (f family) memberRecord(incarnation string) backend.Key {
 	return f.user.record(f.memberPrefix() + record.Escape(incarnation))
 }
 
-// artifactHome returns the prefix of the records of a name's scope. The session's id does not matter for a user: name.
+// artifactHome is where the artifacts of a name's scope are kept: the ids of their records start with its id.
+// The session's id does not matter for a user: name.
 func artifactHome(key Key, name string) backend.Key {
 	if isUserArtifact(name) {
 		return key.Owner().record("files.")
 	}
-	return key.record("")
+	return key.blobHome()
 }
 
+// artifactScan finds the versions of one name, or of every name if name is empty.
 func artifactScan(home backend.Key, name string, limit int) backend.Scan {
 	prefix := home.ID + "artifact."
 	if name != "" {
@@ -83,7 +103,13 @@ func artifactScan(home backend.Key, name string, limit int) backend.Scan {
 	return record.Prefix(home.Partition, prefix, limit)
 }
 
-// key counts down, so that a scan meets the newest first. A deletion follows the version that it has.
+// allArtifactsScan finds every version of the session's artifacts, or of the user's.
+func allArtifactsScan(key Key, scope Scope) backend.Scan {
+	return artifactScan(artifactHome(key, string(scope)), "", artifactBatch)
+}
+
+// key names one version of an artifact. The number in the name counts down, so that a scan finds the newest first.
+// A deletion carries the version that it follows, and sorts as just newer than that version.
 func (a artifactRecord) key(session Key) backend.Key {
 	place := 2 * int64(a.Version)
 	if a.Deleted {
@@ -93,6 +119,7 @@ func (a artifactRecord) key(session Key) backend.Key {
 	return backend.Key{Partition: scan.Partition, ID: fmt.Sprintf("%s%016x", scan.From, maxSeq-place)}
 }
 
+// appKey names a record of an app's state. It lies in the app's own partition, which no erase touches.
 func appKey(app, name string) backend.Key {
 	return backend.Key{Partition: backend.Partition{App: app}, ID: "state." + name}
 }
@@ -106,48 +133,76 @@ func appScan(app string) backend.Scan {
 	return record.Prefix(backend.Partition{App: app}, "state.", 1+counterShards)
 }
 
+// anchoredWrite is putWrite for a record that may be the only one in its partition.
+// It gives the record a place in the due index, through which a copy of the store finds partitions.
+func anchoredWrite(key backend.Key, version backend.Version, value any) (backend.Write, error) {
+	w, err := putWrite(key, version, value)
+	if err != nil {
+		return backend.Write{}, err
+	}
+	w.Due = record.Anchor(key)
+	return w, nil
+}
+
+// deleteWrite returns the write that deletes a record, whatever its version.
+func deleteWrite(key backend.Key) backend.Write {
+	return backend.Write{Op: backend.Delete, Key: key, If: backend.Any}
+}
+
 // sessionKey names the session whose head a record is.
 func sessionKey(headKey backend.Key) (Key, error) {
 	id, err := url.PathUnescape(strings.TrimPrefix(headKey.ID, headPrefix))
 	if err != nil {
 		return Key{}, record.Damaged(headKey, err)
 	}
-	return Key{App: headKey.App, User: headKey.User, ID: id}, nil
+	return ownerOf(headKey).session(id), nil
 }
 
+// putWrite returns the write that stores a value as JSON, if the record is still at the given version.
 func putWrite(key backend.Key, version backend.Version, value any) (backend.Write, error) {
 	data, err := record.Encode(value)
-	if err == nil && len(data) > backend.MaxRecordBytes {
-		err = fmt.Errorf("%w: the state and its bookkeeping would have %d bytes and the limit is %d",
+	if err != nil {
+		return backend.Write{}, err
+	}
+	if len(data) > backend.MaxRecordBytes {
+		return backend.Write{}, fmt.Errorf("%w: the state and its bookkeeping would have %d bytes and the limit is %d",
 			ErrTooLarge, len(data), backend.MaxRecordBytes)
 	}
-	return backend.Write{Op: backend.Put, Key: key, If: version, Data: data}, err
+	return backend.Write{Op: backend.Put, Key: key, If: version, Data: data}, nil
 }
 
-// A dueClass is what a record waits for. Records are indexed by class and by
-// when they last changed, and not by a deadline, so a new --idle-after or
-// --session-ttl applies to every session at once.
+// A dueClass says what a record waits for the sweep to do. The due index orders records by class,
+// and then by when they last changed. It holds no deadline, so a new --idle-after or --session-ttl
+// applies to every session at once.
+//
+// A new kind of record needs a class of its own. Earlier releases take any record that they find
+// in these classes, and do not know, for a head. "k" is taken too, by record.Anchor.
 type dueClass string
 
 const (
-	dueNow      dueClass = "n"
+	// dueNow is for a finished session, a saver's claim, and an import, delete or erase that may have been cut short.
+	dueNow dueClass = "n"
+	// dueWhenIdle is for a session with events that memory lacks.
 	dueWhenIdle dueClass = "u"
+	// dueToExpire is for a session that is wholly saved.
 	dueToExpire dueClass = "x"
-	// dueAsFork is for a fork that has not been saved yet. A release that knows no ledgers takes
-	// what it inherited for saved, and would go on to expire it if it met it in another class.
+	// dueAsFork is for a fork that has not been saved yet. A release without ledgers takes the
+	// fork's inherited events for saved, and would expire the fork if it found it in another class.
 	dueAsFork dueClass = "f"
 )
 
-// dueShards spreads the index, because Firestore takes only 500 writes a second to one that rises.
+// dueShards names the parts of the due index. Firestore takes only 500 writes a second to an index whose values only rise.
 const dueShards = "0123456789abcdef"
 
 func (c dueClass) position(shard byte, t time.Time) string {
 	return fmt.Sprintf("%s%c.%016x", c, shard, max(t.UnixMicro(), 0))
 }
 
+// dueValue returns the place in the due index of a record that last changed at the given time.
 func (c dueClass) dueValue(key backend.Key, since time.Time) string {
 	digest := record.Digest(fmt.Appendf(nil, "%q", key))
-	return c.position(digest[0], since) + "." + digest
+	shard := digest[0]
+	return c.position(shard, since) + "." + digest
 }
 
 // scan finds the records of one shard that have not changed since the cutoff.
@@ -158,8 +213,8 @@ func (c dueClass) scan(shard byte, cutoff time.Time, limit int) backend.Scan {
 // smallStateBytes is the size up to which a record has too few keys to be worth counting.
 const smallStateBytes = 16 << 10
 
-// reserveForState waits for room to decode the states in some heads, user records or app records.
-// A state of short keys takes many times its stored size as a map, so call it first.
+// reserveForState waits until the instance has the memory to decode some heads, user records or app records.
+// Call it before decoding: as a map, a state of short keys takes many times its stored size.
 func reserveForState(ctx context.Context, records ...backend.Record) error {
 	keys := 0
 	for _, r := range records {
@@ -170,7 +225,8 @@ func reserveForState(ctx context.Context, records ...backend.Record) error {
 	return membudget.ClaimStateKeys(ctx, keys)
 }
 
-// reserveForInitialState is claimKeys for the record of an initial state. That has its keys at the top, so those within its values count too.
+// reserveForInitialState is reserveForState for the record of an initial state.
+// That record has its keys at the top level, so the keys within its values are counted too.
 func reserveForInitialState(ctx context.Context, r backend.Record) error {
 	if len(r.Data) <= smallStateBytes {
 		return nil
@@ -179,51 +235,53 @@ func reserveForInitialState(ctx context.Context, r backend.Record) error {
 }
 
 const (
-	// smallScanBytes is what a round trip may bring without waiting for room. It is enough for an ordinary list or log.
+	// smallScanBytes is what a round trip may read without reserving memory. It is enough for an ordinary list or log.
 	smallScanBytes = 512 << 10
-	// largeScanBytes is what one brings after that.
+	// largeScanBytes is what a round trip reads once memory is reserved.
 	largeScanBytes = 2 << 20
 )
 
-// A scanner reads records of unknown size. It starts out as if they were small, and claims room once they prove large.
+// A scanner reads records of unknown size. It starts as if they were small, and reserves memory once they prove large.
 type scanner struct {
 	db    record.DB
 	large bool
 	// trips counts the round trips so far.
 	trips int
-	// cutShort says that the backend may have ended the last of them early, for the records' size.
+	// cutShort says that the backend may have ended the last round trip early, because of the records' size.
 	cutShort bool
 }
 
-// all yields the records of a scan, with at most scan.Limit to a round trip. If most is positive, it reads no more than so many.
+// all yields the records of a scan, reading at most scan.Limit in a round trip. If most is positive, it reads no more than that in all.
 func (s *scanner) all(ctx context.Context, scan backend.Scan, most int) iter.Seq2[backend.Record, error] {
-	return func(yield func(backend.Record, error) bool) {
-		scan, fullLimit := scan, scan.Limit
-		for read := 0; most <= 0 || read < most; {
+	return streamOf(func(yield func(backend.Record) bool) error {
+		next := scan
+		read := 0
+		for most <= 0 || read < most {
 			if most > 0 {
-				scan.Limit = min(scan.Limit, most-read)
+				next.Limit = min(next.Limit, most-read)
 			}
-			records, full, err := s.batch(ctx, scan)
+			records, full, err := s.batch(ctx, next)
 			if err != nil {
-				yield(backend.Record{}, err)
-				return
+				return err
 			}
 			for _, r := range records {
-				if !yield(r, nil) {
-					return
+				if !yield(r) {
+					return nil
 				}
-				scan.From = record.After(record.Position(r, scan.Order))
+				next.From = record.After(record.Position(r, next.Order))
 			}
-			if !full && len(records) < scan.Limit {
-				return
+			reachedEnd := !full && len(records) < next.Limit
+			if reachedEnd {
+				return nil
 			}
 			read += len(records)
-			scan.Limit = min(nextLimit(records), fullLimit)
+			next.Limit = min(nextLimit(records), scan.Limit)
 		}
-	}
+		return nil
+	})
 }
 
-// batch makes one round trip. full says that the backend may have stopped for the records' size.
+// batch makes one round trip. full says that the records reached its limit in bytes, so there may be more.
 func (s *scanner) batch(ctx context.Context, scan backend.Scan) (records []backend.Record, full bool, err error) {
 	scan.EnoughBytes = smallScanBytes
 	if s.large {
@@ -232,13 +290,17 @@ func (s *scanner) batch(ctx context.Context, scan backend.Scan) (records []backe
 	s.trips++
 	s.cutShort = false
 	records, err = s.db.Scan(ctx, scan)
-	if err != nil || !scan.Enough(recordBytes(records)) {
-		return records, false, err
+	if err != nil {
+		return nil, false, err
+	}
+	if !scan.Enough(recordBytes(records)) {
+		return records, false, nil
 	}
 	s.large = true
-	readOn := scan.Enough(recordBytes(records[:len(records)-1]))
-	s.cutShort = !readOn && len(records) < scan.Limit
-	return records, true, membudget.Claim(ctx, membudget.Pages, largeScanBytes+backend.MaxRecordBytes)
+	backendIgnoredSize := scan.Enough(recordBytes(records[:len(records)-1]))
+	s.cutShort = !backendIgnoredSize && len(records) < scan.Limit
+	err = membudget.Claim(ctx, membudget.Pages, largeScanBytes+backend.MaxRecordBytes)
+	return records, true, err
 }
 
 // nextLimit is how many records like these make a batch. A database that is
@@ -260,9 +322,14 @@ func recordBytes(records []backend.Record) int {
 	return size
 }
 
+// mayHaveMore reports whether one round trip of a scan stopped at a limit, and not at the end.
+func mayHaveMore(scan backend.Scan, records []backend.Record) bool {
+	return len(records) == scan.Limit || scan.Enough(recordBytes(records))
+}
+
 // scanRecords is scanner.all for a single scan.
-func (s *Store) scanRecords(ctx context.Context, scan backend.Scan, most int) iter.Seq2[backend.Record, error] {
-	return (&scanner{db: s.db}).all(ctx, scan, most)
+func (s *Store) scanRecords(ctx context.Context, scan backend.Scan) iter.Seq2[backend.Record, error] {
+	return (&scanner{db: s.db}).all(ctx, scan, 0)
 }
 
 // collect gathers all that a stream yields.
@@ -277,13 +344,33 @@ func collect[T any](stream iter.Seq2[T, error]) ([]T, error) {
 	return items, nil
 }
 
-// streamOf turns a function that passes on items into a stream, which ends with the function's error if it has one.
+// streamOf turns a function that yields items into a stream, which ends with the function's error if it has one.
 // The function must return nil once yield has returned false.
 func streamOf[T any](produce func(yield func(T) bool) error) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		if err := produce(func(item T) bool { return yield(item, nil) }); err != nil {
+		err := produce(func(item T) bool { return yield(item, nil) })
+		if err != nil {
 			var none T
 			yield(none, err)
 		}
 	}
+}
+
+// mapStream yields what convert makes of each item of a stream. It ends at the first error.
+func mapStream[From, To any](stream iter.Seq2[From, error], convert func(From) (To, error)) iter.Seq2[To, error] {
+	return streamOf(func(yield func(To) bool) error {
+		for item, err := range stream {
+			if err != nil {
+				return err
+			}
+			converted, err := convert(item)
+			if err != nil {
+				return err
+			}
+			if !yield(converted) {
+				return nil
+			}
+		}
+		return nil
+	})
 }

@@ -7,12 +7,15 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hearth/hearth/internal/base/retry"
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
+
+// This file saves a session's events to long-term memory, a stretch at a time, under a claim that admits one saver.
 
 // A Memory is where a Store sends conversations for the long term. Package
 // memorybank makes one of a bank; most programs use its Keeper and never see this.
@@ -23,19 +26,19 @@ type Memory interface {
 	ForgetUser(ctx context.Context, user User) error
 }
 
-// A Stretch is a run of events that one saver has claimed.
+// A Stretch is a run of a session's events that one saver has claimed, and gives to memory in one call.
 type Stretch struct {
-	// Session is the one in which the events began. For those that a fork inherited, it is not the fork.
+	// Session is the one in which the events were first stored. For events that a fork inherited, it is not the fork.
 	Session Key
-	// Incarnation is that session's. Seqs only ever rise under one, so
-	// a stretch that comes after later events were saved has a suffix on it.
+	// Incarnation is that session's. Under one Incarnation, each stretch has higher seqs than the last.
+	// A stretch that is saved after later events, as when a rewind is undone, therefore has a suffix on it.
 	Incarnation string
 	// Events lacks any that were rewound or deleted before an earlier attempt had ended.
 	Events iter.Seq2[*Event, error]
 	// Progress is what an earlier attempt last passed to Record.
 	Progress string
-	// MayOverlap says that the events were the end of a longer stretch, whose save failed. A rewind
-	// or a fork has parted them from it since, so memory may have them, and Progress does not say.
+	// MayOverlap says that memory may have some of the events already, though Progress does not show it.
+	// They were the end of a longer stretch whose save failed, and a rewind or a fork has cut them off since.
 	MayOverlap bool
 	// Record stores a note for the next attempt, in case there is one.
 	Record func(ctx context.Context, progress string) error
@@ -64,36 +67,44 @@ func (s *Store) Finish(ctx context.Context, key Key) (incarnation string, unsave
 	return u.snap.head.Incarnation, u.snap.head.unsaved(), nil
 }
 
-// Save gives memory the events of the session's conversation that it lacks, a stretch at a
-// time: those that are new, that an undone rewind has brought back, or that a fork inherited
-// unsaved. Savers take turns: it waits for one that is ahead of it, up to Options.MaxWait.
+// Save gives memory the events of the session's conversation that it lacks, a stretch at a time. Those are
+// the new events, any that an undone rewind has brought back, and any that a fork inherited unsaved.
+// If another saver is at work, Save waits for it, up to Options.MaxWait.
 // If that incarnation of the session is gone, there is nothing to do.
 func (s *Store) Save(ctx context.Context, key Key, incarnation string, memory Memory) error {
-	if err := errors.Join(key.Validate(), checkID("incarnation", incarnation)); err != nil {
-		return err
+	keyErr := key.Validate()
+	incarnationErr := checkID("incarnation", incarnation)
+	if keyErr != nil || incarnationErr != nil {
+		return errors.Join(keyErr, incarnationErr)
 	}
 	if memory == nil {
 		return invalid("there is no memory to save to")
 	}
 	deadline := time.Now().Add(s.maxWait)
-	f, origins, err := s.originsOf(ctx, key, incarnation)
+	family, origins, err := s.originsOf(ctx, key, incarnation)
 	if err != nil {
 		return err
 	}
-	for _, o := range origins {
-		v := &saver{
-			store: s, memory: memory, key: key, incarnation: incarnation,
-			family: f, origin: o, owner: rand.Text(), watcher: claimWatcher{},
+	for _, origin := range origins {
+		sv := &saver{
+			store:       s,
+			memory:      memory,
+			key:         key,
+			incarnation: incarnation,
+			family:      family,
+			origin:      origin,
+			owner:       rand.Text(),
+			watcher:     claimWatcher{},
 		}
-		if err := v.run(ctx, deadline); err != nil {
+		if err := sv.run(ctx, deadline); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// originsOf returns where a session's events began. The last is the session itself,
-// up to where its log ends now, so that a busy session does not keep a saver for ever.
+// originsOf returns the sessions in which a session's events were first stored. The last is the session itself.
+// That one ends where the log ends now, so that a busy session cannot keep a saver at work for ever.
 func (s *Store) originsOf(ctx context.Context, key Key, incarnation string) (family, lineage, error) {
 	result, err := s.db.Load(ctx, backend.Query{Keys: []backend.Key{key.headRecord(), key.lineageRecord()}})
 	if err != nil {
@@ -108,30 +119,38 @@ func (s *Store) originsOf(ctx context.Context, key Key, incarnation string) (fam
 	}
 	var inherited lineage
 	if h.visible() {
-		err = record.Decode(result.Records[1], &inherited)
+		if err := record.Decode(result.Records[1], &inherited); err != nil {
+			return family{}, nil, err
+		}
 	}
-	return inherited.family(key.Owner(), incarnation), inherited.withOwn(member{key.ID, incarnation}, h.Seq), err
+	self := member{Session: key.ID, Incarnation: incarnation}
+	return inherited.family(key.Owner(), incarnation), inherited.withOwn(self, h.Seq), nil
 }
 
-// A saveRecord is a claim on a stretch. It is named by the stretch's origin, kept apart from
-// that session, and outlives it, so that an erase can wait for every save that is under way.
+// A saveRecord holds a saver's claim on a stretch. There is at most one for each origin. It lies outside
+// that session's prefix and outlives the session, so that an erase can wait for every save that is under way.
 type saveRecord struct {
-	Session  string `json:"session"`
-	To       int64  `json:"to"`
+	// Session is the id of the origin.
+	Session string `json:"session"`
+	// To is the stretch's last seq.
+	To int64 `json:"to"`
+	// Claim is zero if the saver failed, and gave it up.
 	Claim    claim  `json:"claim,omitzero"`
 	Progress string `json:"progress,omitempty"`
 }
 
-// A saver saves the events of one session's log that began in one origin, which may be that session itself.
+// A saver saves the part of a session's log that has one origin. For most sessions that is the whole log.
 type saver struct {
-	store       *Store
-	memory      Memory
+	store  *Store
+	memory Memory
+	// key and incarnation name the session whose log is read.
 	key         Key
 	incarnation string
 	family      family
 	origin      origin
-	owner       string
-	watcher     claimWatcher
+	// owner names this saver in its claim.
+	owner   string
+	watcher claimWatcher
 
 	// head and stretch are as of the last claim. head is zero if the session is gone.
 	head    head
@@ -147,194 +166,238 @@ type saveState struct {
 	head head
 }
 
-// run returns when memory has every such event that is live.
-func (v *saver) run(ctx context.Context, deadline time.Time) error {
+// hasClaim reports whether some saver, live or dead, has begun a stretch and not completed it.
+func (s *saveState) hasClaim() bool { return s.saveVersion != backend.Absent }
+
+// run claims and saves one stretch after another, until memory lacks none.
+func (sv *saver) run(ctx context.Context, deadline time.Time) error {
 	pacer := retry.NewPacer(20*time.Millisecond, time.Second)
 	for {
-		claimed, err := v.claimStretch(ctx)
-		switch {
-		case errors.Is(err, ErrBusy) && time.Now().Before(deadline):
-			err = pacer.Pause(ctx)
-		case err != nil || !claimed:
-			return err
-		default:
-			err = v.saveStretch(ctx)
+		claimed, err := sv.claimStretch(ctx)
+		if errors.Is(err, ErrBusy) && time.Now().Before(deadline) {
+			if err := pacer.Pause(ctx); err != nil {
+				return err
+			}
+			continue
 		}
-		// Whoever takes a claim over finishes it, so a lost one is only waited for.
-		if err != nil && !errors.Is(err, ErrLeaseLost) && !errors.Is(err, ErrNotFound) {
+		if err != nil {
+			return err
+		}
+		if !claimed {
+			return nil
+		}
+		err = sv.saveStretch(ctx)
+		// Look again if another saver took the claim over, or the session was deleted: the next round sees to either.
+		overtaken := errors.Is(err, ErrLeaseLost) || errors.Is(err, ErrNotFound)
+		if err != nil && !overtaken {
 			return err
 		}
 	}
 }
 
-func (v *saver) savesOwnEvents() bool { return v.origin.Incarnation == v.incarnation }
+// savesOwnEvents reports whether the origin is the session itself, and not one that it was forked from.
+func (sv *saver) savesOwnEvents() bool { return sv.origin.Incarnation == sv.incarnation }
 
-func (v *saver) originKey() Key { return v.key.Owner().session(v.origin.Session) }
+func (sv *saver) originKey() Key { return sv.key.Owner().session(sv.origin.Session) }
+
+func (sv *saver) claimKey() backend.Key { return sv.key.Owner().saveClaimRecord(sv.origin.Incarnation) }
 
 // update commits what decide makes of the present state.
-func (v *saver) update(ctx context.Context, decide func(*saveState) ([]backend.Write, error)) error {
-	keys := []backend.Key{v.claimKey(), v.family.ledgerRecord(v.origin.Incarnation), v.key.headRecord()}
-	if v.originKey() != v.key {
-		keys = append(keys, v.originKey().headRecord())
+func (sv *saver) update(ctx context.Context, decide func(*saveState) ([]backend.Write, error)) error {
+	keys := []backend.Key{sv.claimKey(), sv.family.ledgerRecord(sv.origin.Incarnation), sv.key.headRecord()}
+	if sv.originKey() != sv.key {
+		keys = append(keys, sv.originKey().headRecord())
 	}
-	return v.store.db.Update(ctx, backend.Query{Keys: keys}, func(result backend.Result) ([]backend.Write, error) {
-		records := result.Records
-		state := &saveState{saveVersion: records[0].Version}
-		if err := record.Decode(records[0], &state.save); err != nil {
-			return nil, err
-		}
-		originHead, err := decodeHeadOf(records[len(records)-1], v.origin.Incarnation)
+	return sv.store.db.Update(ctx, backend.Query{Keys: keys}, func(result backend.Result) ([]backend.Write, error) {
+		state, err := sv.decodeState(result.Records)
 		if err != nil {
-			return nil, err
-		}
-		if state.ledger, err = decodeLedger(records[1], originHead); err != nil {
-			return nil, err
-		}
-		if state.head, err = decodeHeadOf(records[2], v.incarnation); err != nil {
 			return nil, err
 		}
 		return decide(state)
 	})
 }
 
-// currentSeqs returns the origin's seqs that count in the session's conversation.
-func (v *saver) currentSeqs(h head) spans {
-	to := h.Seq
-	if !v.savesOwnEvents() {
-		to = min(to, v.origin.To)
+// decodeState takes the claim, the ledger, the session's head and, if it is another, the origin's head.
+func (sv *saver) decodeState(records []backend.Record) (*saveState, error) {
+	state := &saveState{saveVersion: records[0].Version}
+	if err := record.Decode(records[0], &state.save); err != nil {
+		return nil, err
 	}
-	return spanFromTo(v.origin.From, to).without(h.Rewound)
+	originHead, err := decodeHeadOf(records[len(records)-1], sv.origin.Incarnation)
+	if err != nil {
+		return nil, err
+	}
+	state.ledger, err = decodeLedger(records[1], originHead)
+	if err != nil {
+		return nil, err
+	}
+	state.head, err = decodeHeadOf(records[2], sv.incarnation)
+	if err != nil {
+		return nil, err
+	}
+	return state, nil
 }
 
-// unsavedSeqs returns the live seqs that memory lacks, and that were there at the first look.
-func (v *saver) unsavedSeqs(state *saveState) spans {
-	return v.currentSeqs(state.head).intersect(spanFromTo(1, v.origin.To)).without(state.ledger.Done)
+// currentSeqs returns the origin's seqs that are in the session's log, and not rewound.
+func (sv *saver) currentSeqs(h head) spans {
+	to := h.Seq
+	if !sv.savesOwnEvents() {
+		to = min(to, sv.origin.To)
+	}
+	return spanFromTo(sv.origin.From, to).without(h.Rewound)
 }
 
-// claimStretch takes a stretch that another saver has dropped, or else the next. It reports false if there is none.
-func (v *saver) claimStretch(ctx context.Context) (claimed bool, err error) {
-	err = v.update(ctx, func(state *saveState) ([]backend.Write, error) {
+// unsavedSeqs returns the current seqs that memory lacks, up to where the log ended when Save began.
+func (sv *saver) unsavedSeqs(state *saveState) spans {
+	return sv.currentSeqs(state.head).intersect(spanFromTo(1, sv.origin.To)).without(state.ledger.Done)
+}
+
+// claimStretch claims a stretch that another saver has dropped, or else the next one. It reports false if there is none.
+func (sv *saver) claimStretch(ctx context.Context) (claimed bool, err error) {
+	err = sv.update(ctx, func(state *saveState) ([]backend.Write, error) {
 		claimed = false
-		exists := state.saveVersion != backend.Absent
-		heldByAnother := state.save.Claim.Owner != v.owner && v.watcher.isLive(state.save.Claim, v.store.now())
-		nothingOwed := len(v.unsavedSeqs(state)) == 0
-		// Save on a session that is gone is how an erase waits for a claim on that session's events.
-		awaitsClaim := !state.head.visible() && v.savesOwnEvents()
-		switch {
-		case exists && state.save.Session != v.origin.Session:
+		if state.hasClaim() && state.save.Session != sv.origin.Session {
 			return nil, invalid("the incarnation belongs to another session")
-		case nothingOwed && (!exists || heldByAnother && !awaitsClaim):
-			return v.moveMark(state)
-		case heldByAnother:
-			return nil, &BusyError{RetryAfter: time.Second}
+		}
+		held := state.save.Claim
+		heldByAnother := held.Owner != sv.owner && sv.watcher.isLive(held, sv.store.now())
+		// An erase calls Save on a session that is gone, in order to wait for a claim on that session's events.
+		waitsForErase := !state.head.visible() && sv.savesOwnEvents()
+		mayLeaveClaim := !state.hasClaim() || (heldByAnother && !waitsForErase)
+		if len(sv.unsavedSeqs(state)) == 0 && mayLeaveClaim {
+			return sv.moveMark(state)
+		}
+		if heldByAnother {
+			return nil, busy()
 		}
 		claimed = true
-		return v.claimWrites(state)
+		return sv.claimWrites(state)
 	})
 	return claimed, err
 }
 
-// claimWrites returns the writes that claim a stretch.
-func (v *saver) claimWrites(state *saveState) ([]backend.Write, error) {
-	v.head, v.stretch = state.head, v.chooseStretch(state)
+// claimWrites chooses a stretch, and returns the writes that claim it.
+func (sv *saver) claimWrites(state *saveState) ([]backend.Write, error) {
+	sv.head = state.head
+	sv.stretch = sv.chooseStretch(state)
 	save := saveRecord{
-		Session: v.origin.Session, To: v.stretch.Seqs.last(),
-		Claim: claim{v.owner, v.store.now(), v.store.lease}, Progress: v.stretch.Progress,
+		Session:  sv.origin.Session,
+		To:       sv.stretch.Seqs.last(),
+		Claim:    claim{Owner: sv.owner, Renewed: sv.store.now(), Term: sv.store.lease},
+		Progress: sv.stretch.Progress,
 	}
-	if len(v.stretch.Seqs) == 0 {
-		// There is only the bank's work to wait for, which belongs to the dropped claim.
+	// With no events left to give, the claim is taken only to wait for what the dropped one began in the bank.
+	onlyWaits := len(sv.stretch.Seqs) == 0
+	if onlyWaits {
 		save.To = state.save.To
 	}
-	claimWrite, err := v.claimWrite(save, state.saveVersion)
-	if err != nil || len(v.stretch.Seqs) == 0 {
-		return []backend.Write{claimWrite}, err
+	claimWrite, err := sv.claimWrite(save, state.saveVersion)
+	if err != nil {
+		return nil, err
+	}
+	if onlyWaits {
+		return []backend.Write{claimWrite}, nil
 	}
 	ledgerWrite, err := state.ledger.write()
-	stillLive := backend.Write{Op: backend.Check, Key: v.key.headRecord(), If: state.head.version}
-	return []backend.Write{ledgerWrite, claimWrite, stillLive}, err
+	if err != nil {
+		return nil, err
+	}
+	headUnchanged := backend.Write{Op: backend.Check, Key: sv.key.headRecord(), If: state.head.version}
+	return []backend.Write{ledgerWrite, claimWrite, headUnchanged}, nil
 }
 
-// chooseStretch notes in the ledger the stretch that is to be claimed, and returns it.
-func (v *saver) chooseStretch(state *saveState) begunStretch {
-	l, owed := &state.ledger, v.unsavedSeqs(state)
-	if state.saveVersion == backend.Absent {
-		return l.splitOff(l.next(owed, v.origin.Incarnation), v.currentSeqs(state.head))
+// chooseStretch returns the stretch to claim, and notes it in the ledger as begun.
+func (sv *saver) chooseStretch(state *saveState) begunStretch {
+	ledger := &state.ledger
+	unsaved := sv.unsavedSeqs(state)
+	current := sv.currentSeqs(state.head)
+	if !state.hasClaim() {
+		next := ledger.next(unsaved, sv.origin.Incarnation)
+		return ledger.splitOff(next, current)
 	}
 	dropped := state.save
-	if at := l.endingAt(dropped.To); at >= 0 {
-		l.Begun[at].Progress = dropped.Progress
-		return l.splitOff(at, v.currentSeqs(state.head))
+	i := ledger.endingAt(dropped.To)
+	if i < 0 {
+		// A release without ledgers made the claim. It covers everything from the saved mark to its end.
+		unsaved = unsaved.intersect(spanFromTo(ledger.Mark+1, dropped.To))
+		if len(unsaved) == 0 {
+			return begunStretch{Name: sv.origin.Incarnation, Progress: dropped.Progress}
+		}
+		i = ledger.next(unsaved, sv.origin.Incarnation)
 	}
-	// A release that knows no ledgers made the claim, on all from the mark up to its end.
-	owed = owed.intersect(spanFromTo(l.Mark+1, dropped.To))
-	if len(owed) == 0 {
-		return begunStretch{Name: v.origin.Incarnation, Progress: dropped.Progress}
-	}
-	at := l.next(owed, v.origin.Incarnation)
-	l.Begun[at].Progress = dropped.Progress
-	return l.splitOff(at, v.currentSeqs(state.head))
+	ledger.Begun[i].Progress = dropped.Progress
+	return ledger.splitOff(i, current)
 }
 
-func (v *saver) claimWrite(save saveRecord, version backend.Version) (backend.Write, error) {
-	w, err := putWrite(v.claimKey(), version, save)
-	w.Due = dueNow.dueValue(w.Key, v.store.now())
-	return w, err
+// claimWrite stores the claim where the sweep finds it, in case this saver dies.
+func (sv *saver) claimWrite(save saveRecord, version backend.Version) (backend.Write, error) {
+	w, err := putWrite(sv.claimKey(), version, save)
+	if err != nil {
+		return backend.Write{}, err
+	}
+	w.Due = dueNow.dueValue(w.Key, sv.store.now())
+	return w, nil
 }
 
-// checkHeld returns ErrLeaseLost unless a claim's record names this saver.
-func (v *saver) checkHeld(r backend.Record) (saveRecord, error) {
+// checkHeld decodes a claim's record. It returns ErrLeaseLost unless the claim is this saver's.
+func (sv *saver) checkHeld(r backend.Record) (saveRecord, error) {
 	var save saveRecord
 	if err := record.Decode(r, &save); err != nil {
 		return saveRecord{}, err
 	}
-	if save.Claim.Owner != v.owner {
+	if save.Claim.Owner != sv.owner {
 		return saveRecord{}, ErrLeaseLost
 	}
 	return save, nil
 }
 
-// renewClaim renews and changes the claim, if this saver still holds it.
-func (v *saver) renewClaim(ctx context.Context, edit func(*saveRecord)) error {
-	query := backend.Query{Keys: []backend.Key{v.claimKey()}}
-	return v.store.db.Update(ctx, query, func(result backend.Result) ([]backend.Write, error) {
-		save, err := v.checkHeld(result.Records[0])
+// renewClaim renews the claim and applies edit to its record, if this saver still holds it.
+func (sv *saver) renewClaim(ctx context.Context, edit func(*saveRecord)) error {
+	query := backend.Query{Keys: []backend.Key{sv.claimKey()}}
+	return sv.store.db.Update(ctx, query, func(result backend.Result) ([]backend.Write, error) {
+		save, err := sv.checkHeld(result.Records[0])
 		if err != nil {
 			return nil, err
 		}
-		save.Claim.Renewed = v.store.now()
+		save.Claim.Renewed = sv.store.now()
 		edit(&save)
-		w, err := v.claimWrite(save, result.Records[0].Version)
+		w, err := sv.claimWrite(save, result.Records[0].Version)
 		return []backend.Write{w}, err
 	})
 }
 
-// saveStretch saves the claimed stretch, renewing the claim meanwhile.
-func (v *saver) saveStretch(ctx context.Context) error {
-	working, stop := context.WithCancelCause(ctx)
-	renewed := make(chan struct{})
-	go func() {
-		defer close(renewed)
-		// A saver that cannot show that it is alive must stop: an erase will not wait for it.
-		stop(v.keepClaim(working))
-	}()
-	err := v.giveToMemory(working)
-	if err != nil && working.Err() != nil {
-		err = context.Cause(working)
-	}
-	stop(nil)
-	<-renewed
-
+// saveStretch gives the claimed stretch to memory, and records the outcome even if ctx has ended.
+func (sv *saver) saveStretch(ctx context.Context) error {
+	err := sv.giveWhileRenewing(ctx)
 	ctx = context.WithoutCancel(ctx)
 	if err != nil {
-		_ = v.renewClaim(ctx, func(save *saveRecord) { save.Claim = claim{} }) // Otherwise it lapses.
+		// Give up the claim, so that the next saver need not wait. If this fails, the claim lapses.
+		_ = sv.renewClaim(ctx, func(save *saveRecord) { save.Claim = claim{} })
 		return err
 	}
-	return v.complete(ctx)
+	return sv.complete(ctx)
+}
+
+// giveWhileRenewing stops the save if a renewal fails: an erase will not wait for a saver that cannot show that it is alive.
+func (sv *saver) giveWhileRenewing(ctx context.Context) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	var renewer sync.WaitGroup
+	renewer.Go(func() {
+		err := sv.keepClaim(ctx)
+		stop(err)
+	})
+	err := sv.giveToMemory(ctx)
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	stop(nil)
+	renewer.Wait()
+	return err
 }
 
 // keepClaim renews the claim until that fails or ctx ends.
-func (v *saver) keepClaim(ctx context.Context) error {
-	ticker := time.NewTicker(v.store.lease / 3)
+func (sv *saver) keepClaim(ctx context.Context) error {
+	ticker := time.NewTicker(sv.store.lease / 3)
 	defer ticker.Stop()
 	for {
 		select {
@@ -342,76 +405,94 @@ func (v *saver) keepClaim(ctx context.Context) error {
 			return nil
 		case <-ticker.C:
 		}
-		if err := v.renewClaim(ctx, func(*saveRecord) {}); err != nil {
+		if err := sv.renewClaim(ctx, func(*saveRecord) {}); err != nil {
 			return err
 		}
 	}
 }
 
-func (v *saver) giveToMemory(ctx context.Context) error {
-	seqs := v.stretch.Seqs
-	snap := &snapshot{key: v.key, head: v.head}
+// giveToMemory calls Memory.Save. Its context is fenced: a bank in the same database can write only while this saver holds the claim.
+func (sv *saver) giveToMemory(ctx context.Context) error {
+	seqs := sv.stretch.Seqs
+	snap := &snapshot{key: sv.key, head: sv.head}
 	inStretch := func(e *entry) bool { return seqs.contains(e.seq) }
-	fenced := v.store.db.Fence(ctx, v.claimKey(), func(r backend.Record) error {
-		_, err := v.checkHeld(r)
+	fenced := sv.store.db.Fence(ctx, sv.claimKey(), func(r backend.Record) error {
+		_, err := sv.checkHeld(r)
 		return err
 	})
-	return v.memory.Save(fenced, Stretch{
-		Session: v.originKey(), Incarnation: v.stretch.Name, Progress: v.stretch.Progress, MayOverlap: v.stretch.CutOff,
-		Events: v.store.streamEvents(ctx, snap, seqs.first(), seqs.last(), inStretch),
-		Record: func(ctx context.Context, progress string) error {
-			return v.renewClaim(context.WithoutCancel(ctx), func(save *saveRecord) { save.Progress = progress })
-		},
+	return sv.memory.Save(fenced, Stretch{
+		Session:     sv.originKey(),
+		Incarnation: sv.stretch.Name,
+		Events:      sv.store.streamEvents(ctx, snap, seqs.first(), seqs.last(), inStretch),
+		Progress:    sv.stretch.Progress,
+		MayOverlap:  sv.stretch.CutOff,
+		Record:      sv.recordProgress,
 	})
 }
 
-// complete records the stretch as saved and drops the claim, at once.
-func (v *saver) complete(ctx context.Context) error {
-	return v.update(ctx, func(state *saveState) ([]backend.Write, error) {
-		if state.save.Claim.Owner != v.owner {
+func (sv *saver) recordProgress(ctx context.Context, progress string) error {
+	return sv.renewClaim(context.WithoutCancel(ctx), func(save *saveRecord) { save.Progress = progress })
+}
+
+// complete records the stretch as saved and drops the claim, in one commit.
+func (sv *saver) complete(ctx context.Context) error {
+	return sv.update(ctx, func(state *saveState) ([]backend.Write, error) {
+		if state.save.Claim.Owner != sv.owner {
 			return nil, nil
 		}
-		dropClaim := backend.Write{Op: backend.Delete, Key: v.claimKey(), If: state.saveVersion}
-		l := &state.ledger
-		if l.version == backend.Absent {
-			return []backend.Write{dropClaim}, nil // It went with the last session that had the events.
+		dropClaim := backend.Write{Op: backend.Delete, Key: sv.claimKey(), If: state.saveVersion}
+		ledger := &state.ledger
+		if ledger.version == backend.Absent {
+			return []backend.Write{dropClaim}, nil // The ledger went with the last session that had the events.
 		}
-		l.markSaved(v.stretch.Seqs)
-		if at := l.endingAt(state.save.To); at >= 0 {
-			l.Begun[at].Progress = state.save.Progress
+		ledger.markSaved(sv.stretch.Seqs)
+		if i := ledger.endingAt(state.save.To); i >= 0 {
+			ledger.Begun[i].Progress = state.save.Progress
 		}
-		writes, err := v.moveMark(state)
-		if err == nil && len(writes) == 0 {
-			writes = make([]backend.Write, 1)
-			writes[0], err = l.write()
+		ledgerAndHead, err := sv.moveMark(state)
+		if err != nil {
+			return nil, err
 		}
-		return append(writes, dropClaim), err
+		if len(ledgerAndHead) > 0 {
+			return append(ledgerAndHead, dropClaim), nil
+		}
+		ledgerWrite, err := ledger.write()
+		if err != nil {
+			return nil, err
+		}
+		return []backend.Write{ledgerWrite, dropClaim}, nil
 	})
 }
 
-// moveMark returns the writes, if there are any, that take the head's mark up to the first event that is still owed.
-// A session's own events are saved after those that it inherited, so it owes none of those.
-func (v *saver) moveMark(state *saveState) ([]backend.Write, error) {
+// moveMark returns the writes that move the head's saved mark up to the first unsaved event. It returns none if the mark stays.
+// Only the saver of a session's own events moves it. That one runs last, when the inherited events have been saved.
+func (sv *saver) moveMark(state *saveState) ([]backend.Write, error) {
 	h := state.head
-	if !v.savesOwnEvents() || !h.visible() {
+	if !sv.savesOwnEvents() || !h.visible() {
 		return nil, nil
 	}
-	mark := v.origin.To
-	if owed := v.unsavedSeqs(state); len(owed) > 0 {
-		mark = owed.first() - 1
+	mark := sv.origin.To
+	if unsaved := sv.unsavedSeqs(state); len(unsaved) > 0 {
+		mark = unsaved.first() - 1
 	}
 	if mark <= h.Saved && !h.Inherits {
 		return nil, nil
 	}
-	h.Saved, h.Inherits = max(h.Saved, mark), false
+	h.Saved = max(h.Saved, mark)
+	h.Inherits = false
 	state.ledger.Mark = max(state.ledger.Mark, h.Saved)
 	ledgerWrite, err := state.ledger.write()
 	if err != nil {
 		return nil, err
 	}
-	headWrite, err := h.write(v.key)
-	return []backend.Write{ledgerWrite, headWrite}, err
+	headWrite, err := h.write(sv.key)
+	if err != nil {
+		return nil, err
+	}
+	return []backend.Write{ledgerWrite, headWrite}, nil
 }
+
+// Ledgers.
 
 // stretchEvents is the most events that one claim covers.
 const stretchEvents = 100
@@ -419,10 +500,10 @@ const stretchEvents = 100
 // A ledger says exactly which of the events that began in one session have reached memory.
 //
 // For most sessions the head's saved mark says as much, and a ledger is stored only during a save.
-// It stays if a save passed over rewound events, which an undo can bring back, or if a fork shares the events.
+// It stays if a save skipped rewound events, which an undo can bring back, or if a fork shares the events.
 //
 // Say events 1 to 6 are saved while 3 and 4 are rewound. The head's mark goes to 6, and the ledger
-// has 1, 2, 5 and 6 as done. An undo makes 3 and 4 live again, and the next save finds them missing.
+// has 1, 2, 5 and 6 as done. An undo brings 3 and 4 back, and the next save finds them missing.
 type ledger struct {
 	Done spans `json:"done,omitempty"`
 	// Begun holds the stretches that memory may have in part.
@@ -436,8 +517,10 @@ type ledger struct {
 	version backend.Version
 }
 
-// A begunStretch is given to memory under the same name by whoever tries it, so that no event is kept twice.
+// A begunStretch is a stretch that some saver has claimed and none has completed.
+// Whoever tries it again gives it to memory under the same name, so that no event is kept twice.
 type begunStretch struct {
+	// Name is given to memory as Stretch.Incarnation.
 	Name string `json:"name"`
 	Seqs spans  `json:"seqs"`
 	// Progress is that of the last claim on it, once that claim is gone.
@@ -446,13 +529,13 @@ type begunStretch struct {
 	CutOff bool `json:"cutOff,omitempty"`
 }
 
-// decodeLedger reads a ledger beside the head of its session, which is zero if that is gone.
+// decodeLedger reads a ledger, and brings it up to date with the head of its session. h is zero if the session is gone.
 func decodeLedger(r backend.Record, h head) (ledger, error) {
 	l := ledger{key: r.Key, version: r.Version}
 	if err := record.Decode(r, &l); err != nil {
 		return ledger{}, err
 	}
-	// Where the mark has moved without a ledger, all up to it counts as saved.
+	// If the head's mark has moved with no ledger to note it, everything that it passed counts as saved.
 	l.markSaved(spanFromTo(l.Mark+1, h.Saved))
 	l.Mark = max(l.Mark, h.Saved)
 	return l, nil
@@ -467,47 +550,51 @@ func (l *ledger) markSaved(seqs spans) {
 	l.Begun = slices.DeleteFunc(l.Begun, func(b begunStretch) bool { return len(b.Seqs) == 0 })
 }
 
-// endingAt returns the place of the begun stretch whose last seq is given, or -1.
+// endingAt returns the index of the begun stretch that ends at a seq, or -1.
 func (l *ledger) endingAt(seq int64) int {
 	return slices.IndexFunc(l.Begun, func(b begunStretch) bool { return b.Seqs.last() == seq })
 }
 
-// next returns the place of the stretch to save first, given some seqs that memory lacks. It begins one if need be.
-func (l *ledger) next(owed spans, incarnation string) int {
-	at := slices.IndexFunc(l.Begun, func(b begunStretch) bool { return len(b.Seqs.intersect(owed)) > 0 })
-	if at >= 0 {
-		return at
+// next returns the index of the stretch to save first: a begun one that has unsaved seqs, or else a new one.
+func (l *ledger) next(unsaved spans, incarnation string) int {
+	i := slices.IndexFunc(l.Begun, func(b begunStretch) bool { return len(b.Seqs.intersect(unsaved)) > 0 })
+	if i >= 0 {
+		return i
 	}
-	// A bank may take a seq for a repeat if it has had a higher one under the same name.
-	name := incarnation
-	nameInUse := slices.ContainsFunc(l.Begun, func(b begunStretch) bool { return b.Name == name })
-	late := owed.intersect(spanFromTo(1, l.Done.last()))
+	// A bank may take a seq for a repeat if it has had a higher one under the same name. So seqs that lie
+	// below a saved one go first, under a name of their own. The newer seqs keep the plain name,
+	// which a release without ledgers uses too.
+	late := unsaved.intersect(spanFromTo(1, l.Done.last()))
 	if len(late) > 0 {
-		owed = late // The newer ones keep the plain name, which a release that knows no ledgers uses too.
+		unsaved = late
 	}
+	name := incarnation
+	nameInUse := slices.ContainsFunc(l.Begun, func(b begunStretch) bool { return b.Name == incarnation })
 	if nameInUse || len(late) > 0 {
-		name = fmt.Sprintf("%sfrom%d", incarnation, owed.first())
+		name = fmt.Sprintf("%sfrom%d", incarnation, unsaved.first())
 	}
-	l.Begun = append(l.Begun, begunStretch{Name: name, Seqs: owed.firstN(stretchEvents)})
+	l.Begun = append(l.Begun, begunStretch{Name: name, Seqs: unsaved.firstN(stretchEvents)})
 	return len(l.Begun) - 1
 }
 
-// splitOff returns the part of a begun stretch that is live in the saver's log, and leaves the rest as a stretch of its own.
+// splitOff returns the part of a begun stretch that is current in the saver's log, and leaves the rest as a stretch of its own.
+//
 // Say a save of 1 to 6 failed, and 5 and 6 were rewound since: 1 to 4 are tried again, and 5 and 6 stay in doubt.
-// The live part is always the start, since rewinds and forks only cut the end off a conversation.
-func (l *ledger) splitOff(at int, live spans) begunStretch {
-	whole := l.Begun[at]
-	part := begunStretch{Name: whole.Name, Seqs: whole.Seqs.intersect(live), Progress: whole.Progress, CutOff: whole.CutOff}
-	rest := begunStretch{Name: whole.Name, Seqs: whole.Seqs.without(live), CutOff: true}
+// The current part is always the start, since rewinds and forks only cut the end off a conversation.
+func (l *ledger) splitOff(i int, current spans) begunStretch {
+	whole := l.Begun[i]
+	part := begunStretch{Name: whole.Name, Seqs: whole.Seqs.intersect(current), Progress: whole.Progress, CutOff: whole.CutOff}
+	rest := begunStretch{Name: whole.Name, Seqs: whole.Seqs.without(current), CutOff: true}
 	if len(part.Seqs) > 0 && len(rest.Seqs) > 0 {
-		l.Begun = slices.Replace(l.Begun, at, at+1, part, rest)
+		l.Begun = slices.Replace(l.Begun, i, i+1, part, rest)
 	}
 	return part
 }
 
-// write stores the ledger, or removes it if the head's mark says all that it does.
+// write stores the ledger, or removes it if it says no more than the head's saved mark.
 func (l *ledger) write() (backend.Write, error) {
-	if !l.Shared && len(l.Begun) == 0 && slices.Equal(l.Done, spanFromTo(1, l.Mark)) {
+	sameAsMark := len(l.Begun) == 0 && slices.Equal(l.Done, spanFromTo(1, l.Mark))
+	if sameAsMark && !l.Shared {
 		return backend.Write{Op: backend.Delete, Key: l.key, If: l.version}, nil
 	}
 	return putWrite(l.key, l.version, l)

@@ -17,6 +17,8 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
+// This file has State, the Delta that changes it, and the records of user: and app: state with their counters.
+
 // A Scope says who shares a state key. It is the key's prefix.
 type Scope string
 
@@ -67,8 +69,8 @@ func (s State) Get(key string, v any) (bool, error) {
 	return true, fmt.Errorf("state key %q: %w", key, err)
 }
 
-// An unquotedError keeps its cause out of its text. A decoder's error can quote
-// the value, and a tool's error is shown to the user.
+// An unquotedError keeps its cause out of its text. A decoder's error can quote an app: or temp:
+// value, and a tool's error is shown to the end user, who must not see those.
 type unquotedError struct {
 	text  string
 	cause error
@@ -112,20 +114,15 @@ func (s State) With(delta Delta) (State, error) {
 func (s State) with(delta Delta) (State, error) {
 	next := s.editable(delta)
 	for _, op := range delta {
-		if op.Kind == OpDelete {
-			delete(next, op.Key)
-			continue
-		}
-		value, err := op.applyTo(next[op.Key])
-		if err != nil {
+		if err := next.applyInPlace(op); err != nil {
 			return nil, err
 		}
-		next[op.Key] = value
 	}
 	for _, scope := range storedScopes {
 		if !delta.touches(scope) {
 			continue
 		}
+		// A state that is over the limit already may still shrink.
 		if size := next.size(scope); size > MaxStateBytes && size > s.size(scope) {
 			return nil, fmt.Errorf("%w: %s state would have %d bytes and the limit is %d (768 KiB)",
 				ErrTooLarge, scope.Name(), size, MaxStateBytes)
@@ -134,14 +131,38 @@ func (s State) with(delta Delta) (State, error) {
 	return next, nil
 }
 
-// editable returns a copy of s that owns the lists which the delta appends to.
+// withSessionChanges applies the part of a stored delta that is in session scope. If there is none, it returns s itself.
+func (s State) withSessionChanges(delta Delta) (State, error) {
+	if !delta.touches(SessionScope) {
+		return s, nil
+	}
+	return s.with(delta.In(SessionScope))
+}
+
+// applyInPlace changes s, which must have come from editable.
+func (s State) applyInPlace(op Op) error {
+	if op.Kind == OpDelete {
+		delete(s, op.Key)
+		return nil
+	}
+	value, err := op.applyTo(s[op.Key])
+	if err != nil {
+		return err
+	}
+	s[op.Key] = value
+	return nil
+}
+
+// editable returns a copy of s that the delta can be applied to in place.
+// The copy shares its values with s, except for the lists that the delta appends to.
 func (s State) editable(delta Delta) State {
 	copied := make(State, len(s))
 	maps.Copy(copied, s)
-	owned := map[string]bool{}
+	cloned := map[string]bool{}
 	for _, op := range delta {
-		if op.Kind == OpAppend && s[op.Key] != nil && !owned[op.Key] {
-			copied[op.Key], owned[op.Key] = slices.Clone(s[op.Key]), true
+		if op.Kind == OpAppend && s[op.Key] != nil && !cloned[op.Key] {
+			copied[op.Key] = slices.Clone(s[op.Key])
+			cloned[op.Key] = true
 		}
 	}
 	return copied
@@ -179,7 +200,8 @@ func parseInteger(value json.RawMessage) (int64, bool) {
 func integerValue(n int64) json.RawMessage { return strconv.AppendInt(nil, n, 10) }
 
 // changeTo returns the deletes and sets that turn s into target.
-func (s State) changeTo(target State) (delta Delta) {
+func (s State) changeTo(target State) Delta {
+	var delta Delta
 	for _, op := range s.Delta() {
 		if target[op.Key] == nil {
 			delta.Delete(op.Key)
@@ -225,7 +247,9 @@ func (d *Delta) Set(key string, value any) error { return d.record(OpSet, key, v
 func (d *Delta) Append(key string, item any) error { return d.record(OpAppend, key, item) }
 
 // Add records that n is added to the integer under key.
-func (d *Delta) Add(key string, n int64) { *d = append(*d, Op{OpAdd, key, integerValue(n)}) }
+func (d *Delta) Add(key string, n int64) {
+	*d = append(*d, Op{Kind: OpAdd, Key: key, Value: integerValue(n)})
+}
 
 // Delete records that key is removed.
 func (d *Delta) Delete(key string) { *d = append(*d, Op{Kind: OpDelete, Key: key}) }
@@ -235,7 +259,7 @@ func (d *Delta) record(kind OpKind, key string, value any) error {
 	if err != nil {
 		return invalid("state key %q: the value is not JSON: %v", key, err)
 	}
-	*d = append(*d, Op{kind, key, data})
+	*d = append(*d, Op{Kind: kind, Key: key, Value: data})
 	return nil
 }
 
@@ -254,11 +278,12 @@ func (d Delta) touches(scope Scope) bool {
 	return slices.ContainsFunc(d, func(op Op) bool { return ScopeOf(op.Key) == scope })
 }
 
-// normalized checks the delta and returns an equal one that shares no memory
-// with it, in which a key that is set has no other operation. ADK's event shape
-// needs that: it could not tell a set from the mirror of an add.
+// normalized checks the delta, and returns one with the same effect that shares no memory with it.
+// In the result, a key that is set has no other operation: "set n 1, add n 2" becomes "set n 3".
+// ADK's event shape needs that, since it could not tell a set from the mirror of an add.
 func (d Delta) normalized() (Delta, error) {
 	var out Delta
+	// setAt holds the index in out of the set of each key that has one.
 	setAt := map[string]int{}
 	for _, op := range d {
 		op, err := op.checked()
@@ -271,26 +296,29 @@ func (d Delta) normalized() (Delta, error) {
 			delete(setAt, op.Key)
 			out[i] = op
 		case isSet:
-			if out[i].Value, err = op.applyTo(out[i].Value); err != nil {
+			out[i].Value, err = op.applyTo(out[i].Value)
+			if err != nil {
 				return nil, err
 			}
 		case op.Kind == OpSet:
 			setAt[op.Key] = len(out)
-			fallthrough
+			out = append(out, op)
 		default:
 			out = append(out, op)
 		}
 	}
+	// Drop the operations that came before a set of their key.
 	kept := out[:0]
-	for at, op := range out {
-		if i, isSet := setAt[op.Key]; !isSet || i == at {
+	for i, op := range out {
+		setIndex, isSet := setAt[op.Key]
+		if !isSet || setIndex == i {
 			kept = append(kept, op)
 		}
 	}
 	return kept, nil
 }
 
-// checked returns the operation with a compact copy of its value.
+// checked checks the operation, and returns it with a compact copy of its value.
 func (op Op) checked() (Op, error) {
 	switch {
 	case len(op.Key) > MaxKeyBytes:
@@ -313,12 +341,13 @@ func (op Op) checked() (Op, error) {
 	op.Value = compact.Bytes()
 	depth := jsonx.Depth(op.Value)
 	if op.Kind == OpAppend {
-		depth++
+		depth++ // The item will lie in a list.
 	}
 	if depth > MaxDepth {
 		return op, invalid("state key %q: the value has %d levels of nesting and the limit is %d", op.Key, depth, MaxDepth)
 	}
-	if _, ok := parseInteger(op.Value); op.Kind == OpAdd && !ok {
+	_, isInteger := parseInteger(op.Value)
+	if op.Kind == OpAdd && !isInteger {
 		return op, invalid("state key %q: the value to add must be a 64-bit integer", op.Key)
 	}
 	return op, nil
@@ -329,44 +358,59 @@ func (op Op) checked() (Op, error) {
 func (op Op) applyTo(value json.RawMessage) (json.RawMessage, error) {
 	switch op.Kind {
 	case OpAdd:
-		have, ok := parseInteger(value)
-		if !ok {
-			return nil, invalid("state key %q: cannot add, because it does not hold a 64-bit integer", op.Key)
-		}
-		n, _ := parseInteger(op.Value)
-		if sum := have + n; (sum > have) == (n > 0) {
-			return integerValue(sum), nil
-		}
-		return nil, invalid("state key %q: the sum overflows a 64-bit integer", op.Key)
+		return op.addTo(value)
 	case OpAppend:
-		if value = bytes.TrimSpace(value); len(value) == 0 || string(value) == "[]" {
-			return slices.Concat([]byte("["), op.Value, []byte("]")), nil
-		}
-		if value[0] != '[' {
-			return nil, invalid("state key %q: cannot append, because it does not hold a list", op.Key)
-		}
-		value[len(value)-1] = ','
-		return append(append(value, op.Value...), ']'), nil
+		return op.appendTo(value)
 	}
 	return op.Value, nil
 }
 
-// userRecord holds a user's user: keys.
+func (op Op) addTo(value json.RawMessage) (json.RawMessage, error) {
+	before, ok := parseInteger(value)
+	if !ok {
+		return nil, invalid("state key %q: cannot add, because it does not hold a 64-bit integer", op.Key)
+	}
+	n, _ := parseInteger(op.Value) // checked has made sure of it.
+	sum := before + n
+	overflowed := (sum > before) != (n > 0)
+	if overflowed {
+		return nil, invalid("state key %q: the sum overflows a 64-bit integer", op.Key)
+	}
+	return integerValue(sum), nil
+}
+
+// appendTo edits the list's JSON text, which spares decoding a long list.
+func (op Op) appendTo(list json.RawMessage) (json.RawMessage, error) {
+	list = bytes.TrimSpace(list)
+	if len(list) == 0 || string(list) == "[]" {
+		return slices.Concat([]byte("["), op.Value, []byte("]")), nil
+	}
+	if list[0] != '[' {
+		return nil, invalid("state key %q: cannot append, because it does not hold a list", op.Key)
+	}
+	list[len(list)-1] = ','
+	list = append(list, op.Value...)
+	return append(list, ']'), nil
+}
+
+// State that sessions share. Session state is in the head, and these records hold the rest.
+
+// A userRecord holds a user's user: keys.
 type userRecord struct {
 	State State `json:"state,omitempty"`
 	// Erasure names the erase that is under way, if one is.
 	Erasure string `json:"erasure,omitempty"`
-	// ErasesMemory says that the erase takes in a Memory, so a sweep that has none cannot finish it.
+	// ErasesMemory says that the erase covers long-term memory, so a sweep with no Memory cannot finish it.
 	ErasesMemory bool `json:"erasesMemory,omitempty"`
 
 	version backend.Version
 }
 
-// appRecord holds an app's app: keys.
+// An appRecord holds an app's app: keys.
 //
-// Every user of an app may add to one counter, so those adds go, with no
-// condition, to one of several shard records. A counter's value is its base here
-// plus its shards. A set or a delete clears the shards in its own commit, so the
+// Every user of an app may add to one counter. So that they do not queue on this record, an add
+// goes to one of several shard records, with no condition. A counter's value is its base here plus
+// its shares in the shards. A set or a delete clears the shares in its own commit, so the
 // order of commits alone decides which adds it overwrites.
 type appRecord struct {
 	State State `json:"state,omitempty"`
@@ -380,11 +424,11 @@ type appRecord struct {
 
 const (
 	counterShards = 8
-	// maxShardedKeys keeps the shards, and a commit that clears them, small. Further counters use the base alone.
+	// maxShardedKeys keeps the shards small, and so the commit that clears them. Further counters use the base alone.
 	maxShardedKeys = 1000
 	// maxAddsPerCommit is Firestore's limit on increments to one document.
 	maxAddsPerCommit = 500
-	// Unconditional adds cannot be refused, so they are kept far from overflow.
+	// An add to a shard has no condition and cannot be refused, so such adds are kept far from overflow.
 	maxShardedAdd   = 1 << 32
 	maxShardedValue = 1 << 61
 )
@@ -413,58 +457,71 @@ func (a appRecord) values() State {
 	values := State{}
 	maps.Copy(values, a.State)
 	for _, key := range a.Sharded {
-		share, shared := a.shares[counterName(key)]
-		if base, ok := parseInteger(values[key]); ok && shared {
+		share, hasShare := a.shares[counterName(key)]
+		base, isInteger := parseInteger(values[key])
+		if hasShare && isInteger {
 			values[key] = integerValue(base + share)
 		}
 	}
 	return values
 }
 
-// appChange is what a commit does to an app's records.
+// An appChange is what a commit does to an app's records.
 type appChange struct {
+	// rewritten says that the base record has changed.
 	rewritten bool
-	adds      map[string]int64
-	resets    []string
+	// adds go to one shard, and resets are cleared in every shard. Both are by counter name.
+	adds   map[string]int64
+	resets []string
 }
 
+// applyToApp applies a delta of app: keys.
 func (c *change) applyToApp(delta Delta) error {
-	values := c.app.values()
-	c.app.State, c.app.shares, c.app.Sharded = c.app.State.editable(delta), maps.Clone(c.app.shares), slices.Clone(c.app.Sharded)
-	if _, err := values.with(delta); err != nil {
+	// Check the delta against the whole values, shares included.
+	if _, err := c.app.values().with(delta); err != nil {
 		return err
 	}
+	c.app.State = c.app.State.editable(delta)
+	c.app.Sharded = slices.Clone(c.app.Sharded)
+	c.app.shares = maps.Clone(c.app.shares)
 	for _, op := range delta {
-		name := counterName(op.Key)
-		sharded := slices.Contains(c.app.Sharded, op.Key)
-		if n, _ := parseInteger(op.Value); op.Kind == OpAdd {
-			base, _ := parseInteger(c.app.State[op.Key])
-			small := isWithin(n, maxShardedAdd) && isWithin(base+c.app.shares[name], maxShardedValue)
-			if sharded && small && len(c.appChange.adds) < maxAddsPerCommit {
-				c.app.shares[name] += n
-				c.appChange.adds[name] += n
-				continue
-			}
-			// The base may wrap around. Its sum with the shards, checked above, does not.
-			c.app.State[op.Key] = integerValue(base + n)
-			if !sharded && c.app.startSharding(op.Key) && c.app.shares[name] != 0 {
-				c.clearShare(name) // It was left by an add that outlived an earlier mark.
-			}
-		} else {
-			if sharded {
-				c.clearShare(name)
-			}
-			if op.Kind == OpDelete {
-				delete(c.app.State, op.Key)
-			} else if value, err := op.applyTo(c.app.State[op.Key]); err != nil {
-				return err
-			} else {
-				c.app.State[op.Key] = value
-			}
+		if op.Kind == OpAdd {
+			c.addToAppCounter(op)
+			continue
+		}
+		if slices.Contains(c.app.Sharded, op.Key) {
+			c.clearShare(counterName(op.Key))
+		}
+		if err := c.app.State.applyInPlace(op); err != nil {
+			return err
 		}
 		c.appChange.rewritten = true
 	}
 	return nil
+}
+
+// addToAppCounter adds to a shard if it can. Otherwise it adds to the base, and makes the counter sharded for next time.
+func (c *change) addToAppCounter(op Op) {
+	name := counterName(op.Key)
+	n, _ := parseInteger(op.Value)
+	base, _ := parseInteger(c.app.State[op.Key])
+	sharded := slices.Contains(c.app.Sharded, op.Key)
+	farFromOverflow := isWithin(n, maxShardedAdd) && isWithin(base+c.app.shares[name], maxShardedValue)
+	if sharded && farFromOverflow && len(c.appChange.adds) < maxAddsPerCommit {
+		c.app.shares[name] += n
+		c.appChange.adds[name] += n
+		return
+	}
+	// The base may wrap around. Its sum with the shares does not: the caller has checked that.
+	c.app.State[op.Key] = integerValue(base + n)
+	c.appChange.rewritten = true
+	if sharded {
+		return
+	}
+	started := c.app.startSharding(op.Key)
+	if started && c.app.shares[name] != 0 {
+		c.clearShare(name) // A late add left this share, after the key was last sharded.
+	}
 }
 
 func (c *change) clearShare(name string) {
@@ -473,8 +530,8 @@ func (c *change) clearShare(name string) {
 	c.appChange.resets = append(c.appChange.resets, name)
 }
 
-// startSharding makes a key a sharded counter, if there is room. A deleted counter keeps its mark
-// until the room is needed, so that an add from a turn that read it before the delete still counts.
+// startSharding adds a key to Sharded, and reports false if the list is full. A deleted counter stays on the list
+// until its place is needed, so that an add still counts if its turn read the counter before the delete.
 func (a *appRecord) startSharding(key string) bool {
 	if len(a.Sharded) >= maxShardedKeys {
 		oldest := slices.IndexFunc(a.Sharded, a.isDeleted)
@@ -497,6 +554,7 @@ func (a *appRecord) isDeleted(key string) bool {
 
 func isWithin(n, bound int64) bool { return -bound < n && n < bound }
 
+// shardWrites sends the adds to one random shard, and the resets to all.
 func (a appChange) shardWrites(app string) []backend.Write {
 	var writes []backend.Write
 	chosen := rand.IntN(counterShards)
@@ -506,7 +564,7 @@ func (a appChange) shardWrites(app string) []backend.Write {
 		if shard == chosen {
 			w.Add = a.adds
 		}
-		if len(w.Reset)+len(w.Add) > 0 {
+		if len(w.Reset) > 0 || len(w.Add) > 0 {
 			writes = append(writes, w)
 		}
 	}

@@ -16,6 +16,8 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
+// This file has the Store itself, the keys that name users and sessions, the limits and the errors.
+
 // Options tunes a Store. The zero value gives the defaults.
 type Options struct {
 	// Lease is how long a session stays held after its turn was last heard from.
@@ -35,12 +37,15 @@ type Store struct {
 	maxWait time.Duration
 	clock   func() time.Time
 
-	// sessionQueues orders this process's turns on each session.
+	// The rest only saves work within this process. The backend alone decides who holds a session.
+
+	// sessionQueues runs this process's turns on each session in the order that they came.
 	sessionQueues line.Lines[Key]
 	// sameKeyQueues holds back a request while another with its idempotency key is being admitted.
 	sameKeyQueues line.Lines[backend.Key]
-	joinMu        sync.Mutex
-	// retryQueues makes this process's losers of a race retry one at a time.
+	// joinMu makes joining the two queues above one step.
+	joinMu sync.Mutex
+	// retryQueues makes the updates that lost a race for one record retry one at a time.
 	retryQueues line.Lines[backend.Key]
 	// running maps a Key to the *Turn that holds it in this process.
 	running sync.Map
@@ -65,7 +70,7 @@ func (s *Store) Close() error { return s.db.Backend.Close() }
 
 func (s *Store) now() time.Time { return storedTime(s.clock()) }
 
-// storedTime is a time as it is stored: to the microsecond, which ADK's float seconds can carry.
+// storedTime cuts a time to the microsecond, which is all that ADK's float seconds can carry.
 func storedTime(t time.Time) time.Time { return t.UTC().Truncate(time.Microsecond) }
 
 // Limits, the same on every backend.
@@ -89,7 +94,10 @@ type User struct {
 
 // Validate checks the ids against the rules given for Key.
 func (u User) Validate() error {
-	return cmp.Or(checkID("app name", u.App), checkID("user id", u.ID))
+	if err := checkID("app name", u.App); err != nil {
+		return err
+	}
+	return checkID("user id", u.ID)
 }
 
 func (u User) session(id string) Key { return Key{App: u.App, User: u.ID, ID: id} }
@@ -105,7 +113,10 @@ func (k Key) Owner() User { return User{App: k.App, ID: k.User} }
 
 // Validate checks the ids.
 func (k Key) Validate() error {
-	return cmp.Or(k.Owner().Validate(), checkID("session id", k.ID))
+	if err := k.Owner().Validate(); err != nil {
+		return err
+	}
+	return checkID("session id", k.ID)
 }
 
 func checkID(what, id string) error {
@@ -174,6 +185,8 @@ func invalid(format string, args ...any) error {
 }
 
 func notFound(key Key) error { return fmt.Errorf("%w: %s", ErrNotFound, key.ID) }
+
+func busy() error { return &BusyError{RetryAfter: time.Second} }
 
 // isRefusal reports whether a write broke a rule, and so was not made.
 func isRefusal(err error) bool { return errors.Is(err, ErrInvalid) || errors.Is(err, ErrTooLarge) }

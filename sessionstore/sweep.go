@@ -3,6 +3,7 @@ package sessionstore
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -12,6 +13,8 @@ import (
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
+
+// This file has the sweep, which finds the records that are due and does a chore for each.
 
 // A Sweep is one pass over everything that is due.
 type Sweep struct {
@@ -27,6 +30,8 @@ type Sweep struct {
 	Failed func(user User, err error)
 }
 
+func (s Sweep) saves() bool { return s.Memory != nil || s.Announce != nil }
+
 // A SweepReport counts what a sweep did.
 type SweepReport struct {
 	// Saved counts the sessions that were saved or announced.
@@ -38,9 +43,43 @@ type SweepReport struct {
 	Complete bool `json:"complete"`
 }
 
+// A chore is one kind of work that the sweep does.
+type chore struct {
+	// class is the part of the due index to look in.
+	class dueClass
+	// cutoff leaves out the records that have changed since. The chores of a class share one scan, so they must share it.
+	cutoff time.Time
+	// prefix starts the ids of the records that the chore is for.
+	prefix string
+	// enabled is false if this sweep lacks what the chore needs.
+	enabled bool
+	do      choreFunc
+}
+
+// A choreFunc does the work for one record, and returns what to add to the report if it succeeds.
+// Two sweeps may run it on the same record at once.
+type choreFunc func(context.Context, backend.Record) (SweepReport, error)
+
+// choresAt is the table of all that a sweep does. A new kind of due record gets a row here, with a dueClass of its own.
+func (w *sweeper) choresAt(now time.Time) []chore {
+	// The cutoff for "at any age" lies far ahead, so that it covers a record from an instance whose clock is fast.
+	anyAge := now.AddDate(100, 0, 0)
+	idle := now.Add(-w.IdleAfter)
+	expired := now.Add(-w.TTL)
+	return []chore{
+		{class: dueNow, cutoff: anyAge, prefix: userStateID, enabled: true, do: w.finishErase},
+		{class: dueNow, cutoff: anyAge, prefix: savePrefix, enabled: w.Memory != nil, do: w.finishClaim},
+		{class: dueNow, cutoff: anyAge, prefix: headPrefix, enabled: true, do: onHead(w.clearOrSave)},
+		{class: dueWhenIdle, cutoff: idle, prefix: headPrefix, enabled: w.saves(), do: onHead(w.save)},
+		{class: dueAsFork, cutoff: idle, prefix: headPrefix, enabled: w.saves(), do: onHead(w.save)},
+		{class: dueToExpire, cutoff: expired, prefix: headPrefix, enabled: w.TTL > 0, do: onHead(w.expire)},
+	}
+}
+
 const (
+	// sweepPage is how many records one round reads of each scan.
 	sweepPage = 25
-	// sweepPageBytes ends a page of large heads early, since one round reads a page of every scan.
+	// sweepPageBytes ends a page of large heads early, since one round holds a page of every scan.
 	sweepPageBytes = 256 << 10
 	sweepWorkers   = 8
 )
@@ -50,14 +89,10 @@ const (
 // which is not an error. Any number of sweeps can run at once.
 func (s *Store) Sweep(ctx context.Context, sweep Sweep) (SweepReport, error) {
 	w := &sweeper{Sweep: sweep, store: s}
-	scans := sweep.scans(s.now())
-	var chores errgroup.Group
-	chores.SetLimit(sweepWorkers)
-	var err error
-	for len(scans) > 0 && err == nil {
-		scans, err = w.round(ctx, scans, &chores)
-	}
-	_ = chores.Wait() // Chores report their failures to the sweeper.
+	w.chores = slices.DeleteFunc(w.choresAt(s.now()), func(c chore) bool { return !c.enabled })
+	w.workers.SetLimit(sweepWorkers)
+	err := w.startAll(ctx)
+	_ = w.workers.Wait() // A chore's failure goes in the report.
 	if ctx.Err() != nil {
 		return w.report, nil
 	}
@@ -66,142 +101,192 @@ func (s *Store) Sweep(ctx context.Context, sweep Sweep) (SweepReport, error) {
 	return w.report, err
 }
 
-func (s Sweep) saves() bool { return s.Memory != nil || s.Announce != nil }
-
-// scans returns the first page of each part of the index that may hold something to do.
-func (s Sweep) scans(now time.Time) []backend.Scan {
-	var scans []backend.Scan
-	add := func(class dueClass, cutoff time.Time) {
-		// A random order keeps two sweeps apart, and a short one from always starving the same shard.
-		for _, shard := range rand.Perm(len(dueShards)) {
-			scan := class.scan(dueShards[shard], cutoff, sweepPage)
-			scan.MayLead, scan.EnoughBytes = true, sweepPageBytes
-			scans = append(scans, scan)
-		}
-	}
-	add(dueNow, now.AddDate(100, 0, 0))
-	if s.saves() {
-		add(dueWhenIdle, now.Add(-s.IdleAfter))
-		add(dueAsFork, now.Add(-s.IdleAfter))
-	}
-	if s.TTL > 0 {
-		add(dueToExpire, now.Add(-s.TTL))
-	}
-	return scans
-}
-
+// A sweeper is one call of Store.Sweep.
 type sweeper struct {
 	Sweep
-	store *Store
+	store   *Store
+	chores  []chore
+	workers errgroup.Group
 
 	mu     sync.Mutex
 	report SweepReport
 }
 
-// round starts the chores of one page of each scan, and returns the scans that have more.
-func (w *sweeper) round(ctx context.Context, scans []backend.Scan, chores *errgroup.Group) (more []backend.Scan, err error) {
+// startAll reads the due index to its end, and starts a chore for each record.
+func (w *sweeper) startAll(ctx context.Context) error {
+	scans := w.firstScans()
+	for len(scans) > 0 {
+		more, err := w.startRound(ctx, scans)
+		if err != nil {
+			return err
+		}
+		scans = more
+	}
+	return nil
+}
+
+// firstScans returns a scan for each shard of each class that has a chore.
+func (w *sweeper) firstScans() []backend.Scan {
+	var scans []backend.Scan
+	scanned := map[dueClass]bool{}
+	for _, c := range w.chores {
+		if scanned[c.class] {
+			continue
+		}
+		scanned[c.class] = true
+		// Shuffle the shards, so that two sweeps keep apart and a short one does not always starve the same shard.
+		for _, shard := range rand.Perm(len(dueShards)) {
+			scan := c.class.scan(dueShards[shard], c.cutoff, sweepPage)
+			scan.MayLead = true
+			scan.EnoughBytes = sweepPageBytes
+			scans = append(scans, scan)
+		}
+	}
+	return scans
+}
+
+// startRound reads one page of each scan, and starts its chores. It returns the scans that have more.
+func (w *sweeper) startRound(ctx context.Context, scans []backend.Scan) (more []backend.Scan, err error) {
 	result, err := w.store.db.Load(ctx, backend.Query{Scans: scans})
 	if err != nil {
 		return nil, err
 	}
 	for i, records := range result.Scans {
+		scan := scans[i]
 		for _, r := range records {
 			if err := ctx.Err(); err != nil {
 				return nil, err
 			}
-			chores.Go(func() error {
-				count, err := w.attend(ctx, r)
-				w.tally(ctx, r, count, err)
-				return nil
-			})
-			scans[i].From = record.After(r.Due)
+			w.start(ctx, r)
+			scan.From = record.After(r.Due)
 		}
-		if len(records) == sweepPage || scans[i].Enough(recordBytes(records)) {
-			more = append(more, scans[i])
+		if mayHaveMore(scan, records) {
+			more = append(more, scan)
 		}
 	}
 	return more, nil
 }
 
-func (w *sweeper) tally(ctx context.Context, r backend.Record, count *int, err error) {
+// start gives a record's chore to a worker, once one is free. A record that has no chore is left alone.
+func (w *sweeper) start(ctx context.Context, r backend.Record) {
+	i := slices.IndexFunc(w.chores, func(c chore) bool {
+		return strings.HasPrefix(r.Due, string(c.class)) && strings.HasPrefix(r.Key.ID, c.prefix)
+	})
+	if i < 0 {
+		return
+	}
+	w.workers.Go(func() error {
+		done, err := w.chores[i].do(ctx, r)
+		if err != nil {
+			w.noteFailure(ctx, r, err)
+		} else {
+			w.noteDone(done)
+		}
+		return nil
+	})
+}
+
+func (w *sweeper) noteDone(done SweepReport) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch {
-	case err == nil && count != nil:
-		*count++
-	case err != nil && ctx.Err() == nil:
-		w.report.Failed++
-		if w.Failed != nil {
-			w.Failed(User{App: r.Key.App, ID: r.Key.User}, err)
-		}
+	w.report.Saved += done.Saved
+	w.report.Expired += done.Expired
+	w.report.Erased += done.Erased
+}
+
+func (w *sweeper) noteFailure(ctx context.Context, r backend.Record, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if ctx.Err() != nil {
+		return // The sweep ran out of time, which is not the chore's failure.
+	}
+	w.report.Failed++
+	if w.Failed != nil {
+		w.Failed(ownerOf(r.Key), err)
 	}
 }
 
-// attend does what a record is due for, and returns the count that this adds to.
-func (w *sweeper) attend(ctx context.Context, r backend.Record) (*int, error) {
-	switch user := (User{App: r.Key.App, ID: r.Key.User}); {
-	case r.Key == user.stateRecord():
-		var stored userRecord
-		if err := record.Decode(r, &stored); err != nil {
-			return nil, err
-		}
-		if stored.ErasesMemory && w.Memory == nil {
-			return nil, nil
-		}
-		return &w.report.Erased, w.store.finishErase(ctx, user, stored.Erasure, w.Memory)
-	case strings.HasPrefix(r.Key.ID, savePrefix):
-		return nil, w.finishClaim(ctx, r)
+// The chores.
+
+// finishErase finishes an erase that was cut short.
+func (w *sweeper) finishErase(ctx context.Context, r backend.Record) (SweepReport, error) {
+	var stored userRecord
+	if err := record.Decode(r, &stored); err != nil {
+		return SweepReport{}, err
 	}
-	key, err := sessionKey(r.Key)
-	if err != nil {
-		return nil, err
+	if stored.ErasesMemory && w.Memory == nil {
+		return SweepReport{}, nil
 	}
-	h, err := decodeStateless(r)
-	switch {
-	case err != nil:
-		return nil, err
-	case h.Phase != "":
-		return nil, w.store.clearHidden(ctx, key, h)
-	case h.dueClass() == dueToExpire:
-		return w.expire(ctx, key, h.Incarnation)
-	case !w.saves():
-		return nil, nil
-	case w.Announce != nil:
-		return &w.report.Saved, w.Announce(ctx, key, h.Incarnation)
-	}
-	return &w.report.Saved, w.store.Save(ctx, key, h.Incarnation, w.Memory)
+	err := w.store.finishErase(ctx, ownerOf(r.Key), stored.Erasure, w.Memory)
+	return SweepReport{Erased: 1}, err
 }
 
-// finishClaim sees to a claim that nothing else would come back to.
-func (w *sweeper) finishClaim(ctx context.Context, r backend.Record) error {
-	if w.Memory == nil {
-		return nil
-	}
+// finishClaim finishes a save whose claim is still stored, unless the session's own chore will.
+func (w *sweeper) finishClaim(ctx context.Context, r backend.Record) (SweepReport, error) {
 	key, incarnation, err := claimedSession(r)
 	if err != nil {
-		return err
+		return SweepReport{}, err
 	}
 	h, err := w.store.loadHead(ctx, key)
 	if err != nil {
-		return err
+		return SweepReport{}, err
 	}
-	foundThroughHead := h.visible() && h.Incarnation == incarnation && h.unsaved()
-	if foundThroughHead {
-		return nil
+	if h.isSession(incarnation) && h.unsaved() {
+		return SweepReport{}, nil
 	}
-	return w.store.Save(ctx, key, incarnation, w.Memory)
+	err = w.store.Save(ctx, key, incarnation, w.Memory)
+	return SweepReport{}, err
 }
 
-func (w *sweeper) expire(ctx context.Context, key Key, incarnation string) (count *int, err error) {
-	err = w.store.remove(ctx, key, incarnation, func(h head) bool {
+// onHead makes a chore of a function on a session.
+func onHead(do func(context.Context, Key, head) (SweepReport, error)) choreFunc {
+	return func(ctx context.Context, r backend.Record) (SweepReport, error) {
+		key, err := sessionKey(r.Key)
+		if err != nil {
+			return SweepReport{}, err
+		}
+		h, err := decodeStateless(r)
+		if err != nil {
+			return SweepReport{}, err
+		}
+		return do(ctx, key, h)
+	}
+}
+
+// clearOrSave sees to a head that is due at once: what is left of an import or a delete, or else a finished session.
+func (w *sweeper) clearOrSave(ctx context.Context, key Key, h head) (SweepReport, error) {
+	if isHidden(h) {
+		err := w.store.clearHidden(ctx, key, h)
+		return SweepReport{}, err
+	}
+	if !w.saves() {
+		return SweepReport{}, nil
+	}
+	return w.save(ctx, key, h)
+}
+
+// save saves a session to memory, or announces it so that a worker does.
+func (w *sweeper) save(ctx context.Context, key Key, h head) (SweepReport, error) {
+	if w.Announce != nil {
+		err := w.Announce(ctx, key, h.Incarnation)
+		return SweepReport{Saved: 1}, err
+	}
+	err := w.store.Save(ctx, key, h.Incarnation, w.Memory)
+	return SweepReport{Saved: 1}, err
+}
+
+// expire deletes a session. It decides on the head that the delete is conditional on, since a turn may have come since the scan.
+func (w *sweeper) expire(ctx context.Context, key Key, scanned head) (SweepReport, error) {
+	removed := false
+	err := w.store.remove(ctx, key, scanned.Incarnation, func(h head) bool {
 		now := w.store.now()
 		expired := h.dueClass() == dueToExpire && now.Sub(h.Updated) >= w.TTL
-		held := (claimWatcher{}).isLive(h.Turn.Lease, now)
-		count = nil
-		if expired && !held {
-			count = &w.report.Expired
-		}
-		return count != nil
+		held := h.Turn.Lease.isLive(now)
+		removed = expired && !held
+		return removed
 	})
-	return count, err
+	if !removed {
+		return SweepReport{}, err
+	}
+	return SweepReport{Expired: 1}, err
 }

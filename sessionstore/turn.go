@@ -11,6 +11,8 @@ import (
 	"github.com/hearth/hearth/internal/base/line"
 )
 
+// This file has the Turn, which commits steps while it holds a session, and the ways in which a turn ends.
+
 // An Outcome is how a turn ended.
 type Outcome string
 
@@ -28,29 +30,34 @@ const (
 // A Turn holds a session, by a lease that it renews until End. Each of its
 // commits is conditional on still holding it. It is safe for concurrent use.
 type Turn struct {
-	store        *Store
-	owner        string
-	invocation   string
-	incarnation  string
-	resumed      bool
-	history      turnHistory
+	store *Store
+	// owner is the name in the lease.
+	owner       string
+	invocation  string
+	incarnation string
+	resumed     bool
+	history     turnHistory
+	// sessionPlace holds back this process's next turn on the session.
 	sessionPlace *line.Place
 
 	ctx  context.Context
 	stop context.CancelCauseFunc
-	// commitLock admits one commit at a time.
+	// commitLock admits one commit at a time. It is a channel so that renewLease can give up waiting for it.
 	commitLock chan struct{}
-	// checkNow asks the keeper to look at the lease; dismiss and keeperDone end it.
+
+	// checkNow, stopRenewer and renewerDone are how the turn talks to renewLease.
 	checkNow    chan struct{}
 	stopRenewer context.CancelFunc
 	renewerDone chan struct{}
 
-	mu     sync.Mutex
+	// mu guards the rest.
+	mu sync.Mutex
+	// snap is the session as of the turn's last commit or read. The next commit starts from it.
 	snap   *snapshot
 	events []*Event
-	// checkpoint is kept apart from snap, which may come to be that of a turn that has taken over.
+	// checkpoint is kept apart from snap, which may show the checkpoint of a turn that has taken over.
 	checkpoint json.RawMessage
-	// endCause is why the turn can commit no more.
+	// endCause is why the turn can commit no more. It is nil while it can.
 	endCause error
 }
 
@@ -64,30 +71,56 @@ type Step struct {
 
 var errEnded = errors.New("the turn has ended")
 
-func (a *admission) newTurn(ctx context.Context, snap *snapshot, own []*Event, resumed bool) (*Turn, error) {
-	slim := *snap
-	slim.options, slim.pages = loadOptions{pages: 1}, slices.Clone(snap.pages[:min(len(snap.pages), 1)])
+// newTurn starts to renew the lease that the request has taken, and loads the history.
+// events are those that the turn has stored so far, from the user's message on.
+func (a *admission) newTurn(ctx context.Context, snap *snapshot, events []*Event, resumed bool) (*Turn, error) {
 	t := &Turn{
-		store: a.store, owner: a.owner, invocation: own[0].InvocationID, incarnation: snap.head.Incarnation,
-		resumed: resumed, sessionPlace: a.sessionPlace, snap: &slim, events: own, checkpoint: snap.head.Turn.Checkpoint,
-		commitLock: make(chan struct{}, 1), checkNow: make(chan struct{}, 1), renewerDone: make(chan struct{}),
+		store:        a.store,
+		owner:        a.owner,
+		invocation:   events[0].InvocationID,
+		incarnation:  snap.head.Incarnation,
+		resumed:      resumed,
+		sessionPlace: a.sessionPlace,
+		commitLock:   make(chan struct{}, 1),
+		checkNow:     make(chan struct{}, 1),
+		renewerDone:  make(chan struct{}),
+		snap:         snap.forCommits(),
+		events:       events,
+		checkpoint:   snap.head.Turn.Checkpoint,
 	}
 	t.ctx, t.stop = context.WithCancelCause(ctx)
-	keeping, dismiss := context.WithCancel(context.WithoutCancel(ctx))
-	t.stopRenewer = dismiss
+	renewing, stopRenewer := context.WithCancel(context.WithoutCancel(ctx))
+	t.stopRenewer = stopRenewer
 	a.store.running.Store(a.Session, t)
-	go t.renewLease(keeping)
+	go t.renewLease(renewing)
 
-	// If the reply to the first commit was lost, the session may have moved on before that was found out.
-	err := t.checkLease(snap.head)
-	if err == nil {
-		t.history, err = a.store.loadHistory(ctx, snap, own[0].Seq, a.Window)
-	}
-	if err != nil {
+	if err := t.prepare(ctx, snap, a.Window); err != nil {
 		_, _ = t.End(Suspended, Step{}) // If this fails too, the lease lapses.
 		return nil, err
 	}
 	return t, nil
+}
+
+// prepare loads what came before the turn's message.
+func (t *Turn) prepare(ctx context.Context, snap *snapshot, window int) error {
+	// If the reply to the first commit was lost, the session may have moved on before that was found out.
+	if err := t.checkLease(snap.head); err != nil {
+		return err
+	}
+	history, err := t.store.loadHistory(ctx, snap, t.Events()[0].Seq, window)
+	if err != nil {
+		return err
+	}
+	t.history = history
+	return nil
+}
+
+// forCommits returns a copy of the snapshot with only the newest page, which is all that a commit needs.
+func (s *snapshot) forCommits() *snapshot {
+	copied := *s
+	copied.options = loadOptions{pages: 1}
+	copied.pages = slices.Clone(s.pages[:min(len(s.pages), 1)])
+	return &copied
 }
 
 // Context ends when the turn does. Its cause is ErrCancelled, ErrLeaseLost or
@@ -128,23 +161,89 @@ func (t *Turn) latest() *snapshot {
 	return t.snap
 }
 
+func (t *Turn) setLatest(snap *snapshot) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.snap = snap
+}
+
+// whyEnded returns nil while the turn can commit.
+func (t *Turn) whyEnded() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.endCause
+}
+
+func (t *Turn) lockCommits() { t.commitLock <- struct{}{} }
+
+func (t *Turn) unlockCommits() { <-t.commitLock }
+
 // Commit stores a step and returns its events as stored. It takes no context,
 // because giving up midway would leave the outcome unknown; an outage ends it in seconds.
 // If the session was lost just after the commit, it returns the events and an error.
-func (t *Turn) Commit(step Step) ([]*Event, error) { return t.commit(step, "") }
+func (t *Turn) Commit(step Step) ([]*Event, error) {
+	drafts, err := t.draftsOf(step)
+	if err != nil {
+		return nil, err
+	}
+	t.lockCommits()
+	defer t.unlockCommits()
+	u, err := t.update(context.WithoutCancel(t.ctx), func(c *change) error {
+		return c.addStep(drafts, step.Checkpoint)
+	})
+	if err != nil {
+		return nil, err
+	}
+	stored, err := t.noteCommitted(u, step.Checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	// After a lost reply, the head that showed the commit may also show that another request has taken over.
+	return stored, t.checkLease(u.snap.head)
+}
 
 // End commits a last step and frees the session. Unless the turn can be resumed,
 // calls that have no result are closed. If the step is refused, with ErrInvalid or
 // ErrTooLarge, the turn goes on. Any other result is final.
 func (t *Turn) End(outcome Outcome, step Step) ([]*Event, error) {
-	events, err := t.commit(step, cmp.Or(outcome, Completed))
+	events, err := t.commitLast(step, cmp.Or(outcome, Completed))
 	if !isRefusal(err) {
 		<-t.renewerDone
 	}
 	return events, err
 }
 
-func (t *Turn) commit(step Step, outcome Outcome) ([]*Event, error) {
+// commitLast stores a step and gives up the lease, in one commit.
+func (t *Turn) commitLast(step Step, outcome Outcome) ([]*Event, error) {
+	drafts, err := t.draftsOf(step)
+	if err != nil {
+		return nil, err
+	}
+	t.lockCommits()
+	defer t.unlockCommits()
+	u, err := t.update(context.WithoutCancel(t.ctx), func(c *change) error {
+		if err := c.addStep(drafts, step.Checkpoint); err != nil {
+			return err
+		}
+		return c.endTurn(outcome)
+	})
+	if isRefusal(err) {
+		return nil, err
+	}
+	// Release while commits are locked, or renewLease could take the freed lease for a lost one.
+	t.release(errEnded)
+	if len(drafts) == 0 && errors.Is(err, ErrLeaseLost) {
+		// There was nothing to store, and the session is free: perhaps by this very commit, whose reply was lost.
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return t.noteCommitted(u, step.Checkpoint)
+}
+
+// draftsOf checks a step, and gives its events the turn's invocation id.
+func (t *Turn) draftsOf(step Step) ([]*draft, error) {
 	drafts, err := newDrafts(step.Events)
 	if err != nil {
 		return nil, err
@@ -155,53 +254,41 @@ func (t *Turn) commit(step Step, outcome Outcome) ([]*Event, error) {
 	for _, d := range drafts {
 		d.event.InvocationID = t.invocation
 	}
-	t.commitLock <- struct{}{}
-	defer func() { <-t.commitLock }()
-	u, err := t.update(context.WithoutCancel(t.ctx), func(c *change) error {
-		if step.Checkpoint != nil {
-			c.head.Turn.Checkpoint = slices.Clone(step.Checkpoint)
-		}
-		if err := c.append(drafts...); err != nil || outcome == "" {
-			return err
-		}
-		return c.endTurn(outcome)
-	})
-	if outcome != "" && !isRefusal(err) {
-		t.release(errEnded) // Before the keeper can look, and take the freed lease for a lost one.
+	return drafts, nil
+}
+
+func (c *change) addStep(drafts []*draft, checkpoint json.RawMessage) error {
+	if checkpoint != nil {
+		c.head.Turn.Checkpoint = slices.Clone(checkpoint)
 	}
-	if outcome != "" && len(drafts) == 0 && errors.Is(err, ErrLeaseLost) {
-		return nil, nil // There was nothing to store, and the session is free: perhaps by this very commit.
-	}
-	if err != nil {
-		return nil, err
-	}
+	return c.append(drafts...)
+}
+
+// noteCommitted adds an update's events to the turn's own, and returns separate copies for the caller.
+func (t *Turn) noteCommitted(u *update, checkpoint json.RawMessage) ([]*Event, error) {
 	own, err := eventsOf(u.placed)
 	if err != nil {
 		return nil, err
 	}
 	for _, event := range own {
-		event.mirror = storedMirror(event.mirror) // Or the turn would hold a whole list for each append.
+		// Keep only what is stored of the mirror, or the turn would hold a whole list for each append to it.
+		event.mirror = storedMirror(event.mirror)
 	}
 	t.mu.Lock()
-	if t.events = append(t.events, own...); step.Checkpoint != nil {
-		t.checkpoint = slices.Clone(step.Checkpoint)
+	t.events = append(t.events, own...)
+	if checkpoint != nil {
+		t.checkpoint = slices.Clone(checkpoint)
 	}
 	t.mu.Unlock()
-	stored, err := eventsOf(u.placed)
-	if outcome == "" && err == nil {
-		err = t.checkLease(u.snap.head)
-	}
-	return stored, err
+	return eventsOf(u.placed)
 }
 
-// update runs a step under the lease, and renews it. The caller holds t.writer.
-func (t *Turn) update(ctx context.Context, step func(*change) error) (*update, error) {
-	t.mu.Lock()
-	u, over := &update{store: t.store, snap: t.snap, cached: true}, t.endCause
-	t.mu.Unlock()
-	if over != nil {
-		return nil, over
+// update commits a step under the lease, and renews the lease in the same commit. The caller has locked commits.
+func (t *Turn) update(ctx context.Context, step stepFunc) (*update, error) {
+	if err := t.whyEnded(); err != nil {
+		return nil, err
 	}
+	u := &update{store: t.store, snap: t.latest(), cached: true}
 	err := u.run(ctx, func(c *change) error {
 		if err := t.checkLease(c.head); err != nil {
 			return err
@@ -209,16 +296,16 @@ func (t *Turn) update(ctx context.Context, step func(*change) error) (*update, e
 		c.head.Turn.Lease.Renewed = c.now
 		return step(c)
 	})
-	t.mu.Lock()
-	t.snap = u.snap
-	t.mu.Unlock()
+	t.setLatest(u.snap)
 	return u, err
 }
 
-// release lets the process's next turn go ahead, even if a tool of this one is slow to stop.
+// release ends the turn within this process. The process's next turn can go ahead, even if a tool of this one is slow to stop.
 func (t *Turn) release(cause error) {
 	t.mu.Lock()
-	t.endCause = cmp.Or(t.endCause, cause)
+	if t.endCause == nil {
+		t.endCause = cause
+	}
 	key := t.snap.key
 	t.mu.Unlock()
 	t.stop(cause)
@@ -227,12 +314,14 @@ func (t *Turn) release(cause error) {
 	t.sessionPlace.Leave()
 }
 
+// endTurn records the outcome of the latest turn and frees its lease. Unless the turn can be resumed, it closes its calls.
 func (c *change) endTurn(outcome Outcome) error {
 	turn := &c.head.Turn
 	if c.head.Cancelled == turn.Invocation {
 		outcome = Cancelled
 	}
-	turn.Outcome, turn.Lease = outcome, claim{}
+	turn.Outcome = outcome
+	turn.Lease = claim{}
 	if turn.resumable() {
 		return nil
 	}
@@ -241,39 +330,46 @@ func (c *change) endTurn(outcome Outcome) error {
 	if outcome == Paused {
 		return c.pause(ended)
 	}
-	if err := c.closeAfterTurn(ended); err != nil || outcome != Cancelled {
+	if err := c.closeAfterTurn(ended); err != nil {
 		return err
+	}
+	if outcome != Cancelled {
+		return nil
 	}
 	c.head.Cancelled = turn.Invocation
 	return c.appendEvents(noticeEvent(turn.Invocation, CodeCancelled, "The turn was cancelled."))
 }
 
-// supersedeTurn ends the latest turn for good, because something else now follows it.
+// supersedeTurn makes way for a new message or a rewind. If the latest turn stopped midway, it can no longer be resumed.
 func (c *change) supersedeTurn() error {
-	// A turn that was asked to end by a cancel, and died first, is still a cancelled one.
-	if c.head.Turn.running() && c.head.Cancelled == c.head.Turn.Invocation {
+	diedWhileCancelled := c.head.Turn.running() && c.head.Cancelled == c.head.Turn.Invocation
+	if diedWhileCancelled {
 		if err := c.endTurn(Cancelled); err != nil {
 			return err
 		}
 	}
 	turn := c.head.Turn
+	if !turn.resumable() {
+		c.head.Turn = turnRecord{}
+		return nil
+	}
 	var err error
-	switch {
-	case !turn.resumable():
-	case len(turn.Answered) > 0:
+	if len(turn.Answered) > 0 {
 		err = c.reopenQuestions()
-	default:
+	} else {
 		err = c.closeAfterTurn(turn)
 	}
-	c.head.Turn = turnRecord{}
-	// A turn that failed has its notice already.
-	if err != nil || !turn.resumable() || turn.Outcome == Failed {
+	if err != nil {
 		return err
+	}
+	c.head.Turn = turnRecord{}
+	if turn.Outcome == Failed {
+		return nil // A turn that failed has its notice already.
 	}
 	return c.appendEvents(noticeEvent(turn.Invocation, CodeInterrupted, "The turn stopped midway and the conversation has moved on."))
 }
 
-// noticeEvent is an event that says why a turn ended.
+// noticeEvent returns the event that says why a turn ended early.
 func noticeEvent(invocation, code, message string) *Event {
 	return &Event{InvocationID: invocation, Author: SystemAuthor, ErrorCode: code, ErrorMessage: message}
 }

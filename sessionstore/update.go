@@ -1,6 +1,7 @@
 package sessionstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,14 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
+// This file has the one way in which a session changes. A step edits a change, and an update commits it,
+// through conflicts and lost replies. Store.Append, at the end, is the simplest use of that.
+
+// A stepFunc makes one change to a session. It runs again on a new snapshot after each failed
+// attempt, so it must have no effect outside its change. A lost reply is recognised by the step's
+// event, so a step that adds no event must also be harmless to repeat after it has been committed.
+type stepFunc func(*change) error
+
 // errUnchanged is how a step says that there is nothing to commit.
 var errUnchanged = errors.New("nothing to commit")
 
@@ -22,17 +31,19 @@ type update struct {
 	store *Store
 	// snap is the latest that is known of the session, during the update and after it.
 	snap *snapshot
-	// cached says that snap was not read for this update, so a refusal may be out of date.
+	// cached says that snap was read for something earlier, so it may be out of date.
 	cached bool
 	// placed holds the events that were committed.
 	placed []placedEvent
 
-	// unconfirmed holds the events of each attempt that was sent and not confirmed.
+	// unconfirmed holds the events of each attempt that was sent, and so may have landed.
 	unconfirmed [][]placedEvent
-	// uploaded holds the pieces that were written ahead of the commit, by incarnation.
+	// uploaded holds the pieces that were written ahead of the commit.
 	uploaded map[uploadedPiece]bool
-	// reservedIncarnation is the incarnation of the hidden head that was made to hold them, if one was.
+	// reservedIncarnation is set if the session did not exist, and a hidden head was made to own those pieces.
 	reservedIncarnation string
+	// retryPlace is set from the first conflict on.
+	retryPlace *line.Place
 }
 
 type uploadedPiece struct {
@@ -40,90 +51,139 @@ type uploadedPiece struct {
 	key         backend.Key
 }
 
-// update loads a session and runs an update on it.
-func (s *Store) update(ctx context.Context, key Key, r loadOptions, step func(*change) error) (*update, error) {
-	snap, err := s.load(ctx, key, r)
+// lastPlaced returns the step's own event. Any before it close what an earlier turn left open.
+func (u *update) lastPlaced() placedEvent { return u.placed[len(u.placed)-1] }
+
+// update loads a session and commits what step makes of it. If the step or the commit
+// fails, the update is returned with the error, for the sake of its snapshot.
+func (s *Store) update(ctx context.Context, key Key, options loadOptions, step stepFunc) (*update, error) {
+	snap, err := s.load(ctx, key, options)
 	if err != nil {
 		return nil, err
 	}
 	u := &update{store: s, snap: snap}
-	if err = u.run(ctx, step); err != nil && u.reservedIncarnation != "" {
+	err = u.run(ctx, step)
+	if err != nil && u.reservedIncarnation != "" {
 		s.discardUnfinished(ctx, key, u.reservedIncarnation)
 	}
 	return u, err
 }
 
-// run commits what step makes of the session. step runs again on a new snapshot
-// after each failed attempt, so it must have no effect outside its change. A step
-// that adds no event must also be harmless to repeat after it has been committed.
-func (u *update) run(ctx context.Context, step func(*change) error) error {
-	var place *line.Place
-	for attempts := record.NewAttempts(); ; {
-		c := newChange(u.snap, u.store.now())
-		c.scan = func(scan backend.Scan) ([]backend.Record, error) { return u.store.db.Scan(ctx, scan) }
-		err := step(c)
-		switch {
-		case errors.Is(err, errUnchanged):
-			return nil
-		case errors.Is(err, errOccupied):
-			if err = u.store.clearHidden(ctx, u.snap.key, u.snap.head); err == nil {
-				err = backend.ErrConflict
-			}
-		case u.cached && isRefusal(err):
-			err = backend.ErrConflict
-		case err != nil:
+// run commits what step makes of the session, trying again after a conflict or a lost reply.
+func (u *update) run(ctx context.Context, step stepFunc) error {
+	defer u.leaveRetryQueue()
+	attempts := record.NewAttempts()
+	for {
+		retryable, err := u.attempt(ctx, step)
+		if !retryable {
 			return err
-		default:
-			if err = u.commit(ctx, c); err == nil {
-				u.snap, u.placed = &c.snapshot, c.placed
-				return nil
-			}
-			if place == nil && errors.Is(err, backend.ErrConflict) {
-				place = u.store.retryQueues.Join(c.contestedRecord())
-				defer place.Leave()
-				if err := place.Wait(ctx); err != nil {
-					return err
-				}
-			}
 		}
 		if err := attempts.Again(ctx, err); err != nil {
 			return err
 		}
-		if done, err := u.reload(ctx); done || err != nil {
+		landed, err := u.reload(ctx)
+		if err != nil {
 			return err
+		}
+		if landed {
+			return nil
 		}
 	}
 }
 
-// reload reads the session again, and reports whether an earlier attempt was committed after all.
+// attempt runs the step on the present snapshot, and commits the change.
+// retryable says that it failed on its way to the backend, and not by the step's own decision.
+func (u *update) attempt(ctx context.Context, step stepFunc) (retryable bool, err error) {
+	c := newChange(u.snap, u.store.now())
+	c.scan = func(scan backend.Scan) ([]backend.Record, error) { return u.store.db.Scan(ctx, scan) }
+	err = step(c)
+	switch {
+	case errors.Is(err, errUnchanged):
+		return false, nil
+	case errors.Is(err, errOccupied):
+		if err := u.store.clearHidden(ctx, u.snap.key, u.snap.head); err != nil {
+			return true, err
+		}
+		return true, backend.ErrConflict
+	case u.cached && isRefusal(err):
+		// The step may have refused only because the snapshot is old, so look again.
+		return true, backend.ErrConflict
+	case err != nil:
+		return false, err
+	}
+
+	err = u.commit(ctx, c)
+	if err == nil {
+		u.snap = &c.snapshot
+		u.placed = c.placed
+		return false, nil
+	}
+	if errors.Is(err, backend.ErrConflict) {
+		if err := u.awaitRetryQueue(ctx, c.contestedRecord()); err != nil {
+			return false, err
+		}
+	}
+	return true, err
+}
+
+// awaitRetryQueue waits, after the first conflict, for this process's earlier updates that lost a race for the same record.
+func (u *update) awaitRetryQueue(ctx context.Context, contested backend.Key) error {
+	if u.retryPlace != nil {
+		return nil
+	}
+	u.retryPlace = u.store.retryQueues.Join(contested)
+	return u.retryPlace.Wait(ctx)
+}
+
+func (u *update) leaveRetryQueue() {
+	if u.retryPlace != nil {
+		u.retryPlace.Leave()
+	}
+}
+
+// reload reads the session again, and reports whether an earlier attempt landed after all.
+// This is what happens after a lost reply: the update looks for its own event in the log.
 //
-// An attempt that is still on its way is no danger: it and the next one are
-// conditional on the same head, or the head has moved and it can never land.
-func (u *update) reload(ctx context.Context) (done bool, err error) {
+// An attempt that is still on its way to the database is no danger. Either the head has not moved, so that
+// attempt and the next have the same condition and only one can land. Or it has, and that attempt never will.
+func (u *update) reload(ctx context.Context) (landed bool, err error) {
 	snap, err := u.store.load(ctx, u.snap.key, u.snap.options)
 	if err != nil {
 		return false, err
 	}
-	incarnation := u.snap.head.Incarnation
-	u.snap, u.cached = snap, false
-	if snap.head.Phase == deleting || incarnation != "" && snap.head.Incarnation != incarnation {
+	// An update that creates the session began with no incarnation.
+	incarnation := cmp.Or(u.snap.head.Incarnation, snap.head.Incarnation)
+	u.snap = snap
+	u.cached = false
+	if snap.head.isGone(incarnation) {
 		return false, nil
 	}
 	for _, attempt := range slices.Backward(u.unconfirmed) {
-		own := attempt[0].entry
-		for found, err := range u.store.entries(ctx, snap, own.seq, min(own.seq, snap.head.Seq)) {
-			if err != nil {
-				return false, err
-			}
-			if found.ID == own.ID && found.Time.Equal(own.Time) && found.Invocation == own.Invocation {
-				u.placed = attempt
-				return true, nil
-			}
+		found, err := u.store.logHas(ctx, snap, attempt[0].entry)
+		if err != nil {
+			return false, err
+		}
+		if found {
+			u.placed = attempt
+			return true, nil
 		}
 	}
 	return false, nil
 }
 
+// logHas reports whether the log has this very entry, at the seq that it was given.
+func (s *Store) logHas(ctx context.Context, snap *snapshot, own entry) (bool, error) {
+	if own.seq > snap.head.Seq {
+		return false, nil
+	}
+	stored, _, err := s.newLogReader(snap, own.seq).entry(ctx, own.seq)
+	if err != nil {
+		return false, err
+	}
+	return stored.ID == own.ID && stored.Time.Equal(own.Time) && stored.Invocation == own.Invocation, nil
+}
+
+// commit sends a change to the backend, once.
 func (u *update) commit(ctx context.Context, c *change) error {
 	writes, err := c.writes()
 	if err != nil {
@@ -132,39 +192,48 @@ func (u *update) commit(ctx context.Context, c *change) error {
 	if size := dataBytes(writes); size > backend.MaxCommitBytes {
 		return fmt.Errorf("%w: the commit would have %d bytes and the limit is %d", ErrTooLarge, size, backend.MaxCommitBytes)
 	}
-	if c.head.version == backend.Absent {
-		clear(u.uploaded) // They went with the head that held them.
-	}
-	pieces := slices.DeleteFunc(c.pieces, func(w backend.Write) bool {
-		return u.uploaded[uploadedPiece{c.head.Incarnation, w.Key}]
-	})
-	if piecesThatFit(pieces, writes) < len(pieces) {
-		if writes[0].If, err = u.upload(ctx, c, pieces); err != nil {
+	pieces := u.piecesToWrite(c)
+	if piecesThatFit(pieces, writes) == len(pieces) {
+		writes = append(writes, pieces...)
+	} else {
+		headVersion, err := u.upload(ctx, c, pieces)
+		if err != nil {
 			return err
 		}
-		pieces = nil
+		writes[0].If = headVersion
 	}
-	writes = append(writes, pieces...)
 	if len(c.placed) > 0 {
 		u.unconfirmed = append(u.unconfirmed, c.placed)
 	}
 	versions, err := u.store.db.Commit(ctx, writes...)
-	if err == nil {
-		c.noteVersions(writes, versions)
+	if err != nil {
+		return err
 	}
-	return err
+	c.noteVersions(writes, versions)
+	return nil
 }
 
-// upload writes pieces ahead of a commit that cannot hold them, and returns the
-// head's version. Each batch changes the head, so that a delete which has already
-// listed the session's records must list them again, and no piece outlives it.
+// piecesToWrite returns the change's pieces, less those that an earlier attempt uploaded.
+func (u *update) piecesToWrite(c *change) []backend.Write {
+	if c.head.version == backend.Absent {
+		clear(u.uploaded) // They were deleted with the head that owned them.
+	}
+	return slices.DeleteFunc(c.pieces, func(w backend.Write) bool {
+		return u.uploaded[uploadedPiece{incarnation: c.head.Incarnation, key: w.Key}]
+	})
+}
+
+// upload writes pieces ahead of a commit that is too small for them, and returns the head's new version.
+// Each batch changes the head. A delete that has already listed the session's records
+// must therefore list them again, and no piece outlives its session.
 func (u *update) upload(ctx context.Context, c *change, pieces []backend.Write) (backend.Version, error) {
 	if u.uploaded == nil {
 		u.uploaded = map[uploadedPiece]bool{}
 	}
 	staged := newChange(u.snap, c.now)
 	if staged.head.version == backend.Absent {
-		staged.head, staged.userChecked = head{Incarnation: c.head.Incarnation, Phase: creating, Updated: c.now}, true
+		staged.head = head{Incarnation: c.head.Incarnation, Phase: creating, Updated: c.now}
+		staged.userChecked = true
 		u.reservedIncarnation = c.head.Incarnation
 	}
 	for len(pieces) > 0 {
@@ -179,9 +248,10 @@ func (u *update) upload(ctx context.Context, c *change, pieces []backend.Write) 
 			return 0, err
 		}
 		for _, w := range batch {
-			u.uploaded[uploadedPiece{c.head.Incarnation, w.Key}] = true
+			u.uploaded[uploadedPiece{incarnation: c.head.Incarnation, key: w.Key}] = true
 		}
-		staged.head.version, pieces = versions[0], pieces[len(batch):]
+		staged.head.version = versions[0]
+		pieces = pieces[len(batch):]
 	}
 	return staged.head.version, nil
 }
@@ -191,9 +261,10 @@ const nameBytes = 3 << 10
 
 // piecesThatFit returns how many of the pieces can share a commit with the writes.
 func piecesThatFit(pieces, writes []backend.Write) int {
-	room := backend.MaxCommitBytes - dataBytes(writes)
+	bytesLeft := backend.MaxCommitBytes - dataBytes(writes)
 	for i, piece := range pieces {
-		if room -= nameBytes + len(piece.Data); room < 0 {
+		bytesLeft -= nameBytes + len(piece.Data)
+		if bytesLeft < 0 {
 			return i
 		}
 	}
@@ -208,44 +279,59 @@ func dataBytes(writes []backend.Write) int {
 	return size
 }
 
-// A change is one commit in the making. It starts as a copy of a snapshot, and
-// is the session's new snapshot once it is committed.
+// A change is one commit in the making. It starts as a copy of a snapshot, which a step edits,
+// and it is the session's new snapshot once it is committed.
 type change struct {
 	snapshot
 	now time.Time
 
+	// placed holds the events that the change adds to the log.
 	placed []placedEvent
 	// dirtyPages is how many of the newest pages have changed.
 	dirtyPages int
-	// lineBytes is how much has been added to them.
-	lineBytes   int
+	// lineBytes is how much has been added to those pages.
+	lineBytes int
+	// userChanged makes the commit write the user's record.
 	userChanged bool
-	// userChecked makes the commit depend on the user's record without changing it.
+	// userChecked makes the commit depend on the user's record without changing it, so that it fails during an erase.
 	userChecked bool
 	appChange   appChange
+	// pieces hold the bytes of blobs. Unlike the other writes, they may go ahead of the commit.
 	pieces      []backend.Write
 	otherWrites []backend.Write
-	// artifactVersions holds the latest of each artifact that the change has saved, and scan finds it for the others.
+	// artifactVersions holds, by name, the last version of each artifact that the change has saved.
 	artifactVersions map[string]int
-	scan             func(backend.Scan) ([]backend.Record, error)
+	// scan reads records that the snapshot does not have.
+	scan func(backend.Scan) ([]backend.Record, error)
 }
 
 func newChange(base *snapshot, now time.Time) *change {
-	c := &change{snapshot: *base, now: now, artifactVersions: map[string]int{}, appChange: appChange{adds: map[string]int64{}}}
-	c.head, c.pages = base.head.clone(), slices.Clone(base.pages)
+	c := &change{
+		snapshot:         *base,
+		now:              now,
+		artifactVersions: map[string]int{},
+		appChange:        appChange{adds: map[string]int64{}},
+	}
+	c.head = base.head.clone()
+	c.pages = slices.Clone(base.pages)
 	return c
 }
 
-func (c *change) apply(delta Delta) (err error) {
+// apply changes the state of each stored scope that the delta touches.
+func (c *change) apply(delta Delta) error {
 	if ops := delta.In(SessionScope); len(ops) > 0 {
-		if c.head.State, err = c.head.State.with(ops); err != nil {
+		state, err := c.head.State.with(ops)
+		if err != nil {
 			return err
 		}
+		c.head.State = state
 	}
 	if ops := delta.In(UserScope); len(ops) > 0 {
-		if c.user.State, err = c.user.State.with(ops); err != nil {
+		state, err := c.user.State.with(ops)
+		if err != nil {
 			return err
 		}
+		c.user.State = state
 		c.userChanged = true
 	}
 	if ops := delta.In(AppScope); len(ops) > 0 {
@@ -265,7 +351,8 @@ func (c *change) appendEvents(events ...*Event) error {
 // append adds events to the log and applies their deltas.
 func (c *change) append(drafts ...*draft) error {
 	for _, d := range drafts {
-		if d.bounds == nil && (d.event.RewindBefore != "" || d.event.Summary != nil) {
+		changesHistory := d.event.RewindBefore != "" || d.event.Summary != nil
+		if changesHistory && d.bounds == nil {
 			return invalid("a rewind or a summary cannot be appended as an event")
 		}
 		if c.head.answersClientCall(&d.event) {
@@ -283,27 +370,21 @@ func (c *change) append(drafts ...*draft) error {
 	return nil
 }
 
-// place adds an event to the log, whose delta has been applied.
+// place gives an event its seq and its line in the log. The caller has applied its delta.
 func (c *change) place(d *draft) error {
-	c.head.Seq++
-	// Times rise strictly even across skewed clocks, because ADK's clients sort and cut by them.
-	if c.head.Updated = c.head.Updated.Add(time.Microsecond); c.now.After(c.head.Updated) {
-		c.head.Updated = c.now
-	}
-	c.head.trackCalls(&d.event, c.head.Seq)
+	c.advanceHead(d)
 	e := entry{
-		ID: d.event.ID, Time: c.head.Updated, Invocation: d.event.InvocationID, OpensTurn: d.event.opensTurn(),
-		Mirror: mirror(d.event.Delta, c.head.State), seq: c.head.Seq,
-		Artifacts: slices.Clone(d.event.Artifacts), Bounds: d.bounds,
+		ID:         d.event.ID,
+		Time:       c.head.Updated,
+		Invocation: d.event.InvocationID,
+		OpensTurn:  d.event.opensTurn(),
+		Artifacts:  slices.Clone(d.event.Artifacts),
+		Bounds:     d.bounds,
+		Mirror:     mirror(d.event.Delta, c.head.State),
+		seq:        c.head.Seq,
 	}
 	if !d.event.Time.IsZero() {
 		e.Time = storedTime(d.event.Time)
-	}
-	if d.bounds != nil {
-		c.head.historyBounds = *d.bounds
-	}
-	if d.bounds != nil && d.event.RewindBefore != "" {
-		c.head.Open = slices.DeleteFunc(c.head.Open, func(call openCall) bool { return c.head.Rewound.contains(call.madeAt()) })
 	}
 	for _, artifact := range d.artifacts {
 		if err := c.saveArtifact(artifact, &e); err != nil {
@@ -316,60 +397,92 @@ func (c *change) place(d *draft) error {
 	if err != nil {
 		return err
 	}
-	if e.seq > 1 && (len(c.pages) == 0 || c.pages[0].last() != e.seq-1) {
-		return record.Damaged(pageRecord(c.key, e.seq-1), errors.New("the log does not end where its head says"))
+	return c.addLine(e.seq, line)
+}
+
+// advanceHead brings the head up to date with one more event.
+func (c *change) advanceHead(d *draft) {
+	h := &c.head
+	h.Seq++
+	// Keep times strictly rising, even across skewed clocks: ADK's clients sort and cut by them.
+	h.Updated = h.Updated.Add(time.Microsecond)
+	if c.now.After(h.Updated) {
+		h.Updated = c.now
 	}
-	if e.seq == 1 || c.pages[0].full() {
-		c.pages = slices.Insert(c.pages, 0, page{key: pageRecord(c.key, e.seq), incarnation: c.head.Incarnation, first: e.seq})
+	h.trackCalls(&d.event, h.Seq)
+	if d.bounds == nil {
+		return
+	}
+	h.historyBounds = *d.bounds
+	if d.event.RewindBefore != "" {
+		h.Open = slices.DeleteFunc(h.Open, func(call openCall) bool { return h.Rewound.contains(call.madeAt()) })
+	}
+}
+
+// addLine puts an encoded entry on the newest page, or on a new one if that is full.
+func (c *change) addLine(seq int64, line []byte) error {
+	isFirst := seq == 1
+	followsLog := len(c.pages) > 0 && c.pages[0].last() == seq-1
+	if !isFirst && !followsLog {
+		return record.Damaged(pageRecord(c.key, seq-1), errors.New("the log does not end where its head says"))
+	}
+	if isFirst || c.pages[0].full() {
+		c.pages = slices.Insert(c.pages, 0, page{key: pageRecord(c.key, seq), incarnation: c.head.Incarnation, first: seq})
 		c.dirtyPages++
 	}
 	c.dirtyPages = max(c.dirtyPages, 1)
 	c.lineBytes += len(line)
+	// Clip makes append copy the lines, which the snapshot shares.
 	c.pages[0].lines = append(slices.Clip(c.pages[0].lines), line)
 	return nil
 }
 
-// readRecord reads a record that the snapshot does not have.
+// readRecord reads a record that the snapshot does not have. A missing one has the version Absent.
 func (c *change) readRecord(key backend.Key) (backend.Record, error) {
 	records, err := c.scan(backend.Scan{Partition: key.Partition, From: key.ID, To: record.After(key.ID), Limit: 1})
-	if err != nil || len(records) == 0 {
-		return backend.Record{Key: key}, err
+	if err != nil {
+		return backend.Record{}, err
+	}
+	if len(records) == 0 {
+		return backend.Record{Key: key}, nil
 	}
 	return records[0], nil
 }
 
-// putRecord adds a record that belongs to the session, and so is guarded by its head.
+// putRecord adds one of the session's records to the commit. It needs no condition: the head's guards it.
 func (c *change) putRecord(key backend.Key, value any) error {
 	w, err := putWrite(key, backend.Any, value)
+	if err != nil {
+		return err
+	}
 	c.otherWrites = append(c.otherWrites, w)
-	return err
+	return nil
 }
 
 // writes returns everything that must commit at once. The head comes first.
 func (c *change) writes() ([]backend.Write, error) {
-	if c.user.Erasure != "" && (c.userChanged || c.userChecked) {
+	dependsOnUser := c.userChanged || c.userChecked
+	if dependsOnUser && c.user.Erasure != "" {
 		return nil, ErrErasing
 	}
-	w, err := c.head.write(c.key)
+	headWrite, err := c.head.write(c.key)
 	if err != nil {
 		return nil, err
 	}
-	writes := []backend.Write{w}
-	if c.userChanged {
-		if w, err = putWrite(c.key.Owner().stateRecord(), c.user.version, c.user); err != nil {
+	writes := []backend.Write{headWrite}
+	if dependsOnUser {
+		userWrite, err := c.userWrite()
+		if err != nil {
 			return nil, err
 		}
-		w.Due = record.Anchor(w.Key)
-		writes = append(writes, w)
-	} else if c.userChecked {
-		writes = append(writes, backend.Write{Op: backend.Check, Key: c.key.Owner().stateRecord(), If: c.user.version})
+		writes = append(writes, userWrite)
 	}
 	if c.appChange.rewritten {
-		if w, err = putWrite(appStateRecord(c.key.App), c.app.version, c.app); err != nil {
+		appWrite, err := anchoredWrite(appStateRecord(c.key.App), c.app.version, c.app)
+		if err != nil {
 			return nil, err
 		}
-		w.Due = record.Anchor(w.Key)
-		writes = append(writes, w)
+		writes = append(writes, appWrite)
 	}
 	for _, p := range c.pages[:c.dirtyPages] {
 		writes = append(writes, p.write())
@@ -377,18 +490,30 @@ func (c *change) writes() ([]backend.Write, error) {
 	return slices.Concat(writes, c.appChange.shardWrites(c.key.App), c.otherWrites), nil
 }
 
-// noteVersions takes in the versions that the writes were given.
+// userWrite stores the user's record, or only checks that nobody else has changed it.
+func (c *change) userWrite() (backend.Write, error) {
+	key := c.key.Owner().stateRecord()
+	if c.userChanged {
+		return anchoredWrite(key, c.user.version, c.user)
+	}
+	return backend.Write{Op: backend.Check, Key: key, If: c.user.version}, nil
+}
+
+// noteVersions records the versions that a commit gave, so that the next commit can start from this change with no read.
 func (c *change) noteVersions(writes []backend.Write, versions []backend.Version) {
 	c.head.version = versions[0]
 	for i, w := range writes {
-		switch {
-		case w.Op != backend.Put:
-		case w.Key == c.key.Owner().stateRecord():
+		if w.Op != backend.Put {
+			continue
+		}
+		switch w.Key {
+		case c.key.Owner().stateRecord():
 			c.user.version = versions[i]
-		case w.Key == appStateRecord(c.key.App):
+		case appStateRecord(c.key.App):
 			c.app.version = versions[i]
 		}
 	}
+	// Let go of old pages, or a long turn would hold all that it has written.
 	c.pages = c.pages[:min(len(c.pages), c.options.pages+1)]
 }
 
@@ -423,55 +548,67 @@ func (s *Store) Append(ctx context.Context, key Key, event *Event) (*Event, erro
 	if d.event.InvocationID == "" {
 		d.event.InvocationID = "p-" + uuid.NewString()
 	}
-	r := loadOptions{pages: 1}
+	options := loadOptions{pages: 1}
 	if event.ID != "" {
-		r.receipt = key.receiptRecord("event", event.ID)
+		options.receipt = key.receiptRecord("event", event.ID)
 	}
-	var stored int64
-	u, err := s.update(ctx, key, r, func(c *change) (err error) {
+	var storedAt int64
+	u, err := s.update(ctx, key, options, func(c *change) error {
 		if !c.head.visible() {
 			return notFound(key)
 		}
-		if event.ID != "" {
-			if stored, err = s.findAppended(ctx, &c.snapshot, event); err != nil {
-				return err
-			} else if stored > 0 {
-				return errDuplicate
-			}
-		}
-		if event.Content != nil {
-			if err := c.checkIdle(c.now); err != nil {
-				return err
-			}
-			if err := c.supersedeTurn(); err != nil {
-				return err
-			}
-		}
-		if err := c.append(d); err != nil || event.ID == "" {
+		seq, err := s.findAppended(ctx, &c.snapshot, event)
+		if err != nil {
 			return err
 		}
-		return c.putRecord(r.receipt, receipt{Seq: c.head.Seq})
+		if seq > 0 {
+			storedAt = seq
+			return errDuplicate
+		}
+		return c.appendOutsideTurn(d)
 	})
 	if errors.Is(err, errDuplicate) {
-		return s.mirroredEventAt(ctx, u.snap, stored)
-	} else if err != nil {
+		return s.mirroredEventAt(ctx, u.snap, storedAt)
+	}
+	if err != nil {
 		return nil, err
 	}
-	return u.placed[len(u.placed)-1].event()
+	return u.lastPlaced().event()
 }
 
-// findAppended returns the seq that the event is stored at, or 0. Events of turns
-// and imports have no receipt, so it also looks where the event says that it came
-// from, and at the end of the log.
+// appendOutsideTurn adds an event of Append's, with a receipt if its id was chosen.
+func (c *change) appendOutsideTurn(d *draft) error {
+	if d.event.Content != nil {
+		if err := c.checkIdle(c.now); err != nil {
+			return err
+		}
+		if err := c.supersedeTurn(); err != nil {
+			return err
+		}
+	}
+	if err := c.append(d); err != nil {
+		return err
+	}
+	if !c.options.wantsReceipt() {
+		return nil
+	}
+	return c.putRecord(c.options.receipt, receipt{Seq: c.head.Seq})
+}
+
+// findAppended returns the seq at which an event with a chosen id is already stored, or 0.
+// Events of turns and imports have no receipt, so it also looks at the event's own Seq and at the log's last page.
 func (s *Store) findAppended(ctx context.Context, snap *snapshot, event *Event) (int64, error) {
+	if event.ID == "" {
+		return 0, nil
+	}
 	if snap.receipt.Seq > 0 {
 		return snap.receipt.Seq, nil
 	}
-	spans := [][2]int64{{event.Seq, min(event.Seq, snap.head.Seq)}}
+	places := [][2]int64{{event.Seq, min(event.Seq, snap.head.Seq)}}
 	if len(snap.pages) > 0 {
-		spans = append(spans, [2]int64{snap.pages[0].first, snap.head.Seq})
+		places = append(places, [2]int64{snap.pages[0].first, snap.head.Seq})
 	}
-	for _, span := range spans {
+	for _, span := range places {
 		for e, err := range s.entries(ctx, snap, span[0], span[1]) {
 			if err != nil {
 				return 0, err

@@ -29,7 +29,7 @@ var mutants = []mutant{
 	{"the mark of a started call", "calls.go", "Unstarted(questionID string) bool {", "return false;", approvalsHold + ".* as interrupted"},
 	{"progress reports", "calls.go", "staysOpenAfter(result *genai.FunctionResponse) bool {", "return false;", approvalsHold},
 	{"results before a cancel", "lease.go", "runsSeveralCalls() bool {", "return false;", poisonsNothing + ".* had returned"},
-	{"saving after an undo", "save.go", "(spanFromTo(1, v.origin.To))", ".without(spanFromTo(1, state.ledger.Mark))", reachesMemory + ".* once rewound event"},
+	{"saving after an undo", "save.go", "(spanFromTo(1, sv.origin.To))", ".without(spanFromTo(1, state.ledger.Mark))", reachesMemory + ".* once rewound event"},
 	{"the fence on the bank", "../internal/core/record/fence.go", "holds func(backend.Record) error) context.Context {", "return ctx;", staysTheirs + ": after the erase|" + reachesMemory + ".* removed the memory"},
 	{"saving what a fork inherits", "fork.go", "c.head.Inherits = ", "false && ", reachesMemory + ".* inherited event"},
 }
