@@ -9,4 +9,108 @@
 //   - Counters and lists lose no update.
 //   - One [Turn] at a time holds a session, and a holder that was replaced cannot write.
 //   - A commit whose reply was lost is recognised and not applied again.
+//
+// The rest of this comment is for those who read or change the package. Its words, such as
+// head, incarnation and claim, are in the glossary of docs/concepts.md.
+//
+// # One turn, from start to end
+//
+// A session is a head, which is one small record, and a log of events, which is stored in pages.
+// Every commit to a session rewrites its head, on condition that nobody has changed the head
+// since it was read. All the guarantees above follow from that one condition.
+//
+//  1. Store.Begin (begin.go) checks the request, and newDraft (entry.go) encodes its message.
+//     In admission.awaitLocalTurns (lease.go) it waits for this process's earlier turns on the session.
+//  2. Store.update (update.go) calls Store.load (head.go), which reads a snapshot in one round trip:
+//     the head, user and app state, the idempotency key's receipt and the log's last pages.
+//  3. admission.tryToOpen (begin.go) decides on that snapshot. If the key has a receipt, the request is
+//     a repeat, and goes to admission.serveRepeat (begin.go). If another turn holds the session, the
+//     request waits in the head's queue: see admission.joinQueue (lease.go).
+//  4. Otherwise admission.openTurn (begin.go) edits a change, which is a commit in the making.
+//     With change.closeCalls (calls.go) it closes any call that an earlier turn left open. With
+//     change.append (update.go) it adds the message and applies its delta. Then it takes the lease.
+//  5. update.commit (update.go) sends the head, the log's page and the receipt in one commit.
+//  6. admission.newTurn (turn.go) starts Turn.renewLease (lease.go) in the background, and
+//     Store.loadHistory (history.go) picks the earlier events that the turn is given.
+//  7. The agent runs. It stores each tool call and each result with Turn.Commit (turn.go), which starts
+//     from the snapshot that the last commit left, and so needs no read.
+//  8. Turn.End (turn.go) commits the answer and frees the lease, again in one commit.
+//
+// A turn with no tools therefore costs one read and two commits.
+//
+// # Where the lease is checked
+//
+// Each commit of a running turn goes through Turn.update (turn.go). That calls Turn.checkLease (lease.go)
+// on the very head that the commit is conditional on. If another request has taken the session since,
+// the head has changed, and the database refuses the commit. The update then reads the new head, the
+// check fails, and the turn ends with [ErrLeaseLost]. Between commits, Turn.renewLease (lease.go)
+// makes the same check, so that a turn that has lost its session stops working soon.
+//
+// A clock decides only when another request may take the session: see claimWatcher.isLive (lease.go).
+//
+// # After a conflict or a lost reply
+//
+// A commit that times out may or may not have been applied. update.run (update.go) treats that like
+// a conflict, and calls update.reload (update.go). That reads the session again, and looks in the log
+// for the event that it sent. If the event is there, the commit succeeded. If not, the step runs
+// again on the new snapshot. A step must therefore have no effect outside its change.
+// If the database stays out of reach for five seconds, the caller gets [ErrUnavailable].
+//
+// A reply can also be lost between Hearth and its client, who then sends the request again with
+// the same idempotency key. admission.serveRepeat (begin.go) replays the events of the first
+// request's turn, and takes that turn over if it stopped midway.
+//
+// # The files, and what each may touch
+//
+// These files say what is stored. Of the database, they only read.
+//
+//   - store.go has the Store, the keys, the limits and the errors. It reads nothing.
+//   - records.go names every record, and has the classes of the due index and the scanner.
+//   - event.go has Event and Session, and their JSON. It reads nothing.
+//   - state.go has State and Delta, and adds to a change what a delta does to app: state.
+//   - head.go has the head, and loads a snapshot.
+//   - log.go reads and encodes the log's pages, and the blobs of large events.
+//   - entry.go turns an event into a line of a page, and back.
+//   - read.go gets one session, or follows it.
+//   - list.go lists a user's sessions.
+//
+// One file commits a change to a session:
+//
+//   - update.go has the change, and the update that commits it. No other file adds to a log.
+//
+// These files decide what to change. Each passes a step to an update, and never commits by itself.
+//
+//   - begin.go admits a request, or serves it as a repeat. It is the only file that grants a lease.
+//   - lease.go checks and renews the lease, keeps the queue, and cancels a turn.
+//   - turn.go commits a turn's steps, and ends it.
+//   - calls.go tracks open calls, approvals and paused work in the head.
+//   - history.go chooses a turn's window, and stores summaries and rewinds.
+//   - create.go creates and imports sessions.
+//
+// These files have jobs that take several commits, or that outlast a session. They may also commit with
+// record.DB.Update, which simply runs again after a lost reply, so each commit must be harmless to repeat.
+//
+//   - fork.go forks a session, and keeps the records of its family.
+//   - artifact.go saves artifacts within a change, and reads and deletes them.
+//   - delete.go deletes a session, and erases a user.
+//   - save.go gives events to a Memory, and moves the head's saved mark.
+//   - sweep.go finds what is due, and calls the files above to deal with it.
+//
+// # Adding a kind of record
+//
+// Put new data in a new record. The last release shares the database during a deploy, and
+// drops any field that it does not know when it rewrites a head, or user or app state.
+//
+//  1. Name the record in records.go. Its name decides when it is deleted. One from Key.record (records.go)
+//     goes with its session. One from User.record (records.go) goes when the user is erased; start its
+//     id with a lower-case letter. One in the app's partition, as from appKey (records.go), stays.
+//  2. Write it. If it belongs with an event, call change.putRecord (update.go) in that step. Otherwise use
+//     record.DB.Update with putWrite (records.go). A write for a user who may have no session must also
+//     depend on the user's record and refuse its erase mark, as change.writes (update.go) does.
+//  3. If it can be the only record of its partition, write it with anchoredWrite (records.go) or
+//     give it a Due. A copy of the store finds partitions only through the due index.
+//  4. If it needs attention later, give it a new dueClass (records.go), and add a row to
+//     sweeper.choresAt (sweep.go).
+//  5. If it holds what a user said or did, add it to the user's export, in functions/users.go.
+//  6. Add it to the table in docs/architecture.md, and test it in package storetest, which runs on every backend.
 package sessionstore
