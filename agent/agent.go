@@ -1,9 +1,3 @@
-// Package agent runs agents, one turn at a time, against a session store.
-//
-// An [LLM] is a model with an instruction and tools. A [Runner] gives it a
-// user's message and yields the events that follow, each after it is committed.
-// Nothing is kept between turns but what is in the store, so any process can run
-// any turn, or finish one that another began.
 package agent
 
 import (
@@ -19,14 +13,17 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file says what an agent is: the interface that it implements, what it knows of its
+// turn, the callbacks that can run around it, and how a tree of agents is checked.
+
 // An Agent does the work of a turn, or a part of it. One value serves many turns at once.
 type Agent interface {
 	// Describe says who the agent is. The answer never changes.
 	Describe() Info
 	// Run does the agent's work, through Invocation.Emit and Invocation.Run.
 	//
-	// When a turn is resumed, or goes on after ErrPaused, Run starts again from the top, and those two methods
-	// skip what they already did. It must therefore make the same calls in the same order.
+	// When a turn is resumed, or continues after ErrPaused, Run starts again from the top, and those two
+	// methods skip what they already did. Run must therefore make the same calls in the same order.
 	Run(ctx context.Context, inv *Invocation) error
 }
 
@@ -44,9 +41,11 @@ type Turn struct {
 	InvocationID string
 	// Agent is the name of the agent that is running.
 	Agent string
-	// Message is what the user sent. When paused work carries on, it is still the message that began it. It must not be changed.
+	// Message is what the user sent, and must not be changed. When paused work continues,
+	// Message is still the message that began the work.
 	Message *genai.Content
-	// EndUser is Request.EndUser. A tool's result is an event, so it should then hold no app: value.
+	// EndUser is Request.EndUser. If it is set, a tool's result should hold no app: value,
+	// because the result is an event that the user receives.
 	EndUser bool
 	// State holds all four scopes. Changes are committed with the agent's next event.
 	State *State
@@ -72,26 +71,29 @@ var (
 	ErrMissingKey = errors.New("missing state key")
 )
 
-// Callbacks come in lists and run in order, until one returns a value. An error
-// from a tool's callback goes to the model; any other fails the turn. A callback
+// Callbacks come in lists and run in order, until one returns a value. An error from
+// a tool's callback goes to the model, and any other error fails the turn. A callback
 // may run again if the turn is resumed before its changes to State were committed.
 type (
-	// A Callback runs before or after an agent. Before, its content is the
-	// agent's answer and the agent does not run. After, it is one more event.
+	// A Callback runs before or after an agent. Content that it returns before the agent becomes
+	// the answer, and the agent does not run. Content that it returns afterwards is one more event.
 	Callback func(ctx context.Context, turn *Turn) (*genai.Content, error)
-	// A BeforeModelCallback may change the request. Its response replaces the
-	// call, and the after-model callbacks do not run. It sees every request, so it
-	// runs again when one is refused or its reply is of no use.
+	// A BeforeModelCallback may change the request. If it returns a response, neither the model
+	// nor the after-model callbacks run. It sees every request, so it runs again when a request
+	// is refused or a reply is unusable.
 	BeforeModelCallback func(ctx context.Context, turn *Turn, request *ModelRequest) (*ModelResponse, error)
 	// An AfterModelCallback sees each response, partial ones too, and may replace it.
-	// It does not see a whole one that is dropped and asked for again.
+	// It does not see a whole response that is dropped and asked for again.
 	AfterModelCallback func(ctx context.Context, turn *Turn, response *ModelResponse) (*ModelResponse, error)
-	// A BeforeToolCallback may change the call's Args. Its result replaces the
-	// tool's run, and the after-tool callbacks still run.
+	// A BeforeToolCallback may change the call's Args. If it returns a result, the tool
+	// does not run, but the after-tool callbacks do.
 	BeforeToolCallback func(ctx context.Context, call *Call) (map[string]any, error)
 	// An AfterToolCallback sees each result, which for a failure is {"error": text}, and may replace it.
 	AfterToolCallback func(ctx context.Context, call *Call, result map[string]any) (map[string]any, error)
 )
+
+// maxNameLength bounds the name of an agent or a tool.
+const maxNameLength = 128
 
 var namePattern = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
 
@@ -100,6 +102,7 @@ var namePattern = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
 // method, if it has one.
 func Validate(root Agent) error { return validate(root, map[string]bool{}) }
 
+// validate checks a tree of agents. seen holds the names that have been met so far.
 func validate(a Agent, seen map[string]bool) error {
 	if a == nil {
 		return errors.New("an agent is nil")
@@ -126,10 +129,10 @@ func validate(a Agent, seen map[string]bool) error {
 }
 
 func checkName(name string) error {
-	switch {
-	case !namePattern.MatchString(name) || utf8.RuneCountInString(name) > 128:
-		return fmt.Errorf("the agent name %q is not an identifier: use up to 128 letters, digits and _", name)
-	case name == sessionstore.UserAuthor || name == sessionstore.SystemAuthor:
+	if !namePattern.MatchString(name) || utf8.RuneCountInString(name) > maxNameLength {
+		return fmt.Errorf("the agent name %q is not an identifier: use up to %d letters, digits and _", name, maxNameLength)
+	}
+	if name == sessionstore.UserAuthor || name == sessionstore.SystemAuthor {
 		return fmt.Errorf("the agent name %q is reserved", name)
 	}
 	return nil

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,105 +17,131 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// A run is one attempt at a turn. It is what the turn's agents share.
+// This file is the inside of a turn: what its agents share, the checkpoint that says how
+// far they have come, and the commits that store their events with that checkpoint.
+// An agent's events reach the store only through attempt.commit and attempt.end.
+
+// An attempt is one process's try at a turn. A turn that is resumed has a new attempt,
+// which knows of the earlier ones only through the store.
 type attempt struct {
-	runner       *Runner
-	request      Request
-	turn         *sessionstore.Turn
+	runner  *Runner
+	request Request
+	turn    *sessionstore.Turn
+	// memorySearch is nil if the Runner has no Memory.
 	memorySearch *memorySearch
 	summary      *summaryJob
-	// toolSteps are those noted in progress that have left the window. They are read before any agent runs.
+	// nestedEvents are the events of checkpoint.NestedSteps that have left the window. They are read before any agent runs.
 	nestedEvents []*sessionstore.Event
 
-	// outbox carries events to the caller's loop, and closed says that nobody reads it any more.
+	// outbox carries events to the caller's loop. outboxClosed is closed when nobody reads it any more.
 	outbox       chan delivery
 	outboxClosed chan struct{}
-	// writer admits one commit at a time, so that events are yielded in the order of the log.
+
+	// commitLock admits one commit at a time, so that events are yielded in the order of the log.
 	commitLock chan struct{}
-	// doubt says why no checkpoint may follow: a commit may have been applied, or the last has been made. writer guards it.
+	// noMoreCommits, once set, is the error of every later commit. Either a commit's outcome is
+	// unknown, so that a new checkpoint could be wrong, or the turn is ending. commitLock guards it.
 	noMoreCommits error
 
+	// mu guards the fields below.
 	mu         sync.Mutex
 	checkpoint checkpoint
-	temp       stateSnapshot
+	// temp holds the temp: keys, which live only as long as the attempt.
+	temp stateSnapshot
 	// lostTemp holds the digests of temp: keys that an earlier attempt set and this one has not.
 	lostTemp map[string]bool
-	// reader is the last model that was shown the history, and readerOverhead that of its view.
+	// historyModel is the last model that was shown the session's history, and historyOverhead is
+	// the View.Overhead of that request. A summary is sized for them.
 	historyModel    Model
 	historyOverhead int
 	repairs         map[repairKey]*turnRepairs
 }
 
-func newAttempt(runner *Runner, request Request, turn *sessionstore.Turn, temp sessionstore.State, recall *memorySearch) *attempt {
+func newAttempt(runner *Runner, request Request, turn *sessionstore.Turn, temp sessionstore.State, search *memorySearch) *attempt {
 	return &attempt{
-		runner: runner, request: request, turn: turn, memorySearch: recall, temp: stateSnapshot{values: temp}, repairs: map[repairKey]*turnRepairs{},
-		outbox: make(chan delivery), outboxClosed: make(chan struct{}), commitLock: make(chan struct{}, 1),
+		runner:       runner,
+		request:      request,
+		turn:         turn,
+		memorySearch: search,
+		outbox:       make(chan delivery),
+		outboxClosed: make(chan struct{}),
+		commitLock:   make(chan struct{}, 1),
+		temp:         stateSnapshot{values: temp},
+		repairs:      map[repairKey]*turnRepairs{},
 	}
 }
 
-// progress is a turn's checkpoint. It is committed with the events that it
-// accounts for, so a resume neither repeats nor skips any.
+// A checkpoint says how far a turn's agents have come. It is committed with the events that
+// it accounts for, so a resume neither repeats nor skips any. Its JSON is stored.
 type checkpoint struct {
-	// Steps is keyed by path. A step is one run of one agent: "/plan#0/write#2" is
-	// the third run of write within the first of plan.
+	// Agents has an entry for each run of an agent, keyed by its path: "/plan#0/write#2"
+	// is the third run of write within the first run of plan. The root's path is empty.
 	Agents     map[string]agentProgress `json:"steps,omitempty"`
 	ModelCalls int                      `json:"modelCalls,omitempty"`
-	// Temp holds the digests of the temp: keys that the turn has set.
+	// TempDigests identifies the temp: keys that the turn has set.
 	TempDigests []string `json:"temp,omitempty"`
-	// From is the seq of the message that began the work, if that has paused since.
+	// FirstMessageSeq is the sequence number of the message that began the work. It is 0 until the work pauses.
 	FirstMessageSeq int64 `json:"from,omitempty"`
-	// ToolSteps is what agents within calls did before the work paused, oldest first.
+	// NestedSteps is what agents that run as tools did before the work paused, oldest first.
 	NestedSteps []nestedStep `json:"toolSteps,omitempty"`
 }
 
-// A step records how far one run of an agent has come.
+// An agentProgress says how far one run of one agent has come.
 type agentProgress struct {
 	Stage stage `json:"stage,omitempty"`
-	// Passed counts the calls to Emit and Run.
+	// CommitPoints is how many calls of Invocation.commitOnce are done. A resume skips that many.
 	CommitPoints int `json:"passed,omitempty"`
-	// Calls is the id of the model's reply whose tool calls are being run.
+	// ReplyID is the id of the model's reply whose tool calls are being run.
 	ReplyID string `json:"calls,omitempty"`
-	// Waits are its calls that wait for the client. Idle says that the model has nothing to add meanwhile.
+	// Waits are the agent's calls that wait for the client.
 	Waits []wait `json:"waits,omitempty"`
-	Idle  bool   `json:"idle,omitempty"`
-	// Transfer names the agent that takes over. Relay says that it had the conversation already, so this one does not run.
+	// Idle says that the model has nothing to add until a wait ends.
+	Idle bool `json:"idle,omitempty"`
+	// Transfer names the agent that takes over the conversation.
 	Transfer string `json:"transfer,omitempty"`
-	Relay    bool   `json:"relay,omitempty"`
-	// TransferBy is the call that set Transfer, while others of its reply have yet to end.
+	// Relay says that the agent in Transfer had the conversation already, so this agent only passes the message on.
+	Relay bool `json:"relay,omitempty"`
+	// TransferBy is the call that set Transfer. It is kept while other calls of the same reply have yet to end.
 	TransferBy callPlace `json:"transferBy,omitzero"`
-	Escalated  bool      `json:"escalated,omitempty"`
-	// Unanswered is the ErrorCode that leaves the agent without an answer.
+	// Escalated says that this agent, or one that it ran, gave an event with Actions.Escalate.
+	Escalated bool `json:"escalated,omitempty"`
+	// NoAnswerCode is the ErrorCode that says why the agent has no answer.
 	NoAnswerCode string `json:"unanswered,omitempty"`
 }
 
+// waiting reports whether any of the agent's calls waits for the client.
+func (p *agentProgress) waiting() bool { return len(p.Waits) > 0 }
+
+// A stage is the last part of an agent's run that is done. The values are stored.
 type stage int
 
 const (
-	// started follows the before-agent callbacks.
+	// started means that the before-agent callbacks have run.
 	started stage = iota + 1
-	// answered comes before the after-agent callbacks.
+	// answered means that only the after-agent callbacks are left.
 	answered
 	finished
 )
 
-// with returns the progress after the given steps. A finished step stands for all that ran within it.
-func (p checkpoint) with(steps map[string]agentProgress) checkpoint {
+// with returns a copy of the checkpoint that includes newer progress. It drops the entries
+// of agents that ran within a finished one, since a resume skips that agent as a whole.
+func (c checkpoint) with(newer map[string]agentProgress) checkpoint {
 	merged := map[string]agentProgress{}
-	maps.Copy(merged, p.Agents)
-	maps.Copy(merged, steps)
-	for path, s := range steps {
-		if s.Stage == finished {
+	maps.Copy(merged, c.Agents)
+	maps.Copy(merged, newer)
+	for path, progress := range newer {
+		if progress.Stage == finished {
 			maps.DeleteFunc(merged, func(inner string, _ agentProgress) bool { return strings.HasPrefix(inner, path+"/") })
 		}
 	}
-	p.Agents = merged
-	return p
+	c.Agents = merged
+	return c
 }
 
-// A batch is events and progress that wait to be committed together. Holding an
-// answer back until the turn's next effect lets one commit store it and free the session.
+// A batch is events, and the progress that goes with them, that wait to be committed together.
 type batch struct {
-	events   []*sessionstore.Event
+	events []*sessionstore.Event
+	// progress is keyed by path, as checkpoint.Agents is.
 	progress map[string]agentProgress
 }
 
@@ -128,144 +153,156 @@ func (b *batch) add(other batch) {
 	maps.Copy(b.progress, other.progress)
 }
 
-// restore reads how far earlier attempts came.
-func (r *attempt) restore() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if checkpoint := r.turn.Checkpoint(); checkpoint != nil {
-		if err := json.Unmarshal(checkpoint, &r.checkpoint); err != nil {
+// restore loads the checkpoint that an earlier attempt, or the turn that paused, has left.
+func (a *attempt) restore() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if stored := a.turn.Checkpoint(); stored != nil {
+		if err := json.Unmarshal(stored, &a.checkpoint); err != nil {
 			return fmt.Errorf("%w: the turn's checkpoint: %w", sessionstore.ErrFormat, err)
 		}
 	}
-	if !r.hasCommitted() {
-		r.checkpoint.ModelCalls = 0 // They are those of an earlier turn of this work, which was cut short.
+	if !a.hasCommitted() {
+		// Any count belongs to an earlier turn of the same work, which was cut short.
+		a.checkpoint.ModelCalls = 0
 	}
-	r.lostTemp = map[string]bool{}
-	for _, digest := range r.checkpoint.TempDigests {
-		r.lostTemp[digest] = true
+	a.lostTemp = map[string]bool{}
+	for _, digest := range a.checkpoint.TempDigests {
+		a.lostTemp[digest] = true
 	}
 	return nil
 }
 
-// hasCommitted reports whether an earlier attempt at this turn stored a step, and so a checkpoint of the turn's own.
-func (r *attempt) hasCommitted() bool {
-	return slices.ContainsFunc(r.turn.Events()[1:], func(event *sessionstore.Event) bool {
+// hasCommitted reports whether an agent has stored an event in this turn. If so, the checkpoint is this turn's own.
+func (a *attempt) hasCommitted() bool {
+	return slices.ContainsFunc(a.turn.Events()[1:], func(event *sessionstore.Event) bool {
 		return event.Author != sessionstore.SystemAuthor
 	})
 }
 
-// proceed returns why the turn should not go on to its next model call or tool, if there is a reason.
-func (r *attempt) stopReason(ctx context.Context) error {
+// stopReason returns why the turn must stop before its next model call or tool, or nil.
+func (a *attempt) stopReason(ctx context.Context) error {
 	select {
-	case <-r.request.Suspend:
+	case <-a.request.Suspend:
 		return ErrSuspended
 	default:
 		return context.Cause(ctx)
 	}
 }
 
-func (r *attempt) countModelCall() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if limit := r.runner.maxModelCalls(); r.checkpoint.ModelCalls >= limit {
+// countModelCall counts a call that is about to be made, or returns ErrLimit if the turn has none left.
+func (a *attempt) countModelCall() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if limit := a.runner.maxModelCalls(); a.checkpoint.ModelCalls >= limit {
 		return fmt.Errorf("%w: it made %d model calls", ErrLimit, limit)
 	}
-	r.checkpoint.ModelCalls++
+	a.checkpoint.ModelCalls++
 	return nil
 }
 
-// guard runs a user's code and turns its panic into an error.
-func (r *attempt) catchPanic(ctx context.Context, what string, code func() error) (err error) {
+// catchPanic runs the app's own code, and turns its panic into an error.
+func (a *attempt) catchPanic(ctx context.Context, what string, code func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
-			r.runner.logger().ErrorContext(ctx, "recovered from a panic", "in", what, "stack", string(debug.Stack()))
+			a.runner.logger().ErrorContext(ctx, "recovered from a panic", "in", what, "stack", string(debug.Stack()))
 			err = fmt.Errorf("%s panicked: %v", what, value)
 		}
 	}()
 	return code()
 }
 
-func (r *attempt) newState(before func()) *State {
+// newState returns a State over the stored keys and the attempt's temp: keys. It calls beforeLoad each time it loads them.
+func (a *attempt) newState(beforeLoad func()) *State {
 	return &State{
 		source: func() stateSnapshot {
-			before()
-			values := r.turn.State()
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			maps.Copy(values, r.temp.values)
-			return stateSnapshot{values: values, goValues: r.temp.goValues}
+			beforeLoad()
+			values := a.turn.State()
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			maps.Copy(values, a.temp.values)
+			return stateSnapshot{values: values, goValues: a.temp.goValues}
 		},
 		wasLost: func(key string) bool {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			return len(r.lostTemp) > 0 && r.lostTemp[tempDigest(key)]
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			return len(a.lostTemp) > 0 && a.lostTemp[tempDigest(key)]
 		},
 	}
 }
 
-// tempDigest stands in for the name of a temp: key, which is no more to be stored than its value.
-func tempDigest(key string) string { return record.Digest([]byte(key))[:12] }
+// tempDigest identifies a temp: key in the checkpoint. The key's name, like its value, must not be stored.
+func tempDigest(key string) string {
+	const length = 12
+	return record.Digest([]byte(key))[:length]
+}
 
-// keepTemp makes changes to temp: keys visible to the rest of the turn.
-func (r *attempt) keepTemp(c stateChanges) (err error) {
-	c.delta, c.artifacts = c.delta.In(sessionstore.TempScope), nil
-	if c.empty() {
+// keepTemp makes the changes to temp: keys visible to the rest of the turn. It ignores all other changes.
+func (a *attempt) keepTemp(all stateChanges) error {
+	changes := stateChanges{delta: all.delta.In(sessionstore.TempScope), goValues: all.goValues}
+	if changes.empty() {
 		return nil
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	temp, err := r.temp.with(c)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	temp, err := a.temp.with(changes)
 	if err != nil {
 		return err
 	}
-	r.temp = temp
-	for _, op := range c.delta {
+	a.temp = temp
+	for _, op := range changes.delta {
 		digest := tempDigest(op.Key)
-		delete(r.lostTemp, digest)
-		r.checkpoint.TempDigests = slices.DeleteFunc(r.checkpoint.TempDigests, func(known string) bool { return known == digest })
-		if temp.values[op.Key] != nil || temp.goValues[op.Key] != nil {
-			r.checkpoint.TempDigests = append(r.checkpoint.TempDigests, digest)
+		delete(a.lostTemp, digest)
+		digests := slices.DeleteFunc(a.checkpoint.TempDigests, func(known string) bool { return known == digest })
+		isSet := temp.values[op.Key] != nil || temp.goValues[op.Key] != nil
+		if isSet {
+			digests = append(digests, digest)
 		}
+		a.checkpoint.TempDigests = digests
 	}
 	return nil
 }
 
-// commit stores a batch with the progress that it stands for, and then yields its events.
-// Progress with no event is not worth a write: it goes with the turn's next commit, whichever agent makes it.
-func (r *attempt) commit(b batch) error {
-	r.commitLock <- struct{}{}
-	defer func() { <-r.commitLock }()
-	if r.noMoreCommits != nil {
-		return r.noMoreCommits
+// commit stores a batch's events with a new checkpoint, and then delivers them to the caller.
+// A batch with no events is not worth a write, so its progress goes with the next commit of any agent.
+func (a *attempt) commit(pending batch) error {
+	a.commitLock <- struct{}{}
+	defer func() { <-a.commitLock }()
+	if a.noMoreCommits != nil {
+		return a.noMoreCommits
 	}
-	r.mu.Lock()
-	next := r.checkpoint.with(b.progress)
-	if len(b.events) == 0 {
-		r.checkpoint = next
-		r.mu.Unlock()
+
+	a.mu.Lock()
+	next := a.checkpoint.with(pending.progress)
+	if len(pending.events) == 0 {
+		a.checkpoint = next
+		a.mu.Unlock()
 		return nil
 	}
-	next.noteNestedSteps(r.turn.Events())
-	checkpoint, err := json.Marshal(next)
-	r.mu.Unlock()
+	next.noteNestedSteps(a.turn.Events())
+	encoded, err := json.Marshal(next)
+	a.mu.Unlock()
 	if err != nil {
 		return err
 	}
-	stored, err := r.turn.Commit(sessionstore.Step{Events: b.events, Checkpoint: checkpoint})
-	if err == nil {
-		r.mu.Lock()
-		r.checkpoint.Agents = next.Agents
-		r.mu.Unlock()
-	} else if errors.Is(err, sessionstore.ErrUnavailable) {
-		r.noMoreCommits = err
+
+	stored, err := a.turn.Commit(sessionstore.Step{Events: pending.events, Checkpoint: encoded})
+	switch {
+	case err == nil:
+		a.mu.Lock()
+		a.checkpoint.Agents = next.Agents
+		a.mu.Unlock()
+	case errors.Is(err, sessionstore.ErrUnavailable):
+		// The commit may or may not have been applied.
+		a.noMoreCommits = err
 	}
-	for _, event := range withTemp(stored, b.events) {
-		r.deliver(event)
+	for _, event := range withTemp(stored, pending.events) {
+		a.deliver(event)
 	}
 	return err
 }
 
-// withTemp puts back, for the live stream only, the temp: changes that the store left out.
+// withTemp adds to stored events the temp: changes that the store left out. Only the live stream has them.
 func withTemp(stored, given []*sessionstore.Event) []*sessionstore.Event {
 	for i, event := range stored[:min(len(stored), len(given))] {
 		event.Delta = append(event.Delta, given[i].Delta.In(sessionstore.TempScope)...)
@@ -279,107 +316,132 @@ const (
 	CodeLimit = "LIMIT_EXCEEDED"
 	// CodeModelError is for a model failure that outlasted the retries.
 	CodeModelError = history.CodeFailed
-	// CodeModelRejected is for a request that the model refused, and no plainer history mended. If nothing
+	// CodeModelRejected is for a request that the model refused even with a plainer history. If nothing
 	// else came of the turn, its message is left out of later requests.
 	CodeModelRejected = history.CodeRejected
 	// CodeAgentError is for any other failure.
 	CodeAgentError = "AGENT_ERROR"
 )
 
-// end frees the session, and returns the events and the error that are left to yield.
-func (r *attempt) end(ctx context.Context, end rootResult, lastSeq int64) ([]*sessionstore.Event, error) {
-	err, outcome, last := end.err, sessionstore.Completed, sessionstore.Step{Events: end.last.events}
+// end makes the commit that frees the session. It returns the events and the error that are left to yield.
+func (a *attempt) end(ctx context.Context, result rootResult, lastSeq int64) ([]*sessionstore.Event, error) {
+	outcome := sessionstore.Completed
+	last := sessionstore.Step{Events: result.last.events}
+	err := result.err
 	if errors.Is(err, ErrPaused) {
 		outcome = sessionstore.Paused
-		last.Checkpoint, err = r.pausedAt(end.last)
+		last.Checkpoint, err = a.pausedCheckpoint(result.last)
 	}
-	if err == nil {
-		var stored []*sessionstore.Event
-		if stored, err = r.turn.End(outcome, last); err == nil {
-			return withTemp(stored, end.last.events), nil
-		}
+	if err != nil {
+		return a.endWithError(ctx, err, lastSeq), err
 	}
-	// From here on the turn has failed, and err is what the caller must hear. If
-	// the end cannot be committed either, the lease lapses and the effect is the same.
-	switch {
-	case errors.Is(err, sessionstore.ErrCancelled):
-		_, _ = r.turn.End(sessionstore.Cancelled, sessionstore.Step{})
-		return r.eventsOfCancel(ctx, lastSeq), err
-	case errors.Is(err, ErrSuspended), errors.Is(err, sessionstore.ErrUnavailable),
-		errors.Is(err, context.Cause(r.turn.Context())):
-		checkpoint := r.sealCheckpoint()
-		_, _ = r.turn.End(sessionstore.Suspended, sessionstore.Step{Checkpoint: checkpoint})
-		return nil, err
+	stored, err := a.turn.End(outcome, last)
+	if err != nil {
+		return a.endWithError(ctx, err, lastSeq), err
 	}
-	notice := &sessionstore.Event{Author: sessionstore.SystemAuthor, ErrorCode: errorCode(err), ErrorMessage: err.Error()}
-	checkpoint := r.sealCheckpoint()
-	stored, _ := r.turn.End(sessionstore.Failed, sessionstore.Step{Events: []*sessionstore.Event{notice}, Checkpoint: checkpoint})
-	if notice.ErrorCode != CodeLimit {
-		stored = nil // The error says it all, and a server can still choose its status.
-	}
-	return stored, err
+	return withTemp(stored, result.last.events), nil
 }
 
-// pausedAt returns the checkpoint from which the turn that brings an answer carries on.
-func (r *attempt) pausedAt(last batch) (json.RawMessage, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	next := r.checkpoint.with(last.progress)
-	next.ModelCalls, next.FirstMessageSeq = 0, cmp.Or(next.FirstMessageSeq, r.turn.Events()[0].Seq)
-	next.noteNestedSteps(r.turn.Events())
+// pausedCheckpoint returns the checkpoint that paused work continues from, in the turn that brings the client's answer.
+func (a *attempt) pausedCheckpoint(last batch) (json.RawMessage, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	next := a.checkpoint.with(last.progress)
+	next.ModelCalls = 0
+	if next.FirstMessageSeq == 0 {
+		next.FirstMessageSeq = a.turn.Events()[0].Seq
+	}
+	next.noteNestedSteps(a.turn.Events())
 	if !next.waitsForAnAgent() {
 		next.NestedSteps = nil
 	}
 	return json.Marshal(next)
 }
 
-var errStopping = errors.New("the turn is ending")
+// endWithError ends a turn as cancelled, suspended or failed, and returns the events that are left to yield.
+// It ignores a failure of that commit: the lease then lapses, to the same effect, and the caller must hear of cause.
+func (a *attempt) endWithError(ctx context.Context, cause error, lastSeq int64) []*sessionstore.Event {
+	if errors.Is(cause, sessionstore.ErrCancelled) {
+		_, _ = a.turn.End(sessionstore.Cancelled, sessionstore.Step{})
+		return a.eventsOfCancel(ctx, lastSeq)
+	}
 
-// sealCheckpoint returns the checkpoint to end a turn that has failed or is suspended, and refuses
-// later commits. The work may stay paused on it, and the stored one lacks the steps of its own commit.
-// It returns nil if the stored one is to stand.
-func (r *attempt) sealCheckpoint() json.RawMessage {
-	r.commitLock <- struct{}{}
-	defer func() { <-r.commitLock }()
-	var stored checkpoint
-	err := json.Unmarshal(r.turn.Checkpoint(), &stored)
-	if err != nil || r.noMoreCommits != nil || !stored.waitsForAnAgent() {
+	interrupted := errors.Is(cause, ErrSuspended) ||
+		errors.Is(cause, sessionstore.ErrUnavailable) ||
+		errors.Is(cause, context.Cause(a.turn.Context()))
+	if interrupted {
+		sealed := a.sealCheckpoint()
+		_, _ = a.turn.End(sessionstore.Suspended, sessionstore.Step{Checkpoint: sealed})
 		return nil
 	}
-	// An agent that has yet to stop must not commit before this does.
-	r.noMoreCommits = errStopping
-	stored.noteNestedSteps(r.turn.Events())
-	checkpoint, err := json.Marshal(stored)
+
+	notice := &sessionstore.Event{Author: sessionstore.SystemAuthor, ErrorCode: errorCode(cause), ErrorMessage: cause.Error()}
+	sealed := a.sealCheckpoint()
+	stored, _ := a.turn.End(sessionstore.Failed, sessionstore.Step{Events: []*sessionstore.Event{notice}, Checkpoint: sealed})
+	if notice.ErrorCode != CodeLimit {
+		// The error says all that the notice does. With no event sent, a server can still choose its HTTP status.
+		return nil
+	}
+	return stored
+}
+
+// suspendIfOpen frees the session for a resume. After any other end of the turn, it does nothing.
+func (a *attempt) suspendIfOpen() {
+	_, _ = a.turn.End(sessionstore.Suspended, sessionstore.Step{})
+}
+
+var errStopping = errors.New("the turn is ending")
+
+// sealCheckpoint returns the checkpoint for the end of a failed or suspended turn, or nil to keep the stored one.
+//
+// A new checkpoint is needed only if the work waits for an agent that runs as a tool. The work may then
+// stay paused on this checkpoint, and the stored one lacks the nested steps that were committed along with it.
+func (a *attempt) sealCheckpoint() json.RawMessage {
+	a.commitLock <- struct{}{}
+	defer func() { <-a.commitLock }()
+	var stored checkpoint
+	if err := json.Unmarshal(a.turn.Checkpoint(), &stored); err != nil {
+		return nil
+	}
+	if a.noMoreCommits != nil || !stored.waitsForAnAgent() {
+		return nil
+	}
+	// Refuse later commits, so that an agent which has yet to stop cannot commit before the turn ends.
+	a.noMoreCommits = errStopping
+	stored.noteNestedSteps(a.turn.Events())
+	sealed, err := json.Marshal(stored)
 	if err != nil {
 		return nil
 	}
-	return checkpoint
+	return sealed
 }
 
-// cancellation reads the events that a cancel, from wherever it came, added to the turn.
-func (r *attempt) eventsOfCancel(ctx context.Context, lastSeq int64) []*sessionstore.Event {
-	session, err := r.runner.Store.Get(context.WithoutCancel(ctx), r.request.Session, sessionstore.After(lastSeq))
+// eventsOfCancel reads back the events that a cancel added to the turn, since another instance may have written them.
+func (a *attempt) eventsOfCancel(ctx context.Context, lastSeq int64) []*sessionstore.Event {
+	session, err := a.runner.Store.Get(context.WithoutCancel(ctx), a.request.Session, sessionstore.After(lastSeq))
 	if err != nil {
 		return nil // The caller still learns of the cancel, from the error.
 	}
 	var events []*sessionstore.Event
 	for _, event := range session.Events {
-		if event.InvocationID == r.turn.InvocationID() {
+		if event.InvocationID == a.turn.InvocationID() {
 			events = append(events, event)
 		}
 	}
 	return events
 }
 
+// errorCode returns the ErrorCode for the error that failed a turn.
 func errorCode(err error) string {
-	var failure *ModelError
-	switch {
-	case errors.Is(err, ErrLimit), errors.Is(err, sessionstore.ErrTooLarge):
+	if errors.Is(err, ErrLimit) || errors.Is(err, sessionstore.ErrTooLarge) {
 		return CodeLimit
-	case !errors.As(err, &failure):
+	}
+	failure, ok := errors.AsType[*ModelError](err)
+	if !ok {
 		return CodeAgentError
-	case failure.Status == http.StatusBadRequest, failure.Status == http.StatusUnprocessableEntity,
-		history.Overflows(failure.Status, failure.wording()):
+	}
+	badRequest := failure.Status == http.StatusBadRequest || failure.Status == http.StatusUnprocessableEntity
+	if badRequest || history.Overflows(failure.Status, failure.wording()) {
 		return CodeModelRejected
 	}
 	return CodeModelError

@@ -112,7 +112,7 @@ func (inv *Invocation) RunParallel(ctx context.Context, agents ...Agent) error {
 	}
 	var running sync.WaitGroup
 	for i, a := range agents {
-		at := inv.placeOf(a)
+		at := inv.nextPlace(a)
 		at.branch, paths[i] = branches[i], at.path
 		siblings := slices.DeleteFunc(slices.Clone(branches), func(other string) bool { return other == at.branch })
 		at.siblings = slices.Concat(inv.siblings, siblings)

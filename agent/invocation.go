@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,90 +14,121 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file runs one agent of any kind, and is how that agent gives events and runs others.
+//
+// An event takes two steps to the store. hold adds it to the agent's next commit, and flush makes
+// that commit. An agent's last events stay held and pass to the agent that ran it. That is how
+// a single commit can store the turn's answer and free the session.
+
 // An Invocation is one run of one agent within a turn. It belongs to the goroutine that it was given to.
 type Invocation struct {
 	Turn
 
 	place
+	// progress is this run's entry in the checkpoint. Changes to it are stored with the next commit.
 	progress agentProgress
-	held     batch
-	// points and runs count calls in this attempt, to match them with those of an earlier one.
+	// held waits for the next commit.
+	held batch
+	// commitPoints counts the calls of commitOnce in this attempt, and runCounts the runs of each agent by
+	// name. A resumed agent makes the same calls in the same order, so the counts match those of the checkpoint.
 	commitPoints int
 	runCounts    map[string]int
-	escalated    bool
+	// escalated is what Escalated returns.
+	escalated bool
 }
 
 // A place is where in a turn an agent runs.
 type place struct {
-	path, branch string
-	// apart are the branches that run beside this one.
+	// path is the run's key in checkpoint.Agents.
+	path string
+	// branch goes on the run's events, and decides which agents see them.
+	branch string
+	// siblings are the branches that run in parallel with this one.
 	siblings []string
-	// root is the top of the tree that transfers stay within, and message is what it was asked.
+	// root is the top of the tree that transfers stay within, and message is what root was asked.
 	root    Agent
 	message *genai.Content
-	// beforeState is called before each look at state, and may wait.
+	// beforeState is called each time the agent's State loads, and may wait.
 	beforeState func()
 }
 
-// runStep runs an agent, unless an earlier attempt finished it, and returns what is left to commit. It does so with ErrPaused too.
-func (r *attempt) runAgent(ctx context.Context, a Agent, at place) (batch, error) {
-	r.mu.Lock()
-	known := r.checkpoint.Agents[at.path]
-	r.mu.Unlock()
-	if known.Stage == finished && known.NoAnswerCode != "" {
-		return batch{}, noAnswer(known.NoAnswerCode)
-	}
+// runAgent runs an agent, unless an earlier attempt finished it. Every agent is run through here.
+// It returns what the agent still holds, for the caller to commit, and does so along with ErrPaused too.
+func (a *attempt) runAgent(ctx context.Context, agent Agent, at place) (batch, error) {
+	a.mu.Lock()
+	known := a.checkpoint.Agents[at.path]
+	a.mu.Unlock()
 	if known.Stage == finished {
+		if known.NoAnswerCode != "" {
+			return batch{}, noAnswer(known.NoAnswerCode)
+		}
 		return batch{progress: map[string]agentProgress{at.path: known}}, nil
 	}
+
 	inv := &Invocation{
 		Turn: Turn{
-			Session: r.request.Session, InvocationID: r.turn.InvocationID(), Agent: a.Describe().Name,
-			Message: at.message, EndUser: r.request.EndUser, State: r.newState(at.beforeState), attempt: r,
+			Session:      a.request.Session,
+			InvocationID: a.turn.InvocationID(),
+			Agent:        agent.Describe().Name,
+			Message:      at.message,
+			EndUser:      a.request.EndUser,
+			State:        a.newState(at.beforeState),
+			attempt:      a,
 		},
-		place: at, progress: known, runCounts: map[string]int{},
+		place:     at,
+		progress:  known,
+		runCounts: map[string]int{},
 	}
-	// Validate may never have seen this agent, and one named "user" would mislead every later turn.
+	// Validate may never have seen this agent, and an agent named "user" would mislead every later turn.
 	if err := checkName(inv.Agent); err != nil {
 		return batch{}, err
 	}
-	err := a.Run(ctx, inv)
-	if err == nil {
-		inv.progress.Stage = finished
-	} else if !errors.Is(err, ErrPaused) {
-		return batch{}, err
+
+	runErr := agent.Run(ctx, inv)
+	paused := errors.Is(runErr, ErrPaused)
+	if runErr != nil && !paused {
+		return batch{}, runErr
 	}
-	err = cmp.Or(inv.hold(nil), err)
-	return inv.held, err
+	if !paused {
+		inv.progress.Stage = finished
+	}
+	if err := inv.hold(nil); err != nil {
+		return inv.held, err
+	}
+	return inv.held, runErr
 }
 
-// withCallbacks runs an agent's body between its callbacks, skipping what an
-// earlier attempt finished. answer commits to an answer that a callback gave in the body's place.
+// withCallbacks runs an agent's body between its callbacks, and skips the stages that an earlier attempt finished.
+// If a before-agent callback answers in the body's place, holdAnswer is given that answer.
 func (inv *Invocation) withCallbacks(ctx context.Context, before, after []Callback,
-	answer func(*sessionstore.Event) error, body func() error,
+	holdAnswer func(*sessionstore.Event) error, body func() error,
 ) error {
 	if inv.progress.Stage < started {
-		event, err := inv.runCallbacks(ctx, "before-agent", before)
+		answer, err := inv.runCallbacks(ctx, "before-agent", before)
 		if err != nil {
 			return err
 		}
-		if inv.progress.Stage = started; event != nil {
+		if answer != nil {
 			inv.progress.Stage = finished
-			return answer(event)
+			return holdAnswer(answer)
 		}
+		inv.progress.Stage = started
 		if err := inv.commit(nil); err != nil {
 			return err
 		}
 	}
+
 	if inv.progress.Stage < answered {
 		if err := body(); err != nil {
 			return err
 		}
 		inv.progress.Stage = answered
 	}
+
 	if len(after) == 0 {
 		return nil
 	}
+	// Store the answer first, so that it is kept even if a callback fails.
 	if err := inv.commit(nil); err != nil {
 		return err
 	}
@@ -110,6 +140,7 @@ func (inv *Invocation) withCallbacks(ctx context.Context, before, after []Callba
 	return inv.hold(event)
 }
 
+// runCallbacks runs callbacks until one returns content, and returns that as an event. With no content it returns nil.
 func (inv *Invocation) runCallbacks(ctx context.Context, when string, callbacks []Callback) (*sessionstore.Event, error) {
 	for _, callback := range callbacks {
 		content, err := callback(ctx, &inv.Turn)
@@ -146,20 +177,21 @@ func (inv *Invocation) Run(ctx context.Context, a Agent) error {
 }
 
 // History returns the window of earlier turns and this turn's stored events, oldest first.
-// A large event in the window may lack its files' bytes. They must not be changed.
+// The events must not be changed. A large event in the window may lack the bytes of its files.
 func (inv *Invocation) History() []*sessionstore.Event {
 	return slices.Concat(inv.attempt.turn.Window(), inv.attempt.turn.Events())
 }
 
-// Escalated reports whether an agent that this one has run, or one within that, gave an event with Actions.Escalate.
+// Escalated reports whether an agent that this one has run, at any depth, gave an event with Actions.Escalate.
 func (inv *Invocation) Escalated() bool { return inv.escalated }
 
-// delegate is Run for a caller that has no effect of its own to follow, so the other's last events can stay held.
+// delegate runs another agent and holds its last events. Use it in place of Run where the
+// caller does nothing afterwards that needs those events to be stored first.
 func (inv *Invocation) delegate(ctx context.Context, a Agent) error {
 	if err := inv.commitPending(ctx); err != nil {
 		return err
 	}
-	at := inv.placeOf(a)
+	at := inv.nextPlace(a)
 	last, err := inv.attempt.runAgent(ctx, a, at)
 	inv.noteEscalation(last.progress[at.path])
 	inv.held.add(last)
@@ -167,8 +199,17 @@ func (inv *Invocation) delegate(ctx context.Context, a Agent) error {
 	return err
 }
 
-// settle commits what is pending, changes to State included, before another agent runs.
-// It counts as a point even with nothing pending, since another attempt may have had something.
+// nextPlace counts one more run of an agent within this one, and returns the place of that run.
+func (inv *Invocation) nextPlace(a Agent) place {
+	name := a.Describe().Name
+	at := inv.place
+	at.path = fmt.Sprintf("%s/%s#%d", inv.path, name, inv.runCounts[name])
+	inv.runCounts[name]++
+	return at
+}
+
+// commitPending commits what is held, and the changes to State, before another agent runs. It counts
+// as a commit point even if nothing is pending, because something may have been pending in another attempt.
 func (inv *Invocation) commitPending(ctx context.Context) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
@@ -179,23 +220,19 @@ func (inv *Invocation) commitPending(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-func (inv *Invocation) placeOf(a Agent) place {
-	at, name := inv.place, a.Describe().Name
-	at.path = fmt.Sprintf("%s/%s#%d", inv.path, name, inv.runCounts[name])
-	inv.runCounts[name]++
-	return at
-}
-
-// noteEnd takes over what an agent that this one ran has left for it.
+// noteEscalation passes an escalation up from an agent that this one has run to its end.
 func (inv *Invocation) noteEscalation(inner agentProgress) {
 	if inner.Escalated && inner.Stage == finished {
-		inv.escalated, inv.progress.Escalated = true, true
+		inv.escalated = true
+		inv.progress.Escalated = true
 	}
 }
 
-// commitOnce is commit, unless an earlier attempt came past this point.
+// commitOnce commits an event, which may be nil, unless an earlier attempt came past this point.
+// In that case it drops the changes to State, since they are stored already.
 func (inv *Invocation) commitOnce(event *sessionstore.Event) error {
-	if inv.commitPoints++; inv.commitPoints <= inv.progress.CommitPoints {
+	inv.commitPoints++
+	if inv.commitPoints <= inv.progress.CommitPoints {
 		inv.State.takeChanges()
 		return inv.flush()
 	}
@@ -203,6 +240,7 @@ func (inv *Invocation) commitOnce(event *sessionstore.Event) error {
 	return inv.commit(event)
 }
 
+// commit holds an event, which may be nil, and then commits all that is held.
 func (inv *Invocation) commit(event *sessionstore.Event) error {
 	if err := inv.hold(event); err != nil {
 		return err
@@ -210,27 +248,32 @@ func (inv *Invocation) commit(event *sessionstore.Event) error {
 	return inv.flush()
 }
 
-// hold adds the event and the step's progress to the next commit. Changes to
-// State go in the event; if that is nil, they get one of their own.
+// hold adds an event and the agent's progress to the next commit. The changes to State go in
+// the event. If the event is nil and there are changes, they get an event of their own.
 func (inv *Invocation) hold(event *sessionstore.Event) error {
 	if event != nil {
-		inv.progress.Escalated = inv.progress.Escalated || event.Actions.Escalate
+		if event.Actions.Escalate {
+			inv.progress.Escalated = true
+		}
 		if err := inv.State.merge(changesOf(event.Delta)); err != nil {
 			return err
 		}
 	}
-	taken := inv.State.takeChanges()
-	if err := inv.attempt.keepTemp(taken); err != nil {
+	changes := inv.State.takeChanges()
+	if err := inv.attempt.keepTemp(changes); err != nil {
 		return err
 	}
-	if event == nil && len(taken.delta)+len(taken.artifacts) > 0 {
+	hasChanges := len(changes.delta) > 0 || len(changes.artifacts) > 0
+	if event == nil && hasChanges {
 		event = &sessionstore.Event{}
 	}
+
 	next := batch{progress: map[string]agentProgress{inv.path: inv.progress}}
 	if event != nil {
-		event = inv.stamp(event)
-		event.Delta, event.Artifacts = taken.visible(), slices.Concat(taken.artifacts, event.Artifacts)
-		next.events = []*sessionstore.Event{event}
+		stamped := inv.stamp(event)
+		stamped.Delta = changes.visible()
+		stamped.Artifacts = slices.Concat(changes.artifacts, event.Artifacts)
+		next.events = []*sessionstore.Event{stamped}
 	}
 	inv.held.add(next)
 	return nil
@@ -244,24 +287,30 @@ func (inv *Invocation) flush() error {
 	return inv.attempt.commit(held)
 }
 
+// stamp returns a copy of an event with the invocation id, the author, the branch and an id filled in.
 func (inv *Invocation) stamp(event *sessionstore.Event) *sessionstore.Event {
 	stamped := *event
-	stamped.InvocationID, stamped.Author, stamped.Branch = inv.InvocationID, inv.Agent, inv.branch
+	stamped.InvocationID = inv.InvocationID
+	stamped.Author = inv.Agent
+	stamped.Branch = inv.branch
 	if stamped.ID == "" {
 		stamped.ID = uuid.NewString()
 	}
 	return &stamped
 }
 
+// nested reports whether the agent runs within a tool call, as with AsTool.
+func (inv *Invocation) nested() bool { return branch.ToolScope(inv.branch) != "" }
+
 // wrote reports whether an event is this agent's, on this branch.
 func (inv *Invocation) wrote(event *sessionstore.Event) bool {
 	return event.Author == inv.Agent && event.Branch == inv.branch
 }
 
-func (inv *Invocation) streams() bool {
-	return inv.attempt.request.Stream && branch.ToolScope(inv.branch) == ""
-}
+// streams reports whether the agent's partial events go to the client.
+func (inv *Invocation) streams() bool { return inv.attempt.request.Stream && !inv.nested() }
 
+// showPartial passes a partial event to the client, if the agent streams. The event is not stored.
 func (inv *Invocation) showPartial(partial *sessionstore.Event) {
 	if inv.streams() {
 		event := inv.stamp(partial)

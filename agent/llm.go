@@ -16,6 +16,10 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file is the LLM agent and its loop: ask the model, run the tools that it calls,
+// and ask again. It ends with what happens when the model gives no usable answer.
+// The loop's steps are in prompt.go, model.go and calls.go.
+
 // An LLM is an agent that asks a model, runs the tools that it calls, and asks
 // again until it answers. Its fields must not change once it is in use.
 type LLM struct {
@@ -25,17 +29,21 @@ type LLM struct {
 	// Instruction is a template, filled from state before each model call: {key},
 	// {user:key}, {key.field}, {artifact.name}, and {key?} if the key may be missing. {{key}} gives {key}.
 	Instruction string
-	// InstructionFunc, if not nil, gives text to follow Instruction. It is asked before each model call, and is not a template.
+	// InstructionFunc, if not nil, gives text to follow Instruction. It is called before each
+	// model call, and its text is not a template.
 	InstructionFunc func(ctx context.Context, turn *Turn) (string, error)
 	// StaticInstruction, if not nil, is never filled in, so a provider can cache it. Its text is then the system
 	// instruction and its files open the history. Instruction and InstructionFunc go just before the new message.
 	StaticInstruction *genai.Content
 	Tools             []Tool
-	// SubAgents are those that the model may transfer to. The next message then goes to the agent that has the conversation.
+	// SubAgents are the agents that the model may transfer to. After a transfer, the user's
+	// next message goes to the agent that has the conversation.
 	SubAgents []Agent
-	// These keep a sub-agent from transferring on. With the first, the next message does not come to it.
+	// NoTransferToParent and NoTransferToPeers limit where a sub-agent may transfer to.
+	// An agent with NoTransferToParent is not given the user's next message.
 	NoTransferToParent, NoTransferToPeers bool
-	// InputSchema, if set, is the JSON Schema of an object. AsTool offers the agent with those arguments, which it is sent as JSON.
+	// InputSchema, if set, is the JSON Schema of an object. AsTool offers the agent with those
+	// arguments, and sends them to it as JSON.
 	InputSchema json.RawMessage
 	// OutputSchema, if set, is the JSON Schema that the final answer must fit. OutputKey then takes the parsed value.
 	OutputSchema json.RawMessage
@@ -54,7 +62,9 @@ type LLM struct {
 }
 
 // Describe implements Agent.
-func (a *LLM) Describe() Info { return Info{a.Name, a.Description, a.SubAgents} }
+func (a *LLM) Describe() Info {
+	return Info{Name: a.Name, Description: a.Description, SubAgents: a.SubAgents}
+}
 
 // Validate checks the agent's own settings. See the function Validate.
 func (a *LLM) Validate() error {
@@ -94,7 +104,9 @@ func (a *LLM) Validate() error {
 
 // Run implements Agent.
 func (a *LLM) Run(ctx context.Context, inv *Invocation) error {
-	if inv.path == "" && inv.progress.Stage < started && len(a.SubAgents) > 0 {
+	// A new message starts at the root, which passes it on if an earlier turn transferred the conversation.
+	startsTurn := inv.path == "" && inv.progress.Stage < started
+	if startsTurn && len(a.SubAgents) > 0 {
 		if speaker := a.lastSpeaker(inv.attempt.turn.Window()); speaker != a.Name {
 			inv.progress = agentProgress{Stage: started, Transfer: speaker, Relay: true}
 		}
@@ -102,59 +114,88 @@ func (a *LLM) Run(ctx context.Context, inv *Invocation) error {
 	if inv.progress.Relay {
 		return inv.transfer(ctx)
 	}
-	answer := func(event *sessionstore.Event) error { return a.holdAnswer(inv, event) }
-	return inv.withCallbacks(ctx, a.BeforeAgent, a.AfterAgent, answer, func() error { return a.converse(ctx, inv) })
+	holdAnswer := func(event *sessionstore.Event) error { return a.holdCallbackAnswer(inv, event) }
+	body := func() error { return a.converse(ctx, inv) }
+	return inv.withCallbacks(ctx, a.BeforeAgent, a.AfterAgent, holdAnswer, body)
 }
 
-// holdAnswer holds an answer that a callback gave in the agent's place.
-func (a *LLM) holdAnswer(inv *Invocation, event *sessionstore.Event) error {
-	if text := event.Text(); text != "" {
-		if err := a.setOutput(inv, text); err != nil {
+// holdCallbackAnswer holds an answer that a callback gave in the agent's place.
+func (a *LLM) holdCallbackAnswer(inv *Invocation, event *sessionstore.Event) error {
+	if a.OutputKey != "" && event.Text() != "" {
+		if err := a.setOutput(inv, event.Text()); err != nil {
 			return err
 		}
 	}
 	return inv.hold(event)
 }
 
+// converse runs rounds until the agent answers, pauses, transfers or gives up.
 func (a *LLM) converse(ctx context.Context, inv *Invocation) error {
-	if inv.replyIndex() < 0 {
-		// If the step names a reply, an earlier turn of this work was cut short, and the store has closed its calls.
-		inv.progress.ReplyID = ""
+	progress := &inv.progress
+	if progress.ReplyID != "" && inv.replyIndex() < 0 {
+		// The reply is from an earlier turn of this work. That turn was cut short, and the store has closed its calls.
+		progress.ReplyID = ""
 	}
-	due, err := inv.dueCalls(ctx)
-	for first := true; err == nil && inv.progress.Stage < answered; first, due = false, nil {
-		switch busy := inv.progress.ReplyID != "" || len(due) > 0; {
-		case !busy && inv.progress.mustPause():
-			return ErrPaused
-		case !busy && inv.progress.NoAnswerCode != "":
-			return inv.endUnanswered(&sessionstore.Event{ErrorCode: inv.progress.NoAnswerCode, ErrorMessage: unsetKeyMessage})
-		case !busy && inv.progress.Transfer != "":
-			return inv.transfer(ctx)
+	var due []*Call
+	if progress.waiting() {
+		var err error
+		due, err = inv.dueCalls(ctx)
+		if err != nil {
+			return err
 		}
-		err = a.round(ctx, inv, due, first)
 	}
-	return err
+
+	for first := true; progress.Stage < answered; first = false {
+		hasCallsToRun := progress.ReplyID != "" || len(due) > 0
+		if !hasCallsToRun {
+			switch {
+			case progress.waiting() && progress.mustPause():
+				return ErrPaused
+			case progress.NoAnswerCode != "":
+				return inv.endUnanswered(&sessionstore.Event{ErrorCode: progress.NoAnswerCode, ErrorMessage: unsetKeyMessage})
+			case progress.Transfer != "":
+				return inv.transfer(ctx)
+			}
+		}
+		if err := a.round(ctx, inv, due, first); err != nil {
+			return err
+		}
+		due = nil
+	}
+	return nil
 }
 
-// round runs the calls that are due or open, or else asks the model and runs those that it makes.
+// round does one of three things. It runs the calls that are due, whose wait has ended. Or it
+// takes up the calls that an earlier attempt left open. Or it asks the model, and runs its calls.
 func (a *LLM) round(ctx context.Context, inv *Invocation, due []*Call, first bool) error {
 	// Run approved calls even during a shutdown, so that the user need not answer twice.
-	if err := inv.attempt.stopReason(ctx); err != nil && len(due) == 0 {
-		return err
+	if len(due) == 0 {
+		if err := inv.attempt.stopReason(ctx); err != nil {
+			return err
+		}
 	}
-	tools, err := a.listTools(ctx, inv)
-	if err != nil {
-		return err
+	var tools toolbox
+	if a.mayHaveTools(inv) {
+		var err error
+		tools, err = a.listTools(ctx, inv)
+		if err != nil {
+			return err
+		}
 	}
 	if len(due) > 0 {
 		return a.runDue(ctx, inv, tools, due)
 	}
+
 	resumed := first && inv.progress.ReplyID != ""
 	if !resumed {
-		if err := a.askModel(ctx, inv, tools); err != nil || inv.progress.ReplyID == "" {
+		if err := a.askModel(ctx, inv, tools); err != nil {
 			return err
 		}
+		if inv.progress.ReplyID == "" {
+			return nil // The model called no tool.
+		}
 	}
+
 	calls, err := inv.openCalls()
 	if err != nil {
 		return err
@@ -168,7 +209,12 @@ func (a *LLM) round(ctx context.Context, inv *Invocation, due []*Call, first boo
 	return a.runCalls(ctx, inv, tools, calls)
 }
 
-// takeReply asks the model. It holds an answer, and commits a reply that calls tools.
+// mayHaveTools reports whether the agent has tools, or is in a tree of agents where it may get the one that transfers.
+func (a *LLM) mayHaveTools(inv *Invocation) bool {
+	return len(a.Tools) > 0 || len(a.SubAgents) > 0 || len(inv.root.Describe().SubAgents) > 0
+}
+
+// askModel gets one reply from the model. It commits a reply that calls tools, and holds an answer.
 func (a *LLM) askModel(ctx context.Context, inv *Invocation, tools toolbox) error {
 	prompt, err := a.newPrompt(ctx, inv, tools)
 	if err != nil {
@@ -179,59 +225,66 @@ func (a *LLM) askModel(ctx context.Context, inv *Invocation, tools toolbox) erro
 		return err
 	}
 	event := eventOf(response)
-	isAnswer := len(event.Calls()) == 0 && len(inv.progress.Waits) == 0
-	if isAnswer && a.OutputSchema != nil && event.Content != nil && !history.IsBlockReason(event.ErrorCode) {
-		if response, err = a.enforceSchema(ctx, prompt, response); err != nil {
+
+	isAnswer := len(event.Calls()) == 0 && !inv.progress.waiting()
+	mustFitSchema := isAnswer && a.OutputSchema != nil
+	if mustFitSchema && event.Content != nil && !history.IsBlockReason(event.ErrorCode) {
+		response, err = a.enforceSchema(ctx, prompt, response)
+		if err != nil {
 			return err
 		}
 		event = eventOf(response)
 	}
 	prompt.noteRepair(event)
-	switch {
-	case len(event.Calls()) > 0:
+
+	if len(event.Calls()) > 0 {
 		return inv.commitCalls(ctx, event, tools)
-	case !isAnswer:
+	}
+	if !isAnswer {
+		// The model has only commented while a long-running call goes on.
 		inv.progress.Idle = true
 		return inv.hold(event)
 	}
-	inv.citeSources(event)
-	if err := a.setOutputFromReply(inv, event); err != nil {
-		return err
-	}
-	if event.ErrorCode != "" {
-		return inv.endUnanswered(event)
-	}
-	inv.progress.Stage = answered
-	return inv.hold(event)
+	return a.holdAnswer(inv, event)
 }
 
-// eventOf makes an event of a response, and gives each call an id that is its own within the reply.
+// eventOf makes an event of a response. A call whose id is missing, or is used twice in the reply, gets a new id.
 func eventOf(response *ModelResponse) *sessionstore.Event {
 	event := &sessionstore.Event{
-		ModelVersion: response.ModelVersion, FinishReason: response.FinishReason, Usage: response.Usage,
-		Grounding: response.Grounding, ErrorCode: response.ErrorCode, ErrorMessage: response.ErrorMessage,
+		ModelVersion: response.ModelVersion,
+		FinishReason: response.FinishReason,
+		Usage:        response.Usage,
+		Grounding:    response.Grounding,
+		ErrorCode:    response.ErrorCode,
+		ErrorMessage: response.ErrorMessage,
 	}
 	if response.Content == nil || len(response.Content.Parts) == 0 {
 		return event
 	}
 	event.Content = &genai.Content{Role: genai.RoleModel, Parts: slices.Clone(response.Content.Parts)}
-	ids := map[string]bool{"": true}
+	usedIDs := map[string]bool{"": true}
 	for i, part := range event.Content.Parts {
 		if part == nil || part.FunctionCall == nil {
 			continue
 		}
-		if ids[part.FunctionCall.ID] {
-			named, call := *part, *part.FunctionCall
-			call.ID, named.FunctionCall = "adk-"+uuid.NewString(), &call
-			event.Content.Parts[i] = &named
+		if usedIDs[part.FunctionCall.ID] {
+			call := *part.FunctionCall
+			call.ID = newCallID()
+			copied := *part
+			copied.FunctionCall = &call
+			event.Content.Parts[i] = &copied
 		}
-		ids[part.FunctionCall.ID] = true
+		usedIDs[part.FunctionCall.ID] = true
 	}
 	return event
 }
 
+func newCallID() string { return "adk-" + uuid.NewString() }
+
+// commitCalls stores a reply that calls tools, before any of them runs.
 func (inv *Invocation) commitCalls(ctx context.Context, event *sessionstore.Event, tools toolbox) error {
-	// A reply that is dropped here is asked for again. A call that is stored and not run is in doubt for ever.
+	// If the turn is stopping, drop the reply, which a resume asks for again. If its calls
+	// were stored and not run, no resume could tell whether they had taken effect.
 	if err := inv.attempt.stopReason(ctx); err != nil {
 		return err
 	}
@@ -245,7 +298,22 @@ func (inv *Invocation) commitCalls(ctx context.Context, event *sessionstore.Even
 	return inv.commit(event)
 }
 
-// citeSources gives an answer the sources of the results that led to it.
+// holdAnswer ends the agent's work with the model's last reply.
+func (a *LLM) holdAnswer(inv *Invocation, answer *sessionstore.Event) error {
+	inv.citeSources(answer)
+	if a.OutputKey != "" {
+		if err := a.setOutputFromReply(inv, answer); err != nil {
+			return err
+		}
+	}
+	if answer.ErrorCode != "" {
+		return inv.endUnanswered(answer)
+	}
+	inv.progress.Stage = answered
+	return inv.hold(answer)
+}
+
+// citeSources adds to an answer the sources of the tool results that the agent got in this turn.
 func (inv *Invocation) citeSources(answer *sessionstore.Event) {
 	for _, event := range inv.attempt.turn.Events() {
 		if event.Grounding != nil && inv.wrote(event) && len(event.Results()) > 0 {
@@ -254,14 +322,15 @@ func (inv *Invocation) citeSources(answer *sessionstore.Event) {
 	}
 }
 
-// ErrNoAnswer is what Invocation.Run returns when a model's reply was blocked, empty, malformed or
-// cut off, and asking again did not help. An event with an ErrorCode has said so. Return it: the
-// turn then ends without an error, and no later step runs on an output key's old value.
+// ErrNoAnswer is what Invocation.Run returns when a model's reply was blocked, empty, malformed or cut off,
+// and asking again did not help. An event with an ErrorCode has already reported the cause. Return the error:
+// the turn then ends without an error, and no later agent runs on the old value of an output key.
 var ErrNoAnswer = errors.New("the model gave no whole answer")
 
-// endUnanswered commits the event that says why an agent has no answer, and stops what would have followed.
+// endUnanswered commits the event that says why the agent has no answer, and returns ErrNoAnswer.
 func (inv *Invocation) endUnanswered(event *sessionstore.Event) error {
-	inv.progress.Stage, inv.progress.NoAnswerCode = finished, event.ErrorCode
+	inv.progress.Stage = finished
+	inv.progress.NoAnswerCode = event.ErrorCode
 	if err := inv.commit(event); err != nil {
 		return err
 	}
@@ -271,13 +340,14 @@ func (inv *Invocation) endUnanswered(event *sessionstore.Event) error {
 // A noAnswerError is ErrNoAnswer with its cause.
 type noAnswerError struct{ code string }
 
-func noAnswer(code string) error { return noAnswerError{code} }
+func noAnswer(code string) error { return noAnswerError{code: code} }
 
 func (e noAnswerError) Error() string { return fmt.Sprintf("%v (%s)", ErrNoAnswer, e.code) }
 
 func (e noAnswerError) Unwrap() error { return ErrNoAnswer }
 
-// causeOfNoAnswer returns an event that says why there is no answer, for a turn that has none: the cause came before a pause.
+// causeOfNoAnswer makes an event that says why there is no answer. It is for a turn
+// that has no such event because the cause came in an earlier turn, before a pause.
 func causeOfNoAnswer(err error) *sessionstore.Event {
 	cause, _ := errors.AsType[noAnswerError](err)
 	return &sessionstore.Event{ErrorCode: cmp.Or(cause.code, provider.CodeEmpty), ErrorMessage: unsetKeyMessage}

@@ -18,16 +18,20 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file has the interface that a model implements, and the way from a prompt to a usable
+// reply. prompt.reply asks again after an empty or malformed reply, prompt.call runs the
+// callbacks around one request, and callModel is the only caller of Model.Generate.
+
 // A Model is a language model. Implementations are safe for concurrent use.
 type Model interface {
 	// Name is the name that the provider knows the model by.
 	Name() string
-	// Generate yields one whole response, last. If the request asks to stream,
-	// partial responses with only the new text come before it. Generate retries
-	// passing failures itself, leaves the request unchanged, and stops at its
-	// first error, which is a *ModelError unless ctx ended or the reply outgrew
-	// 16 MiB. Its Status and the provider's words in it decide whether the agent
-	// tries again with a plainer history.
+	// Generate yields one whole response, last. If the request asks to stream, partial
+	// responses with only the new text come before it.
+	//
+	// Generate retries transient failures itself, leaves the request unchanged, and stops at
+	// its first error. That error is a *ModelError, unless ctx ended or the reply outgrew 16 MiB.
+	// The error's Status and the provider's message decide whether the agent tries again with a plainer history.
 	Generate(ctx context.Context, request *ModelRequest) iter.Seq2[*ModelResponse, error]
 }
 
@@ -80,7 +84,7 @@ type ModelError struct {
 	// Status is the provider's HTTP status, or 0 if there was none.
 	Status int
 	Err    error
-	// RetryAfter is how long the provider asked to be left alone, or 0 if it did not say.
+	// RetryAfter is how long the provider asked callers to wait, or 0 if it did not say.
 	RetryAfter time.Duration
 }
 
@@ -88,11 +92,12 @@ func (e *ModelError) Error() string { return fmt.Sprintf("model %s: %v", e.Model
 
 func (e *ModelError) Unwrap() error { return e.Err }
 
-// wording is the provider's own message.
+// wording returns the provider's own message.
 func (e *ModelError) wording() string { return fmt.Sprint(e.Err) }
 
-// An attempt is one request, and what came of it.
+// A modelCall is one request to a model, and what came of it.
 type modelCall struct {
+	// request is nil if the call failed before it reached the model.
 	request  *ModelRequest
 	response *ModelResponse
 	err      error
@@ -108,8 +113,8 @@ const (
 	emptyHint     = "Your last reply was empty. Answer now."
 )
 
-// hints holds the codes of the replies that may come out well another time, with what to tell the model at the last try.
-// A reply that ran out of tokens or was blocked would only do so again.
+// retryHints holds the ErrorCodes of replies that are worth asking for again, each with what to tell the
+// model on the last try. A reply that ran out of tokens or was blocked is not here, since it would only recur.
 var retryHints = map[string]string{
 	provider.CodeEmpty:                              emptyHint,
 	string(genai.FinishReasonOther):                 emptyHint,
@@ -118,9 +123,11 @@ var retryHints = map[string]string{
 	string(genai.FinishReasonUnexpectedToolCall):    malformedHint,
 }
 
-// reply asks the model until its reply is sound, or asking again is of no use. The after-model callbacks see the one that stands.
+// reply asks the model until its reply is usable, or until asking again is pointless.
+// Of the whole replies, the after-model callbacks see only the last.
 func (p prompt) reply(ctx context.Context) (*ModelResponse, error) {
-	if err := p.inv.attempt.countModelCall(); err != nil {
+	attempt := p.inv.attempt
+	if err := attempt.countModelCall(); err != nil {
 		return nil, err
 	}
 	last := p.sendRepairing(ctx, true)
@@ -129,31 +136,35 @@ func (p prompt) reply(ctx context.Context) (*ModelResponse, error) {
 		if !again {
 			break
 		}
-		if err := p.inv.attempt.stopReason(ctx); err != nil {
+		if err := attempt.stopReason(ctx); err != nil {
 			return nil, err
 		}
-		if err := p.inv.attempt.countModelCall(); err != nil {
-			break // The reply's own code says more than the limit would.
+		if err := attempt.countModelCall(); err != nil {
+			break // The reply's ErrorCode tells the user more than ErrLimit would.
 		}
 		if ask < maxAsks {
 			last = p.sendRepairing(ctx, true)
-			continue
+		} else {
+			// Change the request, because at temperature 0 the same request gets the same reply.
+			last = p.withHint(hint).sendRepairing(ctx, false)
 		}
-		// At temperature 0 the same request gets the same reply.
-		last = p.withHint(hint).sendRepairing(ctx, false)
 	}
-	if last.err != nil || last.replaced {
-		return last.response, last.err
+	if last.err != nil {
+		return nil, last.err
+	}
+	if last.replaced {
+		return last.response, nil
 	}
 	return p.agent.afterModel(ctx, p.inv, last.response)
 }
 
-// hintFor reports whether an attempt's reply is worth asking for again.
+// retryHint reports whether a call's reply is worth asking for again, and returns its entry in retryHints.
 func (p prompt) retryHint(last modelCall) (hint string, again bool) {
 	if last.err != nil || last.replaced || hasCalls(last.response) {
 		return "", false
 	}
 	code := last.response.ErrorCode
+	// "OTHER" is both a reason to finish and a reason to block a prompt. Only the first is worth another try.
 	blockedPrompt := last.response.FinishReason == "" && code == string(genai.BlockedReasonOther)
 	if p.mayBeSilent(last.response) || blockedPrompt {
 		return "", false
@@ -167,9 +178,9 @@ func hasCalls(response *ModelResponse) bool {
 	return len(reply.Calls()) > 0
 }
 
-// mayBeSilent allows an empty reply while a long-running tool works.
+// mayBeSilent reports whether a reply is empty while a long-running call goes on, which is allowed.
 func (p prompt) mayBeSilent(response *ModelResponse) bool {
-	return len(p.inv.progress.Waits) > 0 && response.ErrorCode == provider.CodeEmpty
+	return p.inv.progress.waiting() && response.ErrorCode == provider.CodeEmpty
 }
 
 func (p prompt) withHint(hint string) prompt {
@@ -177,7 +188,8 @@ func (p prompt) withHint(hint string) prompt {
 	return p
 }
 
-// send makes one call, and shows its partial responses unless they would run on from those of a reply that was dropped.
+// send makes one call, and shows its partial responses to the client. If the client has seen pieces of
+// a reply that was then dropped, send shows none, because they would read as more of that reply.
 func (p prompt) send(ctx context.Context, contents []*genai.Content) modelCall {
 	if *p.streamed {
 		return p.call(ctx, contents, ignorePartial)
@@ -196,7 +208,8 @@ func (p prompt) send(ctx context.Context, contents []*genai.Content) modelCall {
 	})
 }
 
-// call passes every request through the before-model callbacks, since one may take out what must not be sent.
+// call builds a request, passes it through the before-model callbacks, and sends it. Every request
+// of a prompt passes the callbacks, retries included, because one may remove what must not be sent.
 func (p prompt) call(ctx context.Context, contents []*genai.Content, show func(*ModelResponse) error) modelCall {
 	request, err := p.request(ctx, contents)
 	if err != nil {
@@ -211,6 +224,7 @@ func (p prompt) call(ctx context.Context, contents []*genai.Content, show func(*
 			return modelCall{request: request, response: response, replaced: true}
 		}
 	}
+	// A summary is written while the turn waits for its model.
 	p.inv.attempt.summary.startIfDue()
 	response, err := callModel(ctx, p.agent.Model, request, show)
 	if err != nil {
@@ -219,23 +233,39 @@ func (p prompt) call(ctx context.Context, contents []*genai.Content, show func(*
 	return modelCall{request: request, response: markIfEmpty(response)}
 }
 
-// namedIfEmpty gives the code of an empty reply to one that has none and holds only thoughts and white space.
+// markIfEmpty gives the ErrorCode of an empty reply to a response that has no code, and holds only thoughts and white space.
 func markIfEmpty(response *ModelResponse) *ModelResponse {
-	saysSomething := func(part *genai.Part) bool {
-		if part == nil || part.Thought && part.FunctionCall == nil {
-			return false
-		}
-		return strings.TrimSpace(part.Text) != "" || part.FunctionCall != nil || part.InlineData != nil || part.FileData != nil ||
-			part.ExecutableCode != nil || part.CodeExecutionResult != nil
+	if response.ErrorCode != "" {
+		return response
 	}
-	if response.ErrorCode != "" || response.Content != nil && slices.ContainsFunc(response.Content.Parts, saysSomething) {
+	if response.Content != nil && slices.ContainsFunc(response.Content.Parts, saysSomething) {
 		return response
 	}
 	empty := *response
-	empty.Content, empty.ErrorCode, empty.ErrorMessage = nil, provider.CodeEmpty, "The model gave an empty reply."
+	empty.Content = nil
+	empty.ErrorCode = provider.CodeEmpty
+	empty.ErrorMessage = "The model gave an empty reply."
 	return &empty
 }
 
+// saysSomething reports whether a part is more than a thought or white space.
+func saysSomething(part *genai.Part) bool {
+	if part == nil {
+		return false
+	}
+	if part.FunctionCall != nil {
+		return true
+	}
+	if part.Thought {
+		return false
+	}
+	hasText := strings.TrimSpace(part.Text) != ""
+	hasFile := part.InlineData != nil || part.FileData != nil
+	hasCode := part.ExecutableCode != nil || part.CodeExecutionResult != nil
+	return hasText || hasFile || hasCode
+}
+
+// afterModel runs the after-model callbacks, and returns the response or its replacement.
 func (a *LLM) afterModel(ctx context.Context, inv *Invocation, response *ModelResponse) (*ModelResponse, error) {
 	for _, callback := range a.AfterModel {
 		replacement, err := callback(ctx, &inv.Turn, response)
@@ -251,20 +281,23 @@ func (a *LLM) afterModel(ctx context.Context, inv *Invocation, response *ModelRe
 
 func ignorePartial(*ModelResponse) error { return nil }
 
-// askOnce makes one call whose pieces nobody is shown.
+// askOnce makes one call with no callbacks, no repair and no streaming.
 func askOnce(ctx context.Context, model Model, request *ModelRequest) (*ModelResponse, error) {
 	return callModel(ctx, model, request, ignorePartial)
 }
 
 var errReplyTooLarge = fmt.Errorf("%w: %w", ErrLimit, provider.ErrReplyTooLarge)
 
-// observeCall passes each partial response to show, and returns the whole one.
-func callModel(ctx context.Context, model Model, request *ModelRequest, show func(*ModelResponse) error) (_ *ModelResponse, err error) {
+// callModel sends one request, and traces it. It passes each partial response to show, and returns the whole one.
+func callModel(ctx context.Context, model Model, request *ModelRequest,
+	show func(*ModelResponse) error,
+) (_ *ModelResponse, err error) {
 	ctx, work := observe.Model.Start(ctx, model.Name())
 	defer func() { work.End(observe.Outcome(err)) }()
 	work.Note("gen_ai.agent.name", request.Agent)
 	observe.Show(ctx, request)
-	streamed := 0
+
+	streamedBytes := 0
 	for response, err := range model.Generate(ctx, request) {
 		if errors.Is(err, provider.ErrReplyTooLarge) {
 			return nil, errReplyTooLarge
@@ -278,15 +311,15 @@ func callModel(ctx context.Context, model Model, request *ModelRequest, show fun
 			}
 			return response, nil
 		}
-		// A Model of the program's own may have no limit of its own.
-		streamed += textBytes(response.Content)
-		if streamed > provider.MaxReplyBytes {
+		// Enforce the limit here too, since a Model that the app implements may have none.
+		streamedBytes += textBytes(response.Content)
+		if streamedBytes > provider.MaxReplyBytes {
 			return nil, errReplyTooLarge
 		}
 		if err := show(response); err != nil {
 			return nil, err
 		}
-		// The rest of the reply may have arrived already, and the model would not look at ctx again.
+		// Check ctx here: if the rest of the reply has arrived already, the Model will not look at it again.
 		if err := context.Cause(ctx); err != nil {
 			return nil, err
 		}
@@ -294,7 +327,7 @@ func callModel(ctx context.Context, model Model, request *ModelRequest, show fun
 	return nil, &ModelError{Model: model.Name(), Err: errors.New("it ended without a whole response")}
 }
 
-// textBytes counts thoughts too.
+// textBytes returns the size of a content's text, thoughts included.
 func textBytes(content *genai.Content) int {
 	if content == nil {
 		return 0

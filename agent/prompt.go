@@ -17,21 +17,25 @@ import (
 	"github.com/hearth/hearth/agent/internal/slots"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/textfile"
-	"github.com/hearth/hearth/internal/core/branch"
 	"github.com/hearth/hearth/internal/core/enduser"
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// A prompt is all that an agent asks its model for one reply. Each request made of it shows some of its view.
+// This file builds what a model is sent: the instruction, with its template filled from
+// state, the tools on offer, and the part of the log that the agent may read.
+// The history package turns that part of the log into the request's contents.
+
+// A prompt is all that goes into asking a model for one reply. Several requests may be
+// made from one prompt, each with more or less of its view of the log.
 type prompt struct {
 	agent       *LLM
 	inv         *Invocation
 	instruction string
 	tools       []ToolSpec
 	view        history.View
-	// amend, if not nil, has the last say in each request, before the callbacks.
+	// amend, if not nil, changes each request after the tools have prepared it, and before the callbacks see it.
 	amend func(*ModelRequest)
-	// streamed says that pieces of a reply have been shown. Copies of the prompt share it.
+	// streamed says that the client has been shown pieces of a reply. Copies of the prompt share it.
 	streamed *bool
 }
 
@@ -40,36 +44,52 @@ func (a *LLM) newPrompt(ctx context.Context, inv *Invocation, tools toolbox) (pr
 	if err != nil {
 		return prompt{}, fmt.Errorf("agent %s: %w", a.Name, err)
 	}
-	p := prompt{agent: a, inv: inv, instruction: instruction, tools: tools.specs(), view: a.view(inv), streamed: new(bool)}
+	p := prompt{agent: a, inv: inv, instruction: instruction, view: a.view(inv), streamed: new(bool)}
+	if len(tools) > 0 {
+		p.tools = tools.specs()
+	}
 	if a.StaticInstruction != nil {
-		p.makeStatic(a.StaticInstruction)
+		p.useStaticInstruction(a.StaticInstruction)
 	}
 	p.view.Overhead = overheadOf(&ModelRequest{Instruction: p.instruction, Tools: p.tools, Config: a.Config})
 	p.noteHistoryModel()
 	if slices.ContainsFunc(a.Tools, isLoadArtifacts) {
 		p.view.Loaded, err = inv.filesAskedFor(ctx, p.view)
+		if err != nil {
+			return prompt{}, err
+		}
 	}
-	return p, err
+	return p, nil
 }
 
+// instruction returns the agent's Instruction, filled from state, followed by the text of its InstructionFunc.
 func (a *LLM) instruction(ctx context.Context, inv *Invocation) (string, error) {
 	instruction, err := inv.Render(ctx, a.Instruction)
-	if err != nil || a.InstructionFunc == nil {
-		return instruction, err
+	if err != nil {
+		return "", err
+	}
+	if a.InstructionFunc == nil {
+		return instruction, nil
 	}
 	computed, err := a.InstructionFunc(ctx, &inv.Turn)
-	return strings.TrimSpace(instruction + "\n\n" + computed), err
+	if err != nil {
+		return "", err
+	}
+	return strings.TrimSpace(instruction + "\n\n" + computed), nil
 }
 
-// makeStatic moves the instruction that may change to just before the message, so that all before that can be cached.
-func (p *prompt) makeStatic(static *genai.Content) {
+// useStaticInstruction makes static the system instruction, and moves the instruction that may
+// change to just before the new message. A provider can then cache all that comes before it.
+func (p *prompt) useStaticInstruction(static *genai.Content) {
 	if strings.TrimSpace(p.instruction) != "" {
 		p.view.Preface = []*genai.Part{{Text: "Your instruction continues here:\n" + p.instruction}}
 	}
 	var texts []string
 	for _, part := range static.Parts {
+		if part == nil {
+			continue
+		}
 		switch {
-		case part == nil:
 		case part.InlineData != nil || part.FileData != nil:
 			p.view.Opening = append(p.view.Opening, part)
 		case part.Text != "":
@@ -79,28 +99,29 @@ func (p *prompt) makeStatic(static *genai.Content) {
 	p.instruction = strings.Join(texts, "\n\n")
 }
 
-// view returns what the agent may read of the log.
+// view returns the part of the log that the agent may read.
 func (a *LLM) view(inv *Invocation) history.View {
-	r := inv.attempt
+	attempt := inv.attempt
 	reader := history.Reader{Agent: a.Name, Branch: inv.branch, Siblings: inv.siblings}
-	if branch.ToolScope(inv.branch) != "" {
-		events := slices.Concat(r.nestedEvents, inv.History())
-		return history.NestedView(reader, inv.Message, r.withoutHiddenState(events))
+	if inv.nested() {
+		events := slices.Concat(attempt.nestedEvents, inv.History())
+		return history.NestedView(reader, inv.Message, attempt.withoutHiddenState(events))
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	window := r.withoutHiddenState(r.turn.Window())
-	events := r.withoutHiddenState(r.turn.Events())
+	attempt.mu.Lock()
+	defer attempt.mu.Unlock()
+	window := attempt.withoutHiddenState(attempt.turn.Window())
+	events := attempt.withoutHiddenState(attempt.turn.Events())
 	if a.OmitHistory {
-		return history.ViewFromSeq(reader, cmp.Or(r.checkpoint.FirstMessageSeq, events[0].Seq), window, events)
+		firstMessageSeq := cmp.Or(attempt.checkpoint.FirstMessageSeq, events[0].Seq)
+		return history.ViewFromSeq(reader, firstMessageSeq, window, events)
 	}
-	return history.SessionView(reader, r.turn.Summary(), window, events)
+	return history.SessionView(reader, attempt.turn.Summary(), window, events)
 }
 
-// shown keeps from an end user's model the app: values that it read for a backend.
-// Those can be in this very turn, if a backend began it.
-func (r *attempt) withoutHiddenState(events []*sessionstore.Event) []*sessionstore.Event {
-	if !r.request.EndUser {
+// withoutHiddenState removes, in an end user's turn, the app: values that a tool read for a backend.
+// Such values can be in this very turn, if a backend began it and the end user resumed it.
+func (a *attempt) withoutHiddenState(events []*sessionstore.Event) []*sessionstore.Event {
+	if !a.request.EndUser {
 		return events
 	}
 	var shown []*sessionstore.Event
@@ -110,18 +131,20 @@ func (r *attempt) withoutHiddenState(events []*sessionstore.Event) []*sessionsto
 	return shown
 }
 
-// noteReader tells the turn which model reads the session's history, for the summary.
+// noteHistoryModel tells the attempt which model reads the session's history, so that a summary can be sized for it.
 func (p prompt) noteHistoryModel() {
-	if p.agent.OmitHistory || branch.ToolScope(p.inv.branch) != "" {
+	if p.agent.OmitHistory || p.inv.nested() {
 		return
 	}
-	r := p.inv.attempt
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.historyModel, r.historyOverhead = p.agent.Model, p.view.Overhead
+	attempt := p.inv.attempt
+	attempt.mu.Lock()
+	defer attempt.mu.Unlock()
+	attempt.historyModel = p.agent.Model
+	attempt.historyOverhead = p.view.Overhead
 }
 
-// overheadOf is about the bytes of a model's context that a request needs besides its history.
+// overheadOf estimates how many bytes of a model's context a request needs besides its
+// history: for the instruction, the tools and the reply.
 func overheadOf(request *ModelRequest) int {
 	if request == nil {
 		return 0
@@ -133,21 +156,25 @@ func overheadOf(request *ModelRequest) int {
 	return overhead
 }
 
+// configOf returns a request's Config, or an empty one.
 func configOf(request *ModelRequest) *genai.GenerateContentConfig {
 	return cmp.Or(request.Config, &genai.GenerateContentConfig{})
 }
 
-// request puts the prompt together around a history.
+// request builds one request around a history, and lets the agent's tools and output schema add to it.
 func (p prompt) request(ctx context.Context, contents []*genai.Content) (*ModelRequest, error) {
-	a := p.agent
+	agent := p.agent
 	request := &ModelRequest{
-		Agent: a.Name, Instruction: strings.TrimSpace(identity(a.Name) + p.instruction),
-		Contents: contents, Tools: slices.Clone(p.tools), Stream: p.inv.streams(),
+		Agent:       agent.Name,
+		Instruction: strings.TrimSpace(identity(agent.Name) + p.instruction),
+		Contents:    contents,
+		Tools:       slices.Clone(p.tools),
+		Stream:      p.inv.streams(),
 	}
-	if a.Config != nil {
-		request.Config = new(*a.Config)
+	if agent.Config != nil {
+		request.Config = new(*agent.Config)
 	}
-	for _, tool := range a.Tools {
+	for _, tool := range agent.Tools {
 		if preparer, ok := tool.(RequestPreparer); ok {
 			if err := preparer.PrepareRequest(ctx, &p.inv.Turn, request); err != nil {
 				return nil, err
@@ -157,12 +184,13 @@ func (p prompt) request(ctx context.Context, contents []*genai.Content) (*ModelR
 	if p.amend != nil {
 		p.amend(request)
 	}
-	if a.OutputSchema != nil {
-		a.askForOutput(request)
+	if agent.OutputSchema != nil {
+		agent.askForOutput(request)
 	}
 	return request, nil
 }
 
+// identity returns the sentence that opens each instruction.
 func identity(name string) string { return fmt.Sprintf("You are the agent %q.\n\n", name) }
 
 // Render fills a template from state and artifacts, as LLM.Instruction is filled.
@@ -170,13 +198,16 @@ func (t *Turn) Render(ctx context.Context, template string) (string, error) {
 	return render(template, func(key string) (json.RawMessage, error) { return t.slotValue(ctx, key) })
 }
 
-// render fills a template's slots. What it inserts is not scanned again.
+// render fills a template's slots, such as {key}. Text that it inserts is not scanned for slots again.
 func render(template string, lookup func(key string) (json.RawMessage, error)) (string, error) {
+	if !strings.Contains(template, "{") {
+		return template, nil
+	}
 	var out strings.Builder
-	done := 0
+	copied := 0
 	for _, slot := range slots.Find(template) {
-		out.WriteString(template[done:slot.Start])
-		done = slot.End
+		out.WriteString(template[copied:slot.Start])
+		copied = slot.End
 		if slot.Escaped {
 			out.WriteString(template[slot.Start+1 : slot.End-1])
 			continue
@@ -187,32 +218,40 @@ func render(template string, lookup func(key string) (json.RawMessage, error)) (
 		}
 		out.WriteString(text)
 	}
-	out.WriteString(template[done:])
+	out.WriteString(template[copied:])
 	return out.String(), nil
 }
 
+// fillSlot returns the text for one slot: a string as it is, and any other value as JSON.
 func fillSlot(name string, optional bool, lookup func(key string) (json.RawMessage, error)) (string, error) {
 	value, err := lookup(name)
-	if key, path, nested := strings.Cut(name, "."); value == nil && err == nil && nested && key != "artifact" {
+	// If no key has the whole name, read "a.b.c" as the path b.c within the key a.
+	key, path, dotted := strings.Cut(name, ".")
+	notFound := value == nil && err == nil
+	if notFound && dotted && key != "artifact" {
 		value, err = lookup(key)
 		value, _ = jsonx.Path(strings.Split(path, ".")).Lookup(value)
 	}
-	switch {
-	case value == nil && optional && !errors.Is(err, sessionstore.ErrUnavailable):
+
+	// An optional slot stays empty whatever kept its value away, unless that was an outage of the store.
+	if value == nil && optional && !errors.Is(err, sessionstore.ErrUnavailable) {
 		return "", nil
-	case err != nil:
-		return "", err
-	case value == nil:
-		return "", fmt.Errorf("%w %q: a template needs it; set it, or write {%s?} to make it optional", ErrMissingKey, name, name)
-	case value[0] == '"':
-		var text string
-		err := json.Unmarshal(value, &text)
-		return text, err
 	}
-	return string(value), nil
+	if err != nil {
+		return "", err
+	}
+	if value == nil {
+		return "", fmt.Errorf("%w %q: a template needs it; set it, or write {%s?} to make it optional", ErrMissingKey, name, name)
+	}
+	if value[0] != '"' {
+		return string(value), nil
+	}
+	var text string
+	err = json.Unmarshal(value, &text)
+	return text, err
 }
 
-// slotValue returns the JSON for a template's slot, or nil.
+// slotValue returns the JSON of the state key or the artifact that a slot names, or nil.
 func (t *Turn) slotValue(ctx context.Context, key string) (json.RawMessage, error) {
 	name, isArtifact := strings.CutPrefix(key, "artifact.")
 	if !isArtifact {

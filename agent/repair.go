@@ -11,79 +11,97 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// A mender holds what a turn has found out about one model and one history, which may not be in the log yet.
+// This file keeps a session usable when a provider refuses its history. A history.Repair says
+// what to leave out of a request. Each request is sent with the repair that is known so far. If
+// it is refused, plainer histories are tried, and the repair that works is noted on the reply for
+// later turns. The history package chooses what to try, and this file makes the calls.
+
+// turnRepairs holds the repairs that this turn has found for one model and one history. They may not be in the log yet.
 type turnRepairs struct {
-	// searching admits one search at a time. Agents that are refused side by side then share its result.
+	// searching admits one search at a time, so that parallel agents which are all refused share its result.
 	searching chan struct{}
-	// These are guarded by the run's mu. found is for later turns too, and forTurn is not.
+	// lasting is kept for later turns too, and thisTurn is not. attempt.mu guards both.
 	lasting, thisTurn history.Repair
 }
 
+// A repairKey names a model and a history. An agent that runs as a tool has a history of its own.
 type repairKey struct{ model, toolScope string }
 
-// sendRepairing sends the prompt and, if that is refused for what may lie in the history, ever plainer forms of it.
-// With patient set an odd reply is left to the caller, if that will ask again.
-func (p prompt) sendRepairing(ctx context.Context, patient bool) modelCall {
+// sendRepairing sends the prompt. If the history may be why it is refused, it sends ever plainer forms of the history.
+// callerRetries says that the caller will ask again after an empty or malformed reply, so that such a reply needs no repair yet.
+func (p prompt) sendRepairing(ctx context.Context, callerRetries bool) modelCall {
 	for {
 		repair := p.currentRepair()
 		last := p.send(ctx, p.view.Contents(repair))
-		if !p.needsRepair(last, patient) {
+		if !p.needsRepair(last, callerRetries) {
 			return last
 		}
-		outcome, searched := p.searchOrShare(ctx, repair, last)
-		if searched {
+		outcome, sendAgain := p.searchOrShare(ctx, repair, last)
+		if !sendAgain {
 			return outcome
 		}
 	}
 }
 
-func (p prompt) needsRepair(last modelCall, patient bool) bool {
+// needsRepair reports whether a call's failure should start a search for a repair.
+func (p prompt) needsRepair(last modelCall, callerRetries bool) bool {
 	cause := last.diagnose(p.view).Cause
-	if cause != history.Recurring || last.err != nil {
-		return cause != history.NotHistory
+	if cause == history.NotHistory {
+		return false
 	}
-	_, asksAgain := p.retryHint(last)
-	leftToCaller := patient && asksAgain
+	unusableReply := cause == history.Recurring && last.err == nil
+	if !unusableReply {
+		return true
+	}
+	_, worthRetrying := p.retryHint(last)
+	leftToCaller := callerRetries && worthRetrying
 	return !leftToCaller && !p.mayBeSilent(last.response)
 }
 
-// diagnose says whether the history may be why an attempt gave no answer.
-func (a modelCall) diagnose(view history.View) history.Refusal {
-	if a.replaced || a.request == nil {
+// diagnose says whether the history may be why a call gave no answer. The zero Refusal says that it is not.
+func (c modelCall) diagnose(view history.View) history.Refusal {
+	if c.replaced || c.request == nil {
 		return history.Refusal{}
 	}
-	if failure, ok := errors.AsType[*ModelError](a.err); ok {
+	if failure, ok := errors.AsType[*ModelError](c.err); ok {
 		return view.Diagnose(failure.Status, failure.wording())
 	}
-	if a.err != nil {
+	if c.err != nil {
 		return history.Refusal{}
 	}
 	return view.DiagnoseReply(history.Reply{
-		Code: a.response.ErrorCode, Finish: a.response.FinishReason, HasContent: a.response.Content != nil,
-		HasCalls: hasCalls(a.response), Usage: a.response.Usage, MaxOutputTokens: configOf(a.request).MaxOutputTokens,
+		Code:            c.response.ErrorCode,
+		Finish:          c.response.FinishReason,
+		HasContent:      c.response.Content != nil,
+		HasCalls:        hasCalls(c.response),
+		Usage:           c.response.Usage,
+		MaxOutputTokens: configOf(c.request).MaxOutputTokens,
 	})
 }
 
-// searchInTurn waits for any other branch's search. If that has found something for this
-// history too, it does not search, so that all the branches that waited can try it at once.
-func (p prompt) searchOrShare(ctx context.Context, refused history.Repair, last modelCall) (outcome modelCall, searched bool) {
-	m := p.turnRepairs()
+// searchOrShare waits for any other branch's search, and then searches for a repair. If the other branch has
+// found a repair that changes this history too, it returns sendAgain instead. All the branches that
+// waited can then try that repair at once.
+func (p prompt) searchOrShare(ctx context.Context, refused history.Repair, last modelCall) (outcome modelCall, sendAgain bool) {
+	repairs := p.turnRepairs()
 	select {
-	case m.searching <- struct{}{}:
-		defer func() { <-m.searching }()
+	case repairs.searching <- struct{}{}:
+		defer func() { <-repairs.searching }()
 	case <-ctx.Done():
-		return modelCall{err: context.Cause(ctx)}, true
+		return modelCall{err: context.Cause(ctx)}, false
 	}
 	repair := p.currentRepair()
 	isNew := !reflect.DeepEqual(repair, refused)
 	if isNew && !reflect.DeepEqual(p.view.Contents(repair), p.view.Contents(refused)) {
-		return modelCall{}, false
+		return modelCall{}, true
 	}
-	return p.searchForRepair(ctx, repair, last), true
+	return p.searchForRepair(ctx, repair, last), false
 }
 
-// search goes on from an attempt that was made with a repair, for as long as attempts are refused.
+// searchForRepair starts from a call that was refused with the given repair. It sends one step of a
+// history.Search after another, until a step is accepted or none is left, and returns the last call.
 func (p prompt) searchForRepair(ctx context.Context, repair history.Repair, last modelCall) modelCall {
+	attempt := p.inv.attempt
 	search := history.NewSearch(p.view, repair, overheadOf(last.request))
 	for {
 		refusal := last.diagnose(p.view)
@@ -94,10 +112,12 @@ func (p prompt) searchForRepair(ctx context.Context, repair history.Repair, last
 		if !ok {
 			return last
 		}
-		if err := p.inv.attempt.stopReason(ctx); err != nil {
+		if err := attempt.stopReason(ctx); err != nil {
 			return modelCall{err: err}
 		}
+
 		if step.Probe {
+			// If the message is refused even with no history, no repair can help.
 			probe := p.call(ctx, p.view.MessageAlone(), ignorePartial)
 			if probe.err != nil {
 				return probe
@@ -106,18 +126,19 @@ func (p prompt) searchForRepair(ctx context.Context, repair history.Repair, last
 				return last
 			}
 		}
+
 		last = p.send(ctx, p.view.Contents(step.Repair))
-		taken := last.err == nil && last.diagnose(p.view).Cause == history.NotHistory
-		if taken && !last.replaced {
+		accepted := last.err == nil && last.diagnose(p.view).Cause == history.NotHistory
+		if accepted && !last.replaced {
 			p.keepRepair(search)
-			// The provider's words may quote the conversation, so they are not logged.
-			p.inv.attempt.runner.logger().WarnContext(ctx, "the model refused a request, and took a plainer one",
+			// Do not log the provider's message, which may quote the conversation.
+			attempt.runner.logger().WarnContext(ctx, "the model refused a request, and took a plainer one",
 				"app", p.inv.Session.App, "agent", p.agent.Name, "model", p.modelName(), "left_out", step.Name)
 		}
 	}
 }
 
-// modelName is empty for an agent that has no model, and answers from its callbacks alone.
+// modelName returns the name of the agent's model. It is empty if the agent has none, and answers from its callbacks alone.
 func (p prompt) modelName() string {
 	if p.agent.Model == nil {
 		return ""
@@ -125,52 +146,54 @@ func (p prompt) modelName() string {
 	return p.agent.Model.Name()
 }
 
+// turnRepairs returns the attempt's entry for this prompt's model and history, and makes it on first use.
 func (p prompt) turnRepairs() *turnRepairs {
-	r := p.inv.attempt
-	key := repairKey{p.modelName(), branch.ToolScope(p.inv.branch)}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.repairs[key] == nil {
-		r.repairs[key] = &turnRepairs{searching: make(chan struct{}, 1)}
+	attempt := p.inv.attempt
+	key := repairKey{model: p.modelName(), toolScope: branch.ToolScope(p.inv.branch)}
+	attempt.mu.Lock()
+	defer attempt.mu.Unlock()
+	if attempt.repairs[key] == nil {
+		attempt.repairs[key] = &turnRepairs{searching: make(chan struct{}, 1)}
 	}
-	return r.repairs[key]
+	return attempt.repairs[key]
 }
 
-// repair returns the repair that is in force.
+// currentRepair returns all that is left out of requests: what the log notes, and what this turn has found.
 func (p prompt) currentRepair() history.Repair {
-	found, forTurn := p.foundRepairs()
-	return p.storedRepair().Merge(found).Merge(forTurn)
+	lasting, thisTurn := p.foundRepairs()
+	return p.storedRepair().Merge(lasting).Merge(thisTurn)
 }
 
 func (p prompt) storedRepair() history.Repair {
 	return history.StoredRepair(p.inv.History(), p.modelName(), p.inv.branch)
 }
 
-func (p prompt) foundRepairs() (lasting, forTurn history.Repair) {
-	m := p.turnRepairs()
+func (p prompt) foundRepairs() (lasting, thisTurn history.Repair) {
+	repairs := p.turnRepairs()
 	p.inv.attempt.mu.Lock()
 	defer p.inv.attempt.mu.Unlock()
-	return m.lasting, m.thisTurn
+	return repairs.lasting, repairs.thisTurn
 }
 
+// keepRepair remembers what a successful search has found.
 func (p prompt) keepRepair(search *history.Search) {
 	repair := search.Accepted()
-	m := p.turnRepairs()
+	repairs := p.turnRepairs()
 	p.inv.attempt.mu.Lock()
 	defer p.inv.attempt.mu.Unlock()
-	// A search that began from a repair for this turn has that within its own.
-	if search.Lasting() && m.thisTurn.IsZero() {
-		m.lasting = m.lasting.Merge(repair)
+	// A search's repair includes the one that it began with. If a part of that was for this turn only, so is the whole.
+	if search.Lasting() && repairs.thisTurn.IsZero() {
+		repairs.lasting = repairs.lasting.Merge(repair)
 	} else {
-		m.thisTurn = m.thisTurn.Merge(repair)
+		repairs.thisTurn = repairs.thisTurn.Merge(repair)
 	}
 }
 
-// noteRepair puts the repair in the reply's event, so that later turns are not refused again.
+// noteRepair puts the lasting repair in the reply's event, so that later turns are not refused again.
 func (p prompt) noteRepair(reply *sessionstore.Event) {
 	stored := p.storedRepair()
-	found, _ := p.foundRepairs()
-	note := history.Note(p.inv.History(), p.modelName(), stored, stored.Merge(found))
+	lasting, _ := p.foundRepairs()
+	note := history.Note(p.inv.History(), p.modelName(), stored, stored.Merge(lasting))
 	if note != nil {
 		reply.Metadata = map[string]json.RawMessage{history.NoteKey: note}
 	}

@@ -18,6 +18,10 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file is the outside of a turn. Runner.Run takes the session from the store, starts
+// the root agent on a goroutine, passes its events to the caller's loop, and ends the turn.
+// What the agents share while they run, and every commit of theirs, is in attempt.go.
+
 // A Runner runs the turns of one app. It keeps nothing between turns and is safe for concurrent use.
 type Runner struct {
 	Agent Agent
@@ -43,7 +47,7 @@ type Limits struct {
 // A Request is one message from a user.
 type Request struct {
 	Session sessionstore.Key
-	// Message shares its files' bytes with the turn, so they must not be changed while it runs.
+	// Message is what the user sent. The turn shares the bytes of its files, so do not change them while it runs.
 	Message *genai.Content
 	// Delta is committed with the message. Its temp: keys go to the turn alone, and are not echoed.
 	Delta sessionstore.Delta
@@ -61,11 +65,12 @@ type Request struct {
 	EndUser bool
 	// Suspend, once closed, stops the turn before its next model call or tool, with ErrSuspended.
 	Suspend <-chan struct{}
-	// Completed, if not nil, is called after the last event of a turn that ran to its end, when Run may still have a summary to write.
-	// To leave the loop without waiting for that summary, use Summarizing.
+	// Completed, if not nil, is called after the last event of a turn that ran to its end. Run may
+	// still have a summary to write then. To leave the loop without waiting for it, use Summarizing.
 	Completed func()
-	// Summarizing, if not nil, lets the loop over Run end with the turn while a summary is still under way. It is then
-	// called once, with a function that waits for the summary. Call that when the reply is sent, and before ctx ends.
+	// Summarizing, if not nil, lets the loop over Run end with the turn while a summary is still
+	// being written. In that case Summarizing is called once, with a function that waits for the
+	// summary. Call that function after the reply is sent, and before ctx ends.
 	Summarizing func(wait func())
 }
 
@@ -82,30 +87,34 @@ func (e *TurnError) Error() string { return e.Err.Error() }
 
 func (e *TurnError) Unwrap() error { return e.Err }
 
-// Run runs one turn and yields its events. Each is committed before it is
-// yielded, partial ones aside, and the user's own message is not among them. An
-// error comes last; the session stays usable after it.
+// Run runs one turn and yields its events. Each event that is not partial is committed
+// before it is yielded. The user's own message is not yielded. An error comes last, and
+// the session stays usable after it.
 //
-// The turn waits for the loop's body. Breaking out of the loop cancels the turn
-// for good, while the end of ctx leaves it for a repeat to resume.
+// The turn waits for the loop's body. Breaking out of the loop cancels the turn for
+// good. If ctx ends instead, a repeat of the request can resume the turn.
 //
 // No event waits for a summary, but the end of the loop does, unless the request has Summarizing.
 func (r *Runner) Run(ctx context.Context, request Request) iter.Seq2[*sessionstore.Event, error] {
 	return func(yield func(*sessionstore.Event, error) bool) {
 		ctx, work := observe.Turn.Start(ctx, request.Session.App)
 		listening := true
-		err := r.run(ctx, request, func(event *sessionstore.Event) bool {
+		err := r.runTurn(ctx, request, func(event *sessionstore.Event) bool {
 			work.Note("invocation", event.InvocationID)
-			listening = listening && yield(event, nil)
+			if listening {
+				listening = yield(event, nil)
+			}
 			return listening
 		})
-		if work.End(observe.Outcome(err)); err != nil && listening {
+		work.End(observe.Outcome(err))
+		if err != nil && listening {
 			yield(nil, err)
 		}
 	}
 }
 
-func (r *Runner) run(ctx context.Context, request Request, yield func(*sessionstore.Event) bool) error {
+// runTurn has the store commit the message and give it the session, and then makes one attempt at the turn.
+func (r *Runner) runTurn(callerCtx context.Context, request Request, yield func(*sessionstore.Event) bool) error {
 	if r.Agent == nil || r.Store == nil {
 		return errors.New("a Runner needs an Agent and a Store")
 	}
@@ -113,65 +122,58 @@ func (r *Runner) run(ctx context.Context, request Request, yield func(*sessionst
 	if err != nil {
 		return err
 	}
-	callerCtx := ctx // A summary may go on after this function has returned.
-	ctx, stop := context.WithCancelCause(ctx)
+	ctx, stop := context.WithCancelCause(callerCtx)
 	defer stop(nil)
-	recall := r.newMemorySearch(ctx, request)
-	defer recall.stop()
-	admitted := stopOnSuspend(request.Suspend, stop)
-	turn, err := r.Store.Begin(ctx, sessionstore.TurnRequest{
-		Session: request.Session, Message: request.Message, Delta: request.Delta,
-		IdempotencyKey: request.IdempotencyKey, OnBusy: request.OnBusy,
-		Create: request.CreateSession, InitialState: request.InitialState, Window: r.Window,
+
+	var search *memorySearch
+	if r.Memory != nil {
+		search = r.newMemorySearch(ctx, request)
+		defer search.stop()
+	}
+
+	// Begin may wait for another turn. A shutdown ends that wait at once, since there is no work to finish.
+	stopWatching := stopOnSuspend(request.Suspend, stop)
+	turn, err := r.Store.Begin(ctx, r.turnRequest(request, yield))
+	stopWatching()
+	if errors.Is(err, sessionstore.ErrReplayed) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	observe.Show(ctx, observe.Began{Invocation: turn.InvocationID()})
+
+	a := newAttempt(r, request, turn, temp, search)
+	// The summary gets the caller's context, because it may go on after this function has returned.
+	a.summary = newSummaryJob(callerCtx, a)
+	return a.run(ctx, yield)
+}
+
+// turnRequest puts a Request in the store's terms. If the request repeats an earlier one,
+// the store passes that turn's events to yield.
+func (r *Runner) turnRequest(request Request, yield func(*sessionstore.Event) bool) sessionstore.TurnRequest {
+	return sessionstore.TurnRequest{
+		Session:        request.Session,
+		Message:        request.Message,
+		Delta:          request.Delta,
+		IdempotencyKey: request.IdempotencyKey,
+		OnBusy:         request.OnBusy,
+		Create:         request.CreateSession,
+		InitialState:   request.InitialState,
+		Window:         r.Window,
 		Replay: func(event *sessionstore.Event) error {
 			if !yield(event) {
 				return sessionstore.ErrCancelled
 			}
 			return nil
 		},
-	})
-	admitted()
-	if errors.Is(err, sessionstore.ErrReplayed) {
-		return nil
-	} else if err != nil {
-		return err
 	}
-	observe.Show(ctx, observe.Began{Invocation: turn.InvocationID()})
-	attempt, listening := newAttempt(r, request, turn, temp, recall), true
-	attempt.summary = newSummaryJob(callerCtx, attempt)
-	handedOver := false
-	defer func() {
-		if !handedOver {
-			attempt.summary.abandon()
-		}
-	}()
-	err = attempt.drive(func(event *sessionstore.Event) bool {
-		observe.Show(ctx, event)
-		listening = yield(event)
-		return listening
-	})
-	if err != nil {
-		return &TurnError{InvocationID: turn.InvocationID(), Err: err}
-	}
-	if request.Completed != nil {
-		request.Completed()
-	}
-	if !listening {
-		return nil
-	}
-	underWay := attempt.summary.endTurn()
-	if underWay && request.Summarizing != nil {
-		handedOver = true
-		request.Summarizing(attempt.summary.wait)
-		return nil
-	}
-	attempt.summary.wait()
-	return nil
 }
 
-// stopOnSuspend ends a wait for the session, during which there is no work to finish first.
-func stopOnSuspend(suspend <-chan struct{}, stop context.CancelCauseFunc) (release func()) {
-	released, done := make(chan struct{}), make(chan struct{})
+// stopOnSuspend calls stop with ErrSuspended if suspend is closed before stopWatching is called.
+func stopOnSuspend(suspend <-chan struct{}, stop context.CancelCauseFunc) (stopWatching func()) {
+	released := make(chan struct{})
+	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		select {
@@ -186,123 +188,179 @@ func stopOnSuspend(suspend <-chan struct{}, stop context.CancelCauseFunc) (relea
 	}
 }
 
-// stopGrace is how long a stopped turn waits for code that is slow to heed its context.
+// run drives the turn to its end. It then waits for any summary that is being written, or hands that wait to the caller.
+func (a *attempt) run(ctx context.Context, yield func(*sessionstore.Event) bool) error {
+	handedOver := false
+	defer func() {
+		if !handedOver {
+			a.summary.abandon()
+		}
+	}()
+
+	listening := true
+	err := a.drive(func(event *sessionstore.Event) bool {
+		observe.Show(ctx, event)
+		listening = yield(event)
+		return listening
+	})
+	if err != nil {
+		return &TurnError{InvocationID: a.turn.InvocationID(), Err: err}
+	}
+	if a.request.Completed != nil {
+		a.request.Completed()
+	}
+	if !listening {
+		return nil
+	}
+
+	underWay := a.summary.endTurn()
+	if underWay && a.request.Summarizing != nil {
+		handedOver = true
+		a.request.Summarizing(a.summary.wait)
+		return nil
+	}
+	a.summary.wait()
+	return nil
+}
+
+// stopGrace is how long a stopped turn waits for code that is slow to notice the end of its context.
 const stopGrace = time.Second
 
-// An ending is what the root agent left: an error, or a last batch to commit as the session is freed.
+// A rootResult is what the root agent left when it returned.
 type rootResult struct {
+	// last is still to be committed. It goes in the commit that frees the session.
 	last batch
 	err  error
 }
 
-// drive runs the agent on a goroutine of its own, yields its events on this one, and ends the turn.
-func (r *attempt) drive(yield func(*sessionstore.Event) bool) error {
-	limited, release := r.runner.withTimeout(r.turn.Context())
+// drive runs the agents within the turn's time limit, and then ends the turn and yields its last events.
+func (a *attempt) drive(yield func(*sessionstore.Event) bool) error {
+	limited, release := a.runner.withTimeout(a.turn.Context())
 	defer release()
 	ctx, stop := context.WithCancelCause(limited)
 	defer stop(nil)
-	// This frees the session if the caller's loop panics. After an ordinary end it does nothing.
-	defer func() { _, _ = r.turn.End(sessionstore.Suspended, sessionstore.Step{}) }()
+	// Free the session even if the caller's loop panics.
+	defer a.suspendIfOpen()
 
-	var end rootResult
-	earlier := r.turn.Events()
-	lastSeq := earlier[len(earlier)-1].Seq
-	func() {
-		defer close(r.outboxClosed)
-		done := make(chan rootResult, 1)
-		go func() { done <- r.runRoot(ctx) }()
-		var giveUp <-chan time.Time
-		for stopped := ctx.Done(); ; {
-			select {
-			case d := <-r.outbox:
-				if lastSeq = max(lastSeq, d.event.Seq); !yield(d.event) {
-					stop(sessionstore.ErrCancelled)
-				}
-				close(d.taken)
-			case <-stopped:
-				stopped, giveUp = nil, time.After(stopGrace)
-			case <-giveUp:
-				end.err = ctx.Err()
-				return
-			case end = <-done:
-				return
-			}
-		}
-	}()
-	if end.err != nil && ctx.Err() != nil && !errors.Is(end.err, ErrPaused) {
-		end.err = context.Cause(ctx)
+	result, lastSeq := a.forwardEvents(ctx, stop, yield)
+	failed := result.err != nil && !errors.Is(result.err, ErrPaused)
+	if failed && ctx.Err() != nil {
+		// Report why the turn was stopped, not the error that this caused in the agent.
+		result.err = context.Cause(ctx)
 	}
-	events, err := r.end(ctx, end, lastSeq)
+	events, err := a.end(ctx, result, lastSeq)
 	for _, event := range events {
 		yield(event)
 	}
 	return err
 }
 
+// forwardEvents runs the root agent on a new goroutine, and yields its events on this one.
+// It returns when the agent does, or stopGrace after ctx ends. lastSeq is the sequence
+// number of the last event that was yielded, or that the turn had when it began.
+func (a *attempt) forwardEvents(ctx context.Context, stop context.CancelCauseFunc,
+	yield func(*sessionstore.Event) bool,
+) (result rootResult, lastSeq int64) {
+	earlier := a.turn.Events()
+	lastSeq = earlier[len(earlier)-1].Seq
+	defer close(a.outboxClosed)
+
+	done := make(chan rootResult, 1)
+	go func() { done <- a.runRoot(ctx) }()
+
+	stopped := ctx.Done()
+	var giveUp <-chan time.Time
+	for {
+		select {
+		case next := <-a.outbox:
+			lastSeq = max(lastSeq, next.event.Seq)
+			if !yield(next.event) {
+				stop(sessionstore.ErrCancelled)
+			}
+			close(next.taken)
+		case <-stopped:
+			stopped = nil
+			giveUp = time.After(stopGrace)
+		case <-giveUp:
+			return rootResult{err: ctx.Err()}, lastSeq
+		case result := <-done:
+			return result, lastSeq
+		}
+	}
+}
+
 // A delivery is an event on its way to the caller's loop.
 type delivery struct {
 	event *sessionstore.Event
+	// taken is closed when the loop's body has returned.
 	taken chan struct{}
 }
 
-// deliver returns once the caller's loop has dealt with the event.
-func (r *attempt) deliver(event *sessionstore.Event) {
-	d := delivery{event, make(chan struct{})}
+// deliver passes an event to forwardEvents, and returns once the caller's loop has dealt with it.
+func (a *attempt) deliver(event *sessionstore.Event) {
+	next := delivery{event: event, taken: make(chan struct{})}
 	select {
-	case r.outbox <- d:
-		select {
-		case <-d.taken:
-		case <-r.outboxClosed:
-		}
-	case <-r.outboxClosed:
+	case a.outbox <- next:
+	case <-a.outboxClosed:
+		return
+	}
+	select {
+	case <-next.taken:
+	case <-a.outboxClosed:
 	}
 }
 
-func (r *attempt) runRoot(ctx context.Context) (end rootResult) {
-	end.err = r.catchPanic(ctx, "the agent", func() error {
-		if err := r.restore(); err != nil {
+// runRoot runs the app's root agent from where earlier attempts left it.
+func (a *attempt) runRoot(ctx context.Context) rootResult {
+	var last batch
+	err := a.catchPanic(ctx, "the agent", func() error {
+		if err := a.restore(); err != nil {
 			return err
 		}
-		message, err := r.firstMessage(ctx)
+		message, err := a.firstMessage(ctx)
 		if err != nil {
 			return err
 		}
-		r.nestedEvents, err = r.readNestedEvents(ctx)
-		if err != nil {
-			return err
+		if len(a.checkpoint.NestedSteps) > 0 {
+			a.nestedEvents, err = a.readNestedEvents(ctx)
+			if err != nil {
+				return err
+			}
 		}
-		end.last, err = r.runAgent(ctx, r.runner.Agent, place{root: r.runner.Agent, message: message, beforeState: func() {}})
+		root := a.runner.Agent
+		last, err = a.runAgent(ctx, root, place{root: root, message: message, beforeState: func() {}})
 		return err
 	})
-	if errors.Is(end.err, ErrNoAnswer) {
-		return r.noAnswerResult(end.err)
+	if errors.Is(err, ErrNoAnswer) {
+		return a.noAnswerResult(err)
 	}
-	return end
+	return rootResult{last: last, err: err}
 }
 
-// firstMessage returns the message that began the work. After a pause that is not the turn's
-// own, and an agent that chooses its way by the message must choose the same way again.
-func (r *attempt) firstMessage(ctx context.Context) (*genai.Content, error) {
-	if r.checkpoint.FirstMessageSeq == 0 {
-		return r.turn.Events()[0].Content, nil
+// firstMessage returns the message that began the work. After a pause this is an earlier turn's
+// message, because an agent that chooses its way by the message must choose the same way again.
+func (a *attempt) firstMessage(ctx context.Context) (*genai.Content, error) {
+	if a.checkpoint.FirstMessageSeq == 0 {
+		return a.turn.Events()[0].Content, nil
 	}
-	event, err := r.turn.Event(ctx, r.checkpoint.FirstMessageSeq)
+	event, err := a.turn.Event(ctx, a.checkpoint.FirstMessageSeq)
 	if err != nil {
 		return nil, err
 	}
 	return event.Content, nil
 }
 
-// unansweredEnding ends the turn with no error, since one of its events gives the cause.
-func (r *attempt) noAnswerResult(err error) rootResult {
+// noAnswerResult ends the turn without an error after ErrNoAnswer, because an event reports the cause.
+// If the turn has no such event yet, the result holds one.
+func (a *attempt) noAnswerResult(err error) rootResult {
 	givesCause := func(event *sessionstore.Event) bool {
 		return event.ErrorCode != "" && event.Author != sessionstore.SystemAuthor && !event.InTool()
 	}
-	if slices.ContainsFunc(r.turn.Events(), givesCause) {
+	if slices.ContainsFunc(a.turn.Events(), givesCause) {
 		return rootResult{}
 	}
 	cause := causeOfNoAnswer(err)
-	cause.Author = r.runner.Agent.Describe().Name
+	cause.Author = a.runner.Agent.Describe().Name
 	return rootResult{last: batch{events: []*sessionstore.Event{cause}}}
 }
 

@@ -12,95 +12,115 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// State is a turn's view of the session, user:, app: and temp: keys. A change can
-// be read at once, and one that fails changes nothing. It is safe for concurrent use.
+// This file is the state that an agent, a callback or a tool reads and changes. A State loads
+// a snapshot on first use, applies each change to that snapshot, and collects the changes.
+// It stores nothing itself: Invocation.hold takes the changes and puts them in an event.
+
+// State is a turn's view of the session, user:, app: and temp: keys. A change can be read
+// back at once, and a change that fails has no effect. State is safe for concurrent use.
 //
 // For a key that other sessions also change, use Add and Append: they are applied
 // to the stored value at commit, where a Get and a Set would overwrite it.
 type State struct {
-	// source supplies the view at the first touch, and may wait to do so.
+	// source loads the snapshot on first use, and may wait to do so.
 	source func() stateSnapshot
-	// lost reports whether a temp: key was set by an attempt at this turn that has since died.
+	// wasLost reports whether a temp: key was set by an earlier attempt at this turn, whose values are gone.
 	wasLost func(key string) bool
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	// snapshot has the pending changes applied. Its values are nil until it is loaded.
 	snapshot stateSnapshot
 	pending  stateChanges
 }
 
-// A view is never edited, only replaced.
+// A stateSnapshot is all of the state at one moment. It is never edited, only replaced.
 type stateSnapshot struct {
 	values sessionstore.State
-	// natives holds temp: values as they were given, since they need not be JSON.
+	// goValues holds temp: values as the Go values that Set was given, since they need not encode as JSON.
 	goValues map[string]any
 	// artifacts are saved and not yet committed, oldest first.
 	artifacts []sessionstore.Artifact
 }
 
-// changes are what has been done to a State and not yet put in an event.
+// stateChanges are what has been done to a State and is not yet in an event.
 type stateChanges struct {
 	delta sessionstore.Delta
-	// natives has an entry for each temp: key that was touched. It is nil unless the last touch was a Set.
+	// goValues has an entry for each temp: key that was changed. The entry is nil unless the last change was a Set.
 	goValues  map[string]any
 	artifacts []sessionstore.Artifact
 }
 
 func (c stateChanges) empty() bool { return len(c.delta)+len(c.goValues)+len(c.artifacts) == 0 }
 
+// changesOf returns a delta as stateChanges.
 func changesOf(delta sessionstore.Delta) stateChanges {
-	c := stateChanges{delta: delta, goValues: map[string]any{}}
+	changes := stateChanges{delta: delta, goValues: map[string]any{}}
 	for _, op := range delta.In(sessionstore.TempScope) {
-		c.goValues[op.Key] = nil
+		changes.goValues[op.Key] = nil
 	}
-	return c
+	return changes
 }
 
-// visible returns the delta without the deletes that only make way for a value that is not JSON.
+// visible returns the delta to put in an event. It leaves out the deletes that Set makes for a temp: value that is not JSON.
 func (c stateChanges) visible() sessionstore.Delta {
 	return slices.DeleteFunc(slices.Clone(c.delta), func(op sessionstore.Op) bool {
 		return op.Kind == sessionstore.OpDelete && c.goValues[op.Key] != nil
 	})
 }
 
-func (v stateSnapshot) with(c stateChanges) (stateSnapshot, error) {
-	values, err := v.values.With(c.delta)
-	artifacts := slices.Concat(v.artifacts, c.artifacts)
-	if err != nil || len(c.goValues) == 0 {
-		return stateSnapshot{values, v.goValues, artifacts}, err
+// with returns a new snapshot with the changes applied.
+func (s stateSnapshot) with(changes stateChanges) (stateSnapshot, error) {
+	values, err := s.values.With(changes.delta)
+	if err != nil {
+		return stateSnapshot{}, err
 	}
-	natives := map[string]any{}
-	maps.Copy(natives, v.goValues)
-	maps.Copy(natives, c.goValues)
-	return stateSnapshot{values, natives, artifacts}, nil
+	next := stateSnapshot{values: values, goValues: s.goValues, artifacts: slices.Concat(s.artifacts, changes.artifacts)}
+	if len(changes.goValues) > 0 {
+		next.goValues = map[string]any{}
+		maps.Copy(next.goValues, s.goValues)
+		maps.Copy(next.goValues, changes.goValues)
+	}
+	return next, nil
 }
 
 // Get decodes the value of key into v, as json.Unmarshal does, and reports whether
 // the key exists. A temp: value is copied as it is if v points to its type.
 func (s *State) Get(key string, v any) (bool, error) {
 	current := s.current()
-	if native := current.goValues[key]; native != nil {
-		if target := reflect.ValueOf(v); target.Kind() == reflect.Pointer && !target.IsNil() &&
-			reflect.TypeOf(native).AssignableTo(target.Type().Elem()) {
-			target.Elem().Set(reflect.ValueOf(native))
-			return true, nil
-		}
+	if goValue := current.goValues[key]; goValue != nil && canPointTo(v, goValue) {
+		reflect.ValueOf(v).Elem().Set(reflect.ValueOf(goValue))
+		return true, nil
 	}
-	if value, err := s.lookup(key); value == nil {
+	value, err := s.lookup(key)
+	if err != nil {
 		return false, err
+	}
+	if value == nil {
+		return false, nil
 	}
 	return current.values.Get(key, v)
 }
 
-// lookup returns the JSON under key, or nil.
+// canPointTo reports whether target is a pointer through which value can be assigned.
+func canPointTo(target, value any) bool {
+	pointer := reflect.ValueOf(target)
+	if pointer.Kind() != reflect.Pointer || pointer.IsNil() {
+		return false
+	}
+	return reflect.TypeOf(value).AssignableTo(pointer.Type().Elem())
+}
+
+// lookup returns the JSON under key, or nil. It fails for a temp: key that holds no JSON, or that a resume has lost.
 func (s *State) lookup(key string) (json.RawMessage, error) {
 	current := s.current()
-	_, touched := current.goValues[key]
-	switch value := current.values[key]; {
-	case value != nil:
+	if value := current.values[key]; value != nil {
 		return value, nil
-	case current.goValues[key] != nil:
-		return nil, fmt.Errorf("state key %q holds a %T, which is not JSON", key, current.goValues[key])
-	case !touched && s.wasLost(key):
+	}
+	goValue, changed := current.goValues[key]
+	if goValue != nil {
+		return nil, fmt.Errorf("state key %q holds a %T, which is not JSON", key, goValue)
+	}
+	if !changed && s.wasLost(key) {
 		return nil, fmt.Errorf("%w %q: it was set before this turn was interrupted, and temp: keys do not survive a resume",
 			ErrMissingKey, key)
 	}
@@ -123,6 +143,7 @@ func (s *State) Set(key string, value any) error {
 		if sessionstore.ScopeOf(key) != sessionstore.TempScope {
 			return err
 		}
+		// The value lives in goValues alone, so remove any JSON that the key had.
 		delta.Delete(key)
 	}
 	return s.change(delta[0], value)
@@ -149,7 +170,7 @@ func (s *State) Append(key string, item any) error {
 	return s.extend(delta[0])
 }
 
-// extend makes a change that builds on the present value, so that must not be lost or opaque.
+// extend applies an operation that builds on the present value. It fails if that value is lost or is not JSON.
 func (s *State) extend(op sessionstore.Op) error {
 	if _, err := s.lookup(op.Key); err != nil {
 		return err
@@ -157,38 +178,42 @@ func (s *State) extend(op sessionstore.Op) error {
 	return s.change(op, nil)
 }
 
-func (s *State) change(op sessionstore.Op, native any) error {
-	c := changesOf(sessionstore.Delta{op})
+// change applies one operation. goValue is the value of a Set, and is kept only for a temp: key.
+func (s *State) change(op sessionstore.Op, goValue any) error {
+	changes := changesOf(sessionstore.Delta{op})
 	if sessionstore.ScopeOf(op.Key) == sessionstore.TempScope {
-		c.goValues[op.Key] = native
+		changes.goValues[op.Key] = goValue
 	}
-	return s.merge(c)
+	return s.merge(changes)
 }
 
-func (s *State) merge(c stateChanges) error {
-	if c.empty() {
+// merge applies changes to the snapshot, and adds them to the pending ones.
+func (s *State) merge(changes stateChanges) error {
+	if changes.empty() {
 		return nil
 	}
-	s.current()
+	s.current() // Load the snapshot before taking the lock, since loading may wait.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.snapshot.values == nil {
+		// Another goroutine has dropped the snapshot meanwhile.
 		s.snapshot = s.source()
 	}
-	next, err := s.snapshot.with(c)
+	next, err := s.snapshot.with(changes)
 	if err != nil {
 		return err
 	}
-	s.snapshot, s.pending.delta = next, append(s.pending.delta, c.delta...)
-	s.pending.artifacts = append(s.pending.artifacts, c.artifacts...)
-	if s.pending.goValues == nil && len(c.goValues) > 0 {
+	s.snapshot = next
+	s.pending.delta = append(s.pending.delta, changes.delta...)
+	s.pending.artifacts = append(s.pending.artifacts, changes.artifacts...)
+	if s.pending.goValues == nil && len(changes.goValues) > 0 {
 		s.pending.goValues = map[string]any{}
 	}
-	maps.Copy(s.pending.goValues, c.goValues)
+	maps.Copy(s.pending.goValues, changes.goValues)
 	return nil
 }
 
-// current waits for the source without the lock, which others may need meanwhile.
+// current returns the snapshot, and loads it if needed. It waits for the source without the lock, which others may need meanwhile.
 func (s *State) current() stateSnapshot {
 	s.mu.Lock()
 	loaded := s.snapshot
@@ -212,16 +237,17 @@ func (s *State) changed(key string) bool {
 	return slices.ContainsFunc(s.pending.delta, func(op sessionstore.Op) bool { return op.Key == key })
 }
 
-// take hands over the changes. The next touch starts from the source again.
+// takeChanges removes and returns the pending changes. The next use of the State loads a new snapshot.
 func (s *State) takeChanges() stateChanges {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	taken := s.pending
-	s.snapshot, s.pending = stateSnapshot{}, stateChanges{}
+	s.pending = stateChanges{}
+	s.snapshot = stateSnapshot{}
 	return taken
 }
 
-// refresh lets the next touch see what others have committed, unless changes rest on the present view.
+// refresh drops the snapshot, so that the next use sees what others have committed. A snapshot with pending changes stays.
 func (s *State) refresh() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -230,5 +256,5 @@ func (s *State) refresh() {
 	}
 }
 
-// layer returns a State whose changes reach s only if they are merged.
+// layer returns a State on top of s. Its changes reach s only if the caller merges them.
 func (s *State) layer() *State { return &State{wasLost: s.wasLost, source: s.current} }
