@@ -19,38 +19,46 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// AsTool offers an agent as a function with the agent's name. The agent sees the
-// model's request and none of the conversation, shares state with its caller, and its answer
-// is the result. Its events are stored on a branch of their own, so a resume repeats none of its work.
+// This file runs an agent as a tool. Such a nested agent runs within one call of another agent,
+// on a branch of its own. The second half keeps a nested agent's history while it is paused.
+
+// AsTool offers an agent as a function with the agent's name. The agent sees the model's request
+// and none of the conversation. It shares state with its caller, and its answer is the result.
+// Its events are stored on a branch of their own, so a resume repeats none of its work.
 func AsTool(a Agent, options ...ToolOption) *Function {
 	if err := Validate(a); err != nil {
-		return &Function{ToolSpec: ToolSpec{Name: "agent"}, Run: func(context.Context, *Call) (map[string]any, error) { return nil, err }, err: err}
+		fail := func(context.Context, *Call) (map[string]any, error) { return nil, err }
+		return &Function{ToolSpec: ToolSpec{Name: "agent"}, Run: fail, err: err}
 	}
 	info := a.Describe()
 	options = append(options, Idempotent())
+
 	if llm, ok := a.(*LLM); ok && llm.InputSchema != nil {
-		function := NewTool(info.Name, info.Description, func(ctx context.Context, call *Call, args map[string]json.RawMessage) (any, error) {
+		askWithJSON := func(ctx context.Context, call *Call, args map[string]json.RawMessage) (any, error) {
 			request, err := jsonx.Marshal(args)
 			if err != nil {
 				return nil, err
 			}
 			return call.askAgent(ctx, a, string(request))
-		}, options...)
+		}
+		function := NewTool(info.Name, info.Description, askWithJSON, options...)
 		function.Parameters = llm.InputSchema
 		return function
 	}
+
 	type task struct {
 		Request string `json:"request" jsonschema:"What to do, with all that it needs to know"`
 	}
-	return NewTool(info.Name, info.Description, func(ctx context.Context, call *Call, t task) (any, error) {
-		if strings.TrimSpace(t.Request) == "" {
+	askWithText := func(ctx context.Context, call *Call, args task) (any, error) {
+		if strings.TrimSpace(args.Request) == "" {
 			return nil, errors.New("bad arguments: request is empty")
 		}
-		return call.askAgent(ctx, a, t.Request)
-	}, options...)
+		return call.askAgent(ctx, a, args.Request)
+	}
+	return NewTool(info.Name, info.Description, askWithText, options...)
 }
 
-// checkInputSchema wants an object, since that is what a call's arguments are.
+// checkInputSchema requires the schema of an object, because a call's arguments are always one.
 func checkInputSchema(raw json.RawMessage) error {
 	resolved, err := resolveSchema(raw)
 	if err != nil {
@@ -63,61 +71,74 @@ func checkInputSchema(raw json.RawMessage) error {
 }
 
 // askAgent runs an agent within the call, and returns its answer as the call's result.
+// It looks for the answer, or the reason why there is none, from the agent's last event backwards.
 func (c *Call) askAgent(ctx context.Context, a Agent, request string) (any, error) {
 	scope, err := c.runNested(ctx, a, Text(request))
 	unanswered := errors.Is(err, ErrNoAnswer)
 	if err != nil && !unanswered {
 		return nil, err
 	}
+
 	for _, event := range slices.Backward(c.attempt.turn.Events()) {
 		if branch.ToolScope(event.Branch) != scope {
 			continue
 		}
-		// The start of the agent's own answer is still the best that it has.
-		ownCutText := isCutText(event) && event.Author == a.Describe().Name
-		answer, _ := notedAnswer(event)
-		switch {
-		case unanswered && event.ErrorCode == "":
-			continue
-		case unanswered && !ownCutText:
-			return nil, c.noteNoAnswer(a, event)
-		case event.Text() != "":
+		if unanswered {
+			if event.ErrorCode == "" {
+				continue
+			}
+			// Use the agent's own answer even if it was cut off, since that is still the best that it has.
+			ownCutText := isCutText(event) && event.Author == a.Describe().Name
+			if !ownCutText {
+				return nil, c.noteNoAnswer(a, event)
+			}
+		}
+		if event.Text() != "" {
 			c.grounding = event.Grounding
 			return answerOf(a, event.Text()), nil
-		case answer != nil:
+		}
+		if answer, _ := notedAnswer(event); answer != nil {
 			return unwrapResult(answer), nil
-		case event.ErrorCode != "":
+		}
+		if event.ErrorCode != "" {
 			return nil, c.noteNoAnswer(a, event)
 		}
 	}
+
 	if unanswered {
 		return nil, c.noteNoAnswer(a, causeOfNoAnswer(err))
 	}
 	return nil, errors.New("the agent gave no answer")
 }
 
-// runAgent returns the branch that the agent's events are on.
+// runNested runs an agent within the call, and commits its last events. If the agent pauses
+// or fails, runNested notes that on the call. It returns the branch that the agent's events are on.
 func (c *Call) runNested(ctx context.Context, a Agent, message *genai.Content) (string, error) {
 	label := branch.ToolLabel(a.Describe().Name, c.seq, c.index)
-	var behind atomic.Pointer[error]
+	var catchUpErr atomic.Pointer[error]
 	at := place{
-		path: c.inv.path + "/" + label, branch: branch.Join(c.inv.branch, label), root: a, message: message,
-		// State must end as if the reply's calls had run in order.
+		path:    c.inv.path + "/" + label,
+		branch:  branch.Join(c.inv.branch, label),
+		root:    a,
+		message: message,
+		// Wait for the reply's earlier calls, because State must end as if the calls had run in order.
 		beforeState: func() {
 			c.inv.beforeState()
 			if err := c.catchUp(); err != nil {
-				behind.Store(&err)
+				catchUpErr.Store(&err)
 			}
 		},
 	}
 	last, err := c.attempt.runAgent(ctx, a, at)
-	if failure := behind.Load(); failure != nil {
+	if failure := catchUpErr.Load(); failure != nil {
 		err = *failure
 	}
+
 	switch {
 	case errors.Is(err, ErrPaused):
 		c.paused = &last
 	case errors.Is(err, ErrNoAnswer):
+		// askAgent decides whether this ends the turn.
 	case err != nil:
 		c.failure = err
 	default:
@@ -127,23 +148,28 @@ func (c *Call) runNested(ctx context.Context, a Agent, message *genai.Content) (
 	return at.branch, err
 }
 
+// answerOf returns an agent's answer as JSON if the agent has an output schema, and otherwise as text.
 func answerOf(a Agent, text string) any {
-	if llm, ok := a.(*LLM); ok && llm.OutputSchema != nil && json.Valid([]byte(text)) {
+	llm, ok := a.(*LLM)
+	hasSchema := ok && llm.OutputSchema != nil
+	if hasSchema && json.Valid([]byte(text)) {
 		return json.RawMessage(text)
 	}
 	return text
 }
 
-// noteNoAnswer returns the error for the calling model. That model can make up for a
-// missing answer, but not for an output key with an old value, which ends the turn.
+// noteNoAnswer returns the error that tells the calling model of a missing answer, which that model can make up for.
+// It cannot make up for an output key that still has an old value. In that case noteNoAnswer marks the call to end the turn.
 func (c *Call) noteNoAnswer(a Agent, cause *sessionstore.Event) error {
-	// The second is for an agent that met this very end, in a call of its own.
-	if hasOutputKey(a) || cause.ErrorMessage == unsetKeyMessage {
+	// The agent may itself have been ended in this way, by an agent that it ran as a tool.
+	keyUnsetBelow := cause.ErrorMessage == unsetKeyMessage
+	if hasOutputKey(a) || keyUnsetBelow {
 		c.noAnswerCode = cause.ErrorCode
 	}
 	return fmt.Errorf("the agent gave no answer: %s %s", cause.ErrorCode, cause.ErrorMessage)
 }
 
+// hasOutputKey reports whether an agent, or any agent below it, has an OutputKey.
 func hasOutputKey(a Agent) bool {
 	if llm, ok := a.(*LLM); ok && llm.OutputKey != "" {
 		return true
@@ -151,160 +177,162 @@ func hasOutputKey(a Agent) bool {
 	return slices.ContainsFunc(a.Describe().SubAgents, hasOutputKey)
 }
 
-// An agent within a call is shown no summary. If it waits for the client until its steps have left
-// the window, it would take them again. So paused work notes where they are, and they are read back.
+// A nested agent is shown no summary. If it waited for the client until its events had left the
+// window, it would repeat that work. So the checkpoint of paused work notes where those events
+// are, and the turn that continues the work reads them back.
 
 const (
+	// maxNestedSteps bounds the ended steps in a checkpoint. Steps that followed a progress report have a count of their own.
 	maxNestedSteps = 50
+	// maxNestedBytes bounds the content that is read back.
 	maxNestedBytes = 4 << 20
 )
 
-// A toolStep is a reply of an agent within a call, with the results of its calls. They stay or go
-// together, since a call that is shown alone looks interrupted.
+// A nestedStep is a reply of a nested agent, with the results of its calls. They are kept or
+// dropped together, because a call that is shown without its result looks interrupted.
 type nestedStep struct {
-	// Seqs are those of the reply and then of the results.
+	// Seqs are the sequence numbers of the reply and then of the results.
 	Seqs    []int64  `json:"seqs"`
 	CallIDs []string `json:"callIds,omitempty"`
-	// OnReport says that it followed a progress report. There can be any number of those, so they are counted apart.
+	// AfterReport says that the step followed a progress report. There can be any number of
+	// reports, so these steps are counted apart and cannot push out the others.
 	AfterReport bool `json:"onReport,omitempty"`
 }
 
-// noteToolSteps adds those among a turn's events, if the work waits for an agent within a call.
-func (p *checkpoint) noteNestedSteps(turn []*sessionstore.Event) {
-	if !p.waitsForAnAgent() {
+// replySeq returns the sequence number of the step's reply.
+func (s nestedStep) replySeq() int64 { return s.Seqs[0] }
+
+// lastSeq returns the sequence number of the step's newest event.
+func (s nestedStep) lastSeq() int64 { return slices.Max(s.Seqs) }
+
+// noteNestedSteps adds the nested steps among a turn's events, if the work waits for a nested agent.
+func (c *checkpoint) noteNestedSteps(events []*sessionstore.Event) {
+	if !c.waitsForAnAgent() {
 		return
 	}
-	message := turn[0]
+	message := events[0]
 	bringsResult := slices.ContainsFunc(message.Results(), history.IsFinal)
 	onlyReports := len(message.Results()) > 0 && !bringsResult
 
-	// The list is shared with other copies of the progress.
-	p.NestedSteps = slices.Clone(p.NestedSteps)
-	p.noteResults(message, message.Seq)
-	for _, event := range turn[1:] {
-		switch {
-		case !event.InTool() || event.Content == nil:
-		case len(event.Results()) > 0:
-			p.noteResults(event, message.Seq)
-		default:
-			p.noteReply(event, onlyReports)
-		}
-	}
-	p.dropOldNestedSteps()
-}
-
-func (p *checkpoint) noteReply(event *sessionstore.Event, onReport bool) {
-	noted := nestedStep{Seqs: []int64{event.Seq}, AfterReport: onReport && len(event.LongRunningToolIDs) == 0}
-	for _, call := range event.Calls() {
-		if call.Name == sessionstore.ConfirmationCall {
-			return // No model is shown the questions.
-		}
-		noted.CallIDs = append(noted.CallIDs, call.ID)
-	}
-	onlyComments := onReport && len(noted.CallIDs) == 0
-	// A resumed turn has noted some of its own.
-	known := slices.ContainsFunc(p.NestedSteps, func(s nestedStep) bool { return s.Seqs[0] == event.Seq })
-	if !onlyComments && !known {
-		p.NestedSteps = append(p.NestedSteps, noted)
-	}
-}
-
-// noteResults adds an event to the steps whose calls it answers. Its turn began at turnStart.
-func (p *checkpoint) noteResults(event *sessionstore.Event, turnStart int64) {
-	for _, result := range event.Results() {
-		s := p.stepThatCalled(result.ID, event.Seq)
-		if s == nil || conversation.IsProgress(result) || slices.Contains(s.Seqs, event.Seq) {
+	// Copy the list before changing it, since other copies of the checkpoint share it.
+	c.NestedSteps = slices.Clone(c.NestedSteps)
+	c.noteResults(message, message.Seq)
+	for _, event := range events[1:] {
+		if !event.InTool() || event.Content == nil {
 			continue
 		}
-		stillWaits := history.WaitsForApproval(result) && s.Seqs[0] < turnStart
+		if len(event.Results()) > 0 {
+			c.noteResults(event, message.Seq)
+		} else {
+			c.noteReply(event, onlyReports)
+		}
+	}
+	c.dropOldNestedSteps()
+}
+
+// noteReply adds a step for a nested agent's reply. afterReport says that the turn's message held only progress reports.
+func (c *checkpoint) noteReply(reply *sessionstore.Event, afterReport bool) {
+	step := nestedStep{Seqs: []int64{reply.Seq}, AfterReport: afterReport && len(reply.LongRunningToolIDs) == 0}
+	for _, call := range reply.Calls() {
+		if call.Name == sessionstore.ConfirmationCall {
+			return // The event holds questions for the user, which no model is shown.
+		}
+		step.CallIDs = append(step.CallIDs, call.ID)
+	}
+	onlyComments := afterReport && len(step.CallIDs) == 0
+	// A resumed turn has noted some of its replies already.
+	known := slices.ContainsFunc(c.NestedSteps, func(other nestedStep) bool { return other.replySeq() == reply.Seq })
+	if !onlyComments && !known {
+		c.NestedSteps = append(c.NestedSteps, step)
+	}
+}
+
+// noteResults adds an event to the steps whose calls it answers. messageSeq is the sequence number of the turn's message.
+func (c *checkpoint) noteResults(event *sessionstore.Event, messageSeq int64) {
+	for _, result := range event.Results() {
+		step := c.stepThatCalled(result.ID, event.Seq)
+		if step == nil || conversation.IsProgress(result) || slices.Contains(step.Seqs, event.Seq) {
+			continue
+		}
+		// A call from an earlier turn that still waits has such a result in its step already.
+		stillWaits := history.WaitsForApproval(result) && step.replySeq() < messageSeq
 		if !stillWaits {
-			s.Seqs = append(slices.Clip(s.Seqs), event.Seq)
+			step.Seqs = append(slices.Clip(step.Seqs), event.Seq)
 		}
 	}
 }
 
-// stepThatCalled returns the last step before a seq that has a call's id, or nil.
-func (p *checkpoint) stepThatCalled(id string, before int64) *nestedStep {
-	for i, s := range slices.Backward(p.NestedSteps) {
-		if s.Seqs[0] < before && slices.Contains(s.CallIDs, id) {
-			return &p.NestedSteps[i]
+// stepThatCalled returns the last step before beforeSeq that has a call with the given id, or nil.
+func (c *checkpoint) stepThatCalled(callID string, beforeSeq int64) *nestedStep {
+	for i, step := range slices.Backward(c.NestedSteps) {
+		if step.replySeq() < beforeSeq && slices.Contains(step.CallIDs, callID) {
+			return &c.NestedSteps[i]
 		}
 	}
 	return nil
 }
 
-// dropOldToolSteps keeps the steps that still wait, and the latest maxToolSteps of each kind.
-func (p *checkpoint) dropOldNestedSteps() {
-	var waiting, onReports, others []nestedStep
-	for _, s := range p.nestedStepsByPriority() {
+// dropOldNestedSteps keeps the steps that still wait, and the latest maxNestedSteps of each other kind.
+func (c *checkpoint) dropOldNestedSteps() {
+	var waiting, afterReports, others []nestedStep
+	for _, step := range c.nestedStepsByPriority() {
 		switch {
-		case p.awaits(s):
-			waiting = append(waiting, s)
-		case s.AfterReport:
-			onReports = append(onReports, s)
+		case c.awaits(step):
+			waiting = append(waiting, step)
+		case step.AfterReport:
+			afterReports = append(afterReports, step)
 		default:
-			others = append(others, s)
+			others = append(others, step)
 		}
 	}
-	onReports = onReports[:min(len(onReports), maxNestedSteps)]
+	afterReports = afterReports[:min(len(afterReports), maxNestedSteps)]
 	others = others[:min(len(others), maxNestedSteps)]
-	kept := slices.Concat(waiting, onReports, others)
-	slices.SortFunc(kept, func(a, b nestedStep) int { return cmp.Compare(a.Seqs[0], b.Seqs[0]) })
-	p.NestedSteps = kept
+	kept := slices.Concat(waiting, afterReports, others)
+	slices.SortFunc(kept, func(a, b nestedStep) int { return cmp.Compare(a.replySeq(), b.replySeq()) })
+	c.NestedSteps = kept
 }
 
-// toolStepsByWorth returns the steps that still wait, and then the others from the last to have changed.
-func (p checkpoint) nestedStepsByPriority() []nestedStep {
+// nestedStepsByPriority returns the steps that still wait, and then the others, most recently changed first.
+func (c checkpoint) nestedStepsByPriority() []nestedStep {
 	var waiting, ended []nestedStep
-	for _, s := range p.NestedSteps {
-		if p.awaits(s) {
-			waiting = append(waiting, s)
+	for _, step := range c.NestedSteps {
+		if c.awaits(step) {
+			waiting = append(waiting, step)
 		} else {
-			ended = append(ended, s)
+			ended = append(ended, step)
 		}
 	}
-	slices.SortStableFunc(ended, func(a, b nestedStep) int { return cmp.Compare(slices.Max(b.Seqs), slices.Max(a.Seqs)) })
+	slices.SortStableFunc(ended, func(a, b nestedStep) int { return cmp.Compare(b.lastSeq(), a.lastSeq()) })
 	return slices.Concat(waiting, ended)
 }
 
 // awaits reports whether one of a step's calls waits for the client.
-func (p checkpoint) awaits(noted nestedStep) bool {
-	return p.hasWait(func(w wait) bool { return w.Seq == noted.Seqs[0] })
+func (c checkpoint) awaits(step nestedStep) bool {
+	return c.hasWait(func(w wait) bool { return w.Seq == step.replySeq() })
 }
 
-func (p checkpoint) waitsForAnAgent() bool {
-	return p.hasWait(func(w wait) bool { return w.For == forAgent })
+// waitsForAnAgent reports whether any call waits for a nested agent that has paused.
+func (c checkpoint) waitsForAnAgent() bool {
+	return c.hasWait(func(w wait) bool { return w.For == forAgent })
 }
 
-func (p checkpoint) hasWait(matches func(wait) bool) bool {
-	for _, s := range p.Agents {
-		if slices.ContainsFunc(s.Waits, matches) {
+func (c checkpoint) hasWait(matches func(wait) bool) bool {
+	for _, progress := range c.Agents {
+		if slices.ContainsFunc(progress.Waits, matches) {
 			return true
 		}
 	}
 	return false
 }
 
-// readToolSteps returns the events of the work's ToolSteps that lie before the window, oldest first.
-func (r *attempt) readNestedEvents(ctx context.Context) ([]*sessionstore.Event, error) {
-	oldestShown := r.turn.Events()[0].Seq
-	if window := r.turn.Window(); len(window) > 0 {
-		oldestShown = window[0].Seq
-	}
-	var seqs []int64
-	for _, s := range r.checkpoint.nestedStepsByPriority() {
-		for _, seq := range s.Seqs {
-			// One message can answer the calls of several steps.
-			if seq < oldestShown && !slices.Contains(seqs, seq) {
-				seqs = append(seqs, seq)
-			}
-		}
-	}
+// readNestedEvents reads the events of the checkpoint's nested steps that lie before the window, and returns them
+// oldest first. It reads them in order of priority, and leaves out the content of any that do not fit in maxNestedBytes.
+func (a *attempt) readNestedEvents(ctx context.Context) ([]*sessionstore.Event, error) {
 	var events []*sessionstore.Event
-	var longRunning []string
+	var longRunningIDs []string
 	room := maxNestedBytes
-	for _, seq := range seqs {
-		event, err := r.turn.Event(ctx, seq)
+	for _, seq := range a.nestedSeqsBeforeWindow() {
+		event, err := a.turn.Event(ctx, seq)
 		if err != nil {
 			return nil, err
 		}
@@ -312,27 +340,46 @@ func (r *attempt) readNestedEvents(ctx context.Context) ([]*sessionstore.Event, 
 		if err != nil {
 			return nil, err
 		}
-		longRunning = append(longRunning, event.LongRunningToolIDs...)
+		longRunningIDs = append(longRunningIDs, event.LongRunningToolIDs...)
 		if len(content) > room {
-			event.Content = withoutOutputs(event, longRunning)
+			event.Content = withoutOutputs(event, longRunningIDs)
 		} else {
 			room -= len(content)
 		}
-		// Only what the model reads is kept, since the event's changes to state can be large too.
+		// Keep only what the model reads, since the event's changes to state can be large too.
 		event.Delta = nil
 		events = append(events, event)
 	}
-	slices.SortFunc(events, func(a, b *sessionstore.Event) int { return cmp.Compare(a.Seq, b.Seq) })
+	slices.SortFunc(events, func(x, y *sessionstore.Event) int { return cmp.Compare(x.Seq, y.Seq) })
 	return events, nil
 }
 
-// withoutOutputs stands for an event that there is no room for, so that the calls which it ended do not look interrupted.
-// It is nil for one that has nothing to tell.
-func withoutOutputs(event *sessionstore.Event, longRunning []string) *genai.Content {
+// nestedSeqsBeforeWindow returns the sequence numbers that readNestedEvents must read, in order of priority.
+func (a *attempt) nestedSeqsBeforeWindow() []int64 {
+	oldestShown := a.turn.Events()[0].Seq
+	if window := a.turn.Window(); len(window) > 0 {
+		oldestShown = window[0].Seq
+	}
+	var seqs []int64
+	for _, step := range a.checkpoint.nestedStepsByPriority() {
+		for _, seq := range step.Seqs {
+			// List each event once, though one message can answer the calls of several steps.
+			if seq < oldestShown && !slices.Contains(seqs, seq) {
+				seqs = append(seqs, seq)
+			}
+		}
+	}
+	return seqs
+}
+
+// withoutOutputs returns a small stand-in for the content of an event that there is no room for. It keeps the
+// results without their outputs, so that their calls do not look interrupted. It returns nil if there are none to keep.
+func withoutOutputs(event *sessionstore.Event, longRunningIDs []string) *genai.Content {
 	var parts []*genai.Part
 	for _, result := range event.Results() {
-		// Only the client ends a long-running call. With no result, one is shown as started.
-		onlyStarts := event.Author != sessionstore.UserAuthor && slices.Contains(longRunning, result.ID)
+		// Leave out a long-running call's first report, since only the client ends such a call.
+		// With no result, the call is shown as started.
+		onlyStarts := event.Author != sessionstore.UserAuthor && slices.Contains(longRunningIDs, result.ID)
 		switch {
 		case history.WaitsForApproval(result):
 			parts = append(parts, &genai.Part{FunctionResponse: result})

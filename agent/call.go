@@ -16,10 +16,13 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file is one tool call: how it is made from a stored reply, and how it runs between its
+// callbacks. It only notes the outcome on the Call. calls.go stores that outcome.
+
 // A Call is one call of a function.
 //
 // The calls of one reply run concurrently, yet State ends as if they had run in
-// order: a call's first touch of State waits for the earlier calls to return. Do
+// order: a call's first use of State waits for the earlier calls to return. So do
 // the slow work first. A result is stored without waiting long for slower calls.
 type Call struct {
 	Turn
@@ -38,43 +41,48 @@ type Call struct {
 	*callState
 }
 
+// callState is the private part of a Call. The copy of a Call that a function is given shares it.
 type callState struct {
 	inv *Invocation
-	// stored is the call as the model made it, and seq and index are its place in the log.
-	stored   *genai.FunctionCall
-	seq      int64
-	index    int
+	// stored is the call as the model made it. seq is the sequence number of its
+	// reply, and index is its position among that reply's calls.
+	stored *genai.FunctionCall
+	seq    int64
+	index  int
+	// function is nil if the model called a tool that is not on offer.
 	function *Function
-	// agent is the one whose model made the call.
+	// agent is the agent whose model made the call.
 	agent *LLM
-	// inDoubt says that an earlier attempt at the turn may have begun the call.
+	// mayHaveRun says that an earlier attempt at the turn may have begun the call.
 	mayHaveRun bool
 	// approvedBy is the id of the question whose answer lets the call start, if it had to wait for one.
 	approvedBy string
 	// catchUp waits for the earlier calls of the reply, and commits what they did.
 	catchUp func() error
 
-	// With none of the following set, the turn's end cut the call short. An error
-	// for its result would tell the model that it did not take effect.
+	// The fields from result to noAnswerCode are the call's outcome. If none is set, the end of the turn cut the
+	// call short. Such a call gets no error as its result, because that would tell the model that it had no effect.
 	result    map[string]any
 	grounding *genai.GroundingMetadata
-	// pending says that the client will send a result.
+	// pending says that the call is long-running, and that the client will send its result.
 	pending bool
-	// question is what the user must first approve, and paused is what an agent within the call left when it paused.
+	// question is what the user must approve before the call can run.
 	question *sessionstore.Confirmation
-	paused   *batch
-	// failure is that of an agent within the call, and so of the turn.
+	// paused is what a nested agent, one that runs within the call, held when it paused.
+	paused *batch
+	// failure is an error that fails the turn instead of going to the model, such as that of a nested agent.
 	failure error
-	// unanswered is the ErrorCode with which an agent within the call left an output key unset.
+	// noAnswerCode is the ErrorCode with which a nested agent left an output key unset.
 	noAnswerCode string
 
-	// returned says that the fields above are final, and taken that the result is in an event. The call's group guards both.
+	// returned says that the outcome is final, and inEvent that it has been put in an event.
+	// The lock of the call's group guards both.
 	returned, inEvent bool
 }
 
 // A callPlace orders calls as the model made them. The zero value comes before any call.
 type callPlace struct {
-	// Seq is that of the model's reply.
+	// Seq is the sequence number of the model's reply.
 	Seq   int64 `json:"seq"`
 	Index int   `json:"index"`
 }
@@ -88,32 +96,37 @@ func (p callPlace) before(other callPlace) bool {
 	return p.Index < other.Index
 }
 
-// replyAt returns the place, among the turn's events, of the reply whose calls the step is running, or -1.
+// replyIndex returns the index, among the turn's events, of the reply whose calls the agent is running, or -1.
 func (inv *Invocation) replyIndex() int {
-	return slices.IndexFunc(inv.attempt.turn.Events(), func(e *sessionstore.Event) bool { return e.ID == inv.progress.ReplyID })
+	isReply := func(event *sessionstore.Event) bool { return event.ID == inv.progress.ReplyID }
+	return slices.IndexFunc(inv.attempt.turn.Events(), isReply)
 }
 
-// openCalls returns the calls of the step's stored reply that have no stored result.
+// openCalls returns the calls of the agent's stored reply that have no stored result.
 func (inv *Invocation) openCalls() ([]*Call, error) {
 	at := inv.replyIndex()
-	events := inv.attempt.turn.Events()
 	if at < 0 {
 		return nil, fmt.Errorf("%w: the turn's checkpoint names an event that it does not have", sessionstore.ErrFormat)
 	}
-	answered := map[string]bool{}
+	events := inv.attempt.turn.Events()
+	reply := events[at]
+
+	hasResult := map[string]bool{}
 	for _, later := range events[at+1:] {
-		if inv.wrote(later) {
-			for _, result := range later.Results() {
-				answered[result.ID] = true
-			}
-		}
-	}
-	var calls []*Call
-	for i, stored := range events[at].Calls() {
-		if answered[stored.ID] {
+		if !inv.wrote(later) {
 			continue
 		}
-		call, err := inv.newCall(events[at], i)
+		for _, result := range later.Results() {
+			hasResult[result.ID] = true
+		}
+	}
+
+	var calls []*Call
+	for i, stored := range reply.Calls() {
+		if hasResult[stored.ID] {
+			continue
+		}
+		call, err := inv.newCall(reply, i)
 		if err != nil {
 			return nil, err
 		}
@@ -122,29 +135,47 @@ func (inv *Invocation) openCalls() ([]*Call, error) {
 	return calls, nil
 }
 
-// newCall prepares one of a stored reply's calls.
+// newCall prepares one of a stored reply's calls. Its Args are a copy, which a callback may change.
 func (inv *Invocation) newCall(reply *sessionstore.Event, index int) (*Call, error) {
 	if index >= len(reply.Calls()) {
 		return nil, fmt.Errorf("%w: the turn's checkpoint names a call that it does not have", sessionstore.ErrFormat)
 	}
 	stored := reply.Calls()[index]
 	call := &Call{
-		Turn: inv.Turn, ID: stored.ID, Name: stored.Name, Key: fmt.Sprintf("%s-%d", reply.ID, index),
+		Turn:      inv.Turn,
+		ID:        stored.ID,
+		Name:      stored.Name,
+		Key:       fmt.Sprintf("%s-%d", reply.ID, index),
 		callState: &callState{inv: inv, stored: stored, seq: reply.Seq, index: index},
 	}
-	err := jsonx.Convert(stored.Args, &call.Args)
+	if err := jsonx.Convert(stored.Args, &call.Args); err != nil {
+		return nil, err
+	}
 	if call.Args == nil {
 		call.Args = map[string]any{}
 	}
-	return call, err
+	return call, nil
 }
 
-// repeatable reports whether a call that may have begun can begin again. One that must first be approved has not.
+// repeatable reports whether it is safe to run a call that an earlier attempt may have begun.
 func (c *Call) repeatable() bool {
-	return c.function != nil && (c.function.Idempotent || c.function.RequireApproval && c.Approval == nil)
+	if c.function == nil {
+		return false
+	}
+	// A call that still lacks its approval cannot have begun.
+	return c.function.Idempotent || c.lacksApproval()
 }
 
-// runCall runs a call between its callbacks, and notes what came of it.
+// lacksApproval reports whether the call's function requires an approval that the user has not been asked for.
+func (c *Call) lacksApproval() bool { return c.function.RequireApproval && c.Approval == nil }
+
+// cutShort reports whether the call stopped because the turn is ending, pausing or failing.
+// Its error is then not a result for the model.
+func (c *Call) cutShort(ctx context.Context) bool {
+	return ctx.Err() != nil || c.paused != nil || c.failure != nil
+}
+
+// runCall runs a call between its callbacks, and notes its outcome on the call.
 func (a *LLM) runCall(ctx context.Context, call *Call, tools toolbox) {
 	err := call.attempt.catchPanic(ctx, "a callback of tool "+call.Name, func() (err error) {
 		call.result, err = a.resultOf(ctx, call, tools)
@@ -153,98 +184,146 @@ func (a *LLM) runCall(ctx context.Context, call *Call, tools toolbox) {
 	if err == nil {
 		return
 	}
+
+	// Drop all that the call and its callbacks did.
 	call.State.takeChanges()
-	call.Actions, call.result, call.pending = sessionstore.Actions{}, nil, false
+	call.Actions = sessionstore.Actions{}
+	call.result = nil
+	call.pending = false
+
 	if needed, ok := errors.AsType[approvalNeeded](err); ok {
 		call.question = &sessionstore.Confirmation{Hint: string(needed)}
-	} else if ctx.Err() == nil && call.paused == nil && call.failure == nil {
+		return
+	}
+	if !call.cutShort(ctx) {
 		call.result = errorResult(err)
 	}
 }
 
-func (a *LLM) resultOf(ctx context.Context, call *Call, tools toolbox) (result map[string]any, err error) {
-	for _, callback := range a.BeforeTool {
-		if result, err = callback(ctx, call); err != nil {
-			return nil, err
-		} else if result != nil {
-			break
-		}
+// resultOf runs the before-tool callbacks, the function and the after-tool callbacks.
+// It returns neither a result nor an error for a long-running call that has nothing to report yet.
+func (a *LLM) resultOf(ctx context.Context, call *Call, tools toolbox) (map[string]any, error) {
+	result, err := a.beforeTool(ctx, call)
+	if err != nil {
+		return nil, err
 	}
+
 	if result == nil {
 		result, err = runFunction(ctx, call, tools)
-		_, asks := errors.AsType[approvalNeeded](err)
-		switch {
-		case err != nil && (asks || ctx.Err() != nil || call.paused != nil || call.failure != nil):
-			return nil, err
-		case err != nil:
+		if err != nil {
+			_, asksApproval := errors.AsType[approvalNeeded](err)
+			if asksApproval || call.cutShort(ctx) {
+				return nil, err
+			}
 			result = errorResult(err)
-		case result == nil:
+		}
+		if result == nil {
 			return nil, nil
 		}
 	}
-	for _, callback := range a.AfterTool {
-		if replacement, err := callback(ctx, call, result); err != nil {
-			return nil, err
-		} else if replacement != nil {
-			result = replacement
-			break
-		}
+
+	result, err = a.afterTool(ctx, call, result)
+	if err != nil {
+		return nil, err
 	}
-	if name := call.Actions.TransferToAgent; name != "" && pathTo(call.inv.root, name) == nil {
+	if name := call.Actions.TransferToAgent; name != "" && findAgent(call.inv.root, name) == nil {
 		return nil, fmt.Errorf("the tool ran, but there is no agent named %q to transfer to", name)
 	}
 	return checkedResult(result)
 }
 
-// runFunction returns no result only for a long-running function that has none yet.
+// beforeTool runs the before-tool callbacks, and returns the result that one gives in the function's place, or nil.
+func (a *LLM) beforeTool(ctx context.Context, call *Call) (map[string]any, error) {
+	for _, callback := range a.BeforeTool {
+		result, err := callback(ctx, call)
+		if err != nil {
+			return nil, err
+		}
+		if result != nil {
+			return result, nil
+		}
+	}
+	return nil, nil
+}
+
+// afterTool runs the after-tool callbacks, and returns the result or its replacement.
+func (a *LLM) afterTool(ctx context.Context, call *Call, result map[string]any) (map[string]any, error) {
+	for _, callback := range a.AfterTool {
+		replacement, err := callback(ctx, call, result)
+		if err != nil {
+			return nil, err
+		}
+		if replacement != nil {
+			return replacement, nil
+		}
+	}
+	return result, nil
+}
+
+// runFunction checks a call and runs its function. The result is nil only for a long-running call that has no report yet.
 func runFunction(ctx context.Context, call *Call, tools toolbox) (result map[string]any, err error) {
+	if err := call.checkRunnable(tools); err != nil {
+		return nil, err
+	}
 	function := call.function
-	if function == nil {
-		var names []string
-		for _, known := range tools {
-			names = append(names, known.Name)
-		}
-		return nil, fmt.Errorf("there is no tool named %q; the tools are: %s", call.Name, strings.Join(names, ", "))
-	}
-	if function.schema != nil {
-		if err := checkValue(function.schema, call.Args); err != nil {
-			return nil, fmt.Errorf("bad arguments: %w", err)
-		}
-	}
-	if function.RequireApproval && call.Approval == nil {
-		return nil, AskApproval(fmt.Sprintf("Approve the call of %s?", call.Name))
-	}
 	ctx, work := observe.Tool.Start(ctx, function.Name)
 	defer func() { work.End(observe.Outcome(err)) }()
-	own := *call
-	own.State = call.State.layer()
+
+	// Give the function a copy of the call, so that its changes to State and Actions can be dropped if it fails.
+	trial := *call
+	trial.State = call.State.layer()
 	err = call.attempt.catchPanic(ctx, "tool "+call.Name, func() (err error) {
-		result, err = function.Run(ctx, &own)
+		result, err = function.Run(ctx, &trial)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := call.State.merge(own.State.takeChanges()); err != nil {
+
+	changes := trial.State.takeChanges()
+	if err := call.State.merge(changes); err != nil {
 		return nil, err
 	}
-	call.Actions, call.pending = own.Actions, function.LongRunning
+	call.Actions = trial.Actions
+	call.pending = function.LongRunning
 	if call.pending && conversation.SaysNothing(result) {
-		return nil, nil // A long-running call has begun, and has no report yet.
+		return nil, nil
 	}
 	return conversation.FillEmptyResult(result), nil
 }
 
-// checkedResult returns a copy that the store is sure to take, so that one bad result does not cost the others theirs.
+// checkRunnable returns an error unless the call's function exists, its arguments fit, and it has any approval that it needs.
+func (c *Call) checkRunnable(tools toolbox) error {
+	if c.function == nil {
+		var names []string
+		for _, known := range tools {
+			names = append(names, known.Name)
+		}
+		return fmt.Errorf("there is no tool named %q; the tools are: %s", c.Name, strings.Join(names, ", "))
+	}
+	if c.function.schema != nil {
+		if err := checkValue(c.function.schema, c.Args); err != nil {
+			return fmt.Errorf("bad arguments: %w", err)
+		}
+	}
+	if c.lacksApproval() {
+		return AskApproval(fmt.Sprintf("Approve the call of %s?", c.Name))
+	}
+	return nil
+}
+
+// checkedResult returns a copy of a result that the store is sure to accept. Results share an
+// event, so one that the store refused would take the others with it.
 func checkedResult(result map[string]any) (map[string]any, error) {
 	data, err := jsonx.Marshal(result)
-	if err == nil && jsonx.Depth(data) > sessionstore.MaxDepth {
-		return nil, fmt.Errorf("the tool ran, but its result has more than %d levels of nesting", sessionstore.MaxDepth)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("the tool ran, but its result is not JSON: %w", err)
+	}
+	if jsonx.Depth(data) > sessionstore.MaxDepth {
+		return nil, fmt.Errorf("the tool ran, but its result has more than %d levels of nesting", sessionstore.MaxDepth)
 	}
 	return asObject(json.RawMessage(data))
 }
 
+// errorResult returns the result that tells the model of an error.
 func errorResult(err error) map[string]any { return map[string]any{"error": err.Error()} }

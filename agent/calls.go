@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,11 +14,14 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file runs the calls of one reply concurrently, and stores their results. The calls' changes
+// to State are merged in the order of the calls, and a result does not wait long for a slower call.
+
 const (
 	// maxParallelCalls bounds the goroutines and connections that one reply can ask for.
 	maxParallelCalls = 32
-	// resultDelay is the longest that a result waits for the slower calls of its reply. Calls that
-	// end close together then share one commit, and a crash or a cancel takes no older result with it.
+	// resultDelay is the longest that a result waits for the slower calls of its reply. Calls that end
+	// close together share one commit, and a crash or a cancel cannot lose a result that is older than this.
 	resultDelay = 250 * time.Millisecond
 )
 
@@ -28,14 +30,15 @@ type callGroup struct {
 	agent *LLM
 	inv   *Invocation
 	calls []*Call
-	// news is signalled when a call has returned.
+	// returned is signalled when a call has returned.
 	returned chan struct{}
 	// hadResults says that an earlier attempt stored results, which the model has not seen yet.
 	hadResults bool
 
-	// busy guards inv and the fields below while the calls run. It is held over commits, which a fake clock cannot wait out on a mutex.
+	// mutex guards inv and the fields below while the calls run. It is a channel because it is held
+	// during commits, and a test's fake clock does not advance while a goroutine waits on a sync.Mutex.
 	mutex chan struct{}
-	// lost is the error of a commit that held some of the results.
+	// commitErr is the error of a commit that held some of the results.
 	commitErr error
 	final     finalResult
 }
@@ -44,25 +47,33 @@ func (g *callGroup) lock() { g.mutex <- struct{}{} }
 
 func (g *callGroup) unlock() { <-g.mutex }
 
-// runCalls runs calls and commits their results. Of those that may already have run, only idempotent ones run now.
+// runCalls runs calls and commits their results. A call that may already have run is run again only if that is safe.
 func (a *LLM) runCalls(ctx context.Context, inv *Invocation, tools toolbox, calls []*Call) error {
-	g := &callGroup{agent: a, inv: inv, calls: calls, returned: make(chan struct{}, 1), mutex: make(chan struct{}, 1)}
 	stored := inv.storedResults()
-	g.final = a.restoreFinalResult(stored)
-	g.hadResults = slices.ContainsFunc(stored, func(e *sessionstore.Event) bool { return len(e.Results()) > 0 })
+	hasResults := func(event *sessionstore.Event) bool { return len(event.Results()) > 0 }
+	group := &callGroup{
+		agent:      a,
+		inv:        inv,
+		calls:      calls,
+		returned:   make(chan struct{}, 1),
+		hadResults: slices.ContainsFunc(stored, hasResults),
+		mutex:      make(chan struct{}, 1),
+		final:      a.restoreFinalResult(stored),
+	}
+
 	allDone := make(chan struct{})
 	go func() {
 		defer close(allDone)
-		g.runAll(ctx, tools)
+		group.runAll(ctx, tools)
 	}()
-	g.storeEarlyResults(ctx, allDone)
-	if g.commitErr != nil {
-		return g.commitErr
+	group.storeEarlyResults(ctx, allDone)
+	if group.commitErr != nil {
+		return group.commitErr
 	}
-	return g.finish(ctx)
+	return group.finish(ctx)
 }
 
-// storedResults returns the events that an earlier attempt stored for the calls that are about to go on, oldest first.
+// storedResults returns the events that an earlier attempt stored after the agent's last reply with calls, oldest first.
 func (inv *Invocation) storedResults() []*sessionstore.Event {
 	if !inv.attempt.turn.Resumed() {
 		return nil
@@ -81,20 +92,25 @@ func (inv *Invocation) storedResults() []*sessionstore.Event {
 	return stored
 }
 
-// runAll returns when every call has. Each call's done channel is closed
-// once it and all before it have returned, and is the next one's ready channel.
+// runAll runs each call on a goroutine, and returns when all have returned.
+//
+// The calls form a chain of channels. A call's done channel is closed once that call and
+// all before it have returned, and it serves as the next call's earlierDone.
 func (g *callGroup) runAll(ctx context.Context, tools toolbox) {
 	slots := make(chan struct{}, maxParallelCalls)
-	earlierDone := make(chan struct{})
-	close(earlierDone)
+	lastDone := make(chan struct{})
+	close(lastDone)
 	for _, call := range g.calls {
 		slots <- struct{}{}
-		ready, done := earlierDone, make(chan struct{})
-		earlierDone = done
-		call.function, call.agent = tools.find(call.Name), g.agent
-		call.State = g.stateAfter(ready)
+		earlierDone := lastDone
+		done := make(chan struct{})
+		lastDone = done
+
+		call.function = tools.find(call.Name)
+		call.agent = g.agent
+		call.State = g.stateAfter(earlierDone)
 		call.catchUp = sync.OnceValue(func() error {
-			<-ready
+			<-earlierDone
 			return g.storeReturned()
 		})
 		go func() {
@@ -102,15 +118,17 @@ func (g *callGroup) runAll(ctx context.Context, tools toolbox) {
 			g.runOne(ctx, call, tools)
 			<-slots
 			g.noteReturn(call)
-			<-ready
+			<-earlierDone
 		}()
 	}
-	<-earlierDone
+	<-lastDone
 }
 
+// runOne gives a call its outcome. It runs the call, unless the user declined it or a second run could do harm.
 func (g *callGroup) runOne(ctx context.Context, call *Call, tools toolbox) {
+	declined := call.Approval != nil && !call.Approval.Confirmed
 	switch {
-	case call.Approval != nil && !call.Approval.Confirmed:
+	case declined:
 		call.result = map[string]any{"error": "the user declined this call, and it did not run"}
 	case call.mayHaveRun && !call.repeatable():
 		call.result = sessionstore.InterruptedResult()
@@ -118,41 +136,45 @@ func (g *callGroup) runOne(ctx context.Context, call *Call, tools toolbox) {
 	default:
 		g.agent.runCall(ctx, call, tools)
 	}
-	// Its result so far says that it waits for approval, which must not stand.
-	if call.pending && call.result == nil && call.Approval != nil {
+
+	startedSilently := call.pending && call.result == nil
+	if startedSilently && call.Approval != nil {
+		// Give the call a new result, because its stored one still says that it waits for approval.
 		call.result = history.StartedResult()
 	}
 }
 
-// stateAfter returns a call's own State, whose first touch waits for the earlier calls.
+// stateAfter returns a call's own State, whose first use waits for the earlier calls.
 func (g *callGroup) stateAfter(earlierDone <-chan struct{}) *State {
-	return &State{wasLost: g.inv.State.wasLost, source: func() stateSnapshot {
+	source := func() stateSnapshot {
 		<-earlierDone
-		// This may wait for other agents, so it comes before the lock.
+		// Call beforeState before taking the lock, since it may wait for other agents.
 		g.inv.beforeState()
-		// While a commit is on its way, its changes are neither pending nor stored.
+		// Wait out any commit, because its changes are neither pending nor stored while it is on its way.
 		g.lock()
 		defer g.unlock()
 		return g.inv.State.current()
-	}}
+	}
+	return &State{source: source, wasLost: g.inv.State.wasLost}
 }
 
 // noteReturn makes a call's result and its changes to State ready to be stored together.
-// A call that has any changes has waited for the earlier ones, so changes are merged in order.
+// Changes are merged in order, because a call that has any has waited for the earlier calls.
 func (g *callGroup) noteReturn(call *Call) {
 	g.lock()
 	defer g.unlock()
-	if err := g.inv.State.merge(call.State.takeChanges()); err != nil {
+	changes := call.State.takeChanges()
+	if err := g.inv.State.merge(changes); err != nil {
 		call.result = errorResult(err)
 	}
 	call.returned = true
 	select {
 	case g.returned <- struct{}{}:
-	default:
+	default: // A signal is waiting already.
 	}
 }
 
-// storeEarlyResults commits the results that have waited too long for the others, until all calls are done.
+// storeEarlyResults commits each result that has waited resultDelay for the others. It returns when all calls are done.
 func (g *callGroup) storeEarlyResults(ctx context.Context, allDone <-chan struct{}) {
 	if len(g.calls) == 1 {
 		<-allDone
@@ -170,45 +192,59 @@ func (g *callGroup) storeEarlyResults(ctx context.Context, allDone <-chan struct
 		case <-time.After(resultDelay):
 		case <-ctx.Done():
 		}
-		_ = g.storeReturned() // It is kept in lost, since the calls that still run must be waited for.
+		// Go on after an error, to wait for the calls that still run. The error stays in commitErr.
+		_ = g.storeReturned()
 	}
 }
 
-// storeReturned commits the results so far, unless that would be all of them, which are left to finish.
+// storeReturned commits the results so far. If every call has returned, it leaves the results to callGroup.finish.
 func (g *callGroup) storeReturned() error {
 	g.lock()
 	defer g.unlock()
-	running := slices.ContainsFunc(g.calls, func(call *Call) bool { return !call.returned })
-	if g.commitErr == nil && running {
-		g.final.keyIsSet = g.final.keyIsSet || g.inv.State.changed(g.agent.OutputKey)
-		g.commitErr = g.inv.commit(g.takeResults())
+	anyRunning := slices.ContainsFunc(g.calls, func(call *Call) bool { return !call.returned })
+	if g.commitErr != nil || !anyRunning {
+		return g.commitErr
 	}
+	if g.inv.State.changed(g.agent.OutputKey) {
+		g.final.keyIsSet = true
+	}
+	event := g.takeResults()
+	g.commitErr = g.inv.commit(event)
 	return g.commitErr
 }
 
-// takeResults returns an event, or nil, with the results that are not stored yet. It notes them in the step.
+// takeResults returns an event with the results that are not in an event yet, or nil if there are none.
+// It notes in the agent's progress what follows from those results.
 func (g *callGroup) takeResults() *sessionstore.Event {
-	event, step := &sessionstore.Event{}, &g.inv.progress
+	event := &sessionstore.Event{}
+	progress := &g.inv.progress
 	for _, call := range g.calls {
 		hasOutcome := call.returned && (call.result != nil || call.pending)
 		if !hasOutcome || call.inEvent {
 			continue
 		}
 		call.inEvent = true
-		step.stopWaiting(call.seq, call.index)
+		progress.stopWaiting(call.seq, call.index)
 		if call.pending {
-			step.startWaiting(call, forResult, call.ID)
+			progress.startWaiting(call, forResult, call.ID)
 		}
 		if call.result == nil {
 			continue
 		}
+
 		addResult(event, call, call.result)
 		g.final.add(call, event)
-		step.noteTransfer(call)
-		step.NoAnswerCode = cmp.Or(step.NoAnswerCode, call.noAnswerCode)
+		progress.noteTransfer(call)
+		if progress.NoAnswerCode == "" {
+			progress.NoAnswerCode = call.noAnswerCode
+		}
 		event.Grounding = withSources(event.Grounding, call.grounding)
-		event.Actions.TransferToAgent = cmp.Or(call.Actions.TransferToAgent, event.Actions.TransferToAgent)
-		event.Actions.Escalate = event.Actions.Escalate || call.Actions.Escalate
+		if call.Actions.TransferToAgent != "" {
+			event.Actions.TransferToAgent = call.Actions.TransferToAgent
+		}
+		if call.Actions.Escalate {
+			event.Actions.Escalate = true
+		}
 	}
 	if event.Content == nil {
 		return nil
@@ -216,65 +252,94 @@ func (g *callGroup) takeResults() *sessionstore.Event {
 	return event
 }
 
-// noteTransfer records where a call's result sends the conversation. The last call decides, whichever is stored last.
-func (s *agentProgress) noteTransfer(call *Call) {
-	if call.Actions.TransferToAgent == "" || call.logPlace().before(s.TransferBy) {
+// noteTransfer records where a call's result sends the conversation. If several calls
+// transfer, the one that the model made last decides, in whatever order the results are stored.
+func (p *agentProgress) noteTransfer(call *Call) {
+	if call.Actions.TransferToAgent == "" || call.logPlace().before(p.TransferBy) {
 		return
 	}
-	s.Transfer = call.Actions.TransferToAgent
-	s.TransferBy = call.logPlace()
+	p.Transfer = call.Actions.TransferToAgent
+	p.TransferBy = call.logPlace()
 }
 
+// addResult adds a function response for a call to an event.
 func addResult(event *sessionstore.Event, call *Call, result map[string]any) {
 	if event.Content == nil {
 		event.Content = &genai.Content{Role: genai.RoleUser}
 	}
-	event.Content.Parts = append(event.Content.Parts, &genai.Part{
-		FunctionResponse: &genai.FunctionResponse{ID: call.ID, Name: call.Name, Response: result},
-	})
+	response := &genai.FunctionResponse{ID: call.ID, Name: call.Name, Response: result}
+	event.Content.Parts = append(event.Content.Parts, &genai.Part{FunctionResponse: response})
 }
 
+// finish stores the last results once every call has returned, and sets what the agent does next.
 func (g *callGroup) finish(ctx context.Context) error {
-	inv, event := g.inv, g.takeResults()
-	var blocked []*Call
-	var failure error
-	news := g.hadResults
-	for _, call := range g.calls {
-		news = news || call.result != nil
-		switch {
-		case call.question != nil || call.paused != nil:
-			blocked = append(blocked, call)
-		case call.result == nil && !call.pending:
-			failure = cmp.Or(failure, call.failure, context.Cause(ctx))
+	inv := g.inv
+	event := g.takeResults()
+
+	blocked, failure := g.unfinished(ctx)
+	if failure != nil {
+		// Store the results of the other calls, since those have taken effect.
+		if err := inv.commit(event); err != nil {
+			return err
 		}
+		return failure
 	}
-	if failure == nil {
-		inv.progress.TransferBy = callPlace{} // A call that is approved later still overrules these.
-	}
-	if failure != nil || len(blocked) > 0 {
-		if err := cmp.Or(inv.commit(event), failure); err != nil {
+
+	// Forget which call transferred, so that a call which is approved later can still overrule it.
+	inv.progress.TransferBy = callPlace{}
+	if len(blocked) > 0 {
+		if err := inv.commit(event); err != nil {
 			return err
 		}
 		return inv.holdQuestions(blocked)
 	}
+
 	inv.progress.ReplyID = ""
-	switch waiting := len(inv.progress.Waits) > 0; {
-	case waiting:
-		inv.progress.Idle = g.final.exists || !news
-	case g.final.exists && inv.progress.Transfer == "":
+	if inv.progress.waiting() {
+		inv.progress.Idle = g.final.exists || !g.hasNewResults()
+		return inv.commit(event)
+	}
+	if g.final.exists && inv.progress.Transfer == "" {
 		return g.endOnResult(event)
 	}
 	return inv.commit(event)
 }
 
-// endOnResult makes a result the agent's answer.
+// unfinished returns the calls that cannot go on until the client answers. If a call
+// failed the turn or was cut short, it also returns the cause for the first such call.
+func (g *callGroup) unfinished(ctx context.Context) (blocked []*Call, failure error) {
+	for _, call := range g.calls {
+		if call.question != nil || call.paused != nil {
+			blocked = append(blocked, call)
+			continue
+		}
+		cutShort := call.result == nil && !call.pending
+		if !cutShort || failure != nil {
+			continue
+		}
+		failure = call.failure
+		if failure == nil {
+			failure = context.Cause(ctx)
+		}
+	}
+	return blocked, failure
+}
+
+// hasNewResults reports whether there is a result that the model has not seen.
+func (g *callGroup) hasNewResults() bool {
+	return g.hadResults || slices.ContainsFunc(g.calls, func(call *Call) bool { return call.result != nil })
+}
+
+// endOnResult makes a result the agent's answer, so that the model is not asked again.
 func (g *callGroup) endOnResult(event *sessionstore.Event) error {
 	inv := g.inv
 	if err := g.agent.setOutputFromResult(inv, g.final); err != nil {
-		// The tools have run, so their results are stored whatever becomes of the key.
-		return errors.Join(fmt.Errorf("the output key of %s: %w", inv.Agent, err), inv.commit(event))
+		// Store the results even so, because the tools have run.
+		commitErr := inv.commit(event)
+		return errors.Join(fmt.Errorf("the output key of %s: %w", inv.Agent, err), commitErr)
 	}
 	if inv.progress.NoAnswerCode != "" {
+		// LLM.converse ends the agent with this code.
 		return inv.commit(event)
 	}
 	inv.progress.Stage = answered

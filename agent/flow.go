@@ -15,6 +15,9 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file is the ways in which one agent runs others. A Sequence, a Parallel and a Loop
+// follow a fixed plan. In a transfer, a model chooses the agent that takes over.
+
 // A Sequence runs each of its agents once, in order.
 type Sequence struct {
 	Name, Description       string
@@ -23,18 +26,21 @@ type Sequence struct {
 }
 
 // Describe implements Agent.
-func (s *Sequence) Describe() Info { return Info{s.Name, s.Description, s.Agents} }
+func (s *Sequence) Describe() Info {
+	return Info{Name: s.Name, Description: s.Description, SubAgents: s.Agents}
+}
 
 // Run implements Agent.
 func (s *Sequence) Run(ctx context.Context, inv *Invocation) error {
-	return inv.withCallbacks(ctx, s.BeforeAgent, s.AfterAgent, inv.hold, func() error {
+	body := func() error {
 		for _, a := range s.Agents {
 			if err := inv.delegate(ctx, a); err != nil {
 				return err
 			}
 		}
 		return nil
-	})
+	}
+	return inv.withCallbacks(ctx, s.BeforeAgent, s.AfterAgent, inv.hold, body)
 }
 
 // A Parallel runs its agents at once. They share state, and do not see each other's events.
@@ -45,24 +51,29 @@ type Parallel struct {
 }
 
 // Describe implements Agent.
-func (p *Parallel) Describe() Info { return Info{p.Name, p.Description, p.Agents} }
+func (p *Parallel) Describe() Info {
+	return Info{Name: p.Name, Description: p.Description, SubAgents: p.Agents}
+}
 
 // Run implements Agent.
 func (p *Parallel) Run(ctx context.Context, inv *Invocation) error {
-	return inv.withCallbacks(ctx, p.BeforeAgent, p.AfterAgent, inv.hold, func() error { return inv.RunParallel(ctx, p.Agents...) })
+	body := func() error { return inv.RunParallel(ctx, p.Agents...) }
+	return inv.withCallbacks(ctx, p.BeforeAgent, p.AfterAgent, inv.hold, body)
 }
 
 // A Loop runs its agents in order, again and again, until one of them escalates, as ExitLoop does.
 type Loop struct {
 	Name, Description string
 	Agents            []Agent
-	// MaxIterations ends the loop after that many passes. With zero, only the turn's limits do.
+	// MaxIterations ends the loop after that many passes. If it is zero, only the turn's limits bound the loop.
 	MaxIterations           int
 	BeforeAgent, AfterAgent []Callback
 }
 
 // Describe implements Agent.
-func (l *Loop) Describe() Info { return Info{l.Name, l.Description, l.Agents} }
+func (l *Loop) Describe() Info {
+	return Info{Name: l.Name, Description: l.Description, SubAgents: l.Agents}
+}
 
 // Validate checks the loop's own settings.
 func (l *Loop) Validate() error {
@@ -74,81 +85,119 @@ func (l *Loop) Validate() error {
 
 // Run implements Agent.
 func (l *Loop) Run(ctx context.Context, inv *Invocation) error {
-	return inv.withCallbacks(ctx, l.BeforeAgent, l.AfterAgent, inv.hold, func() error {
-		for pass := 0; len(l.Agents) > 0 && (l.MaxIterations == 0 || pass < l.MaxIterations); pass++ {
-			// Agents that never ask a model would not meet the limit on model calls.
-			if limit := inv.attempt.runner.maxModelCalls(); l.MaxIterations == 0 && pass > limit {
-				return fmt.Errorf("%w: the loop %s made over %d passes", ErrLimit, l.Name, limit)
+	body := func() error { return l.runPasses(ctx, inv) }
+	return inv.withCallbacks(ctx, l.BeforeAgent, l.AfterAgent, inv.hold, body)
+}
+
+// runPasses runs the loop's agents until one escalates, or until a limit is reached.
+func (l *Loop) runPasses(ctx context.Context, inv *Invocation) error {
+	if len(l.Agents) == 0 {
+		return nil
+	}
+	unbounded := l.MaxIterations == 0
+	// Bound the passes by the limit on model calls, which agents that never ask a model would not reach.
+	limit := inv.attempt.runner.maxModelCalls()
+	for pass := 0; unbounded || pass < l.MaxIterations; pass++ {
+		if unbounded && pass > limit {
+			return fmt.Errorf("%w: the loop %s made over %d passes", ErrLimit, l.Name, limit)
+		}
+		for _, a := range l.Agents {
+			if err := inv.delegate(ctx, a); err != nil {
+				return err
 			}
-			for _, a := range l.Agents {
-				if err := inv.delegate(ctx, a); err != nil || inv.Escalated() {
-					return err
-				}
+			if inv.Escalated() {
+				return nil
 			}
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 // ExitLoop returns the tool exit_loop, which ends every Loop that its agent runs in.
 func ExitLoop() *Function {
-	return NewTool("exit_loop", "End the loop. Call it only when the instruction says to.",
-		func(_ context.Context, call *Call, _ struct{}) (string, error) {
-			call.Actions.Escalate, call.Actions.SkipSummarization = true, true
-			return "done", nil
-		}, Idempotent())
+	exit := func(_ context.Context, call *Call, _ struct{}) (string, error) {
+		call.Actions.Escalate = true
+		call.Actions.SkipSummarization = true
+		return "done", nil
+	}
+	return NewTool("exit_loop", "End the loop. Call it only when the instruction says to.", exit, Idempotent())
 }
 
-// RunParallel runs agents at once, each on a branch of its own, and waits for them
-// all. One's failure does not stop the others, so that no tool is left in doubt.
+// RunParallel runs agents at once, each on a branch of its own, and waits for them all.
+// If one fails, the others still run to their ends, so that no tool is cut off with its effect unknown.
 func (inv *Invocation) RunParallel(ctx context.Context, agents ...Agent) error {
 	if err := inv.commitPending(ctx); err != nil {
 		return err
 	}
-	paths, left, errs := make([]string, len(agents)), make([]batch, len(agents)), make([]error, len(agents))
-	branches := make([]string, len(agents))
-	for i, a := range agents {
-		branches[i] = branch.Join(inv.branch, inv.Agent+"."+a.Describe().Name)
-	}
+	runs := inv.planParallel(agents)
 	var running sync.WaitGroup
-	for i, a := range agents {
-		at := inv.nextPlace(a)
-		at.branch, paths[i] = branches[i], at.path
-		siblings := slices.DeleteFunc(slices.Clone(branches), func(other string) bool { return other == at.branch })
-		at.siblings = slices.Concat(inv.siblings, siblings)
-		running.Go(func() {
-			errs[i] = inv.attempt.catchPanic(ctx, "the agent "+a.Describe().Name, func() (err error) {
-				if left[i], err = inv.attempt.runAgent(ctx, a, at); err != nil {
-					return err
-				}
-				return inv.attempt.commit(left[i])
-			})
-		})
+	for _, run := range runs {
+		running.Go(func() { run.execute(ctx, inv.attempt) })
 	}
 	running.Wait()
 	inv.State.refresh()
-	// A failure comes first, since a retry can mend it. A pause comes next, since its question is still worth an answer.
+
+	// Report a failure first, since a retry can mend it. Report a pause before a
+	// missing answer, since the pause's question is still worth answering.
 	var paused, unanswered error
-	for _, err := range errs {
+	for _, run := range runs {
 		switch {
-		case errors.Is(err, ErrPaused):
-			paused = err
-		case errors.Is(err, ErrNoAnswer):
-			unanswered = err
-		case err != nil:
-			return err
+		case errors.Is(run.err, ErrPaused):
+			paused = run.err
+		case errors.Is(run.err, ErrNoAnswer):
+			unanswered = run.err
+		case run.err != nil:
+			return run.err
 		}
 	}
-	for i := range agents {
-		inv.noteEscalation(left[i].progress[paths[i]])
-		if errors.Is(errs[i], ErrPaused) {
-			inv.held.add(left[i])
+	for _, run := range runs {
+		inv.noteEscalation(run.last.progress[run.at.path])
+		if errors.Is(run.err, ErrPaused) {
+			inv.held.add(run.last)
 		}
 	}
 	return cmp.Or(paused, unanswered)
 }
 
-// lineage returns the agents from root down to the named one, or nil.
+// A parallelRun is one of the agents of RunParallel, and what came of it.
+type parallelRun struct {
+	agent Agent
+	at    place
+	// last is what the agent held when it returned. It is committed already if err is nil.
+	last batch
+	err  error
+}
+
+// planParallel gives each agent its place: a branch of its own, with the other agents' branches as siblings.
+func (inv *Invocation) planParallel(agents []Agent) []*parallelRun {
+	var branches []string
+	for _, a := range agents {
+		label := inv.Agent + "." + a.Describe().Name
+		branches = append(branches, branch.Join(inv.branch, label))
+	}
+	var runs []*parallelRun
+	for i, a := range agents {
+		at := inv.nextPlace(a)
+		at.branch = branches[i]
+		others := slices.DeleteFunc(slices.Clone(branches), func(other string) bool { return other == at.branch })
+		at.siblings = slices.Concat(inv.siblings, others)
+		runs = append(runs, &parallelRun{agent: a, at: at})
+	}
+	return runs
+}
+
+// execute runs the agent and commits its last events, so that they do not wait for slower agents.
+func (r *parallelRun) execute(ctx context.Context, attempt *attempt) {
+	r.err = attempt.catchPanic(ctx, "the agent "+r.agent.Describe().Name, func() (err error) {
+		r.last, err = attempt.runAgent(ctx, r.agent, r.at)
+		if err != nil {
+			return err
+		}
+		return attempt.commit(r.last)
+	})
+}
+
+// pathTo returns the agents from root down to the named one, both included, or nil if there is none of that name.
 func pathTo(root Agent, name string) []Agent {
 	info := root.Describe()
 	if info.Name == name {
@@ -162,23 +211,41 @@ func pathTo(root Agent, name string) []Agent {
 	return nil
 }
 
-// transferTargets are the agent's own sub-agents and, under an LLM, its parent and its peers.
+// findAgent returns the named agent in root's tree, or nil.
+func findAgent(root Agent, name string) Agent {
+	path := pathTo(root, name)
+	if path == nil {
+		return nil
+	}
+	return path[len(path)-1]
+}
+
+// transferTargets returns the agents that this one may transfer to: its sub-agents and,
+// if its parent is an LLM, that parent and the parent's other sub-agents.
 func (a *LLM) transferTargets(root Agent) []Agent {
 	targets := slices.Clone(a.SubAgents)
-	line := pathTo(root, a.Name)
-	if len(line) < 2 {
+	path := pathTo(root, a.Name)
+	if len(path) < 2 {
 		return targets
 	}
-	parent, ok := line[len(line)-2].(*LLM)
-	if ok && !a.NoTransferToParent {
+	parent, ok := path[len(path)-2].(*LLM)
+	if !ok {
+		return targets
+	}
+	if !a.NoTransferToParent {
 		targets = append(targets, parent)
 	}
-	if ok && !a.NoTransferToPeers {
-		targets = append(targets, slices.DeleteFunc(slices.Clone(parent.SubAgents), func(peer Agent) bool { return peer.Describe().Name == a.Name })...)
+	if !a.NoTransferToPeers {
+		for _, peer := range parent.SubAgents {
+			if peer.Describe().Name != a.Name {
+				targets = append(targets, peer)
+			}
+		}
 	}
 	return targets
 }
 
+// transferTool returns the function transfer_to_agent, which takes the name of one of the targets.
 func transferTool(targets []Agent) (*Function, error) {
 	description := "Hand the conversation to the agent that is better suited to it. Say nothing else when you do. The agents are:"
 	name := &jsonschema.Schema{Type: "string"}
@@ -187,35 +254,49 @@ func transferTool(targets []Agent) (*Function, error) {
 		description += fmt.Sprintf("\n- %s: %s", info.Name, info.Description)
 		name.Enum = append(name.Enum, info.Name)
 	}
-	parameters, err := json.Marshal(&jsonschema.Schema{Type: "object", Properties: map[string]*jsonschema.Schema{"agent_name": name}, Required: []string{"agent_name"}})
+	parameters, err := json.Marshal(&jsonschema.Schema{
+		Type:       "object",
+		Properties: map[string]*jsonschema.Schema{"agent_name": name},
+		Required:   []string{"agent_name"},
+	})
+	if err != nil {
+		return nil, err
+	}
 	return &Function{
-		ToolSpec: ToolSpec{Name: "transfer_to_agent", Description: description, Parameters: parameters}, Idempotent: true,
+		ToolSpec:   ToolSpec{Name: "transfer_to_agent", Description: description, Parameters: parameters},
+		Idempotent: true,
 		Run: func(_ context.Context, call *Call) (map[string]any, error) {
 			call.Actions.TransferToAgent = fmt.Sprint(call.Args["agent_name"])
 			return map[string]any{"result": "transferred"}, nil
 		},
-	}, err
+	}, nil
 }
 
-// lastSpeaker returns the agent that has the conversation: the latest to speak that could hand it back to the root.
+// lastSpeaker returns the name of the agent that has the conversation. That is the latest agent
+// to speak or be transferred to, among those that could hand the conversation back up to the root.
 func (a *LLM) lastSpeaker(window []*sessionstore.Event) string {
-	keepsNothing := func(member Agent) bool {
+	cannotHandBack := func(member Agent) bool {
 		llm, ok := member.(*LLM)
 		return !ok || llm.NoTransferToParent
 	}
 	for _, event := range slices.Backward(window) {
-		line := pathTo(a, cmp.Or(event.Actions.TransferToAgent, event.Author))
-		if line != nil && !event.InTool() && !slices.ContainsFunc(line[1:], keepsNothing) {
-			return line[len(line)-1].Describe().Name
+		speaker := cmp.Or(event.Actions.TransferToAgent, event.Author)
+		path := pathTo(a, speaker)
+		if path == nil || event.InTool() {
+			continue
+		}
+		if !slices.ContainsFunc(path[1:], cannotHandBack) {
+			return speaker
 		}
 	}
 	return a.Name
 }
 
+// transfer runs the agent that progress.Transfer names, as the rest of this agent's work.
 func (inv *Invocation) transfer(ctx context.Context) error {
-	line := pathTo(inv.root, inv.progress.Transfer)
-	if line == nil {
+	target := findAgent(inv.root, inv.progress.Transfer)
+	if target == nil {
 		return fmt.Errorf("there is no longer an agent named %q to transfer to", inv.progress.Transfer)
 	}
-	return inv.delegate(ctx, line[len(line)-1])
+	return inv.delegate(ctx, target)
 }

@@ -17,11 +17,14 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file is an agent's answer as data. It makes the answer fit the OutputSchema, puts the
+// answer under the OutputKey, and tracks which tool result is the answer when one ends the agent's work.
+
 // ErrBadOutput means that the model's answer did not fit the agent's OutputSchema, even when it was asked again.
 var ErrBadOutput = errors.New("the answer does not fit the output schema")
 
 // SchemaFor returns the JSON Schema of a type, by the rules of NewTool, for LLM.OutputSchema.
-// It panics if the type has none, as a channel does not.
+// It panics for a type that has no schema, such as a channel.
 func SchemaFor[T any]() json.RawMessage {
 	schema, err := schemaOf[T]()
 	if err != nil {
@@ -30,81 +33,99 @@ func SchemaFor[T any]() json.RawMessage {
 	return schema
 }
 
-// askForOutput has the provider enforce the schema, unless that would keep the model from its tools.
+// askForOutput asks for an answer that fits the schema. If the request has no tools, the provider enforces the
+// schema. Otherwise the instruction gives it, because enforcing it would keep the model from calling the tools.
 func (a *LLM) askForOutput(request *ModelRequest) {
-	request.Config = cmp.Or(request.Config, &genai.GenerateContentConfig{})
-	if len(request.Tools)+len(request.Config.Tools) > 0 {
+	request.Config = configOf(request)
+	hasTools := len(request.Tools) > 0 || len(request.Config.Tools) > 0
+	if hasTools {
 		request.Instruction += "\n\nGive your final answer as JSON alone, to this schema: " + string(a.OutputSchema)
 		return
 	}
-	request.Config.ResponseMIMEType, request.Config.ResponseJsonSchema = "application/json", a.OutputSchema
+	request.Config.ResponseMIMEType = "application/json"
+	request.Config.ResponseJsonSchema = a.OutputSchema
 }
 
 var codeFence = regexp.MustCompile("(?s)^```(?:json)?(.*)```$")
 
+// parseOutput returns the JSON in an answer, less any code fence around it. It fails unless that JSON fits the schema.
 func (a *LLM) parseOutput(text string) (json.RawMessage, error) {
 	schema, err := resolveSchema(a.OutputSchema)
 	if err != nil {
 		return nil, err
 	}
+	unfenced := codeFence.ReplaceAllString(strings.TrimSpace(text), "$1")
 	var value json.RawMessage
-	if err := json.Unmarshal([]byte(codeFence.ReplaceAllString(strings.TrimSpace(text), "$1")), &value); err != nil {
+	if err := json.Unmarshal([]byte(unfenced), &value); err != nil {
 		return nil, errors.New("it is not JSON")
 	}
-	return value, checkValue(schema, value)
+	if err := checkValue(schema, value); err != nil {
+		return nil, err
+	}
+	return value, nil
 }
 
-// mendOutput asks once more, with no tools and the schema enforced, if an answer does not fit.
+// enforceSchema returns a response whose text is only JSON that fits the schema.
+// If the answer does not fit, it asks once more, with no tools and with the schema enforced.
 func (a *LLM) enforceSchema(ctx context.Context, p prompt, response *ModelResponse) (*ModelResponse, error) {
 	answer := textOf(response.Content)
 	value, misfit := a.parseOutput(answer)
-	if misfit != nil {
-		p.amend = func(request *ModelRequest) { askAgainForOutput(request, answer, misfit) }
-		second, err := p.reply(ctx)
-		if err != nil {
-			return nil, err
-		}
-		grounding := withSources(second.Grounding, response.Grounding)
-		response = new(*second)
-		response.Grounding = grounding
-		if value, err = a.parseOutput(textOf(response.Content)); err != nil {
-			// The validator quotes the answer, which must stay out of logs.
-			cause := cmp.Or(response.ErrorCode, "twice")
-			return nil, &ModelError{Model: a.Model.Name(), Err: fmt.Errorf("agent %s: %w (%s)", a.Name, ErrBadOutput, cause)}
-		}
+	if misfit == nil {
+		return withText(response, string(value)), nil
 	}
-	if textOf(response.Content) != string(value) {
-		response = new(*response)
-		response.Content = genai.NewContentFromText(string(value), genai.RoleModel)
+
+	p.amend = func(request *ModelRequest) { askAgainForOutput(request, answer, misfit) }
+	reply, err := p.reply(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return response, nil
+	second := *reply
+	second.Grounding = withSources(reply.Grounding, response.Grounding)
+	value, err = a.parseOutput(textOf(second.Content))
+	if err != nil {
+		// Leave err out, because the validator quotes the answer, which must stay out of logs.
+		cause := cmp.Or(second.ErrorCode, "twice")
+		return nil, &ModelError{Model: a.Model.Name(), Err: fmt.Errorf("agent %s: %w (%s)", a.Name, ErrBadOutput, cause)}
+	}
+	return withText(&second, string(value)), nil
 }
 
+// withText returns the response if it has exactly this text, and otherwise a copy whose content is only the text.
+func withText(response *ModelResponse, text string) *ModelResponse {
+	if textOf(response.Content) == text {
+		return response
+	}
+	changed := *response
+	changed.Content = genai.NewContentFromText(text, genai.RoleModel)
+	return &changed
+}
+
+// askAgainForOutput removes a request's tools, and adds the answer that did not fit and the reason.
 func askAgainForOutput(request *ModelRequest, answer string, misfit error) {
 	request.Tools = nil
 	if request.Config != nil {
-		request.Config.Tools, request.Config.ToolConfig = nil, nil
+		request.Config.Tools = nil
+		request.Config.ToolConfig = nil
 	}
-	request.Contents = append(slices.Clip(request.Contents),
-		genai.NewContentFromText(cmp.Or(answer, "(no text)"), genai.RoleModel),
-		Text(fmt.Sprintf("That does not fit the schema (%v). Give the answer again, as JSON alone.", misfit)))
+	rejected := genai.NewContentFromText(cmp.Or(answer, "(no text)"), genai.RoleModel)
+	correction := Text(fmt.Sprintf("That does not fit the schema (%v). Give the answer again, as JSON alone.", misfit))
+	request.Contents = append(slices.Clip(request.Contents), rejected, correction)
 }
 
 const (
-	// codeOutputMismatch is the ErrorCode of an agent whose last word, a tool's result, does not fit its OutputSchema.
+	// codeOutputMismatch is the ErrorCode of an agent that ends on a tool's result which does not fit its OutputSchema.
 	codeOutputMismatch = "OUTPUT_MISMATCH"
-	unsetKeyMessage    = "An answer that later steps may need is missing, so the turn ends here."
+	// unsetKeyMessage is the ErrorMessage of the event that ends a turn because an output key was left unset.
+	unsetKeyMessage = "An answer that later steps may need is missing, so the turn ends here."
 )
 
-// setOutput puts an answer under the OutputKey, if there is one.
+// setOutput puts an answer under the OutputKey, which must not be empty.
 func (a *LLM) setOutput(inv *Invocation, text string) error {
-	if a.OutputKey == "" {
-		return nil
-	}
 	var value any = text
 	if a.OutputSchema != nil {
 		parsed, err := a.parseOutput(text)
 		if err != nil {
+			// Any other answer has been checked already.
 			return fmt.Errorf("a callback of %s: %w", a.Name, ErrBadOutput)
 		}
 		value = parsed
@@ -115,8 +136,8 @@ func (a *LLM) setOutput(inv *Invocation, text string) error {
 	return nil
 }
 
-// keepReply puts a reply's text under the OutputKey. An answer with none, such as a
-// picture, empties the key, lest a later step take the old value for new.
+// setOutputFromReply puts a reply's text under the OutputKey. An answer with no text, such as a
+// picture, empties the key, so that a later agent does not take the old value for a new one.
 func (a *LLM) setOutputFromReply(inv *Invocation, reply *sessionstore.Event) error {
 	isAnswer := reply.Content != nil && reply.ErrorCode == ""
 	if !isAnswer && !isCutText(reply) {
@@ -125,21 +146,23 @@ func (a *LLM) setOutputFromReply(inv *Invocation, reply *sessionstore.Event) err
 	return a.setOutput(inv, reply.Text())
 }
 
-// isCutText reports whether a reply is the start of an answer, which ran out of tokens.
+// isCutText reports whether a reply is the start of an answer that ran out of tokens.
 func isCutText(reply *sessionstore.Event) bool {
 	return reply.ErrorCode == string(genai.FinishReasonMaxTokens) && reply.Text() != ""
 }
 
-// keepLastWord puts the result that ends an agent's work under the OutputKey, unless a tool has just set that itself.
-func (a *LLM) setOutputFromResult(inv *Invocation, word finalResult) error {
-	setByTool := word.keyIsSet || inv.State.changed(a.OutputKey)
-	if a.OutputKey == "" || word.answer == nil || setByTool {
+// setOutputFromResult puts the result that ends an agent's work under the OutputKey, unless a tool has just set that key.
+// If the result does not fit the OutputSchema, it marks the agent as having no answer.
+func (a *LLM) setOutputFromResult(inv *Invocation, final finalResult) error {
+	setByTool := final.keyIsSet || inv.State.changed(a.OutputKey)
+	if a.OutputKey == "" || final.answer == nil || setByTool {
 		return nil
 	}
-	value := unwrapResult(word.answer)
+	value := unwrapResult(final.answer)
 	if a.OutputSchema == nil {
 		return inv.State.Set(a.OutputKey, value)
 	}
+
 	text, isText := value.(string)
 	if !isText {
 		data, err := jsonx.Marshal(value)
@@ -163,8 +186,8 @@ func unwrapResult(result map[string]any) any {
 	return result
 }
 
-// answerKey is where an event's metadata says which of its results is the agent's answer.
-// The event's actions cannot, since all of its results share them. A later event's note replaces it.
+// answerKey is the key of an event's metadata that says which of its results is the agent's answer. The event's
+// Actions cannot say that, because all of its results share them. A note on a later event overrules an earlier one.
 const answerKey = "hearth/answer"
 
 // An answerNote is what is kept under answerKey.
@@ -173,50 +196,56 @@ type answerNote struct {
 	callPlace
 }
 
-// A lastWord is what a group of calls has come to, if a result ends the agent's work.
-// Results are stored in any order, and by several attempts, yet the last call that gives an answer decides.
+// A finalResult says whether a result in a group of calls ends the agent's work, and which one is the answer.
+// Results are stored in any order, and by several attempts, but the last call in the reply that gives an answer decides.
 type finalResult struct {
-	// given says that a result ends the agent's work.
+	// exists says that a result ends the agent's work.
 	exists bool
-	// answer is that result, unless it only ends a loop. place is its call's.
+	// answer is that result, or nil if it only ends a loop. place is the place of its call.
 	answer map[string]any
 	place  callPlace
 	// keyIsSet says that a tool's own change to the output key is stored already.
 	keyIsSet bool
 }
 
-// add takes in a call's result, which is about to be stored in the event.
-func (w *finalResult) add(call *Call, event *sessionstore.Event) {
-	if !call.Actions.SkipSummarization || call.logPlace().before(w.place) {
+// add takes account of a call's result, which is about to be stored in the event.
+// If the result ends the agent's work, add marks the event too.
+func (f *finalResult) add(call *Call, event *sessionstore.Event) {
+	if !call.Actions.SkipSummarization || call.logPlace().before(f.place) {
 		return
 	}
-	w.exists = true
+	f.exists = true
 	event.Actions.SkipSummarization = true
 	if call.Actions.Escalate {
 		return
 	}
-	w.answer = call.result
-	w.place = call.logPlace()
-	noteAnswer(event, answerNote{call.ID, w.place})
+	f.answer = call.result
+	f.place = call.logPlace()
+	noteAnswer(event, answerNote{CallID: call.ID, callPlace: f.place})
 }
 
-// recallLastWord returns what the results that an earlier attempt stored have come to.
+// restoreFinalResult rebuilds a finalResult from the results that an earlier attempt stored.
 func (a *LLM) restoreFinalResult(stored []*sessionstore.Event) finalResult {
-	var w finalResult
-	isOutput := func(op sessionstore.Op) bool { return op.Key == a.OutputKey }
+	var final finalResult
+	changesOutput := func(op sessionstore.Op) bool { return op.Key == a.OutputKey }
 	for _, event := range stored {
-		w.exists = w.exists || event.Actions.SkipSummarization
-		w.keyIsSet = w.keyIsSet || slices.ContainsFunc(event.Delta, isOutput)
+		if event.Actions.SkipSummarization {
+			final.exists = true
+		}
+		if slices.ContainsFunc(event.Delta, changesOutput) {
+			final.keyIsSet = true
+		}
 		answer, place := notedAnswer(event)
 		if answer != nil {
-			w.answer = answer
-			w.place = place
+			final.answer = answer
+			final.place = place
 		}
 	}
-	return w
+	return final
 }
 
-// withAnswerNoted returns a custom agent's event, or a copy that notes its last result if that is the agent's answer.
+// withAnswerNoted is for an event that a custom agent emits. If the event's last result is the
+// agent's answer, it returns a copy that notes so. Otherwise it returns the event.
 func withAnswerNoted(event *sessionstore.Event) *sessionstore.Event {
 	results := event.Results()
 	if len(results) == 0 || !event.Actions.SkipSummarization || event.Actions.Escalate {
@@ -227,22 +256,22 @@ func withAnswerNoted(event *sessionstore.Event) *sessionstore.Event {
 	return &noted
 }
 
+// noteAnswer gives an event a copy of its metadata with the note added.
 func noteAnswer(event *sessionstore.Event, note answerNote) {
 	metadata := map[string]json.RawMessage{}
 	maps.Copy(metadata, event.Metadata)
-	metadata[answerKey], _ = json.Marshal(note) // It has only a string and integers.
+	metadata[answerKey], _ = json.Marshal(note) // A string and integers cannot fail to encode.
 	event.Metadata = metadata
 }
 
-// notedAnswer returns the result that an event notes as an agent's answer, or nil.
+// notedAnswer returns the result that an event notes as an agent's answer, or nil, and the place of its call.
 func notedAnswer(event *sessionstore.Event) (map[string]any, callPlace) {
 	data := event.Metadata[answerKey]
 	if data == nil {
 		return nil, callPlace{}
 	}
 	var note answerNote
-	err := json.Unmarshal(data, &note)
-	if err != nil {
+	if err := json.Unmarshal(data, &note); err != nil {
 		return nil, callPlace{}
 	}
 	for _, result := range slices.Backward(event.Results()) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/google/uuid"
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/history"
@@ -14,38 +13,48 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file is the calls that outlive their turn: those that wait for an approval, for a long-running
+// tool's result, or for a nested agent that has paused. It asks the questions as one turn ends,
+// and takes the answers from the message of a later turn.
+
 // ErrPaused is what Invocation.Run returns when an agent waits for the client: for an
 // approval, or for a long-running tool's result. Return it. The turn then ends without an
-// error, and the turn that brings the answer carries on from that point, as a resume does.
+// error, and the turn that brings the answer continues from that point, as a resume does.
 var ErrPaused = errors.New("the agent is waiting for the client")
 
-// AskApproval returns the error with which a tool that has not yet acted asks the user
-// first. If they agree, the tool runs again with Call.Approval set.
+// AskApproval returns an error for a tool to return before it acts, to ask the user
+// first. If the user agrees, the tool runs again with Call.Approval set.
 func AskApproval(hint string) error { return approvalNeeded(hint) }
 
+// approvalNeeded is the error of AskApproval. Its value is the hint.
 type approvalNeeded string
 
 func (a approvalNeeded) Error() string { return "approval is needed: " + string(a) }
 
-// Approve returns the message that answers the call with which an approval was asked for.
+// Approve returns the message that grants or declines an approval. callID is the id
+// of the call that asked the question, not of the call that waits for the answer.
 func Approve(callID string, confirmed bool) *genai.Content {
-	return genai.NewContentFromParts([]*genai.Part{{FunctionResponse: &genai.FunctionResponse{
-		ID: callID, Name: sessionstore.ConfirmationCall, Response: map[string]any{"confirmed": confirmed},
-	}}}, genai.RoleUser)
+	answer := &genai.FunctionResponse{
+		ID:       callID,
+		Name:     sessionstore.ConfirmationCall,
+		Response: map[string]any{"confirmed": confirmed},
+	}
+	return genai.NewContentFromParts([]*genai.Part{{FunctionResponse: answer}}, genai.RoleUser)
 }
 
-// A wait is a call that outlives its turn.
+// A wait is a call that outlives its turn. It is stored in the checkpoint.
 type wait struct {
-	// Seq and Index are the call's place in the log.
+	// Seq and Index are the call's place in the log, as in a callPlace.
 	Seq   int64    `json:"seq"`
 	Index int      `json:"index,omitempty"`
 	For   waitKind `json:"for"`
-	// Answer is the id of the function response that ends the wait.
-	Answer string `json:"answer,omitempty"`
-	// Approval is kept while an approved call waits for something more.
+	// AnswerID is the id of the function response that ends the wait. A wait for an agent has none.
+	AnswerID string `json:"answer,omitempty"`
+	// Approval is set on a wait for an agent. The call has begun, so it must not ask for approval when it goes on.
 	Approval *sessionstore.Confirmation `json:"approval,omitempty"`
 }
 
+// A waitKind says what a call waits for. The values are stored.
 type waitKind string
 
 const (
@@ -54,80 +63,106 @@ const (
 	forAgent    waitKind = "agent"
 )
 
-// A step's Waits are shared with its committed copies, so these replace the slice.
-func (s *agentProgress) stopWaiting(seq int64, index int) {
-	s.Waits = slices.DeleteFunc(slices.Clone(s.Waits), func(w wait) bool { return w.Seq == seq && w.Index == index })
+// stopWaiting removes a call's wait. It replaces the slice, which committed copies of the progress share.
+func (p *agentProgress) stopWaiting(seq int64, index int) {
+	isCall := func(w wait) bool { return w.Seq == seq && w.Index == index }
+	p.Waits = slices.DeleteFunc(slices.Clone(p.Waits), isCall)
 }
 
-func (s *agentProgress) startWaiting(call *Call, kind waitKind, answer string) {
-	s.stopWaiting(call.seq, call.index)
-	w := wait{Seq: call.seq, Index: call.index, For: kind, Answer: answer}
+// startWaiting adds a wait for a call, in place of any that the call had.
+func (p *agentProgress) startWaiting(call *Call, kind waitKind, answerID string) {
+	p.stopWaiting(call.seq, call.index)
+	w := wait{Seq: call.seq, Index: call.index, For: kind, AnswerID: answerID}
 	if kind == forAgent {
 		w.Approval = &sessionstore.Confirmation{Confirmed: true}
 	}
-	s.Waits = append(s.Waits, w)
+	p.Waits = append(p.Waits, w)
 }
 
-// blocked reports whether the model must not be asked until an answer comes.
-func (s *agentProgress) mustPause() bool {
-	return len(s.Waits) > 0 && (s.Idle || s.Transfer != "" || slices.ContainsFunc(s.Waits, func(w wait) bool { return w.For != forResult }))
+// mustPause reports whether an agent that has waits must stop until an answer comes. If it waits only
+// for long-running results, its model may go on, unless that has nothing to add or has transferred.
+func (p *agentProgress) mustPause() bool {
+	blocksModel := func(w wait) bool { return w.For != forResult }
+	return p.Idle || p.Transfer != "" || slices.ContainsFunc(p.Waits, blocksModel)
 }
 
-// holdQuestions leaves its events to the commit that ends the turn. No client is
-// shown a question, then, before the session is ready for the answer.
-func (inv *Invocation) holdQuestions(calls []*Call) error {
-	results := &sessionstore.Event{Actions: sessionstore.Actions{SkipSummarization: true}, Confirmations: map[string]sessionstore.Confirmation{}}
+// holdQuestions starts a wait for each blocked call. It holds an event whose results say that the calls
+// wait, then the events of paused nested agents, and then an event with the questions for the user.
+//
+// These events go in the commit that ends the turn, so that no client sees a question before the session is ready for the answer.
+func (inv *Invocation) holdQuestions(blocked []*Call) error {
+	results := &sessionstore.Event{
+		Actions:       sessionstore.Actions{SkipSummarization: true},
+		Confirmations: map[string]sessionstore.Confirmation{},
+	}
 	questions := &sessionstore.Event{Content: &genai.Content{Role: genai.RoleModel}}
-	var inner batch
-	for _, call := range calls {
+	var nested batch
+	for _, call := range blocked {
 		addResult(results, call, map[string]any{"error": history.AwaitingApproval})
 		if call.paused != nil {
-			inner.add(*call.paused)
+			nested.add(*call.paused)
 			inv.progress.startWaiting(call, forAgent, "")
 			continue
 		}
-		id := "adk-" + uuid.NewString()
-		inv.progress.startWaiting(call, forApproval, id)
+		questionID := newCallID()
+		inv.progress.startWaiting(call, forApproval, questionID)
 		results.Confirmations[call.ID] = *call.question
-		questions.LongRunningToolIDs = append(questions.LongRunningToolIDs, id)
-		questions.Content.Parts = append(questions.Content.Parts, &genai.Part{FunctionCall: &genai.FunctionCall{
-			ID: id, Name: sessionstore.ConfirmationCall, Args: map[string]any{"originalFunctionCall": call.stored, "toolConfirmation": call.question},
-		}})
+		addQuestion(questions, call, questionID)
 	}
+
 	inv.progress.ReplyID = ""
 	if err := inv.hold(results); err != nil {
 		return err
 	}
-	inv.held.add(inner)
+	inv.held.add(nested)
 	if len(questions.Content.Parts) == 0 {
 		return nil
 	}
 	return inv.hold(questions)
 }
 
-// dueCalls takes the answers in the turn's message, and returns the calls that can now go on.
+// addQuestion adds to an event the function call that asks the user to approve a call.
+func addQuestion(event *sessionstore.Event, call *Call, questionID string) {
+	question := &genai.FunctionCall{
+		ID:   questionID,
+		Name: sessionstore.ConfirmationCall,
+		Args: map[string]any{"originalFunctionCall": call.stored, "toolConfirmation": call.question},
+	}
+	event.LongRunningToolIDs = append(event.LongRunningToolIDs, questionID)
+	event.Content.Parts = append(event.Content.Parts, &genai.Part{FunctionCall: question})
+}
+
+// dueCalls matches the turn's message with the agent's waits. It ends the waits
+// whose calls have their results, and returns the calls that can now go on.
 func (inv *Invocation) dueCalls(ctx context.Context) ([]*Call, error) {
 	turn := inv.attempt.turn
 	message := turn.Events()[0]
 	var due []*Call
 	for _, w := range inv.progress.Waits {
 		if w.Seq > message.Seq {
-			continue
+			continue // The call was made after the message, in an earlier attempt at this turn.
 		}
 		answer := w.answerIn(message)
-		if answer == nil && w.For != forAgent && turn.Awaits(w.Answer) {
+		stillWaits := answer == nil && w.For != forAgent && turn.Awaits(w.AnswerID)
+		if stillWaits {
 			continue
 		}
 		inv.progress.Idle = false
-		switch {
-		case w.For == forAgent, w.For == forApproval && answer != nil:
+
+		// A nested agent always runs again, and looks for the answers to its own waits.
+		isDue := w.For == forAgent || (w.For == forApproval && answer != nil)
+		if isDue {
 			call, err := inv.dueCall(ctx, w, answer)
 			if err != nil {
 				return nil, err
 			}
 			due = append(due, call)
-		case answer == nil || !conversation.IsProgress(answer):
-			// It has its result: from this message, or from the store when an earlier turn was cut short.
+			continue
+		}
+
+		onlyReports := answer != nil && conversation.IsProgress(answer)
+		if !onlyReports {
+			// The call has its result: from this message, or from the store when an earlier turn was cut short.
 			inv.progress.stopWaiting(w.Seq, w.Index)
 		}
 	}
@@ -137,14 +172,14 @@ func (inv *Invocation) dueCalls(ctx context.Context) ([]*Call, error) {
 // answerIn returns the message's last response to a wait, or nil.
 func (w wait) answerIn(message *sessionstore.Event) *genai.FunctionResponse {
 	for _, result := range slices.Backward(message.Results()) {
-		if result.ID == w.Answer {
+		if result.ID == w.AnswerID {
 			return result
 		}
 	}
 	return nil
 }
 
-// dueCall prepares a call whose wait is over.
+// dueCall reads back the call of a wait that is over, and prepares it to run.
 func (inv *Invocation) dueCall(ctx context.Context, w wait, answer *genai.FunctionResponse) (*Call, error) {
 	turn := inv.attempt.turn
 	reply, err := turn.Event(ctx, w.Seq)
@@ -156,22 +191,24 @@ func (inv *Invocation) dueCall(ctx context.Context, w wait, answer *genai.Functi
 		return nil, err
 	}
 	if w.For == forAgent {
-		call.Approval, call.mayHaveRun = w.Approval, turn.Resumed()
+		call.Approval = w.Approval
+		call.mayHaveRun = turn.Resumed()
 		return call, nil
 	}
+
 	approval, err := sessionstore.ReadConfirmation(answer)
 	if err != nil {
 		return nil, err
 	}
 	call.Approval = &approval
-	call.mayHaveRun = turn.Resumed() && !turn.Unstarted(w.Answer)
+	call.mayHaveRun = turn.Resumed() && !turn.Unstarted(w.AnswerID)
 	if approval.Confirmed && !call.mayHaveRun {
-		call.approvedBy = w.Answer
+		call.approvedBy = w.AnswerID
 	}
 	return call, nil
 }
 
-// runDue runs the calls whose wait the turn's message has ended.
+// runDue runs the calls that dueCalls returned.
 func (a *LLM) runDue(ctx context.Context, inv *Invocation, tools toolbox, due []*Call) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
@@ -182,8 +219,8 @@ func (a *LLM) runDue(ctx context.Context, inv *Invocation, tools toolbox, due []
 	return a.runCalls(ctx, inv, tools, due)
 }
 
-// startApproved marks the approved calls among those that are due as started. If it
-// fails, none has been, and their approvals stand for another attempt.
+// startApproved has the store mark the approved calls as started, so that a resume knows that they may have run.
+// If it fails, no call has started, and the approvals remain valid for another attempt.
 func (inv *Invocation) startApproved(tools toolbox, due []*Call) error {
 	var questionIDs []string
 	for _, call := range due {

@@ -13,9 +13,11 @@ import (
 	"google.golang.org/genai"
 )
 
-// GoogleSearch returns the tool google_search, for Gemini. Alone, or with URLContext, it is Gemini's
-// own tool. Not every model and backend takes that beside other tools, so there it is a function
-// that searches in a model call of its own. Either way the sources are in Event.Grounding.
+// This file has the tools that Gemini runs itself, such as Google Search, and the sources that they cite.
+
+// GoogleSearch returns the tool google_search, for Gemini. Alone, or with only URLContext, it is sent as
+// Gemini's built-in tool. Some models and backends refuse that beside other tools, so in that case it is
+// offered as a function, which searches in a model call of its own. Either way the sources are in Event.Grounding.
 func GoogleSearch() Tool { return googleSearch() }
 
 func googleSearch() *geminiTool {
@@ -48,16 +50,19 @@ func GoogleMapsGrounding() Tool {
 
 // VertexAISearch returns a tool that searches your own documents, in a data store or an engine of Vertex AI
 // Search. It needs Gemini on Vertex AI, and runs as GoogleSearch does. The name and description are
-// those of its function, and may be empty. The name is then vertex_ai_search.
+// those of its function, and may be empty. The default name is vertex_ai_search.
 func VertexAISearch(name, description string, search genai.VertexAISearch) (Tool, error) {
+	hasStore := search.Datastore != ""
+	hasEngine := search.Engine != ""
 	switch {
-	case (search.Datastore == "") == (search.Engine == ""):
+	case hasStore == hasEngine:
 		return nil, errors.New("give either a data store or a search engine")
-	case len(search.DataStoreSpecs) > 0 && search.Engine == "":
+	case len(search.DataStoreSpecs) > 0 && !hasEngine:
 		return nil, errors.New("data store specs choose among the stores of a search engine, so give one")
 	case search.MaxResults != nil && *search.MaxResults < 1:
 		return nil, errors.New("the maximum of results must be at least 1")
 	}
+
 	if name == "" {
 		name = "vertex_ai_search"
 	}
@@ -87,7 +92,7 @@ func newGeminiTool(name, description, task string, builtIn genai.Tool) *geminiTo
 	return tool
 }
 
-// GeminiTool lets a check at start ask whether the agent's model takes the tool.
+// GeminiTool returns the tool's name and built-in form, so that a program can check at its start that the agent's model accepts it.
 func (t *geminiTool) GeminiTool() (name string, builtIn *genai.Tool) {
 	return t.function.Name, t.builtIn
 }
@@ -96,16 +101,19 @@ func (t *geminiTool) Functions(context.Context, *Turn) ([]*Function, error) {
 	return []*Function{t.function}, nil
 }
 
-// searchAndRead is the one pair that Gemini takes together on every backend.
+// searchAndRead returns the only pair of built-in tools that Gemini accepts together on every backend.
 var searchAndRead = sync.OnceValue(func() []*geminiTool { return []*geminiTool{googleSearch(), urlContext()} })
 
-// PrepareRequest puts Gemini's own tools in the place of the request's functions, if that leaves no function.
+// PrepareRequest replaces the request's functions with Gemini's built-in tools, if the only
+// functions are this tool's, or those of searchAndRead.
 func (t *geminiTool) PrepareRequest(_ context.Context, _ *Turn, request *ModelRequest) error {
-	for _, tools := range [][]*geminiTool{{t}, searchAndRead()} {
-		if offersOnly(request, tools) {
-			useBuiltIn(request, tools)
-			break
-		}
+	alone := []*geminiTool{t}
+	pair := searchAndRead()
+	switch {
+	case offersOnly(request, alone):
+		useBuiltIn(request, alone)
+	case offersOnly(request, pair):
+		useBuiltIn(request, pair)
 	}
 	return nil
 }
@@ -113,7 +121,7 @@ func (t *geminiTool) PrepareRequest(_ context.Context, _ *Turn, request *ModelRe
 // offersOnly reports whether the request's functions are those of the tools, and no others.
 func offersOnly(request *ModelRequest, tools []*geminiTool) bool {
 	for _, tool := range tools {
-		// A user's function may have the same name.
+		// Compare the description too, since one of the app's own functions may have the same name.
 		isTool := func(spec ToolSpec) bool {
 			return spec.Name == tool.function.Name && spec.Description == tool.function.Description
 		}
@@ -124,13 +132,14 @@ func offersOnly(request *ModelRequest, tools []*geminiTool) bool {
 	return len(request.Tools) == len(tools)
 }
 
+// useBuiltIn removes the request's functions, and adds the built-in forms of the tools.
 func useBuiltIn(request *ModelRequest, tools []*geminiTool) {
 	request.Tools = nil
 	if request.Config == nil {
 		request.Config = &genai.GenerateContentConfig{}
 	}
 	for _, tool := range tools {
-		// The slice is shared with the agent's Config.
+		// Clip the slice so that append copies it, since the agent's Config shares it.
 		request.Config.Tools = append(slices.Clip(request.Config.Tools), tool.builtIn)
 	}
 }
@@ -144,7 +153,7 @@ type searchResult struct {
 	Sources []source `json:"sources"`
 }
 
-// search is the tool's function.
+// search is the tool's function. It asks the calling agent's model, with only the built-in tool on offer.
 func (t *geminiTool) search(ctx context.Context, call *Call, args searchQuery) (*searchResult, error) {
 	if strings.TrimSpace(args.Query) == "" {
 		return nil, errors.New("bad arguments: query is empty")
@@ -153,12 +162,14 @@ func (t *geminiTool) search(ctx context.Context, call *Call, args searchQuery) (
 		call.failure = err
 		return nil, err
 	}
-	response, err := askOnce(ctx, call.agent.Model, &ModelRequest{
+
+	request := &ModelRequest{
 		Agent:       t.function.Name,
 		Instruction: identity(t.function.Name) + t.task,
 		Contents:    []*genai.Content{Text(args.Query)},
 		Config:      &genai.GenerateContentConfig{Tools: []*genai.Tool{t.builtIn}, ToolConfig: call.retrievalSettings()},
-	})
+	}
+	response, err := askOnce(ctx, call.agent.Model, request)
 	if err != nil {
 		return nil, err
 	}
@@ -172,15 +183,15 @@ func (t *geminiTool) search(ctx context.Context, call *Call, args searchQuery) (
 
 // retrievalSettings returns the user's place and language from the calling agent's Config, or nil.
 func (c *Call) retrievalSettings() *genai.ToolConfig {
-	line := pathTo(c.inv.root, c.Agent)
-	if line == nil {
+	caller, ok := findAgent(c.inv.root, c.Agent).(*LLM)
+	if !ok || caller.Config == nil {
 		return nil
 	}
-	caller, ok := line[len(line)-1].(*LLM)
-	if !ok || caller.Config == nil || caller.Config.ToolConfig == nil || caller.Config.ToolConfig.RetrievalConfig == nil {
+	settings := caller.Config.ToolConfig
+	if settings == nil || settings.RetrievalConfig == nil {
 		return nil
 	}
-	return &genai.ToolConfig{RetrievalConfig: caller.Config.ToolConfig.RetrievalConfig}
+	return &genai.ToolConfig{RetrievalConfig: settings.RetrievalConfig}
 }
 
 // A source is a page, a place or a document, as a search's result names it to the model.
@@ -196,8 +207,10 @@ func sourcesOf(grounding *genai.GroundingMetadata) []source {
 	}
 	var sources []source
 	for _, chunk := range grounding.GroundingChunks {
+		if chunk == nil {
+			continue
+		}
 		switch {
-		case chunk == nil:
 		case chunk.Web != nil:
 			sources = append(sources, source{Domain: chunk.Web.Domain, Title: chunk.Web.Title, URI: chunk.Web.URI})
 		case chunk.Maps != nil:
@@ -209,12 +222,16 @@ func sourcesOf(grounding *genai.GroundingMetadata) []source {
 	return sources
 }
 
-// withSources adds another text's sources. It leaves out the supports, which point into that text.
+// withSources returns one text's grounding with the sources of another text added. It changes
+// neither. It leaves out the other's GroundingSupports, which are offsets into that other text.
 func withSources(to, from *genai.GroundingMetadata) *genai.GroundingMetadata {
 	if from == nil {
 		return to
 	}
-	merged := *cmp.Or(to, &genai.GroundingMetadata{})
+	var merged genai.GroundingMetadata
+	if to != nil {
+		merged = *to
+	}
 	merged.GroundingChunks = slices.Concat(merged.GroundingChunks, from.GroundingChunks)
 	merged.WebSearchQueries = slices.Concat(merged.WebSearchQueries, from.WebSearchQueries)
 	merged.RetrievalQueries = slices.Concat(merged.RetrievalQueries, from.RetrievalQueries)

@@ -16,13 +16,16 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file says what a tool is, makes one from a typed Go function, and gathers an agent's
+// functions into the toolbox for one model call. Running a call is in call.go.
+
 // A Tool offers functions to a model. Most tools are a single *Function.
 type Tool interface {
-	// Functions is asked before each model call. An error fails the turn.
+	// Functions is called before each model call. An error fails the turn.
 	Functions(ctx context.Context, turn *Turn) ([]*Function, error)
 }
 
-// A RequestPreparer is a Tool that also has a say in each request to the model.
+// A RequestPreparer is a Tool that may also change each request to the model.
 type RequestPreparer interface {
 	PrepareRequest(ctx context.Context, turn *Turn, request *ModelRequest) error
 }
@@ -34,7 +37,7 @@ type Function struct {
 	// model as the call's result, and its changes to State are then dropped.
 	Run func(ctx context.Context, call *Call) (map[string]any, error)
 	// Idempotent says that a second run with the same Call.Key does no harm. A
-	// resumed turn then runs the call again, and otherwise reports it as interrupted.
+	// resumed turn runs such a call again, and reports any other as interrupted.
 	Idempotent bool
 	// RequireApproval has the user approve each call first. To ask only about some, see AskApproval.
 	RequireApproval bool
@@ -45,11 +48,13 @@ type Function struct {
 	// function has the same Name, this one is offered as Alias. Otherwise such a clash is an error.
 	Alias string
 
-	once   sync.Once
-	schema *jsonschema.Resolved
-	err    error
+	// checked runs the checks of Validate once. schema and err are what they found.
+	// err may also be set beforehand, by a constructor that cannot return an error.
+	checked sync.Once
+	schema  *jsonschema.Resolved
+	err     error
 
-	// original is the function that this one stands for, under its Alias.
+	// original is set on the copy of a function that is offered under its Alias.
 	original    *Function
 	clashLogged sync.Once
 }
@@ -66,7 +71,7 @@ func RequireApproval() ToolOption { return func(f *Function) { f.RequireApproval
 // LongRunning sets Function.LongRunning.
 func LongRunning() ToolOption { return func(f *Function) { f.LongRunning = true } }
 
-// SkipSummarization makes the function's result its agent's last word.
+// SkipSummarization makes the function's result its agent's answer, so that the model is not asked again.
 func SkipSummarization() ToolOption {
 	return func(f *Function) {
 		run := f.Run
@@ -85,8 +90,10 @@ func NewTool[Args, Result any](name, description string,
 	run func(ctx context.Context, call *Call, args Args) (Result, error), options ...ToolOption,
 ) *Function {
 	f := &Function{ToolSpec: ToolSpec{Name: name, Description: description}}
-	if f.Parameters, f.err = schemaOf[Args](); f.err == nil && !isObject(reflect.TypeFor[Args]()) {
-		f.err = fmt.Errorf("%v is not a struct or a map", reflect.TypeFor[Args]())
+	f.Parameters, f.err = schemaOf[Args]()
+	argsType := reflect.TypeFor[Args]()
+	if f.err == nil && !isObject(argsType) {
+		f.err = fmt.Errorf("%v is not a struct or a map", argsType)
 	}
 	f.Run = func(ctx context.Context, call *Call) (map[string]any, error) {
 		var args Args
@@ -105,21 +112,26 @@ func NewTool[Args, Result any](name, description string,
 	return f
 }
 
+// schemaOf returns the JSON Schema of a Go type.
 func schemaOf[T any]() (json.RawMessage, error) {
 	anyValue := &jsonschema.Schema{Types: []string{"string", "number", "boolean", "object", "array", "null"}}
-	schema, err := jsonschema.For[T](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
+	overrides := map[reflect.Type]*jsonschema.Schema{
 		reflect.TypeFor[json.RawMessage](): anyValue,
 		reflect.TypeFor[[]byte]():          {Type: "string", ContentEncoding: "base64"},
-	}})
+	}
+	schema, err := jsonschema.For[T](&jsonschema.ForOptions{TypeSchemas: overrides})
 	if err != nil {
 		return nil, err
 	}
 	if slices.Equal(schema.Types, []string{"null", "object"}) {
-		schema.Type, schema.Types = "object", nil
+		// T is a pointer or a map, but the value as a whole is never null.
+		schema.Type = "object"
+		schema.Types = nil
 	}
 	return json.Marshal(schema)
 }
 
+// isObject reports whether a type is encoded as a JSON object.
 func isObject(t reflect.Type) bool {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
@@ -140,7 +152,7 @@ func asObject(result any) (map[string]any, error) {
 	if object, ok := value.(map[string]any); ok && len(object) > 0 {
 		return object, nil
 	}
-	// An empty object is wrapped too: the SDK would leave it out, and Gemini wants a response.
+	// Wrap an empty object too, because the SDK would leave it out and Gemini requires a response.
 	return map[string]any{"result": value}, nil
 }
 
@@ -151,10 +163,10 @@ var functionName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.:-]*$`)
 
 // Validate checks the function's name and schema.
 func (f *Function) Validate() error {
-	f.once.Do(func() {
+	f.checked.Do(func() {
 		switch {
-		case !functionName.MatchString(f.Name) || len(f.Name) > 128:
-			f.err = errors.New("its name must be up to 128 letters, digits and _.:- and start with a letter or _")
+		case !functionName.MatchString(f.Name) || len(f.Name) > maxNameLength:
+			f.err = fmt.Errorf("its name must be up to %d letters, digits and _.:- and start with a letter or _", maxNameLength)
 		case f.Name == sessionstore.ConfirmationCall:
 			f.err = errors.New("its name is reserved")
 		case f.Run == nil:
@@ -177,7 +189,8 @@ func resolveSchema(raw json.RawMessage) (*jsonschema.Resolved, error) {
 	return schema.Resolve(nil)
 }
 
-// checkValue validates with float64 numbers, because the validator takes a json.Number for a string.
+// checkValue validates a value against a schema. It first decodes the value afresh, with
+// float64 numbers, because the validator mistakes a json.Number for a string.
 func checkValue(schema *jsonschema.Resolved, value any) error {
 	data, err := json.Marshal(value)
 	if err != nil {
@@ -193,20 +206,28 @@ func checkValue(schema *jsonschema.Resolved, value any) error {
 // A toolbox is the functions on offer for one model call.
 type toolbox []*Function
 
+// listTools returns the functions of the agent's tools, and transfer_to_agent if the agent has anyone to transfer to.
 func (a *LLM) listTools(ctx context.Context, inv *Invocation) (toolbox, error) {
-	tools, err := openToolbox(ctx, &inv.Turn, a.Tools)
+	tools, err := newToolbox(ctx, &inv.Turn, a.Tools)
+	if err != nil {
+		return nil, err
+	}
 	targets := a.transferTargets(inv.root)
-	if err != nil || len(targets) == 0 {
-		return tools, err
+	if len(targets) == 0 {
+		return tools, nil
 	}
 	transfer, err := transferTool(targets)
-	if err == nil {
-		err = tools.add(transfer)
+	if err != nil {
+		return nil, err
 	}
-	return tools, err
+	if err := tools.add(transfer); err != nil {
+		return nil, err
+	}
+	return tools, nil
 }
 
-func openToolbox(ctx context.Context, turn *Turn, tools []Tool) (toolbox, error) {
+// newToolbox asks each tool for its functions.
+func newToolbox(ctx context.Context, turn *Turn, tools []Tool) (toolbox, error) {
 	var box toolbox
 	for _, tool := range tools {
 		functions, err := tool.Functions(ctx, turn)
@@ -223,20 +244,20 @@ func openToolbox(ctx context.Context, turn *Turn, tools []Tool) (toolbox, error)
 	return box, nil
 }
 
-// add offers a function. When two want one name, each that has an Alias gives it up. Were the first
-// to keep it, the name would pass to the second whenever the first is away, and an approved call with it.
+// add offers a function. If two functions have one name, each that has an Alias moves to its Alias.
+//
+// The first does not keep the name. If it did, the name would pass to the second whenever the
+// first was unavailable, and a call that was approved for the first would run the second.
 func (t *toolbox) add(f *Function) error {
 	if err := f.Validate(); err != nil {
 		return err
 	}
-	if f.Alias != "" && t.claimed(f.Name) {
-		if err := t.vacate(f.Name); err != nil {
-			return err
-		}
-		return t.add(f.underAlias())
-	}
+	mustMove := f.Alias != "" && t.claimed(f.Name)
 	if err := t.vacate(f.Name); err != nil {
 		return err
+	}
+	if mustMove {
+		return t.add(f.underAlias())
 	}
 	if t.named(f.Name) != nil {
 		return nameClash(f.Name)
@@ -247,10 +268,11 @@ func (t *toolbox) add(f *Function) error {
 
 func nameClash(name string) error { return fmt.Errorf("two tools have the name %q", name) }
 
-// wanted reports whether a function has the name, or has given it up.
+// claimed reports whether a function has the name, or has given it up for its Alias.
 func (t toolbox) claimed(name string) bool {
 	return slices.ContainsFunc(t, func(f *Function) bool {
-		return f.Name == name || f.original != nil && f.original.Name == name
+		gaveItUp := f.original != nil && f.original.Name == name
+		return f.Name == name || gaveItUp
 	})
 }
 
@@ -268,16 +290,21 @@ func (t toolbox) vacate(name string) error {
 	return moved.Validate()
 }
 
+// underAlias returns a copy of the function whose name is its Alias.
 func (f *Function) underAlias() *Function {
 	spec := f.ToolSpec
 	spec.Name = f.Alias
 	return &Function{
-		ToolSpec: spec, Run: f.Run, Idempotent: f.Idempotent, RequireApproval: f.RequireApproval, LongRunning: f.LongRunning,
-		original: f,
+		ToolSpec:        spec,
+		Run:             f.Run,
+		Idempotent:      f.Idempotent,
+		RequireApproval: f.RequireApproval,
+		LongRunning:     f.LongRunning,
+		original:        f,
 	}
 }
 
-// logClashes speaks of each function once, and not at each model call.
+// logClashes warns of each function that is offered under its Alias. It does so once per function, not at each model call.
 func (t toolbox) logClashes(turn *Turn) {
 	for _, f := range t {
 		if f.original == nil {
@@ -290,8 +317,8 @@ func (t toolbox) logClashes(turn *Turn) {
 	}
 }
 
-// find returns the function that a call names, or nil. An Alias serves even when its clash
-// is over, since a call may have waited for approval while the other toolset went away.
+// find returns the function that a call names, or nil. It accepts an Alias even if the names no
+// longer clash, because the other toolset may have gone away while the call waited for approval.
 func (t toolbox) find(name string) *Function {
 	if f := t.named(name); f != nil {
 		return f
@@ -304,6 +331,7 @@ func (t toolbox) find(name string) *Function {
 	return nil
 }
 
+// named returns the function that is offered under a name, or nil.
 func (t toolbox) named(name string) *Function {
 	if i := slices.IndexFunc(t, func(f *Function) bool { return f.Name == name }); i >= 0 {
 		return t[i]
