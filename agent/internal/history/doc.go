@@ -1,14 +1,50 @@
-// Package history decides what a model is shown of a session's log. It does no
-// I/O, and never changes the log.
+// Package history decides what a model is shown of a session's log. It does no I/O,
+// and never changes the log. Package agent loads the events, calls the model and stores what comes of it.
 //
-// A [View] is the part of the log that one agent may read. [View.Contents] tells it
-// as a history that providers take (tell.go, transcript.go), less what a [Repair] leaves out
-// (repair.go) and within the size that the model has been found to take (fit.go).
+// # From a log to a request
 //
-// When a provider refuses a request, [View.Diagnose] says whether the history may be
-// the cause (refusal.go), and a [Search] proposes ever plainer Repairs (search.go, steps.go). The
-// one that worked is noted on the model's reply, where [Recall] finds it in later turns (note.go).
+//  1. SessionView (view.go) makes a [View] for one agent, from the summary, the window of earlier
+//     events and the running turn. It leaves out parallel branches, what happened inside agents that
+//     ran as tools, and messages that a model refused outright. An agent that omits history
+//     uses ViewFromSeq (view.go) instead, and one that runs as a tool uses NestedView (view.go).
+//  2. StoredRepair (repair.go) reads from the log what this model has refused before. The result is
+//     a [Repair]: events to reduce, a summary to hide, and a limit on size. Usually it is empty.
+//  3. View.Contents (view.go) takes the Repair, and has View.render (view.go) go through the
+//     summary, the earlier events, the message and the events after it.
+//  4. For each event, eventFormat.reduceParts (transcript.go) leaves out what the Repair says.
+//     A file that is not shown becomes a line from File.placeholder (files.go).
+//  5. Then transcript.addEvent (transcript.go) puts the parts where providers accept them, with each
+//     result right after its call. Another agent's words, and any call or result that has no valid
+//     place, become text in the user's voice through narrate (transcript.go).
+//  6. If the Repair has a limit and the history is over it, View.fit (fit.go) chooses what else
+//     to give up, and steps 3 to 5 run again.
 //
-// A [Digest] is what the model that writes a summary is shown (digest.go), and
-// [SummaryCut] says when one is due (summary.go).
+// # When the provider refuses the request
+//
+//  1. View.Diagnose (repair.go) reads the error, and says whether the history may be the cause.
+//     View.DiagnoseReply (repair.go) does the same for a reply that is empty, blocked or cut short.
+//  2. If it may, Search.Next (search.go) proposes another Repair, and package agent sends the history
+//     that it gives. That repeats until the provider takes one, or the steps run out. Some steps first
+//     ask for a probe with View.MessageAlone (view.go), since no repair helps if that is refused too.
+//  3. Search.Accepted (search.go) returns the Repair to remember. Note (repair.go) encodes it for the
+//     metadata of the model's reply, where later turns find it.
+//
+// # When the history grows long
+//
+//  1. SummaryCut (summary.go) says whether a summary is due, and how many events it replaces.
+//  2. SummaryInput.Add (summary.go) turns those events into lines of text, and SummaryInput.Sections (summary.go)
+//     divides them into one section that all agents share and one for each parallel branch.
+//  3. Package agent has a model summarise each section, from the texts of Section.Records (summary.go).
+//  4. SummaryInput.Summary (summary.go) joins the sections. In later turns, summaryFor (summary.go)
+//     picks those that an agent may read.
+//
+// # The files
+//
+//   - view.go picks the events that an agent may read, puts them in order, and estimates their size.
+//   - transcript.go reduces one event, and keeps the rules that providers have for a history.
+//   - files.go finds and names the conversation's files, and writes the text that stands for one.
+//   - fit.go cuts a history down to a budget of bytes.
+//   - repair.go diagnoses a refusal, defines Repair, and writes and reads the note that stores one.
+//   - search.go chooses the Repairs to try after a refusal.
+//   - summary.go says when to summarise, and prepares what the summarising model reads.
 package history

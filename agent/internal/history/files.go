@@ -11,6 +11,9 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file finds and names the files in a conversation, and writes what the model
+// is shown for a file that is left out, or that it has asked to load.
+
 // maxLabelBytes bounds a file's name and type, which are whatever the sender chose.
 const maxLabelBytes = 200
 
@@ -19,12 +22,12 @@ type File struct {
 	Name string
 	// Part is nil for a file that could not be loaded.
 	Part *genai.Part
-	// Seq and Index are its place in the log. An artifact has none.
+	// Seq and Index are the event and the part that hold the file. An artifact has neither.
 	Seq   int64
 	Index int
 }
 
-// Files returns the files in the view, newest first. The bytes of an earlier one may be missing.
+// Files returns the files in the view, newest first. A file of an earlier turn may lack its bytes.
 func (v View) Files() []File {
 	var files []File
 	for _, event := range slices.Backward(v.events()) {
@@ -37,7 +40,7 @@ func (v View) Files() []File {
 	return files
 }
 
-// FindFile returns the newest file in the view that goes by a name.
+// FindFile returns the newest file in the view that has the given name or id.
 func (v View) FindFile(name string) (File, bool) {
 	for _, file := range v.Files() {
 		if file.Name == name || file.id() == name {
@@ -47,6 +50,7 @@ func (v View) FindFile(name string) (File, bool) {
 	return File{}, false
 }
 
+// fileAt returns the file in one part of an event. A file with no name is named by its id.
 func fileAt(event *sessionstore.Event, index int) File {
 	file := File{Part: event.Content.Parts[index], Seq: event.Seq, Index: index}
 	if file.Part.InlineData != nil {
@@ -54,18 +58,23 @@ func fileAt(event *sessionstore.Event, index int) File {
 	} else {
 		file.Name = file.Part.FileData.DisplayName
 	}
-	file.Name = cmp.Or(abridge.Text(file.Name, maxLabelBytes), file.id())
+	file.Name = abridge.Text(file.Name, maxLabelBytes)
+	if file.Name == "" {
+		file.Name = file.id()
+	}
 	return file
 }
 
+// hasNoFiles reports whether an event has no file, either as a part or attached to a result.
 func hasNoFiles(event *sessionstore.Event) bool {
 	hasFiles := func(part *genai.Part) bool {
-		return isFile(part) || part.FunctionResponse != nil && len(part.FunctionResponse.Parts) > 0
+		resultHasFiles := part.FunctionResponse != nil && len(part.FunctionResponse.Parts) > 0
+		return isFile(part) || resultHasFiles
 	}
 	return !slices.ContainsFunc(event.Content.Parts, hasFiles)
 }
 
-// lacksBytes reports whether the window had no room for a file.
+// lacksBytes reports whether a file was loaded without its bytes, because the window had no room for them.
 func lacksBytes(part *genai.Part) bool {
 	return part.InlineData != nil && len(part.InlineData.Data) == 0
 }
@@ -84,19 +93,23 @@ func (f File) Bytes() int {
 // id tells apart files that have the same name.
 func (f File) id() string { return fmt.Sprintf("file-%d-%d", f.Seq, f.Index) }
 
-// describe leaves out a link's URI, which may be signed, and may be the very thing that a provider refuses.
+// describe returns the file's name, type and size. It leaves out a link's URI,
+// which may be signed, and may be the very thing that a provider refuses.
 func (f File) describe() string {
 	var mimeType, size string
 	if f.Part.InlineData != nil {
-		mimeType, size = f.Part.InlineData.MIMEType, fmt.Sprintf("%d bytes", abridge.FileSize(f.Part))
+		mimeType = f.Part.InlineData.MIMEType
+		size = fmt.Sprintf("%d bytes", abridge.FileSize(f.Part))
 	} else {
-		mimeType, size = f.Part.FileData.MIMEType, "a link"
+		mimeType = f.Part.FileData.MIMEType
+		size = "a link"
 	}
-	mimeType = abridge.Text(cmp.Or(mimeType, "unknown type"), maxLabelBytes)
+	mimeType = cmp.Or(mimeType, "unknown type")
+	mimeType = abridge.Text(mimeType, maxLabelBytes)
 	return fmt.Sprintf("%q (%s, %s)", f.Name, mimeType, size)
 }
 
-// placeholder is the line that stands for a file which is not shown.
+// placeholder returns the line that the model reads in place of a file that is not shown.
 func (f File) placeholder() *genai.Part {
 	line := fmt.Sprintf("The file %s is not shown.", f.describe())
 	if f.Name != f.id() {
@@ -105,15 +118,28 @@ func (f File) placeholder() *genai.Part {
 	return &genai.Part{Text: "[" + line + "]"}
 }
 
-// loaded shows a file that the model asked for.
-func (f File) loaded(s eventFormat) []*genai.Part {
+// loadedParts returns the parts that show the model a file that it asked for.
+func (f File) loadedParts(format eventFormat) []*genai.Part {
+	if !f.canBeShown(format) {
+		line := fmt.Sprintf("[The file %q cannot be shown to you. Do not load it again.]", f.Name)
+		return []*genai.Part{{Text: line}}
+	}
 	heading := &genai.Part{Text: fmt.Sprintf("The file %q, as you asked:", f.Name)}
-	switch {
-	case f.Part == nil, s.reduction >= namesOnly, s.reduction >= noFiles && isFile(f.Part), lacksBytes(f.Part):
-		return []*genai.Part{{Text: fmt.Sprintf("[The file %q cannot be shown to you. Do not load it again.]", f.Name)}}
-	case isFile(f.Part):
+	if isFile(f.Part) {
 		return []*genai.Part{heading, {InlineData: f.Part.InlineData, FileData: f.Part.FileData}}
 	}
-	text := abridge.Text(cmp.Or(f.Part.Text, "(empty)"), s.resultBytes)
+	text := cmp.Or(f.Part.Text, "(empty)")
+	text = abridge.Text(text, format.resultBytes)
 	return []*genai.Part{heading, {Text: text}}
+}
+
+// canBeShown reports whether a loaded file is shown in a format. A text artifact is shown for as long as results are.
+func (f File) canBeShown(format eventFormat) bool {
+	if f.Part == nil {
+		return false
+	}
+	if isFile(f.Part) {
+		return format.showsFile(f.Part)
+	}
+	return format.reduction < namesOnly
 }

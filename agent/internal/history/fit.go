@@ -9,29 +9,37 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// withResultsCut cuts each result that is larger than the room, once, since fitting measures the history many times.
-func (v View) withResultsCut(room int) View {
-	maxBytes := max(room, minPartBytes)
-	cut := func(events []*sessionstore.Event) []*sessionstore.Event {
-		events = slices.Clone(events)
-		for i, event := range events {
-			events[i] = cutResults(event, maxBytes)
-		}
-		return events
-	}
-	v.earlier, v.since = cut(v.earlier), cut(v.since)
+// This file fits a history to a budget of bytes. It tightens the renderOptions
+// a step at a time, and after each step renders the view again to measure it.
+
+// withResultsCut cuts each result that is larger than the whole budget.
+// Fitting renders the history many times, so this is done once beforehand.
+func (v View) withResultsCut(budget int) View {
+	maxBytes := max(budget, minPartBytes)
+	v.earlier = cutResultsOfEach(v.earlier, maxBytes)
+	v.later = cutResultsOfEach(v.later, maxBytes)
 	v.message = cutResults(v.message, maxBytes)
 	return v
 }
 
+func cutResultsOfEach(events []*sessionstore.Event, maxBytes int) []*sessionstore.Event {
+	cut := slices.Clone(events)
+	for i, event := range events {
+		cut[i] = cutResults(event, maxBytes)
+	}
+	return cut
+}
+
+// cutResults returns the event with no result larger than maxBytes. It changes a copy, since the log shares the event.
 func cutResults(event *sessionstore.Event, maxBytes int) *sessionstore.Event {
-	if len(event.Results()) == 0 {
+	if !hasResults(event) {
 		return event
 	}
 	parts := slices.Clone(event.Content.Parts)
 	for i, part := range parts {
 		if part.FunctionResponse != nil {
-			parts[i] = &genai.Part{FunctionResponse: abridge.Result(part.FunctionResponse, maxBytes)}
+			result := abridge.Result(part.FunctionResponse, maxBytes)
+			parts[i] = &genai.Part{FunctionResponse: result}
 		}
 	}
 	cut := *event
@@ -39,103 +47,133 @@ func cutResults(event *sessionstore.Event, maxBytes int) *sessionstore.Event {
 	return &cut
 }
 
-// reopen joins a turn that brings an approval or a result to the turn before it, so that the two are fitted as one, and the task is not dropped.
-func (v View) joinPausedTurn(t renderOptions) (View, renderOptions) {
+// joinPausedTurn makes one turn of the running turn and the one before it, if the message brings
+// an approval or a result. Otherwise fitting could drop the earlier turn, which states the task.
+func (v View) joinPausedTurn(options renderOptions) (View, renderOptions) {
 	paused := v.continuedTurn(v.earlier)
 	if len(paused) == 0 {
-		return v, t
+		return v, options
 	}
-	if !startsAfresh(paused[0]) || t.repair.reductionOf(paused[0].Seq) == hidden {
-		return v, t
+	task := paused[0]
+	taskIsShown := startsAfresh(task) && options.repair.reductionOf(task.Seq) != hidden
+	if !taskIsShown {
+		return v, options
 	}
+
 	v.earlier = v.earlier[:len(v.earlier)-len(paused)]
-	v.since = slices.Concat(paused[1:], []*sessionstore.Event{v.message}, v.since)
-	v.message, v.joined = paused[0], true
-	t.earlier, t.repair = v.earlier, t.repair.with(noFiles, paused)
-	return v, t
+	v.later = slices.Concat(paused[1:], []*sessionstore.Event{v.message}, v.later)
+	v.message = task
+	v.joined = true
+
+	options.earlier = v.earlier
+	options.repair = options.repair.with(noFiles, paused)
+	return v, options
 }
 
-// fit gives up what matters least until the history is within its room:
-// earlier files, the middle of long parts, older tool traffic, and last the oldest turns.
-func (v View) fit(t renderOptions, room int) renderOptions {
-	t.earlierReduction = noFiles
-	uncut := size(v.render(t))
-	if uncut <= room {
-		return t
+// fit returns options that keep the history within the budget. It gives up what matters least first:
+// earlier files, then the middle of long parts, then older traffic, and last the oldest turns.
+func (v View) fit(options renderOptions, budget int) renderOptions {
+	options.earlierReduction = noFiles
+	uncutSize := v.sizeWith(options)
+	if uncutSize <= budget {
+		return options
 	}
 
-	// The running turn comes first, but leaves the conversation up to a quarter of the room.
-	alone := t
-	alone.earlier, alone.summary = nil, ""
-	conversation := uncut - size(v.render(alone))
-	alone = v.fitTurn(alone, room-min(conversation, room/4))
-	t.currentBytes, t.narrated, t.dropped = alone.currentBytes, alone.narrated, alone.dropped
+	// Fit the running turn first, but hold back up to a quarter of the budget for what came before it.
+	turnAlone := options
+	turnAlone.earlier = nil
+	turnAlone.summary = ""
+	pastSize := uncutSize - v.sizeWith(turnAlone)
+	heldBack := min(pastSize, budget/4)
+	turnAlone = v.fitRunningTurn(turnAlone, budget-heldBack)
+	options.currentBytes = turnAlone.currentBytes
+	options.narrated = turnAlone.narrated
+	options.dropped = turnAlone.dropped
 
-	shortest := max(room/16, minPartBytes)
-	t.earlierBytes = room
-	for t.earlierBytes > shortest && size(v.render(t)) > room {
-		t.earlierBytes = shorter(t.earlierBytes)
-		// It stands for many turns, so it may be longer than a part of one.
-		t.summaryBytes = max(t.earlierBytes, room/4)
-	}
-	return v.dropTurns(t, room)
+	options = v.shortenEarlierParts(options, budget)
+	return v.dropTurns(options, budget)
 }
 
-// fitTurn fits the running turn. Rather than cut its parts to less than an eighth of the room, it tells
-// the older steps as text, in which a call's arguments can be cut too, and then drops the oldest.
-func (v View) fitTurn(t renderOptions, room int) renderOptions {
-	over := func() bool { return size(v.render(t)) > room }
-	older := max(len(v.since)-max(len(v.latestExchange()), 1), 0)
-
-	t.currentBytes = max(room/8, minPartBytes)
-	if over() {
-		t.narrated = older
-	}
-	latestAlone := t
-	latestAlone.dropped = older
-	if over() && size(v.render(latestAlone)) > room {
-		t.narrated = len(v.since)
-	}
-	for t.dropped < older && over() {
-		t.dropped += max((older-t.dropped)/4, 1)
-	}
-
-	t.currentBytes = max(room, minPartBytes)
-	for t.currentBytes > minPartBytes && over() {
-		t.currentBytes = shorter(t.currentBytes)
-	}
-	return t
+// sizeWith returns the size of the history that the options give.
+func (v View) sizeWith(options renderOptions) int {
+	contents := v.render(options)
+	return size(contents)
 }
 
+// fitRunningTurn fits the running turn to the budget. It avoids cutting parts to less than an eighth of
+// the budget: first it narrates the older events, which lets it cut a call's arguments too, and then it drops the oldest.
+func (v View) fitRunningTurn(options renderOptions, budget int) renderOptions {
+	tooLarge := func(options renderOptions) bool { return v.sizeWith(options) > budget }
+	latestCount := max(len(v.latestExchange()), 1)
+	olderCount := max(len(v.later)-latestCount, 0)
+
+	// Choose what to narrate and what to drop, supposing that parts are cut to an eighth of the budget.
+	options.currentBytes = max(budget/8, minPartBytes)
+	if tooLarge(options) {
+		options.narrated = olderCount
+	}
+	latestAlone := options
+	latestAlone.dropped = olderCount
+	if tooLarge(options) && tooLarge(latestAlone) {
+		options.narrated = len(v.later)
+	}
+	for options.dropped < olderCount && tooLarge(options) {
+		remaining := olderCount - options.dropped
+		options.dropped += max(remaining/4, 1)
+	}
+
+	// Then cut the parts only as far as is needed.
+	options.currentBytes = max(budget, minPartBytes)
+	for options.currentBytes > minPartBytes && tooLarge(options) {
+		options.currentBytes = shorter(options.currentBytes)
+	}
+	return options
+}
+
+// shortenEarlierParts cuts the parts of earlier turns until the history fits, or they are down to a sixteenth of the budget.
+func (v View) shortenEarlierParts(options renderOptions, budget int) renderOptions {
+	shortest := max(budget/16, minPartBytes)
+	options.earlierBytes = budget
+	for options.earlierBytes > shortest && v.sizeWith(options) > budget {
+		options.earlierBytes = shorter(options.earlierBytes)
+		// Let the summary be longer than any other part, because it stands for many turns.
+		options.summaryBytes = max(options.earlierBytes, budget/4)
+	}
+	return options
+}
+
+// shorter returns the next bound to try for a part.
 func shorter(bytes int) int { return max(bytes*3/4, minPartBytes) }
 
-// dropTurns keeps the summary, if there is room for it, and then the latest turns that fit.
-// From the first that does not, it keeps only what was said, since tool traffic is most of a long turn.
-func (v View) dropTurns(t renderOptions, room int) renderOptions {
-	all := t.earlier
-	t.earlier = nil
-	if size(v.render(t)) > room {
-		t.summary = ""
+// dropTurns keeps the summary if it fits, and then as many turns as fit, newest first. Once a turn
+// does not fit whole, it and all older turns lose their traffic, since that is most of a long turn.
+func (v View) dropTurns(options renderOptions, budget int) renderOptions {
+	turns := turnsOf(options.earlier)
+	options.earlier = nil
+	if v.sizeWith(options) > budget {
+		options.summary = ""
 	}
-	room -= size(v.render(t))
-	sizeOf := func(turn []*sessionstore.Event) int {
-		script := transcript{agent: v.Agent}
-		t.addEarlier(&script, turn)
-		return size(script.contents)
-	}
-	talkOnly := false
-	for _, turn := range slices.Backward(turnsOf(all)) {
-		talkOnly = talkOnly || sizeOf(turn) > room
-		if talkOnly {
+
+	bytesLeft := budget - v.sizeWith(options)
+	dropTraffic := false
+	for _, turn := range slices.Backward(turns) {
+		dropTraffic = dropTraffic || v.sizeOfEarlierTurn(turn, options) > bytesLeft
+		if dropTraffic {
 			turn = slices.DeleteFunc(slices.Clone(turn), hasTraffic)
 		}
-		room -= sizeOf(turn)
-		if room < 0 {
+		bytesLeft -= v.sizeOfEarlierTurn(turn, options)
+		if bytesLeft < 0 {
 			break
 		}
-		t.earlier = slices.Concat(turn, t.earlier)
+		options.earlier = slices.Concat(turn, options.earlier)
 	}
-	return t
+	return options
+}
+
+func (v View) sizeOfEarlierTurn(turn []*sessionstore.Event, options renderOptions) int {
+	script := &transcript{agent: v.Agent}
+	options.addEarlier(script, turn)
+	return size(script.contents)
 }
 
 func hasTraffic(event *sessionstore.Event) bool {

@@ -16,22 +16,26 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file has three parts. The first judges whether the history may be why a model gave no answer.
+// The second is Repair, which says what to leave out of the history for that model.
+// The third stores a Repair in the log as a note, and reads it back.
+
 // A Cause is what a failed call may be due to.
 type Cause int
 
 // The causes.
 const (
-	// Elsewhere is for what no change to the history can mend: a wrong key or model, a rate limit, an outage.
+	// NotHistory is for what no change to the history can fix: a wrong key or model, a rate limit, an outage.
 	NotHistory Cause = iota
-	// Content is for a request that was refused for something in it.
+	// BadContent is for a request that was refused for something in it.
 	BadContent
 	// Overflow is for a request that was too large.
 	Overflow
-	// Doubtful is for a failure that usually passes, but has come two turns running.
+	// Recurring is for a failure that is usually temporary, but has now come in two turns in a row.
 	Recurring
 )
 
-// A Refusal is a failed call, as far as a repair needs to know it.
+// A Refusal is what a Search needs to know about a failed call.
 type Refusal struct {
 	Cause Cause
 	// Tokens is the limit that an overflow stated, or 0.
@@ -40,16 +44,22 @@ type Refusal struct {
 	Busy bool
 }
 
-// wordingBytes is how much of a provider's message is read. Some go on to quote the request, which could say anything.
+// wordingBytes is how much of a provider's message is read. The rest is ignored because
+// some messages go on to quote the request, which could match any pattern.
 const wordingBytes = 600
 
+// wordingOf returns the part of a provider's message that is read.
+func wordingOf(message string) string { return message[:min(len(message), wordingBytes)] }
+
+// anyOf returns an expression that matches any of the patterns, in upper or lower case.
 func anyOf(patterns ...string) *regexp.Regexp {
 	return regexp.MustCompile(`(?i)` + strings.Join(patterns, "|"))
 }
 
-// No wording decides that a refusal is repaired: one that is not known is searched for like any other.
-// They only choose the quickest way, and spare calls that cannot succeed.
+// These patterns only choose the quickest repair, and save calls that cannot succeed.
+// A refusal that matches none of them is still repaired.
 var (
+	// overflowWording says that a request was too large.
 	overflowWording = anyOf(
 		`context[ _](length|window|size|limit)`,
 		`maximum (prompt|model|allowed input) length`,
@@ -61,13 +71,15 @@ var (
 		`prompt tokens limit|model token limit|too many (input tokens|total text bytes)|range of input length`,
 		`content': string too long`,
 	)
-	// neverFitsWording is a 429 for one request that is over a minute's allowance, which no wait mends.
+	// neverFitsWording marks a 429 for one request that is larger than a minute's allowance. Waiting cannot fix that.
 	neverFitsWording = anyOf(`request too large`)
-	statedLimit      = anyOf(
+	// statedLimit captures the limit, in tokens, that an overflow states.
+	statedLimit = anyOf(
 		`(?:context length is|prompt length is|model length of|context length of(?: only)?|limit of|supports up to|limit) (\d{3,})`,
 		`(?:tokens allowed|context size) \((\d{3,})`,
 		`(\d{3,}) maximum`,
 	)
+	// setupWording is about the key, the account, the region or the model's name.
 	setupWording = anyOf(
 		`API_KEY_INVALID|api key (not valid|expired|is invalid|was reported)|(invalid|incorrect|no|missing|wrong)[ _]api[ _]key|unregistered callers`,
 		`credit balance|any credits|billing (is|to be|account)|SERVICE_DISABLED|permission '[\w.]+\.predict' denied`,
@@ -75,8 +87,9 @@ var (
 		`\bmodels?[ /]\S+ (is |was |has been )?(not found|does not exist|retired|no longer|decommissioned)`,
 		`model[ _]not[ _](found|exist)|(invalid|unknown|not a valid) model|deployment for this resource`,
 	)
-	// deniedWording is about the caller's rights, unless a request refers to a file.
-	deniedWording  = anyOf(`caller does not have permission`, `permission denied on resource`)
+	// deniedWording is about the caller's rights, unless the request links to a file that may be the cause.
+	deniedWording = anyOf(`caller does not have permission`, `permission denied on resource`)
+	// flaggedWording says that moderation objects to the content, even if the message also matches deniedWording.
 	flaggedWording = anyOf(`flagged|moderation|violates`)
 	// contentWording picks out the 500s with which local servers refuse a request.
 	contentWording = anyOf(`image|audio|multimodal|jinja|template|must alternate|tool.call|signature|utf-?8`)
@@ -84,38 +97,57 @@ var (
 
 // notForContent are the statuses under 500 that say nothing of a request's content.
 var notForContent = []int{
-	http.StatusPaymentRequired, http.StatusMethodNotAllowed, http.StatusProxyAuthRequired, http.StatusRequestTimeout, statusClientLeft,
+	http.StatusUnauthorized,
+	http.StatusPaymentRequired,
+	http.StatusMethodNotAllowed,
+	http.StatusProxyAuthRequired,
+	http.StatusRequestTimeout,
+	http.StatusTooManyRequests,
+	statusClientLeft,
 }
 
 const statusClientLeft = 499
 
 // Diagnose says what a provider's error may be due to.
 func (v View) Diagnose(status int, message string) Refusal {
-	message = message[:min(len(message), wordingBytes)]
+	message = wordingOf(message)
+	if Overflows(status, message) {
+		tokens := limitIn(message)
+		busy := tokens == 0 && status >= http.StatusInternalServerError
+		return Refusal{Cause: Overflow, Tokens: tokens, Busy: busy}
+	}
+	if slices.Contains(notForContent, status) || v.blamesSetup(message) {
+		return Refusal{Cause: NotHistory}
+	}
+
+	clientFault := status >= http.StatusBadRequest && status < http.StatusInternalServerError
 	serverFault := status == http.StatusInternalServerError || status == http.StatusBadGateway
 	switch {
-	case Overflows(status, message):
-		tokens := limitIn(message)
-		return Refusal{Cause: Overflow, Tokens: tokens, Busy: tokens == 0 && status >= http.StatusInternalServerError}
-	case status == http.StatusUnauthorized, status == http.StatusTooManyRequests, slices.Contains(notForContent, status):
-		return Refusal{}
-	case setupWording.MatchString(message):
-		return Refusal{}
-	case deniedWording.MatchString(message) && !flaggedWording.MatchString(message) && !v.hasLinks():
-		return Refusal{}
-	case status >= http.StatusBadRequest && status < http.StatusInternalServerError:
+	case clientFault:
 		return Refusal{Cause: BadContent}
 	case serverFault && contentWording.MatchString(message):
 		return Refusal{Cause: BadContent}
 	case serverFault && v.failedBefore:
 		return Refusal{Cause: Recurring}
 	}
-	return Refusal{}
+	return Refusal{Cause: NotHistory}
+}
+
+// blamesSetup reports whether a provider's message is about the caller's settings or rights, and not about the request.
+func (v View) blamesSetup(message string) bool {
+	if setupWording.MatchString(message) {
+		return true
+	}
+	if !deniedWording.MatchString(message) {
+		return false
+	}
+	mayMeanContent := flaggedWording.MatchString(message) || v.hasLinks()
+	return !mayMeanContent
 }
 
 // Overflows reports whether a provider's error says that a request was too large.
 func Overflows(status int, message string) bool {
-	message = message[:min(len(message), wordingBytes)]
+	message = wordingOf(message)
 	switch status {
 	case http.StatusRequestEntityTooLarge:
 		return true
@@ -127,24 +159,27 @@ func Overflows(status int, message string) bool {
 	return overflowWording.MatchString(message)
 }
 
+// limitIn returns the limit in tokens that a message states, or 0.
 func limitIn(message string) int {
 	match := statedLimit.FindStringSubmatch(message)
 	if match == nil {
 		return 0
 	}
-	limit, err := strconv.ParseInt(strings.Join(match[1:], ""), 10, 32)
+	digits := strings.Join(match[1:], "") // Only one of the groups has matched.
+	limit, err := strconv.ParseInt(digits, 10, 32)
 	if err != nil {
 		return 0
 	}
 	return int(limit)
 }
 
+// hasLinks reports whether the view has a file that is given by its URI.
 func (v View) hasLinks() bool {
 	isLink := func(file File) bool { return file.Part != nil && file.Part.FileData != nil }
 	return slices.ContainsFunc(v.Files(), isLink) || slices.ContainsFunc(v.Loaded, isLink)
 }
 
-// A Reply is how a call ended that had no error.
+// A Reply describes the end of a call that returned no error.
 type Reply struct {
 	Code   string
 	Finish genai.FinishReason
@@ -155,39 +190,46 @@ type Reply struct {
 	MaxOutputTokens int32
 }
 
-// blockReasons are those for which Gemini turns a prompt down, with a 200.
+// blockReasons are the codes with which Gemini turns a prompt down, under status 200.
 var blockReasons = []string{"SAFETY", "OTHER", "BLOCKLIST", "PROHIBITED_CONTENT", "IMAGE_SAFETY", "MODEL_ARMOR", "JAILBREAK"}
 
-// Blocks reports whether a reply's code says that the provider objects to what was said.
+// IsBlockReason reports whether a reply's code says that the provider objects to what was said.
 func IsBlockReason(code string) bool { return slices.Contains(blockReasons, code) }
 
+// promptBlocked reports whether the provider turned the prompt down before the model wrote anything.
 func (r Reply) promptBlocked() bool { return !r.HasContent && r.Finish == "" && IsBlockReason(r.Code) }
 
-// odd reports whether a reply is empty, malformed or blocked. One that is too long, or quotes too much, is due to what was asked.
+// unusable reports whether a reply is empty, malformed or blocked. A reply that is too long,
+// or that quotes too much, does not count: the message caused that, not the history.
 func (r Reply) unusable() bool {
 	dueToMessage := r.Code == string(genai.FinishReasonMaxTokens) || r.Code == string(genai.FinishReasonRecitation)
 	return r.Code != "" && !dueToMessage && !r.HasCalls
 }
 
-// Local servers do not refuse a prompt that nearly fills the context: they stop the reply
-// where it is full. The only sign is that the total is a round number, as contexts are.
+// Local servers do not refuse a prompt that nearly fills the context. They stop the reply when the
+// context is full. The only sign is that the total of tokens is a round number, as the size of a context is.
 const (
 	contextStep     = 256
 	smallestContext = 1024
 )
 
-// fullContext returns the size of the context, if that is what cut the reply short, or 0.
+// fullContext returns the context's size in tokens if a full context cut the reply short. Otherwise it returns 0.
 func (r Reply) fullContext() int {
 	if r.Finish != genai.FinishReasonMaxTokens || r.Usage == nil {
 		return 0
 	}
 	prompt := int(r.Usage.PromptTokenCount)
 	written := int(r.Usage.CandidatesTokenCount + r.Usage.ThoughtsTokenCount)
-	// Providers stop a few tokens short of the request's limit. A round number is the server's own.
-	metOutputLimit := r.MaxOutputTokens > 0 && written >= int(r.MaxOutputTokens)*8/10 || roundNumberAt(written) > 0
-	if metOutputLimit || written >= prompt/4 {
+
+	// Being near the request's limit counts, because providers stop a few tokens short of it.
+	metRequestLimit := r.MaxOutputTokens > 0 && written >= int(r.MaxOutputTokens)*8/10
+	// A reply whose own length is a round number has met the server's limit on output.
+	metServerLimit := roundNumberAt(written) > 0
+	hadRoomToWrite := written >= prompt/4
+	if metRequestLimit || metServerLimit || hadRoomToWrite {
 		return 0
 	}
+
 	context := roundNumberAt(prompt + written)
 	if context < smallestContext {
 		return 0
@@ -206,20 +248,24 @@ func roundNumberAt(tokens int) int {
 
 // DiagnoseReply says what a reply with no good answer may be due to.
 func (v View) DiagnoseReply(r Reply) Refusal {
+	lacksSignature := r.Code == string(genai.FinishReasonMissingThoughtSignature)
+	contextTokens := r.fullContext()
 	switch {
-	case r.promptBlocked(), r.Code == string(genai.FinishReasonMissingThoughtSignature):
+	case r.promptBlocked(), lacksSignature:
 		return Refusal{Cause: BadContent}
-	case r.fullContext() > 0:
-		return Refusal{Cause: Overflow, Tokens: r.fullContext()}
+	case contextTokens > 0:
+		return Refusal{Cause: Overflow, Tokens: contextTokens}
 	case r.unusable() && v.failedBefore:
 		return Refusal{Cause: Recurring}
 	}
-	return Refusal{}
+	return Refusal{Cause: NotHistory}
 }
 
-// A Repair is what a session has found out that one model will not take. The zero Repair shows everything.
+// A Repair says what to leave out of a session's history, because one model has refused it.
+// The zero Repair leaves out nothing.
 type Repair struct {
 	Limit
+	// Spans are the events that are reduced.
 	Spans []span
 	// Summary is the digest of a summary that is not shown.
 	Summary string
@@ -232,23 +278,28 @@ func (r Repair) IsZero() bool { return r.Capacity == 0 && len(r.Spans) == 0 && r
 type Limit struct {
 	// Capacity is the most bytes of a request, its overhead included.
 	Capacity int `json:"capacity,omitempty"`
-	// LeastRoom is the least room for history that an overflow has left.
+	// MinBudget is the smallest budget for history that an overflow has led to.
 	MinBudget int `json:"leastRoom,omitempty"`
 }
 
-func limitOf(room, overhead int) Limit { return Limit{Capacity: room + overhead, MinBudget: room} }
+// limitOf returns the Limit that gives a request with some overhead a budget for its history.
+func limitOf(budget, overhead int) Limit {
+	return Limit{Capacity: budget + overhead, MinBudget: budget}
+}
 
-// Room is the most bytes of history, as size counts them, in a request with some overhead. It is 0 if there is no limit.
+// Budget returns the most bytes of history, as size counts them, for a request with some overhead.
+// It returns 0 if there is no limit.
 func (l Limit) Budget(overhead int) int {
 	if l.Capacity == 0 {
 		return 0
 	}
-	// A capacity errs low, so only a refusal may leave an agent with a long instruction next to no history.
+	// Keep a floor under the budget. The capacity is a low estimate, and a long instruction could
+	// otherwise leave almost no history. Only a real overflow, which sets MinBudget, lowers the floor.
 	floor := min(l.Capacity/4, l.MinBudget)
 	return max(l.Capacity-overhead, floor, 1)
 }
 
-// lower returns the lower of two sizes, where 0 stands for no limit.
+// lowerLimit returns the lower of two sizes, where 0 stands for no limit.
 func lowerLimit(a, b int) int {
 	if a <= 0 || b <= 0 {
 		return max(a, b, 0)
@@ -256,38 +307,42 @@ func lowerLimit(a, b int) int {
 	return min(a, b)
 }
 
-// A span is a run of events, both ends included, that is shown in a lesser form.
+// A span is a run of events, both ends included, that are shown with a reduction. From and To are seqs.
 type span struct {
 	From, To  int64
 	Reduction reduction
 }
 
+// reductionOf returns the strongest reduction of the spans that hold an event.
 func (r Repair) reductionOf(seq int64) reduction {
-	least := whole
+	level := whole
 	for _, s := range r.Spans {
 		if s.From <= seq && seq <= s.To {
-			least = max(least, s.Reduction)
+			level = max(level, s.Reduction)
 		}
 	}
-	return least
+	return level
 }
 
-// with returns the repair with some events, which are in order, in a lesser form.
-func (r Repair) with(f reduction, events []*sessionstore.Event) Repair {
+// with returns the repair with one more span, from the first of the events to the last. They must be in order.
+func (r Repair) with(level reduction, events []*sessionstore.Event) Repair {
 	if len(events) == 0 {
 		return r
 	}
-	return r.Merge(Repair{Spans: []span{{From: events[0].Seq, To: events[len(events)-1].Seq, Reduction: f}}})
+	added := span{From: events[0].Seq, To: events[len(events)-1].Seq, Reduction: level}
+	return r.Merge(Repair{Spans: []span{added}})
 }
 
-// withEach is like with, but spares the events of other branches that lie between these.
-func (r Repair) withEach(f reduction, events []*sessionstore.Event) Repair {
-	for i := range events {
-		r = r.with(f, events[i:i+1])
+// withEach returns the repair with a span for each of the events.
+// Unlike with, it spares the events of other branches that lie between them.
+func (r Repair) withEach(level reduction, events []*sessionstore.Event) Repair {
+	for _, event := range events {
+		r = r.with(level, []*sessionstore.Event{event})
 	}
 	return r
 }
 
+// withoutSummary returns a repair that also hides a summary, which may be nil.
 func (r Repair) withoutSummary(summary *sessionstore.Summary) Repair {
 	if summary != nil {
 		r.Summary = summaryDigest(summary)
@@ -295,12 +350,17 @@ func (r Repair) withoutSummary(summary *sessionstore.Summary) Repair {
 	return r
 }
 
+// hides reports whether the repair leaves out this very summary. A newer summary is shown again.
 func (r Repair) hides(summary *sessionstore.Summary) bool {
-	return r.Summary != "" && summary != nil && r.Summary == summaryDigest(summary)
+	if r.Summary == "" || summary == nil {
+		return false
+	}
+	return r.Summary == summaryDigest(summary)
 }
 
 func summaryDigest(summary *sessionstore.Summary) string {
-	return record.Digest([]byte(TextOf(summary.Content)))[:12]
+	text := TextOf(summary.Content)
+	return record.Digest([]byte(text))[:12]
 }
 
 // Merge returns a repair that leaves out all that either does.
@@ -308,30 +368,34 @@ func (r Repair) Merge(later Repair) Repair {
 	r.Capacity = lowerLimit(r.Capacity, later.Capacity)
 	r.MinBudget = lowerLimit(r.MinBudget, later.MinBudget)
 	r.Summary = cmp.Or(later.Summary, r.Summary)
-	r.Spans = joinSpans(slices.Concat(r.Spans, later.Spans))
+	spans := slices.Concat(r.Spans, later.Spans)
+	r.Spans = joinSpans(spans)
 	return r
 }
 
-// joined makes one span of those of a form that touch, so that there are never many more spans than events.
+// joinSpans joins the spans that touch and have the same reduction, so that there are never many more spans than events.
 func joinSpans(spans []span) []span {
-	slices.SortFunc(spans, func(a, b span) int { return cmp.Or(cmp.Compare(a.Reduction, b.Reduction), cmp.Compare(a.From, b.From)) })
-	var all []span
+	slices.SortFunc(spans, func(a, b span) int {
+		return cmp.Or(cmp.Compare(a.Reduction, b.Reduction), cmp.Compare(a.From, b.From))
+	})
+	var joined []span
 	for _, s := range spans {
-		last := len(all) - 1
-		if last >= 0 && all[last].Reduction == s.Reduction && s.From <= all[last].To+1 {
-			all[last].To = max(all[last].To, s.To)
+		last := len(joined) - 1
+		extendsLast := last >= 0 && joined[last].Reduction == s.Reduction && s.From <= joined[last].To+1
+		if extendsLast {
+			joined[last].To = max(joined[last].To, s.To)
 			continue
 		}
-		all = append(all, s)
+		joined = append(joined, s)
 	}
-	return all
+	return joined
 }
 
-// NoteKey is where, in an event's metadata, a Repair is kept. So it is rewound,
-// forked and exported with the log, and costs a turn no read or write of its own.
+// NoteKey is the key of an event's metadata under which a Repair is stored. As a part of the log,
+// the Repair is rewound, forked and exported with it, and costs a turn no read or write of its own.
 const NoteKey = "hearth/repair"
 
-// maxSpans bounds the work that an imported note can cause.
+// maxSpans is how many spans of a note are read. It bounds the work that an imported note can cause.
 const maxSpans = 256
 
 // A note is a Repair as it is stored.
@@ -342,34 +406,40 @@ type note struct {
 	Summary string      `json:"summary,omitempty"`
 }
 
-// A notedSpan names its events by id, since a fork or an import can give them other seqs.
+// A notedSpan is a span as it is stored. It names its events by id, since a fork or an import can give them other seqs.
 type notedSpan struct {
 	From      string    `json:"from"`
 	To        string    `json:"to"`
 	Reduction reduction `json:"form"`
 }
 
-// Note returns what to keep under NoteKey in a model's reply, or nil, given the repair that
-// the events hold and the one now in force. A span leaves the window before its note does,
-// so it is noted once. A limit would be forgotten, so each reply repeats it.
+// Note returns what to store under NoteKey in a model's reply, or nil if there is nothing to store.
+// stored is the repair that the events already hold, and now is the one in force.
+//
+// A span is noted only once, because its events leave the window before its note does.
+// The limit is repeated in every reply, because it would be forgotten when its note left the window.
 func Note(events []*sessionstore.Event, model string, stored, now Repair) json.RawMessage {
-	news := note{Model: model, Limit: now.Limit}
+	n := note{Model: model, Limit: now.Limit}
 	if now.Summary != stored.Summary {
-		news.Summary = now.Summary
+		n.Summary = now.Summary
 	}
 	for _, s := range now.Spans {
-		if !slices.Contains(stored.Spans, s) {
-			news.Spans = append(news.Spans, notedSpan{From: idAt(events, s.From), To: idAt(events, s.To), Reduction: s.Reduction})
+		if slices.Contains(stored.Spans, s) {
+			continue
 		}
+		noted := notedSpan{From: idAt(events, s.From), To: idAt(events, s.To), Reduction: s.Reduction}
+		n.Spans = append(n.Spans, noted)
 	}
-	if news.Capacity == 0 && news.Summary == "" && len(news.Spans) == 0 {
+
+	isEmpty := n.Capacity == 0 && n.Summary == "" && len(n.Spans) == 0
+	if isEmpty {
 		return nil
 	}
-	data, _ := json.Marshal(news) // It has only strings and integers.
+	data, _ := json.Marshal(n) // This cannot fail: a note has only strings and integers.
 	return data
 }
 
-// Recall returns the repair that the notes among some events come to, for a model that reads a branch.
+// StoredRepair merges the notes in the events into the repair for one model, which reads the branch path.
 func StoredRepair(events []*sessionstore.Event, model, path string) Repair {
 	var repair Repair
 	for i, event := range events {
@@ -378,52 +448,60 @@ func StoredRepair(events []*sessionstore.Event, model, path string) Repair {
 			continue
 		}
 		if branch.ToolScope(event.Branch) != branch.ToolScope(path) {
-			// An agent within a call has a history of its own, and only the model is the same.
+			// Take only the limit. An agent that runs as a tool has a history of its own, and shares only the model.
 			n = note{Limit: n.Limit}
 		}
-		repair = repair.Merge(n.repairOf(events[:i]))
+		noted := n.toRepair(events[:i])
+		repair = repair.Merge(noted)
 	}
 	return repair
 }
 
-// recallAll returns all that any model has refused of the conversation.
+// storedRepairOfAllModels returns a repair that leaves out all that any model has refused of the conversation.
 func storedRepairOfAllModels(events []*sessionstore.Event) Repair {
 	var repair Repair
 	for i, event := range events {
 		n, ok := noteOf(event)
-		if ok && !event.InTool() {
-			repair = repair.Merge(n.repairOf(events[:i]))
-		}
-	}
-	return repair
-}
-
-// noteOf ignores a note that it cannot read: at worst the repair is found again.
-func noteOf(event *sessionstore.Event) (note, bool) {
-	var n note
-	data := event.Metadata[NoteKey]
-	if data == nil {
-		return n, false
-	}
-	err := json.Unmarshal(data, &n)
-	return n, err == nil
-}
-
-// repairOf finds the note's spans among the events before it. One may have left the window, wholly or in part.
-func (n note) repairOf(before []*sessionstore.Event) Repair {
-	repair := Repair{Limit: n.Limit, Summary: n.Summary}
-	for _, noted := range n.Spans[:min(len(n.Spans), maxSpans)] {
-		s := span{From: seqOf(before, noted.From), To: seqOf(before, noted.To), Reduction: min(noted.Reduction, hidden)}
-		if s.To == 0 {
+		if !ok || event.InTool() {
 			continue
 		}
-		s.From = max(s.From, before[0].Seq)
-		repair.Spans = append(repair.Spans, s)
+		noted := n.toRepair(events[:i])
+		repair = repair.Merge(noted)
 	}
 	return repair
 }
 
-// seqOf returns 0 for an event that is not there.
+// noteOf returns an event's note, if it has one. It ignores a note that it cannot read: at worst the repair is found again.
+func noteOf(event *sessionstore.Event) (note, bool) {
+	data := event.Metadata[NoteKey]
+	if data == nil {
+		return note{}, false
+	}
+	var n note
+	if err := json.Unmarshal(data, &n); err != nil {
+		return note{}, false
+	}
+	return n, true
+}
+
+// toRepair turns a note back into a Repair, given the events before the note.
+func (n note) toRepair(before []*sessionstore.Event) Repair {
+	repair := Repair{Limit: n.Limit, Summary: n.Summary}
+	count := min(len(n.Spans), maxSpans)
+	for _, noted := range n.Spans[:count] {
+		to := seqOf(before, noted.To)
+		if to == 0 {
+			continue // The whole span has left the window.
+		}
+		// If only its start has left the window, the span starts where the window does.
+		from := max(seqOf(before, noted.From), before[0].Seq)
+		level := min(noted.Reduction, hidden)
+		repair.Spans = append(repair.Spans, span{From: from, To: to, Reduction: level})
+	}
+	return repair
+}
+
+// seqOf returns the seq of the event with an id, or 0 if there is none.
 func seqOf(events []*sessionstore.Event, id string) int64 {
 	for _, event := range slices.Backward(events) {
 		if event.ID == id {
@@ -433,6 +511,7 @@ func seqOf(events []*sessionstore.Event, id string) int64 {
 	return 0
 }
 
+// idAt returns the id of the event with a seq, or "" if there is none.
 func idAt(events []*sessionstore.Event, seq int64) string {
 	for _, event := range events {
 		if event.Seq == seq {

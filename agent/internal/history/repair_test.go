@@ -82,7 +82,7 @@ func TestASpanWhoseStartHasLeftTheWindowHidesNothingBeforeIt(t *testing.T) {
 	recalled := StoredRepair(events[1:], "m", "")
 	for seq, want := range map[int64]reduction{1: whole, 8: hidden, 9: whole} {
 		if got := recalled.reductionOf(seq); got != want {
-			t.Errorf("event %d has the form %d, want %d", seq, got, want)
+			t.Errorf("event %d has the reduction %d, want %d", seq, got, want)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package history
 
 import (
-	"cmp"
 	"reflect"
 	"slices"
 
@@ -10,45 +9,60 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file searches for a Repair after a provider has refused a request. An overflow is met with
+// ever lower limits. Any other refusal is met with a list of repairs, from the least loss to the most.
+
 const (
-	// maxSteps keeps a turn within ten refused calls, with a few agents refused side by side.
+	// maxSteps bounds one search. It keeps a turn within ten refused calls, even if a few agents are refused side by side.
 	maxSteps = 8
-	// denseBytesPerToken turns a stated limit into bytes. It is low, to leave room for JSON and for the reply.
-	denseBytesPerToken = 3
-	// tinyHistory is less than any model takes. If a history of that size overflows, its size is not the cause.
-	tinyHistory = 512
+	// tinyHistoryBytes is less than any model takes. If so small a history overflows, its size is not the cause.
+	tinyHistoryBytes = 512
 )
 
 // shrinkPercents is how much of its size a history keeps after each overflow in a row.
 var shrinkPercents = []int{70, 50, 35, 25, 12}
 
+// shrunkSize returns the size to try after an overflow, given how many overflows came before it.
+func shrunkSize(refusedSize, earlierOverflows int) int {
+	i := min(earlierOverflows, len(shrinkPercents)-1)
+	return refusedSize * shrinkPercents[i] / 100
+}
+
 // A Step is one more request to try.
 type Step struct {
 	Repair Repair
-	// Name says what it leaves out, for the log.
+	// Name says what the step leaves out, for the log.
 	Name string
-	// Probe says to send View.Alone first, and to give up if that fails too. Its reply is of no use.
+	// Probe tells the caller to send View.MessageAlone first, and to give up if that fails too.
+	// The reply to a probe is thrown away.
 	Probe bool
 }
 
 // A Search looks for the fullest history that a provider takes, after it has refused one.
 type Search struct {
 	view View
-	// overhead is the view's, with what tools and callbacks added to the request.
+	// overhead is the view's Overhead, plus what tools and callbacks added to the request.
 	overhead int
-	// known is the repair that the search began with. base adds what overflows have shown, and is a part of every step.
-	initial, base Repair
-	// last is the repair of the latest request, and refused holds the history of each.
-	last    Repair
+
+	// initial is the repair that the search began with.
+	initial Repair
+	// base is initial, plus what overflows have shown. The plainer steps all start from it.
+	base Repair
+	// last is the repair of the latest request.
+	last Repair
+	// refused holds the history of each request so far, so that none is sent twice by accident.
 	refused [][]*genai.Content
 
+	// stepCount counts all the steps so far, and shrinkCount the attempts to lower the limit.
 	stepCount, shrinkCount int
-	// blocks is how many parts the window is tried without, one at a time. It is set when their turn comes.
-	blocks int
+	// blockCount is how many blocks the earlier turns are cut into, to be left out one at a time.
+	// It is 0 until the search gets that far.
+	blockCount int
+	// probed says that a step has asked for the probe. One search probes at most once.
 	probed bool
-	// unexplained says that the amount of text does not account for an overflow.
+	// unexplained says that there was an overflow which the amount of text does not account for.
 	unexplained bool
-	// busy says that the search has met an overflow which may pass.
+	// busy says that there was an overflow which other requests may have caused.
 	busy bool
 }
 
@@ -57,61 +71,90 @@ func NewSearch(view View, repair Repair, overhead int) *Search {
 	return &Search{view: view, overhead: overhead, initial: repair, base: repair, last: repair}
 }
 
-// Next takes in why the latest request failed, and returns what to try next, if anything is left.
+// Next is told why the latest request failed, and returns what to try next. It reports false if nothing is left.
 func (s *Search) Next(refusal Refusal) (Step, bool) {
-	s.refused = append(s.refused, s.view.Contents(s.last))
+	refused := s.view.Contents(s.last)
+	s.refused = append(s.refused, refused)
+
 	step, ok := s.choose(refusal)
 	if !ok {
 		return Step{}, false
 	}
-	// The first step is usually the last, so it is spared the probe unless it would lose some of the conversation.
-	wantProbe := step.Probe || s.stepCount > 0
-	isProbe := sameContents(s.view.Contents(step.Repair), s.view.MessageAlone())
-	step.Probe = wantProbe && !s.probed && !isProbe
-	s.probed = s.probed || step.Probe
+	step.Probe = s.needsProbe(step)
+	if step.Probe {
+		s.probed = true
+	}
 	s.last = step.Repair
 	s.stepCount++
 	return step, true
 }
 
+// needsProbe reports whether to send the message alone before a step.
+func (s *Search) needsProbe(step Step) bool {
+	if s.probed {
+		return false
+	}
+	// The first step usually works, so it goes without a probe unless it would lose some of the conversation.
+	if s.stepCount == 0 && !step.Probe {
+		return false
+	}
+	contents := s.view.Contents(step.Repair)
+	isItselfTheProbe := sameContents(contents, s.view.MessageAlone())
+	return !isItselfTheProbe
+}
+
+// choose picks the next step by the cause of the refusal.
 func (s *Search) choose(refusal Refusal) (Step, bool) {
-	left := maxSteps - s.stepCount
-	if left <= 0 {
+	stepsLeft := maxSteps - s.stepCount
+	if stepsLeft <= 0 {
 		return Step{}, false
 	}
-	s.busy = s.busy || refusal.Busy
-	if refusal.Busy && s.stepCount == 0 {
+	isFirst := s.stepCount == 0
+	if refusal.Busy {
+		s.busy = true
+	}
+	if refusal.Busy && isFirst {
+		// Send the same request again, since the other requests may have ended.
 		return Step{Repair: s.last, Name: "nothing"}, true
 	}
 	if refusal.Cause == Overflow {
-		return s.afterOverflow(refusal, left)
+		return s.afterOverflow(refusal, stepsLeft)
 	}
-	step, ok := s.plainer(left)
-	// The failure may have been a passing one. That must not cost any of the conversation, nor an outage anything.
-	if ok && s.stepCount == 0 && (step.Probe || refusal.Cause == Recurring) {
+
+	step, ok := s.nextPlainer(stepsLeft)
+	if !ok {
+		return Step{}, false
+	}
+	// Try the same request once more, in case the failure was temporary. Such a failure
+	// must not cost any of the conversation, and an outage must not cost anything at all.
+	losesConversation := step.Probe
+	mayBeOutage := refusal.Cause == Recurring
+	if isFirst && (losesConversation || mayBeOutage) {
 		return Step{Repair: s.last, Name: "nothing", Probe: true}, true
 	}
-	return step, ok
+	return step, true
 }
 
-func (s *Search) afterOverflow(refusal Refusal, left int) (Step, bool) {
-	if left > 1 {
+// afterOverflow returns a smaller request. It saves the last step for one with no history.
+func (s *Search) afterOverflow(refusal Refusal, stepsLeft int) (Step, bool) {
+	if stepsLeft > 1 {
 		step, ok := s.shrink(refusal)
 		if ok {
 			return step, true
 		}
 	}
-	// No capacity has helped, so none is kept: the history that follows this one may well fit.
-	return s.firstUntried([]Step{s.view.withoutHistory(s.initial)})
+	// Start again from the initial repair. No lower limit has helped, and the history of later turns may well fit.
+	lastResort := s.view.withoutHistory(s.initial)
+	return s.firstUntried([]Step{lastResort})
 }
 
-// shrink lowers the capacity until the history changes.
+// shrink returns a step with a lower limit. If the text does not account for the overflow, it first tries one without files.
 func (s *Search) shrink(refusal Refusal) (Step, bool) {
 	refusedSize := size(s.refused[len(s.refused)-1])
-	stated := BytesOfTokens(refusal.Tokens) - s.overhead
-	explained := refusal.Tokens > 0 && stated < refusedSize
+	statedBudget := BytesOfTokens(refusal.Tokens) - s.overhead
+	explained := refusal.Tokens > 0 && statedBudget < refusedSize
 	if !explained {
-		// What a file weighs is a guess, and a wrong guess must not cost any text.
+		// Drop the files first. Their size is only a guess, and a wrong guess must not cost any text.
 		s.unexplained = true
 		withoutFiles := s.view.withoutFiles(s.last)
 		if s.untried(withoutFiles) {
@@ -120,38 +163,54 @@ func (s *Search) shrink(refusal Refusal) (Step, bool) {
 		}
 	}
 
-	room := refusedSize * shrinkPercents[min(s.shrinkCount, len(shrinkPercents)-1)] / 100
-	least := tinyHistory
-	if explained {
-		least = 1
-	}
-	if explained && stated > 0 {
-		room = min(room, stated)
-	}
+	budget := shrunkSize(refusedSize, s.shrinkCount)
 	s.shrinkCount++
-	for room = max(room, least); room >= least; room /= 2 {
-		smaller := s.last.Merge(Repair{Limit: limitOf(room, s.view.Overhead)})
+	if !explained {
+		return s.lowerBudget(budget, tinyHistoryBytes)
+	}
+	if statedBudget > 0 {
+		budget = min(budget, statedBudget)
+	}
+	return s.lowerBudget(budget, 1)
+}
+
+// lowerBudget halves a budget until it gives a history that has not been tried. It does not go below the floor.
+func (s *Search) lowerBudget(budget, floor int) (Step, bool) {
+	budget = max(budget, floor)
+	for budget >= floor {
+		limit := limitOf(budget, s.view.Overhead)
+		smaller := s.last.Merge(Repair{Limit: limit})
 		if s.untried(smaller) {
 			s.base.Limit = smaller.Limit
 			return Step{Repair: smaller, Name: "what does not fit"}, true
 		}
+		budget /= 2
 	}
 	return Step{}, false
 }
 
-// plainer returns the next step for a refusal whose cause is not known. It always gets to the last resorts.
-func (s *Search) plainer(left int) (Step, bool) {
+// nextPlainer returns the next step for a refusal whose cause is not known.
+// It saves the final steps for the last resorts, so that a search always reaches them.
+func (s *Search) nextPlainer(stepsLeft int) (Step, bool) {
 	lastResorts := []Step{s.view.withoutWindow(s.base), s.view.withoutHistory(s.base)}
-	spare := left - len(lastResorts)
-	if spare <= 0 {
-		return s.firstUntried(lastResorts[-spare:])
+	spareSteps := stepsLeft - len(lastResorts)
+	if spareSteps <= 0 {
+		affordable := lastResorts[len(lastResorts)-stepsLeft:]
+		return s.firstUntried(affordable)
 	}
-	step, ok := s.firstUntried(s.view.plainerSteps(s.base))
+
+	plainer := s.view.plainerSteps(s.base)
+	step, ok := s.firstUntried(plainer)
 	if ok {
 		return step, true
 	}
-	s.blocks = cmp.Or(s.blocks, spare)
-	return s.firstUntried(slices.Concat(s.view.withoutBlocks(s.base, s.blocks), lastResorts))
+
+	// Spend the spare steps on leaving out one block of earlier turns at a time.
+	if s.blockCount == 0 {
+		s.blockCount = spareSteps
+	}
+	withoutBlocks := s.view.withoutBlocks(s.base, s.blockCount)
+	return s.firstUntried(slices.Concat(withoutBlocks, lastResorts))
 }
 
 func (s *Search) firstUntried(steps []Step) (Step, bool) {
@@ -163,14 +222,21 @@ func (s *Search) firstUntried(steps []Step) (Step, bool) {
 	return Step{}, false
 }
 
+// untried reports whether a repair gives a history that differs from all those that were refused.
 func (s *Search) untried(repair Repair) bool {
 	contents := s.view.Contents(repair)
-	return !slices.ContainsFunc(s.refused, func(refused []*genai.Content) bool { return sameContents(contents, refused) })
+	for _, refused := range s.refused {
+		if sameContents(contents, refused) {
+			return false
+		}
+	}
+	return true
 }
 
 func sameContents(a, b []*genai.Content) bool { return reflect.DeepEqual(a, b) }
 
 // Lasting reports whether later turns should keep the accepted repair too.
+// They should not if other requests may have caused an overflow.
 func (s *Search) Lasting() bool { return !s.busy }
 
 // Accepted returns the repair to remember, once the provider has taken the latest step.
@@ -179,31 +245,48 @@ func (s *Search) Accepted() Repair {
 	if repair.Limit == s.initial.Limit {
 		return repair
 	}
-	if s.unexplained && slices.ContainsFunc(s.view.message.Content.Parts, isFile) {
-		// The message's own file may be what left so little room. Later turns do without it, and keep the room.
+
+	message := s.view.message
+	if s.unexplained && slices.ContainsFunc(message.Content.Parts, isFile) {
+		// The message's own file may be what left so little room. So later turns lose that file, and keep the old limit.
 		repair.Limit = s.initial.Limit
-		return repair.with(noFiles, []*sessionstore.Event{s.view.message})
+		return repair.with(noFiles, []*sessionstore.Event{message})
 	}
-	// Only the size that was taken is sure, and other text of that size may have more tokens.
-	taken := size(s.view.Contents(repair))
-	// That may be far less than the room that was aimed for. Some of the rest is likely, the more so if a limit was stated.
-	likely := repair.Budget(s.view.Overhead) / 2
+
+	repair.Limit = s.acceptedLimit()
+	// The request was taken without the earlier files, so they must not come back when a summary makes room.
+	eventsWithFiles := slices.DeleteFunc(slices.Clone(s.view.earlier), hasNoFiles)
+	return repair.with(noFiles, eventsWithFiles)
+}
+
+// acceptedLimit estimates the model's limit from the request that it took.
+func (s *Search) acceptedLimit() Limit {
+	// Only the size that was taken is sure to fit. Allow a tenth less, since other text of that size may have more tokens.
+	taken := s.view.Contents(s.last)
+	sure := size(taken) * 9 / 10
+
+	// What was taken may be far less than the step's budget. Half of that budget
+	// is likely to fit if a stated limit explained the overflow, and a quarter if not.
+	likely := s.last.Budget(s.view.Overhead) / 2
 	if s.unexplained {
 		likely /= 2
 	}
-	room := max(taken*9/10, likely, 1)
-	// What callbacks and tools added is taken to come every time, up to half of the request.
+	budget := max(sure, likely, 1)
+
+	// Assume that callbacks and tools will add as much to every request, up to half of the request.
+	// Anything beyond that half is taken to have come only this once, so it counts as capacity.
 	added := max(s.overhead-s.view.Overhead, 0)
-	oneOff := max(added-(room+s.overhead)/2, 0)
-	repair.Limit = limitOf(room, s.view.Overhead+oneOff)
-	// It was taken without the earlier files, so they must not come back when a summary makes room.
-	return repair.with(noFiles, slices.DeleteFunc(slices.Clone(s.view.earlier), hasNoFiles))
+	halfOfRequest := (budget + s.overhead) / 2
+	addedOnce := max(added-halfOfRequest, 0)
+	return limitOf(budget, s.view.Overhead+addedOnce)
 }
 
-// plainerSteps lists the first repairs of a refusal whose cause is not known, from the least loss to the most.
-// None builds on the one before, so the one that works leaves out little that it need not.
+// plainerSteps lists the first repairs to try for a refusal whose cause is not known, from the least loss to the most.
+// No step builds on the one before it, so the step that works leaves out little more than it must.
 func (v View) plainerSteps(base Repair) []Step {
-	earlier, current, latest := v.earlier, v.current(), v.latestExchange()
+	earlier := v.earlier
+	current := v.current()
+	latest := v.latestExchange()
 	asText := v.asText(base)
 
 	return []Step{
@@ -221,51 +304,62 @@ func (v View) plainerSteps(base Repair) []Step {
 	}
 }
 
-// withoutBlocks cuts the turns before the last into at most count blocks, and returns a step without each, newest first.
+// withoutBlocks cuts the earlier turns into at most count blocks, and returns a step that hides each block, newest first.
 func (v View) withoutBlocks(base Repair, count int) []Step {
 	turns := turnsOf(v.earlier)
 	if len(turns) < 2 {
 		return nil
 	}
-	turns = turns[:len(turns)-1]
+	turns = turns[:len(turns)-1] // plainerSteps has already tried without the last turn.
 	turnsInBlock := (len(turns) + count - 1) / count
+
+	asText := v.asText(base)
 	var steps []Step
 	for block := range slices.Chunk(turns, turnsInBlock) {
-		repair := v.asText(base).with(hidden, slices.Concat(block...))
+		events := slices.Concat(block...)
+		repair := asText.with(hidden, events)
 		steps = append(steps, Step{Name: "some earlier turns", Repair: repair, Probe: true})
 	}
 	slices.Reverse(steps)
 	return steps
 }
 
+// withoutWindow returns the step that hides all earlier turns. It keeps the summary, and the running turn as text.
 func (v View) withoutWindow(base Repair) Step {
-	return Step{Name: "the window", Repair: v.asText(base).with(hidden, v.earlier), Probe: true}
+	repair := v.asText(base)
+	repair = repair.with(hidden, v.earlier)
+	return Step{Name: "the window", Repair: repair, Probe: true}
 }
 
+// withoutHistory returns the step that keeps only the message, and the names of the tools that this turn has called.
 func (v View) withoutHistory(base Repair) Step {
-	repair := base.with(hidden, v.earlier).with(hidden, v.current()).withoutSummary(v.summary)
+	repair := v.reduceAll(base, hidden)
+	repair = repair.withoutSummary(v.summary)
 	return Step{Name: "all history", Repair: repair, Probe: true}
 }
 
-func (v View) withoutFiles(base Repair) Repair {
-	return base.with(noFiles, v.earlier).with(noFiles, v.current())
-}
+func (v View) withoutFiles(base Repair) Repair { return v.reduceAll(base, noFiles) }
 
-func (v View) asText(base Repair) Repair {
-	return base.with(plainText, v.earlier).with(plainText, v.current())
+func (v View) asText(base Repair) Repair { return v.reduceAll(base, plainText) }
+
+// reduceAll adds a reduction of every event that a repair may change.
+func (v View) reduceAll(base Repair, level reduction) Repair {
+	repair := base.with(level, v.earlier)
+	return repair.with(level, v.current())
 }
 
 // current returns the events of the running turn that a repair may change.
-func (v View) current() []*sessionstore.Event { return slices.Concat(v.clientResults(), v.since) }
+func (v View) current() []*sessionstore.Event { return slices.Concat(v.clientResults(), v.later) }
 
-// latestExchange returns the agent's last calls in this turn, and all that followed. The provider took what came before them.
+// latestExchange returns the agent's last calls in this turn, and all that followed them.
+// They are the likeliest cause of a refusal, because the provider has taken all that came before.
 func (v View) latestExchange() []*sessionstore.Event {
-	for i, event := range slices.Backward(v.since) {
+	for i, event := range slices.Backward(v.later) {
 		if event.Author == v.Agent && len(event.Calls()) > 0 {
-			return v.since[i:]
+			return v.later[i:]
 		}
 	}
-	if len(v.message.Results()) > 0 {
+	if hasResults(v.message) {
 		return v.current()
 	}
 	return nil

@@ -14,14 +14,18 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
+// This file decides when old history is summarised, and writes the records: the text that the
+// summarising model is shown. Package agent calls that model, and stores the summary.
+
 const summaryPreface = "For context, here is a summary of the conversation so far:\n"
 
 // Keys in the metadata of a summary's parts.
 const (
 	// branchKey marks the part that is about one branch of a parallel agent.
 	branchKey = "hearth/branch"
-	// limitKey holds the most bytes that the model named by limitModelKey has been found to summarise at once.
-	limitKey      = "hearth/limit"
+	// limitKey holds the most bytes that a model has been found to summarise at once.
+	limitKey = "hearth/limit"
+	// limitModelKey holds the name of that model.
 	limitModelKey = "hearth/limitOf"
 )
 
@@ -44,6 +48,7 @@ func summaryFor(reader Reader, summary *sessionstore.Summary) string {
 	return text.String()
 }
 
+// branchOf returns the branch that a part of a summary is about, or "" for the part that all agents share.
 func branchOf(part *genai.Part) string {
 	path, _ := part.PartMetadata[branchKey].(string)
 	return path
@@ -51,44 +56,62 @@ func branchOf(part *genai.Part) string {
 
 // SummaryLimits say when history is summarised.
 type SummaryLimits struct {
-	// Window is the most events that a turn loads, and Tokens the size of history that is summarised.
-	Window, Tokens int
-	// Room is a SummaryRoom.
+	// Window is the most events that a turn loads.
+	Window int
+	// Tokens is the size at which history is summarised.
+	Tokens int
+	// Budget is the result of SummaryBudget.
 	Budget int
 }
 
-// SummaryRoom returns the bytes of history that summaries aim for, or 0 if the reader has no known limit.
-// It has a floor, since what is summarised away is lost, and an instruction may be large for one turn only.
+// SummaryBudget returns the bytes of history that summaries aim for, given the repair of the model
+// that reads the history. It returns 0 if that model has no known limit.
+//
+// The budget is at least a quarter of the capacity, because what is summarised
+// away is lost for good, while an instruction may be large for one turn only.
 func SummaryBudget(reader Repair, overhead int) int {
 	return max(reader.Budget(overhead), reader.Capacity/4)
 }
 
-// tokens is lower for a model with little room, so that history is summarised before it has to be dropped.
-func (l SummaryLimits) tokens() int {
+// maxTokens returns the size at which history is summarised. It is lower than Tokens
+// for a model with a small budget, so that history is summarised before it has to be dropped.
+func (l SummaryLimits) maxTokens() int {
 	if l.Budget == 0 {
 		return l.Tokens
 	}
-	return min(l.Tokens, l.Budget/bytesPerToken*3/4)
+	budgetTokens := l.Budget / bytesPerToken
+	return min(l.Tokens, budgetTokens*3/4)
 }
 
-// SummaryCut returns how many of the recent events to summarise. Once they near a limit that is
-// all but half of it, so that summaries are rare. behind says that some history has left the window unsummarised.
+// SummaryCut returns how many of the recent events to summarise, counted from the oldest. That is none
+// until they near a limit. Then it is enough to bring them down to half of the limit, so that summaries are rare.
+// behind says that some history has left the window without being summarised.
 func SummaryCut(recent []*sessionstore.Event, limits SummaryLimits, behind bool) int {
 	nearlyFull := len(recent) > limits.Window*9/10
-	if !behind && !nearlyFull && !exceeds(recent, limits, limits.tokens()) {
+	due := behind || nearlyFull || limits.exceeds(recent, limits.maxTokens())
+	if !due {
 		return 0
 	}
-	keep := limits.Window / 2
+
+	keepTokens := limits.maxTokens() / 2
+	keepEvents := limits.Window / 2
 	if behind {
-		keep = min(keep, len(recent)/2) // Large events have made the window shorter.
+		keepEvents = min(keepEvents, len(recent)/2) // Large events may have made the window shorter.
 	}
-	cut, tokens := len(recent), 0
+
+	// Move the cut back a turn at a time, until one more turn would keep too much.
+	cut := len(recent)
+	keptTokens := 0
 	for i, event := range slices.Backward(recent) {
-		tokens += estimateTokens(event)
-		kept := len(recent) - i
-		// The last turn stays whole if the window can hold it at all.
-		haveLastTurn := cut < len(recent)
-		if kept >= limits.Window || haveLastTurn && (kept > keep || tokens > limits.tokens()/2) {
+		keptTokens += estimateTokens(event)
+		keptEvents := len(recent) - i
+		if keptEvents >= limits.Window {
+			break
+		}
+		// The last turn stays whole, however large, if the window can hold it.
+		hasLastTurn := cut < len(recent)
+		keepsTooMuch := keptEvents > keepEvents || keptTokens > keepTokens
+		if hasLastTurn && keepsTooMuch {
 			break
 		}
 		if startsAfresh(event) {
@@ -98,34 +121,43 @@ func SummaryCut(recent []*sessionstore.Event, limits SummaryLimits, behind bool)
 	return cut
 }
 
-// SummaryOverdue reports whether the recent events have used up the margin that SummaryCut leaves,
-// so that the next turn may be shown less than all of them.
+// SummaryOverdue reports whether the recent events have used up the margin that SummaryCut leaves.
+// If they have, the next turn may not be shown all of them.
 func SummaryOverdue(recent []*sessionstore.Event, limits SummaryLimits) bool {
-	return len(recent) >= limits.Window || exceeds(recent, limits, limits.tokens()*4/3)
+	if len(recent) >= limits.Window {
+		return true
+	}
+	return limits.exceeds(recent, limits.maxTokens()*4/3)
 }
 
-// exceeds reports whether the events have more than so many tokens. It trusts the model's own count when that
-// is low, if it was shown everything. A high one may be due to the instruction, which no summary shortens.
-func exceeds(events []*sessionstore.Event, limits SummaryLimits, most int) bool {
+// exceeds reports whether the events have more than maxTokens.
+func (l SummaryLimits) exceeds(events []*sessionstore.Event, maxTokens int) bool {
+	// Trust the model's own count if it is low, and the model was shown everything.
+	// A high count may be due to the instruction, which no summary shortens.
 	counted := countedTokens(events)
-	if limits.Budget == 0 && counted > 0 && counted <= most {
+	shownEverything := l.Budget == 0
+	if shownEverything && counted > 0 && counted <= maxTokens {
 		return false
 	}
-	tokens := 0
+
+	estimated := 0
 	for _, event := range events {
-		tokens += estimateTokens(event)
+		estimated += estimateTokens(event)
 	}
-	return tokens > most
+	return estimated > maxTokens
 }
 
 // countedTokens returns the model's own count at its last reply, or 0 if it gave none.
 func countedTokens(events []*sessionstore.Event) int {
 	for _, event := range slices.Backward(events) {
 		isReply := event.Content != nil && event.Content.Role == genai.RoleModel && !event.InTool()
-		if isReply {
-			usage := cmp.Or(event.Usage, &genai.GenerateContentResponseUsageMetadata{})
-			return int(usage.TotalTokenCount)
+		if !isReply {
+			continue
 		}
+		if event.Usage == nil {
+			return 0
+		}
+		return int(event.Usage.TotalTokenCount)
 	}
 	return 0
 }
@@ -141,113 +173,149 @@ const (
 	// One summary takes in about this much. A longer backlog is worked off over several turns.
 	inputEvents = 500
 	inputBytes  = 256 << 10
-	// These bound what one part adds to a digest, and what one section adds to every later request.
-	maxLineBytes    = 32 << 10
+	// maxLineBytes bounds what one part of an event adds to a record.
+	maxLineBytes = 32 << 10
+	// maxSectionBytes bounds what one section of a summary adds to every later request.
 	maxSectionBytes = 32 << 10
-	// maxBranches bounds the model calls and the size of one summary. Past it, a branch is not summarised.
+	// maxBranches bounds the model calls and the size of one summary. Any further branch is not summarised.
 	maxBranches = 32
-	// summaryWords is the length that is asked for, unless the reader has little room.
+	// summaryWords is the length that is asked for. A small budget lowers it, as far as minWords.
 	summaryWords = 600
 	minWords     = 40
 	bytesPerWord = 7
 
 	// EmptyRecord is the record of a conversation in which nothing was said.
 	EmptyRecord = "Nothing was said."
-	unreadable  = "A part of the conversation could not be summarised."
+	// gaveUpLine ends the summary of a section whose records the model refused.
+	gaveUpLine = "A part of the conversation could not be summarised."
 )
 
-// A Digest gathers the history that one summary is to replace, as text.
+// A SummaryInput gathers the history that one summary is to replace, as text.
 type SummaryInput struct {
+	// earlier is the summary that the new one follows, or nil.
 	earlier *sessionstore.Summary
 	// repair keeps out what any model has refused, since a summary might repeat it.
 	repair Repair
-	// fullBytes is the size at which the digest ends with the turn, and limit, if not 0, is the most of one record.
-	fullBytes, limit int
-	words            int
+	// fullBytes is the size at which the input is full. It then ends where the next turn starts.
+	fullBytes int
+	// recordLimit is the most bytes of one record, or 0 if no limit is known.
+	recordLimit int
+	// words is the length to ask for.
+	words int
 
-	// events have a text part for each line.
+	// events are copies of those that were added. The content of each is a text part for each line.
 	events []*sessionstore.Event
-	bytes  int
+	// bytes is the size of all those lines.
+	bytes int
 }
 
-// DigestLimit returns the most bytes that a model is known to take for a summary, or 0.
+// RecordLimit returns the most bytes that a model is known to take in one record, or 0 if no limit is known.
 func RecordLimit(summary *sessionstore.Summary, recent []*sessionstore.Event, model string, overhead int) int {
-	room := StoredRepair(recent, model, "").Budget(overhead)
-	known := room - room/3 // The rest is for the reply, and for escapes in a record that quotes JSON.
-	if summary == nil || summary.Content == nil || len(summary.Content.Parts) == 0 {
-		return known
-	}
-	noted := summary.Content.Parts[0].PartMetadata
-	if noted[limitModelKey] != model {
-		return known
-	}
-	number, _ := noted[limitKey].(json.Number)
-	limit, _ := strconv.Atoi(number.String()) // One that cannot be read is found again.
-	return lowerLimit(known, limit)
+	repair := StoredRepair(recent, model, "")
+	budget := repair.Budget(overhead)
+	// Leave a third of the budget for the reply, and for the escapes in a record that quotes JSON.
+	limit := budget - budget/3
+	noted := notedRecordLimit(summary, model)
+	return lowerLimit(limit, noted)
 }
 
-// LimitAfter returns the DigestLimit to try after a record overflowed, for the given time in a row, from 0.
+// notedRecordLimit returns the limit that a summary's metadata holds for a model, or 0.
+func notedRecordLimit(summary *sessionstore.Summary, model string) int {
+	if summary == nil || summary.Content == nil || len(summary.Content.Parts) == 0 {
+		return 0
+	}
+	metadata := summary.Content.Parts[0].PartMetadata
+	if metadata[limitModelKey] != model {
+		return 0
+	}
+	number, _ := metadata[limitKey].(json.Number)
+	limit, _ := strconv.Atoi(number.String()) // A limit that cannot be read is found again.
+	return limit
+}
+
+// RecordLimitAfter returns the limit to try after a record has overflowed.
+// times is how many overflows in a row came before this one.
 func RecordLimitAfter(refusal Refusal, recordBytes, overhead, times int) int {
-	limit := recordBytes * shrinkPercents[min(times+1, len(shrinkPercents)-1)] / 100
-	if stated := BytesOfTokens(refusal.Tokens) - overhead; stated > 0 {
+	limit := shrunkSize(recordBytes, times+1)
+	stated := BytesOfTokens(refusal.Tokens) - overhead
+	if stated > 0 {
 		limit = min(limit, stated)
 	}
 	return max(limit, minPartBytes)
 }
 
-// NewDigest starts a digest that follows the earlier summary, which may be nil. recent are the events in the window, and limit is a DigestLimit.
+// NewSummaryInput starts the input for the summary that follows earlier, which may be nil.
+// recent are the events in the window, and limit is the result of RecordLimit or RecordLimitAfter.
 func NewSummaryInput(earlier *sessionstore.Summary, recent []*sessionstore.Event, limits SummaryLimits, limit int) *SummaryInput {
-	d := &SummaryInput{
-		earlier: earlier, repair: storedRepairOfAllModels(recent), limit: limit,
-		fullBytes: max(min(inputBytes, bytesPerToken*limits.Tokens), 1), words: summaryWords,
-	}
+	fullBytes := min(inputBytes, bytesPerToken*limits.Tokens)
 	if limit > 0 {
-		d.fullBytes = max(min(d.fullBytes, limit/2), 1)
+		fullBytes = min(fullBytes, limit/2)
 	}
+	words := summaryWords
 	if limits.Budget > 0 {
-		d.words = max(min(summaryWords, limits.Budget/4/bytesPerWord), minWords)
+		// Ask for no more than would fill a quarter of the budget.
+		words = min(words, limits.Budget/4/bytesPerWord)
 	}
-	return d
+	return &SummaryInput{
+		earlier:     earlier,
+		repair:      storedRepairOfAllModels(recent),
+		fullBytes:   max(fullBytes, 1),
+		recordLimit: limit,
+		words:       max(words, minWords),
+	}
 }
 
-// Add reports false, and adds nothing, once the digest is full and can end before the event.
-func (d *SummaryInput) Add(event *sessionstore.Event) bool {
-	fullness := max(len(d.events)/inputEvents, d.bytes/d.fullBytes)
-	if fullness >= 1 && startsAfresh(event) || fullness >= 2 && len(event.Results()) == 0 {
+// Add adds the next event. It reports false, and adds nothing, if the input is full and can end before the event.
+func (in *SummaryInput) Add(event *sessionstore.Event) bool {
+	if in.endsBefore(event) {
 		return false
 	}
-	slim := &sessionstore.Event{
-		Seq: event.Seq, Time: event.Time, InvocationID: event.InvocationID, Author: event.Author,
-		Branch: event.Branch, ErrorCode: event.ErrorCode, FinishReason: event.FinishReason,
+	asLines := &sessionstore.Event{
+		Seq:          event.Seq,
+		Time:         event.Time,
+		InvocationID: event.InvocationID,
+		Author:       event.Author,
+		Branch:       event.Branch,
+		ErrorCode:    event.ErrorCode,
+		FinishReason: event.FinishReason,
 	}
 	if event.Content != nil {
-		slim.Content = &genai.Content{Parts: d.linesOf(event)}
+		asLines.Content = &genai.Content{Parts: in.linesOf(event)}
 	}
-	d.events = append(d.events, slim)
-	d.bytes += len(slim.Text())
+	in.events = append(in.events, asLines)
+	in.bytes += len(asLines.Text())
 	return true
 }
 
-// trafficLine starts the lines about calls and results.
-const trafficLine = "- "
+// endsBefore reports whether the input stops short of an event. A full input ends where a turn starts.
+// One that is twice full ends within a turn too, but never just before a result.
+func (in *SummaryInput) endsBefore(event *sessionstore.Event) bool {
+	timesFull := max(len(in.events)/inputEvents, in.bytes/in.fullBytes)
+	if timesFull >= 1 && startsAfresh(event) {
+		return true
+	}
+	return timesFull >= 2 && !hasResults(event)
+}
 
-func (d *SummaryInput) linesOf(event *sessionstore.Event) []*genai.Part {
-	f := max(d.repair.reductionOf(event.Seq), noFiles)
-	if event.InTool() || f == hidden {
+// trafficPrefix starts the lines about calls and results.
+const trafficPrefix = "- "
+
+// linesOf narrates an event, with a text part for each line.
+func (in *SummaryInput) linesOf(event *sessionstore.Event) []*genai.Part {
+	level := max(in.repair.reductionOf(event.Seq), noFiles)
+	if event.InTool() || level == hidden {
 		return nil
 	}
-	lineBytes := maxLineBytes
-	if d.limit > 0 {
-		lineBytes = max(min(lineBytes, d.limit/4), minPartBytes)
-	}
-	s := newEventFormat(f, lineBytes, false)
+	format := earlierFormat(level, in.lineBytes())
+	// Leave out what an end user may not see. The session's user can read the summary, whoever's turn wrote it.
+	shown := enduser.WithoutHiddenReadings(event)
+
 	var lines []*genai.Part
-	// A summary is an event that the session's user can read, whoever's turn wrote it.
-	for _, part := range s.parts(enduser.WithoutHiddenReadings(event)) {
-		for _, told := range narrate(event.Author, []*genai.Part{part}, s.narratedBytes) {
-			line := strings.TrimPrefix(told.Text, contextPreface)
+	for _, part := range format.reduceParts(shown) {
+		for _, narrated := range narrate(event.Author, []*genai.Part{part}, format.narratedBytes) {
+			line := strings.TrimPrefix(narrated.Text, contextPreface)
 			if isTraffic(part) {
-				line = trafficLine + line
+				line = trafficPrefix + line
 			}
 			lines = append(lines, &genai.Part{Text: line + "\n"})
 		}
@@ -255,26 +323,39 @@ func (d *SummaryInput) linesOf(event *sessionstore.Event) []*genai.Part {
 	return lines
 }
 
+// lineBytes returns the most that one part of an event may add to a record.
+func (in *SummaryInput) lineBytes() int {
+	if in.recordLimit <= 0 {
+		return maxLineBytes
+	}
+	bytes := min(maxLineBytes, in.recordLimit/4)
+	return max(bytes, minPartBytes)
+}
+
 // Empty reports whether there is nothing to summarise.
-func (d *SummaryInput) Empty() bool { return len(d.events) == 0 }
+func (in *SummaryInput) Empty() bool { return len(in.events) == 0 }
 
 // Words is the most that a section's summary should have.
-func (d *SummaryInput) Words() int { return d.words }
+func (in *SummaryInput) Words() int { return in.words }
 
-// A Section is summarised in a call of its own, so that no branch learns what a branch beside it said.
+// A Section is the part of a summary that is about one branch, or the part that all agents share.
+// Each is summarised in a call of its own, so that no branch learns what a branch beside it said.
 type Section struct {
 	// Branch is empty for the section that every agent reads.
 	Branch string
 	// Text is the section's summary. It starts as the earlier one.
 	Text string
 
-	// lines are what is new. For a branch they include the user's messages.
-	lines  []string
+	// lines are what has been said since the earlier summary. For a branch they include the user's messages.
+	lines []string
+	// hasNew says that some of those lines are the section's own.
 	hasNew bool
-	limit  int
+	// recordLimit is that of the SummaryInput.
+	recordLimit int
 }
 
-// sectionOf takes ADK's runs of workflow nodes, such as finder@1, for what all may read.
+// sectionOf returns the Branch of the section to which events on a branch belong.
+// ADK's runs of workflow nodes, such as finder@1, go to the shared section, since all agents may read them.
 func sectionOf(path string) string {
 	if strings.Contains(path, "@") {
 		return ""
@@ -283,46 +364,53 @@ func sectionOf(path string) string {
 }
 
 // Sections returns the shared section, and then one for each branch.
-func (d *SummaryInput) Sections() []*Section {
-	sections := []*Section{{limit: d.limit}}
-	find := func(path string) *Section {
+func (in *SummaryInput) Sections() []*Section {
+	sections := []*Section{{recordLimit: in.recordLimit}}
+	// Past maxBranches, findOrAdd returns a section that is not in the list, so what is put in it is dropped.
+	findOrAdd := func(path string) *Section {
 		i := slices.IndexFunc(sections, func(s *Section) bool { return s.Branch == path })
 		if i >= 0 {
 			return sections[i]
 		}
-		section := &Section{Branch: path, limit: d.limit}
+		section := &Section{Branch: path, recordLimit: in.recordLimit}
 		if len(sections) <= maxBranches {
 			sections = append(sections, section)
 		}
 		return section
 	}
 
-	events := withoutRejected(d.events)
+	events := withoutRejected(in.events)
 	for _, event := range events {
 		if event.Text() != "" {
-			find(sectionOf(event.Branch)).hasNew = true
+			section := findOrAdd(sectionOf(event.Branch))
+			section.hasNew = true
 		}
 	}
-	for _, part := range d.earlierParts() {
-		find(branchOf(part)).Text += part.Text
+	for _, part := range in.earlierParts() {
+		section := findOrAdd(branchOf(part))
+		section.Text += part.Text
 	}
 	for _, section := range sections {
-		section.gather(events)
+		section.gatherLines(events)
 	}
 	return sections
 }
 
-// earlierParts returns the earlier summary, unless a model refused it.
-func (d *SummaryInput) earlierParts() []*genai.Part {
-	if d.earlier == nil || d.earlier.Content == nil || d.repair.hides(d.earlier) {
+// earlierParts returns the parts of the earlier summary without its thoughts, or none if a model refused it.
+func (in *SummaryInput) earlierParts() []*genai.Part {
+	if in.earlier == nil || in.earlier.Content == nil || in.repair.hides(in.earlier) {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(d.earlier.Content.Parts), func(part *genai.Part) bool { return part.Thought })
+	parts := slices.Clone(in.earlier.Content.Parts)
+	return slices.DeleteFunc(parts, func(part *genai.Part) bool { return part.Thought })
 }
 
-func (s *Section) gather(events []*sessionstore.Event) {
+// gatherLines takes the lines of the section's own events, and of the user's messages.
+func (s *Section) gatherLines(events []*sessionstore.Event) {
 	for _, event := range events {
-		belongs := sectionOf(event.Branch) == s.Branch || event.Author == sessionstore.UserAuthor && event.Branch == ""
+		isOwn := sectionOf(event.Branch) == s.Branch
+		fromUser := event.Author == sessionstore.UserAuthor && event.Branch == ""
+		belongs := isOwn || fromUser
 		if event.Content == nil || !belongs {
 			continue
 		}
@@ -332,18 +420,25 @@ func (s *Section) gather(events []*sessionstore.Event) {
 	}
 }
 
-// Records returns what to show the model: the whole section, and then ever less of it, for
-// as long as it refuses. It is empty if nothing is new, so that the earlier summary stands.
+// Records returns the texts to show the model, one after another until it takes one. The first is the whole
+// section, and the others leave some of it out. If nothing is new there are none, and the earlier summary stands.
 func (s *Section) Records() []string {
 	if !s.hasNew {
 		return nil
 	}
-	talk := slices.DeleteFunc(slices.Clone(s.lines), func(line string) bool { return strings.HasPrefix(line, trafficLine) })
+	aboutTraffic := func(line string) bool { return strings.HasPrefix(line, trafficPrefix) }
+	talk := slices.DeleteFunc(slices.Clone(s.lines), aboutTraffic)
 	half := len(talk) / 2
+	candidates := []string{
+		s.record(s.Text, s.lines),
+		s.record(s.Text, talk),
+		s.record(s.Text, talk[half:]),
+		s.record(s.Text, talk[:half]),
+		s.record("", talk),
+	}
+
 	var records []string
-	for _, record := range []string{
-		s.record(s.Text, s.lines), s.record(s.Text, talk), s.record(s.Text, talk[half:]), s.record(s.Text, talk[:half]), s.record("", talk),
-	} {
+	for _, record := range candidates {
 		if record != "" && !slices.Contains(records, record) {
 			records = append(records, record)
 		}
@@ -351,14 +446,15 @@ func (s *Section) Records() []string {
 	return records
 }
 
+// record joins an earlier summary and new lines, cut to the limit. It returns "" if there are no lines.
 func (s *Section) record(earlier string, lines []string) string {
 	text := strings.Join(lines, "")
 	if text == "" {
 		return ""
 	}
-	if s.limit > 0 {
-		earlier = abridge.Text(earlier, s.limit/3)
-		text = abridge.Text(text, s.limit-len(earlier))
+	if s.recordLimit > 0 {
+		earlier = abridge.Text(earlier, s.recordLimit/3)
+		text = abridge.Text(text, s.recordLimit-len(earlier))
 	}
 	if earlier == "" {
 		return text
@@ -366,27 +462,38 @@ func (s *Section) record(earlier string, lines []string) string {
 	return summaryPreface + earlier + "\n\n" + text
 }
 
-// GiveUp ends a section of which the model takes no record, so that summaries can move on.
+// GiveUp ends the section's summary with a line that says that something is missing.
+// It is for when the model has refused every record, so that summaries can move past them.
 func (s *Section) GiveUp() {
-	if !strings.HasSuffix(s.Text, unreadable) {
-		s.Text = strings.TrimSpace(s.Text + "\n" + unreadable)
+	if !strings.HasSuffix(s.Text, gaveUpLine) {
+		s.Text = strings.TrimSpace(s.Text + "\n" + gaveUpLine)
 	}
 }
 
 // Summary puts the sections together. model is the one that wrote them.
-func (d *SummaryInput) Summary(sections []*Section, model string) *sessionstore.Summary {
-	first, last := d.events[0], d.events[len(d.events)-1]
-	summary := &sessionstore.Summary{From: first.Time, To: last.Time, Through: last.Seq, Content: &genai.Content{Role: genai.RoleModel}}
-	if d.earlier != nil && !d.earlier.From.IsZero() {
-		summary.From = d.earlier.From
+func (in *SummaryInput) Summary(sections []*Section, model string) *sessionstore.Summary {
+	first := in.events[0]
+	last := in.events[len(in.events)-1]
+	summary := &sessionstore.Summary{
+		From:    first.Time,
+		To:      last.Time,
+		Through: last.Seq,
+		Content: &genai.Content{Role: genai.RoleModel},
 	}
+	if in.earlier != nil && !in.earlier.From.IsZero() {
+		summary.From = in.earlier.From
+	}
+
 	for _, section := range sections {
-		part := &genai.Part{Text: abridge.Text(cmp.Or(section.Text, EmptyRecord), maxSectionBytes)}
+		text := cmp.Or(section.Text, EmptyRecord)
+		part := &genai.Part{Text: abridge.Text(text, maxSectionBytes)}
 		switch {
 		case section.Branch != "":
 			part.PartMetadata = map[string]any{branchKey: section.Branch}
-		case d.limit > 0:
-			part.PartMetadata = map[string]any{limitKey: json.Number(strconv.Itoa(d.limit)), limitModelKey: model}
+		case in.recordLimit > 0:
+			// Note the limit on the shared section, where notedRecordLimit finds it for the next summary.
+			limit := json.Number(strconv.Itoa(in.recordLimit))
+			part.PartMetadata = map[string]any{limitKey: limit, limitModelKey: model}
 		}
 		summary.Content.Parts = append(summary.Content.Parts, part)
 	}

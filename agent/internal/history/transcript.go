@@ -12,7 +12,11 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// NotYet is the stand-in result of a call that waits for approval.
+// This file turns events into the contents of a request. An eventFormat reduces the parts of
+// one event, and a transcript puts them in an order that every provider accepts.
+// Here, as in the other files, "traffic" means calls to tools and their results.
+
+// AwaitingApproval is the error in the stand-in result of a call that waits for approval.
 const AwaitingApproval = "this call has not run yet: it is waiting for the user"
 
 // StartedResult returns the stand-in result of a long-running call that has given no report.
@@ -20,13 +24,20 @@ func StartedResult() map[string]any {
 	return map[string]any{"status": "started; the result will come later"}
 }
 
-// These take the place of a result that a repair has parted from its call.
+// One of these statuses answers a call whose real result has been moved or left out.
 const (
 	resultFollows  = "this call has ended; its result follows as text"
 	resultNotShown = "this call has ended; its result cannot be shown"
 )
 
-// WithoutOutput returns a result that says no more than that its call has ended.
+const (
+	// contextPreface starts each line that tells the model, in the user's voice, what has happened.
+	contextPreface = "For context, "
+	// withheldText stands for words or JSON that such a line leaves out.
+	withheldText = "something that cannot be shown"
+)
+
+// WithoutOutput returns a result that says only that its call has ended.
 func WithoutOutput(result *genai.FunctionResponse) *genai.FunctionResponse {
 	return withStatusAlone(result, resultNotShown)
 }
@@ -35,73 +46,97 @@ func withStatusAlone(result *genai.FunctionResponse, status string) *genai.Funct
 	return &genai.FunctionResponse{ID: result.ID, Name: result.Name, Response: map[string]any{"status": status}}
 }
 
-// A form is how much of an event is shown. Each leaves out all that those before it do.
+// A reduction is how much of an event is left out. Each one also leaves out all that those before it do.
 type reduction int
 
-// The values are stored.
+// Notes store these values, so their order must not change.
 const (
+	// whole leaves out nothing.
 	whole reduction = iota
-	// noFiles has a line in place of each file.
+	// noFiles puts a line of text in place of each file.
 	noFiles
-	// quoted has each result as one string, whose keys can mean nothing to a provider.
+	// quotedResults turns each result into one string, so that a provider cannot give its keys a meaning.
 	quotedResults
-	// plain has calls and results as clipped text, and nothing that a provider attached.
+	// plainText turns calls and results into shortened text, and drops all that a provider attached.
 	plainText
-	// withheld says only which tools were called.
+	// namesOnly keeps, of calls and results, only the names of the tools.
 	namesOnly
-	// hidden has nothing of an earlier turn. Of the running one it still names the tools, lest they be called again.
+	// hidden leaves out an earlier turn's event altogether. In the running turn
+	// it still names the tools, so that the model does not call them again.
 	hidden
 )
 
 const (
-	// maxResultBytes is about a million tokens, which is the most that models take.
+	// maxResultBytes bounds any result. It is about a million tokens, which is the most that models take.
 	maxResultBytes = 4 << 20
-	quotedBytes    = 64 << 10
-	// The running turn's results are what the model must answer from, so more of them is kept.
+	// quotedBytes bounds a result under quotedResults.
+	quotedBytes = 64 << 10
+	// These two bound a call or a result under plainText. The running turn
+	// keeps more, because the model must answer from its results.
 	plainEarlierBytes = 2 << 10
 	plainCurrentBytes = 16 << 10
-	unlimited         = sessionstore.MaxEventBytes
+	// unlimited is a bound that no stored part can pass.
+	unlimited = sessionstore.MaxEventBytes
 )
 
-// A shape is a form, with the most bytes of each kind of part.
+// An eventFormat says how one event is shown: its reduction, and the most bytes of each kind of part.
 type eventFormat struct {
 	reduction reduction
-	// resultBytes bounds a tool's result, and retoldBytes the JSON of a call or a result that is told as text.
-	textBytes, resultBytes, narratedBytes int
-	// message spares the text and the files of the message that is to be answered.
+	// textBytes bounds a text part.
+	textBytes int
+	// resultBytes bounds a tool's result.
+	resultBytes int
+	// narratedBytes bounds the JSON of a call or a result that is told as text. If it is 0, none is shown.
+	narratedBytes int
+	// isMessage marks the message that the model is to answer. Its text and its files stay whole.
 	isMessage bool
 }
 
-// newShape returns the shape in which no part has more than partBytes.
-func newEventFormat(f reduction, partBytes int, current bool) eventFormat {
-	s := eventFormat{reduction: f, textBytes: partBytes, resultBytes: min(partBytes, maxResultBytes), narratedBytes: partBytes}
-	switch {
-	case f >= namesOnly:
-		s.narratedBytes = 0
-	case f == plainText && current:
-		s.narratedBytes = min(partBytes, plainCurrentBytes)
-	case f == plainText:
-		s.narratedBytes = min(partBytes, plainEarlierBytes)
-	case f == quotedResults:
-		s.resultBytes = min(partBytes, quotedBytes)
-	}
-	return s
+// earlierFormat returns the format for an event of an earlier turn. No part may have more than partBytes.
+func earlierFormat(level reduction, partBytes int) eventFormat {
+	return newEventFormat(level, partBytes, plainEarlierBytes)
 }
 
-// parts returns the event's parts in this shape. Those that it leaves as they are are shared with the log.
-func (s eventFormat) parts(event *sessionstore.Event) []*genai.Part {
+// currentFormat returns the format for an event of the running turn. No part may have more than partBytes.
+func currentFormat(level reduction, partBytes int) eventFormat {
+	return newEventFormat(level, partBytes, plainCurrentBytes)
+}
+
+func newEventFormat(level reduction, partBytes, plainBytes int) eventFormat {
+	format := eventFormat{
+		reduction:     level,
+		textBytes:     partBytes,
+		resultBytes:   min(partBytes, maxResultBytes),
+		narratedBytes: partBytes,
+	}
+	switch {
+	case level >= namesOnly:
+		format.narratedBytes = 0
+	case level == plainText:
+		format.narratedBytes = min(partBytes, plainBytes)
+	case level == quotedResults:
+		format.resultBytes = min(partBytes, quotedBytes)
+	}
+	return format
+}
+
+// reduceParts returns the event's parts in this format. A part that needs no change is shared with the log.
+func (f eventFormat) reduceParts(event *sessionstore.Event) []*genai.Part {
 	parts := make([]*genai.Part, 0, len(event.Content.Parts))
 	for i, part := range event.Content.Parts {
 		switch {
 		case part.FunctionResponse != nil:
-			parts = append(parts, s.result(part))
-		case part.FunctionCall != nil, s.isMessage:
+			parts = append(parts, f.reduceResult(part))
+		case part.FunctionCall != nil, f.isMessage:
 			parts = append(parts, part)
-		case s.reduction == hidden:
-		case isFile(part) && (s.reduction >= noFiles || lacksBytes(part)):
-			parts = append(parts, fileAt(event, i).placeholder())
-		case len(part.Text) > s.textBytes:
-			parts = append(parts, &genai.Part{Text: abridge.Text(part.Text, s.textBytes), Thought: part.Thought})
+		case f.reduction == hidden:
+			// Only the traffic of a hidden event is kept.
+		case isFile(part) && !f.showsFile(part):
+			file := fileAt(event, i)
+			parts = append(parts, file.placeholder())
+		case len(part.Text) > f.textBytes:
+			text := abridge.Text(part.Text, f.textBytes)
+			parts = append(parts, &genai.Part{Text: text, Thought: part.Thought})
 		default:
 			parts = append(parts, part)
 		}
@@ -109,17 +144,26 @@ func (s eventFormat) parts(event *sessionstore.Event) []*genai.Part {
 	return parts
 }
 
-func (s eventFormat) result(part *genai.Part) *genai.Part {
+// showsFile reports whether a file is sent as it is, and not as a line of text.
+func (f eventFormat) showsFile(file *genai.Part) bool {
+	return f.reduction < noFiles && !lacksBytes(file)
+}
+
+// reduceResult returns a part that holds a result, in this format.
+func (f eventFormat) reduceResult(part *genai.Part) *genai.Part {
 	result := part.FunctionResponse
-	if s.reduction >= noFiles {
+	if f.reduction >= noFiles {
 		result = abridge.WithoutFiles(result)
 	}
 	switch {
-	case s.reduction >= plainText, WaitsForApproval(result):
-	case s.reduction == quotedResults:
-		result = abridge.Quoted(result, s.resultBytes)
+	case f.reduction >= plainText:
+		// narrate cuts the result when it turns it into text.
+	case WaitsForApproval(result):
+		// Leave the stand-in as it is, so that the transcript still knows it for one.
+	case f.reduction == quotedResults:
+		result = abridge.Quoted(result, f.resultBytes)
 	default:
-		result = abridge.Result(result, s.resultBytes)
+		result = abridge.Result(result, f.resultBytes)
 	}
 	if result == part.FunctionResponse {
 		return part
@@ -127,62 +171,71 @@ func (s eventFormat) result(part *genai.Part) *genai.Part {
 	return &genai.Part{FunctionResponse: result}
 }
 
-// A transcript is a history in the making. Whatever it is given, it stays one that
-// providers take: it starts and ends with the user, no reply follows another, and
-// each reply's calls are followed at once by their results, in order.
+// A transcript is a history that is being written. Whatever it is given, it keeps the rules of
+// providers: the user speaks first and last, no reply follows another, and each reply's calls
+// are followed at once by their results, in order.
+//
+// To keep the last rule, it writes a stand-in result for each call as soon as it adds the reply.
+// The real result replaces the stand-in, if it comes before the next reply.
 type transcript struct {
-	// agent is the one whose words are the model's.
+	// agent is the author whose words are given as the model's own.
 	agent    string
 	contents []*genai.Content
-	// slots are the results of the latest reply that are still stand-ins.
+	// standIns are those of the latest reply that a result can still replace. The same parts are in contents.
 	standIns []*genai.Part
 }
 
-// addEvent adds what is left of an event in a shape.
-func (t *transcript) addEvent(event *sessionstore.Event, s eventFormat) {
-	parts := s.parts(event)
-	ownSide := event.Author == t.agent || event.Author == sessionstore.UserAuthor
+// addEvent adds what a format leaves of an event.
+func (t *transcript) addEvent(event *sessionstore.Event, format eventFormat) {
+	parts := format.reduceParts(event)
+	fromOtherAgent := event.Author != t.agent && event.Author != sessionstore.UserAuthor
 	switch {
-	case !ownSide:
-		if s.reduction == hidden && event.Text() != "" {
-			// The reader might otherwise take that agent's answer from an earlier turn for this one's.
-			parts = append(parts, &genai.Part{Text: "something that cannot be shown"})
+	case fromOtherAgent:
+		if format.reduction == hidden && event.Text() != "" {
+			// Say that the agent spoke. The model might otherwise take its answer in an earlier turn for the latest.
+			parts = append(parts, &genai.Part{Text: withheldText})
 		}
-		t.add(genai.RoleUser, narrate(event.Author, parts, s.narratedBytes))
-	case s.reduction >= plainText:
+		t.addNarrated(event.Author, parts, format.narratedBytes)
+	case format.reduction >= plainText:
 		t.closeStandIns(event.Results(), resultFollows)
-		t.addPlain(event.Author, parts, s.narratedBytes)
+		t.addPlain(event.Author, parts, format.narratedBytes)
 	default:
-		t.addOwn(event, parts, s.narratedBytes)
+		t.addStructured(event, parts, format.narratedBytes)
 	}
 }
 
-// addOwn keeps the agent's calls and their results as such. One that has no place is retold.
-func (t *transcript) addOwn(event *sessionstore.Event, parts []*genai.Part, retoldBytes int) {
+// addStructured adds the parts of the agent's or the user's event, with calls and results in their own form.
+// A call or a result that has no valid place in the history is narrated instead.
+func (t *transcript) addStructured(event *sessionstore.Event, parts []*genai.Part, narratedBytes int) {
 	var kept, misplaced []*genai.Part
 	for _, part := range parts {
+		result := part.FunctionResponse
+		call := part.FunctionCall
+		invalidCall := call != nil && (event.Author == sessionstore.UserAuthor || call.Name == "")
 		switch {
-		case asksApproval(part):
-		case part.FunctionResponse != nil && conversation.IsProgress(part.FunctionResponse):
-			// In the call's slot it would pass for the result.
+		case isApprovalTraffic(part):
+			// Approvals are between Hearth and the client. The model never sees them.
+		case result != nil && conversation.IsProgress(result):
+			// Narrate a report of progress. In the stand-in's place, it would pass for the call's result.
 			misplaced = append(misplaced, part)
-		case part.FunctionResponse != nil:
-			placed := t.replaceStandIn(part.FunctionResponse)
+		case result != nil:
+			placed := t.replaceStandIn(result)
 			if !placed {
 				misplaced = append(misplaced, part)
 			}
-		case part.FunctionCall != nil && (event.Author == sessionstore.UserAuthor || part.FunctionCall.Name == ""):
+		case invalidCall:
 			misplaced = append(misplaced, part)
 		case isSendable(part):
 			kept = append(kept, part)
 		}
 	}
-	t.add(genai.RoleUser, narrate(event.Author, misplaced, retoldBytes))
+	t.addNarrated(event.Author, misplaced, narratedBytes)
 	t.addFrom(event.Author, kept, event.LongRunningToolIDs)
 }
 
-// addPlain retells tool traffic, in the user's voice so that the model does not take to writing its calls as text.
-func (t *transcript) addPlain(author string, parts []*genai.Part, retoldBytes int) {
+// addPlain adds what the agent or the user said, and then narrates the traffic. That is done in
+// the user's voice, so that the model does not learn to write its own calls as text.
+func (t *transcript) addPlain(author string, parts []*genai.Part, narratedBytes int) {
 	var said, traffic []*genai.Part
 	for _, part := range parts {
 		switch {
@@ -195,133 +248,169 @@ func (t *transcript) addPlain(author string, parts []*genai.Part, retoldBytes in
 		}
 	}
 	t.addFrom(author, said, nil)
-	t.add(genai.RoleUser, narrate(author, traffic, retoldBytes))
+	t.addNarrated(author, traffic, narratedBytes)
 }
 
-// addDropped stands for steps of the running turn that there is no room for. It names their tools, lest they be called again.
+// addDropped adds one line in place of the running turn's events that there is no room for.
+// The line names their tools, so that the model does not call them again.
 func (t *transcript) addDropped(events []*sessionstore.Event) {
 	if len(events) == 0 {
 		return
 	}
-	calls := map[string]int{}
+	callsByTool := map[string]int{}
 	for _, event := range events {
 		t.closeStandIns(event.Results(), resultNotShown)
 		for _, call := range event.Calls() {
-			calls[call.Name]++
+			callsByTool[call.Name]++
 		}
 	}
-	delete(calls, sessionstore.ConfirmationCall)
+	delete(callsByTool, sessionstore.ConfirmationCall)
+
 	line := contextPreface + "the first steps of this turn are done, and are not shown."
-	for _, name := range slices.Sorted(maps.Keys(calls)) {
-		line += fmt.Sprintf(" Calls to %s in them: %d.", name, calls[name])
+	tools := slices.Sorted(maps.Keys(callsByTool))
+	for _, tool := range tools {
+		line += fmt.Sprintf(" Calls to %s in them: %d.", tool, callsByTool[tool])
 	}
-	t.add(genai.RoleUser, []*genai.Part{{Text: line}})
+	t.addUserText(line)
 }
 
-func (t *transcript) addFrom(author string, parts []*genai.Part, longRunning []string) {
-	switch {
-	case author == sessionstore.UserAuthor:
+// addFrom adds parts as the user's message or as the model's reply. A reply that has only thoughts is left out.
+func (t *transcript) addFrom(author string, parts []*genai.Part, longRunningIDs []string) {
+	if author == sessionstore.UserAuthor {
 		t.add(genai.RoleUser, parts)
-	case slices.ContainsFunc(parts, func(part *genai.Part) bool { return !part.Thought || part.FunctionCall != nil }):
-		t.addReply(parts, longRunning)
+		return
+	}
+	moreThanThought := func(part *genai.Part) bool { return !part.Thought || part.FunctionCall != nil }
+	if slices.ContainsFunc(parts, moreThanThought) {
+		t.addReply(parts, longRunningIDs)
 	}
 }
 
-func (t *transcript) addReply(parts []*genai.Part, longRunning []string) {
+// addReply adds the model's reply, and then a stand-in result for each of its calls.
+func (t *transcript) addReply(parts []*genai.Part, longRunningIDs []string) {
 	t.endWithUser()
 	t.add(genai.RoleModel, parts)
+
 	t.standIns = nil
 	for _, part := range parts {
-		call := part.FunctionCall
-		if call == nil {
-			continue
+		if part.FunctionCall != nil {
+			standIn := standInFor(part.FunctionCall, longRunningIDs)
+			t.standIns = append(t.standIns, standIn)
 		}
-		standIn := sessionstore.InterruptedResult()
-		if slices.Contains(longRunning, call.ID) {
-			standIn = StartedResult()
-		}
-		t.standIns = append(t.standIns, &genai.Part{FunctionResponse: &genai.FunctionResponse{ID: call.ID, Name: call.Name, Response: standIn}})
 	}
 	t.add(genai.RoleUser, slices.Clone(t.standIns))
 }
 
-// fill puts a result in its call's slot, if that is still open.
+// standInFor returns the result that a call is left with if the log has none for it.
+func standInFor(call *genai.FunctionCall, longRunningIDs []string) *genai.Part {
+	response := sessionstore.InterruptedResult()
+	if slices.Contains(longRunningIDs, call.ID) {
+		response = StartedResult()
+	}
+	return &genai.Part{FunctionResponse: &genai.FunctionResponse{ID: call.ID, Name: call.Name, Response: response}}
+}
+
+// replaceStandIn puts a result in the place of its call's stand-in. It reports false if there is none.
 func (t *transcript) replaceStandIn(result *genai.FunctionResponse) bool {
-	i := slices.IndexFunc(t.standIns, func(slot *genai.Part) bool {
-		return conversation.Answers(result, slot.FunctionResponse.ID, slot.FunctionResponse.Name)
+	i := slices.IndexFunc(t.standIns, func(standIn *genai.Part) bool {
+		return conversation.Answers(result, standIn.FunctionResponse.ID, standIn.FunctionResponse.Name)
 	})
 	if i < 0 {
 		return false
 	}
-	filled := *result
-	filled.Name = t.standIns[i].FunctionResponse.Name
-	filled.Response = conversation.FillEmptyResult(result.Response)
-	t.standIns[i].FunctionResponse = &filled
+	standIn := t.standIns[i]
+
+	replacement := *result
+	replacement.Name = standIn.FunctionResponse.Name
+	replacement.Response = conversation.FillEmptyResult(result.Response)
+	standIn.FunctionResponse = &replacement
+
+	// Keep the place open while the call waits for approval, because its real result is still to come.
 	if !WaitsForApproval(result) {
 		t.standIns = slices.Delete(t.standIns, i, i+1)
 	}
 	return true
 }
 
-// settle closes the slots of results that are not shown in them. Left as they are, they would say that the calls never ended.
+// closeStandIns puts a status in the stand-ins of results that are narrated or left out.
+// Unchanged, the stand-ins would tell the model that those calls never ended.
 func (t *transcript) closeStandIns(results []*genai.FunctionResponse, status string) {
 	for _, result := range results {
 		switch {
 		case conversation.IsProgress(result):
+			// The call is still running, as its stand-in says.
 		case WaitsForApproval(result):
 			t.replaceStandIn(result)
 		default:
-			t.replaceStandIn(withStatusAlone(result, status))
+			ended := withStatusAlone(result, status)
+			t.replaceStandIn(ended)
 		}
 	}
 }
 
-// yieldToModel makes it the model's turn to speak.
+// endWithUser makes it the model's turn to speak. If the user did not speak last, it adds a line in the user's voice.
 func (t *transcript) endWithUser() {
-	if len(t.contents) == 0 || t.contents[len(t.contents)-1].Role == genai.RoleModel {
-		t.add(genai.RoleUser, []*genai.Part{{Text: "Continue."}})
+	needsUser := len(t.contents) == 0 || t.contents[len(t.contents)-1].Role == genai.RoleModel
+	if needsUser {
+		t.addUserText("Continue.")
 	}
 }
 
+func (t *transcript) addNarrated(author string, parts []*genai.Part, narratedBytes int) {
+	narrated := narrate(author, parts, narratedBytes)
+	t.add(genai.RoleUser, narrated)
+}
+
+func (t *transcript) addUserText(text string) {
+	t.add(genai.RoleUser, []*genai.Part{{Text: text}})
+}
+
+// add appends one content, unless it would have no parts.
 func (t *transcript) add(role string, parts []*genai.Part) {
 	if len(parts) > 0 {
 		t.contents = append(t.contents, &genai.Content{Role: role, Parts: parts})
 	}
 }
 
-const contextPreface = "For context, "
-
-// retell puts what an author said and did into the user's voice. maxBytes bounds the JSON of each call and result.
+// narrate describes what an author said and did, in lines for the user's voice. Files stay files.
+// maxBytes bounds the JSON of each call and result.
 func narrate(author string, parts []*genai.Part, maxBytes int) []*genai.Part {
-	var told []*genai.Part
+	var narrated []*genai.Part
 	say := func(format string, args ...any) {
-		told = append(told, &genai.Part{Text: contextPreface + fmt.Sprintf(format, args...)})
-	}
-	quote := func(object map[string]any) string {
-		if maxBytes == 0 {
-			return "something that cannot be shown"
-		}
-		return abridge.Text(abridge.JSON(object), maxBytes)
+		line := contextPreface + fmt.Sprintf(format, args...)
+		narrated = append(narrated, &genai.Part{Text: line})
 	}
 	for _, part := range parts {
+		call := part.FunctionCall
+		result := part.FunctionResponse
 		switch {
-		case part.Thought, asksApproval(part):
+		case part.Thought, isApprovalTraffic(part):
+			// Neither is narrated.
 		case part.Text != "":
 			say("%s said: %s", author, part.Text)
-		case part.FunctionCall != nil:
-			say("%s called the tool %s with %s", author, part.FunctionCall.Name, quote(part.FunctionCall.Args))
-		case part.FunctionResponse != nil && conversation.IsProgress(part.FunctionResponse):
-			say("the tool %s is still running, and reports %s", part.FunctionResponse.Name, quote(part.FunctionResponse.Response))
-		case part.FunctionResponse != nil:
-			say("the tool %s returned %s", part.FunctionResponse.Name, quote(part.FunctionResponse.Response))
+		case call != nil:
+			say("%s called the tool %s with %s", author, call.Name, quoteJSON(call.Args, maxBytes))
+		case result != nil && conversation.IsProgress(result):
+			say("the tool %s is still running, and reports %s", result.Name, quoteJSON(result.Response, maxBytes))
+		case result != nil:
+			say("the tool %s returned %s", result.Name, quoteJSON(result.Response, maxBytes))
 		case isFile(part):
-			told = append(told, &genai.Part{InlineData: part.InlineData, FileData: part.FileData})
+			narrated = append(narrated, &genai.Part{InlineData: part.InlineData, FileData: part.FileData})
 		}
 	}
-	return told
+	return narrated
 }
 
-// WaitsForApproval reports whether a result is the stand-in NotYet.
+// quoteJSON returns an object's JSON, cut to maxBytes. If that is 0, it returns withheldText.
+func quoteJSON(object map[string]any, maxBytes int) string {
+	if maxBytes == 0 {
+		return withheldText
+	}
+	text := abridge.JSON(object)
+	return abridge.Text(text, maxBytes)
+}
+
+// WaitsForApproval reports whether a result is the stand-in that says AwaitingApproval.
 func WaitsForApproval(result *genai.FunctionResponse) bool {
 	return result.Response["error"] == AwaitingApproval
 }
@@ -329,10 +418,11 @@ func WaitsForApproval(result *genai.FunctionResponse) bool {
 // IsFinal reports whether a response ends its call.
 func IsFinal(result *genai.FunctionResponse) bool { return !conversation.IsProgress(result) }
 
-// asksApproval reports whether a part is a question or an answer between Hearth and the client.
-func asksApproval(part *genai.Part) bool {
-	return part.FunctionCall != nil && part.FunctionCall.Name == sessionstore.ConfirmationCall ||
-		part.FunctionResponse != nil && part.FunctionResponse.Name == sessionstore.ConfirmationCall
+// isApprovalTraffic reports whether a part is Hearth's request for an approval, or the client's answer to one.
+func isApprovalTraffic(part *genai.Part) bool {
+	isRequest := part.FunctionCall != nil && part.FunctionCall.Name == sessionstore.ConfirmationCall
+	isAnswer := part.FunctionResponse != nil && part.FunctionResponse.Name == sessionstore.ConfirmationCall
+	return isRequest || isAnswer
 }
 
 func isTraffic(part *genai.Part) bool {
@@ -341,10 +431,15 @@ func isTraffic(part *genai.Part) bool {
 
 func isFile(part *genai.Part) bool { return part.InlineData != nil || part.FileData != nil }
 
-// worthSending leaves out parts with no data, which Gemini refuses, and thoughts that their provider did not mark as wanted back.
+// isSendable reports whether a part goes to the model. One with no data does not, because Gemini
+// refuses it. A thought goes only if its provider marked it as wanted back.
 func isSendable(part *genai.Part) bool {
-	hasData := part.Text != "" || part.FunctionCall != nil || isFile(part) ||
-		part.ExecutableCode != nil || part.CodeExecutionResult != nil || part.ToolCall != nil || part.ToolResponse != nil
+	isCode := part.ExecutableCode != nil || part.CodeExecutionResult != nil
+	isServerTool := part.ToolCall != nil || part.ToolResponse != nil
+	hasData := part.Text != "" || part.FunctionCall != nil || isFile(part) || isCode || isServerTool
+	if !hasData {
+		return false
+	}
 	wantedBack := len(part.ThoughtSignature) > 0 || len(part.PartMetadata) > 0
-	return hasData && (!part.Thought || wantedBack)
+	return !part.Thought || wantedBack
 }

@@ -47,7 +47,7 @@ func TestAnyLogGivesAHistoryThatGeminiTakes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		// Any event may be the one that a turn starts with, and any form or capacity may be in force.
+		// Any event may be the one that a turn starts with, and any reduction or capacity may be in force.
 		start := dice.IntN(len(events) + 1)
 		turn := events[start:]
 		if len(turn) == 0 || turn[0].Content == nil {

@@ -11,7 +11,10 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// Values of ErrorCode that decide what is shown.
+// This file picks the events that one agent may read, which make a View, and puts them
+// in the order in which its model is sent them. It ends with the estimate of a history's size.
+
+// These values of an event's ErrorCode affect what later turns are shown.
 const (
 	// CodeRejected ends a turn whose request the model refused.
 	CodeRejected = "MODEL_REJECTED"
@@ -19,95 +22,115 @@ const (
 	CodeFailed = "MODEL_ERROR"
 )
 
-// A Reader is an agent at its place in a turn.
+// A Reader is the agent for which a history is made, and the branch on which it runs.
 type Reader struct {
 	Agent, Branch string
-	// Apart are the branches that run in parallel with it. It sees nothing of them, from this turn or an earlier one.
+	// Siblings are the branches that run in parallel with the reader's.
+	// The reader sees nothing of them, from this turn or an earlier one.
 	Siblings []string
 }
 
+// sees reports whether the reader may see what was said on a branch. Besides its siblings,
+// that rules out all that lies on the other side of a call to an agent as a tool.
 func (r Reader) sees(path string) bool {
 	if branch.ToolScope(path) != branch.ToolScope(r.Branch) {
 		return false
 	}
-	return !slices.ContainsFunc(r.Siblings, func(sibling string) bool { return branch.Within(path, sibling) })
+	inSibling := slices.ContainsFunc(r.Siblings, func(sibling string) bool { return branch.Within(path, sibling) })
+	return !inSibling
 }
 
-// A View is all that one request to a model may hold, but for its instruction and tools.
+// A View is all that one request to a model may hold, except for the instruction and the tools.
 type View struct {
 	Reader
-	// Opening and Preface are the agent's own. The first starts the history, and the second goes before the message.
+	// Opening and Preface come from the agent, not from the log.
+	// Opening starts the history, and Preface goes before the message.
 	Opening, Preface []*genai.Part
 	// Loaded are files that the model has just asked for. They come last.
 	Loaded []File
-	// Overhead is about the bytes that the instruction, the tools and the reply take of the model's context.
+	// Overhead estimates the bytes of the model's context that the instruction, the tools and the reply take.
 	Overhead int
 
 	summary *sessionstore.Summary
-	// earlier are the events before the message, and since are those after it.
+	// earlier are the events before the message.
 	earlier []*sessionstore.Event
+	// message is the event that began the running turn.
 	message *sessionstore.Event
-	since   []*sessionstore.Event
-	// failedBefore says that the model gave no answer the last time either.
+	// later are the events after the message.
+	later []*sessionstore.Event
+	// failedBefore says that the model gave no answer the last time that it was asked.
 	failedBefore bool
-	// reopened says that the message is an earlier one, whose work the turn carries on.
+	// joined says that message is that of a paused turn, which the running turn continues. See joinPausedTurn.
 	joined bool
 }
 
-// Session returns what a reader may see of a summary, of the window that follows it, and of the running turn.
+// SessionView returns what a reader may see of a summary, of the window that follows it, and of the running turn.
 func SessionView(reader Reader, summary *sessionstore.Summary, window, turn []*sessionstore.Event) View {
-	v := View{Reader: reader, summary: summary, message: turn[0]}
-	v.earlier = reader.visible(withoutRejected(window))
-	v.since = reader.visible(turn[1:])
-	v.failedBefore = reader.endsUnanswered(slices.Concat(window, turn))
-	return v
+	return View{
+		Reader:       reader,
+		summary:      summary,
+		earlier:      reader.visible(withoutRejected(window)),
+		message:      turn[0],
+		later:        reader.visible(turn[1:]),
+		failedBefore: reader.endsUnanswered(slices.Concat(window, turn)),
+	}
 }
 
-// FromSeq returns a View that starts at a message: that of the turn, or the one whose work the turn carries on.
+// ViewFromSeq returns a View with no history before the first user's message at or after a seq.
+// That is the running turn's message, or the earlier message whose work the turn continues.
 func ViewFromSeq(reader Reader, from int64, window, turn []*sessionstore.Event) View {
 	events := slices.Concat(withoutRejected(window), turn)
 	start := slices.IndexFunc(events, func(event *sessionstore.Event) bool {
-		return event.Seq >= from && event.Author == sessionstore.UserAuthor && event.Content != nil
+		return event.Seq >= from && isUserMessage(event)
 	})
 	return SessionView(reader, nil, nil, events[start:])
 }
 
-// InTool returns what an agent within a call may see: its request, its own events, and the client's results for its calls.
+// NestedView returns what an agent that runs as a tool may see: its request,
+// its own events, and the results that the client sent for its calls.
 func NestedView(reader Reader, request *genai.Content, events []*sessionstore.Event) View {
 	scope := branch.ToolScope(reader.Branch)
 	own := []*sessionstore.Event{{Author: sessionstore.UserAuthor, Branch: scope, Content: request}}
-	var awaited []string
+	var awaitedIDs []string
 	for _, event := range events {
 		if branch.ToolScope(event.Branch) == scope {
 			own = append(own, event)
-			awaited = append(awaited, event.LongRunningToolIDs...)
+			awaitedIDs = append(awaitedIDs, event.LongRunningToolIDs...)
 		}
-		if event.Author != sessionstore.UserAuthor {
-			continue
-		}
-		for _, result := range event.Results() {
-			if slices.Contains(awaited, result.ID) {
-				content := &genai.Content{Parts: []*genai.Part{{FunctionResponse: result}}}
-				own = append(own, &sessionstore.Event{Seq: event.Seq, Author: event.Author, Branch: scope, Content: content})
-			}
+		if event.Author == sessionstore.UserAuthor {
+			own = append(own, resultsInScope(event, awaitedIDs, scope)...)
 		}
 	}
 	return SessionView(reader, nil, nil, own)
 }
 
-// pick returns the events that say something which the reader may see.
-func (r Reader) visible(events []*sessionstore.Event) []*sessionstore.Event {
-	var picked []*sessionstore.Event
-	for _, event := range events {
-		if event.Content != nil && r.sees(event.Branch) {
-			picked = append(picked, event)
+// resultsInScope copies each of a message's results for the given calls to an event in the scope,
+// because a reader in the scope cannot see the message itself.
+func resultsInScope(message *sessionstore.Event, callIDs []string, scope string) []*sessionstore.Event {
+	var copies []*sessionstore.Event
+	for _, result := range message.Results() {
+		if !slices.Contains(callIDs, result.ID) {
+			continue
 		}
+		content := &genai.Content{Parts: []*genai.Part{{FunctionResponse: result}}}
+		copies = append(copies, &sessionstore.Event{Seq: message.Seq, Author: message.Author, Branch: scope, Content: content})
 	}
-	return picked
+	return copies
 }
 
-// withoutRejected returns a copy of finished turns, less the messages that a model
-// refused outright. Each would otherwise have to be repaired away in the next turn.
+// visible returns the events that have content and that the reader may see.
+func (r Reader) visible(events []*sessionstore.Event) []*sessionstore.Event {
+	var seen []*sessionstore.Event
+	for _, event := range events {
+		if event.Content != nil && r.sees(event.Branch) {
+			seen = append(seen, event)
+		}
+	}
+	return seen
+}
+
+// withoutRejected returns a copy of finished turns without the messages that a model refused outright.
+// If such a message stayed, the next turn would be refused too, and would need a repair.
 func withoutRejected(events []*sessionstore.Event) []*sessionstore.Event {
 	kept := make([]*sessionstore.Event, 0, len(events))
 	for i, event := range events {
@@ -118,28 +141,35 @@ func withoutRejected(events []*sessionstore.Event) []*sessionstore.Event {
 	return kept
 }
 
-// rejected reports whether an event is a message that was refused, with nothing else to come of its turn.
-func wasRejected(event *sessionstore.Event, later []*sessionstore.Event) bool {
-	if event.Author != sessionstore.UserAuthor || event.Content == nil {
+// wasRejected reports whether an event is a user's message that was refused, in a turn that said nothing else.
+func wasRejected(event *sessionstore.Event, following []*sessionstore.Event) bool {
+	if !isUserMessage(event) {
 		return false
 	}
 	refused := false
-	for _, next := range later {
+	for _, next := range following {
 		sameTurn := next.InvocationID == event.InvocationID
 		if next.Content != nil {
 			return refused && !sameTurn
 		}
-		refused = refused || sameTurn && marksRefusal(next)
+		if sameTurn && marksRefusal(next) {
+			refused = true
+		}
 	}
 	return refused
 }
 
-// refuses reports whether an event with no content stands for a refused request or a blocked prompt.
+func isUserMessage(event *sessionstore.Event) bool {
+	return event.Author == sessionstore.UserAuthor && event.Content != nil
+}
+
+// marksRefusal reports whether an event with no content records a refused request or a blocked prompt.
 func marksRefusal(event *sessionstore.Event) bool {
 	if event.Author == sessionstore.SystemAuthor {
 		return event.ErrorCode == CodeRejected
 	}
-	return Reply{Code: event.ErrorCode, Finish: event.FinishReason}.promptBlocked()
+	reply := Reply{Code: event.ErrorCode, Finish: event.FinishReason}
+	return reply.promptBlocked()
 }
 
 // endsUnanswered reports whether the reader's model failed, or gave no answer, the last time that it was asked.
@@ -149,11 +179,13 @@ func (r Reader) endsUnanswered(events []*sessionstore.Event) bool {
 		switch {
 		case event.Author == sessionstore.SystemAuthor && event.ErrorCode == CodeFailed:
 			return true
-		case event.Author == sessionstore.UserAuthor && len(event.Results()) > 0:
-			// The model may have been silent while it waited. Without this result in view it would call again.
+		case event.Author == sessionstore.UserAuthor && hasResults(event):
+			// Silence before a client's result is no failure: the model may have been waiting for it.
+			// A repair could hide this result, and the model would then make the call again.
 			return false
 		case own && event.ErrorCode != "":
-			return Reply{Code: event.ErrorCode, HasCalls: len(event.Calls()) > 0}.unusable()
+			reply := Reply{Code: event.ErrorCode, HasCalls: len(event.Calls()) > 0}
+			return reply.unusable()
 		case own && event.Content != nil:
 			return false
 		}
@@ -161,89 +193,126 @@ func (r Reader) endsUnanswered(events []*sessionstore.Event) bool {
 	return false
 }
 
-// A telling is the choices with which a View is told.
+// renderOptions say how much of a View is shown.
 type renderOptions struct {
 	repair Repair
-	// earlier are the events before the message that are shown, at most.
-	earlier []*sessionstore.Event
+
+	// summary is the text of the summary, or empty if none is shown.
 	summary string
-	// earlierForm is the fullest form of those events.
+	// summaryBytes bounds that text.
+	summaryBytes int
+
+	// earlier are the events before the message that are shown, unless the repair hides them.
+	earlier []*sessionstore.Event
+	// earlierReduction applies to each of those events, unless the repair reduces it further.
 	earlierReduction reduction
-	// These bound the summary, each part before the message, and each after it.
-	summaryBytes, earlierBytes, currentBytes int
-	// Of the events after the message, the first retold are plain at best, and the first dropped are only counted.
-	narrated, dropped int
+	// earlierBytes bounds each part of those events.
+	earlierBytes int
+
+	// currentBytes bounds each part of the running turn.
+	currentBytes int
+	// narrated is how many events after the message, counted from the oldest, are reduced at least to plainText.
+	narrated int
+	// dropped is how many of them, counted from the oldest, give way to one line that counts their calls.
+	dropped int
 }
 
-// Contents returns the history that the model is sent.
+// Contents returns the history that the model is sent. It leaves out what the repair says,
+// and then whatever else it must to fit the repair's limit.
 func (v View) Contents(repair Repair) []*genai.Content {
-	room := repair.Budget(v.Overhead)
-	if room > 0 {
-		v = v.withResultsCut(room)
+	budget := repair.Budget(v.Overhead)
+	limited := budget > 0
+	if limited {
+		v = v.withResultsCut(budget)
 	}
-	t := renderOptions{repair: repair, earlier: v.earlier, summaryBytes: unlimited, earlierBytes: unlimited, currentBytes: unlimited}
+
+	options := renderOptions{
+		repair:       repair,
+		summaryBytes: unlimited,
+		earlier:      v.earlier,
+		earlierBytes: unlimited,
+		currentBytes: unlimited,
+	}
 	if !repair.hides(v.summary) {
-		t.summary = summaryFor(v.Reader, v.summary)
+		options.summary = summaryFor(v.Reader, v.summary)
 	}
-	contents := v.render(t)
-	if room == 0 || size(contents) <= room {
+	contents := v.render(options)
+	if !limited || size(contents) <= budget {
 		return contents
 	}
-	v, t = v.joinPausedTurn(t)
-	return v.render(v.fit(t, room))
+
+	v, options = v.joinPausedTurn(options)
+	options = v.fit(options, budget)
+	return v.render(options)
 }
 
-// Alone returns the message with no history at all.
+// MessageAlone returns the message with no history at all.
 func (v View) MessageAlone() []*genai.Content {
-	v.since, v.Loaded = nil, nil
-	return v.render(renderOptions{repair: Repair{}.with(hidden, v.clientResults())})
+	v.later = nil
+	v.Loaded = nil
+	repair := Repair{}.with(hidden, v.clientResults())
+	return v.render(renderOptions{repair: repair})
 }
 
-func (v View) render(t renderOptions) []*genai.Content {
-	script := transcript{agent: v.Agent}
+// render writes the view as a history, in the order in which the model reads it.
+func (v View) render(options renderOptions) []*genai.Content {
+	script := &transcript{agent: v.Agent}
 	script.add(genai.RoleUser, v.Opening)
-	if t.summary != "" {
-		text := abridge.Text(t.summary, t.summaryBytes)
-		script.add(genai.RoleUser, []*genai.Part{{Text: summaryPreface + text}})
+	if options.summary != "" {
+		summary := abridge.Text(options.summary, options.summaryBytes)
+		script.addUserText(summaryPreface + summary)
 	}
-	// Nothing may come between a call and the message that answers it.
-	prefaceAt := len(t.earlier) - len(v.continuedTurn(t.earlier))
-	t.addEarlier(&script, t.earlier[:prefaceAt])
-	script.add(genai.RoleUser, v.Preface)
-	t.addEarlier(&script, t.earlier[prefaceAt:])
 
-	last := newEventFormat(t.repair.reductionOf(v.message.Seq), t.currentBytes, true)
-	asMessage := last
-	asMessage.isMessage = !v.joined
-	script.addEvent(v.message, asMessage)
-	script.addDropped(v.since[:t.dropped])
-	for i := t.dropped; i < len(v.since); i++ {
-		f := t.repair.reductionOf(v.since[i].Seq)
-		if i < t.narrated {
-			f = max(f, plainText)
-		}
-		last = newEventFormat(f, t.currentBytes, true)
-		script.addEvent(v.since[i], last)
-	}
-	for _, file := range v.Loaded {
-		script.add(genai.RoleUser, file.loaded(last))
-	}
+	// If the message answers a call, put the preface before that call's turn: nothing may come between the two.
+	continued := v.continuedTurn(options.earlier)
+	finished := options.earlier[:len(options.earlier)-len(continued)]
+	options.addEarlier(script, finished)
+	script.add(genai.RoleUser, v.Preface)
+	options.addEarlier(script, continued)
+
+	v.addRunningTurn(script, options)
 	script.endWithUser()
 	return script.contents
 }
 
-func (t renderOptions) addEarlier(script *transcript, events []*sessionstore.Event) {
+// addEarlier adds events from before the message.
+func (o renderOptions) addEarlier(script *transcript, events []*sessionstore.Event) {
 	for _, event := range events {
-		f := max(t.repair.reductionOf(event.Seq), t.earlierReduction)
-		if f == hidden {
+		level := max(o.repair.reductionOf(event.Seq), o.earlierReduction)
+		if level == hidden {
 			script.closeStandIns(event.Results(), resultNotShown)
 			continue
 		}
-		script.addEvent(event, newEventFormat(f, t.earlierBytes, false))
+		script.addEvent(event, earlierFormat(level, o.earlierBytes))
 	}
 }
 
-// carriedOn returns the last of the earlier turns if the message answers a call, and so carries that turn on.
+// addRunningTurn adds the message, the events after it, and the files that the model asked for.
+func (v View) addRunningTurn(script *transcript, options renderOptions) {
+	level := options.repair.reductionOf(v.message.Seq)
+	format := currentFormat(level, options.currentBytes)
+	messageFormat := format
+	messageFormat.isMessage = !v.joined
+	script.addEvent(v.message, messageFormat)
+
+	script.addDropped(v.later[:options.dropped])
+	for i := options.dropped; i < len(v.later); i++ {
+		event := v.later[i]
+		level = options.repair.reductionOf(event.Seq)
+		if i < options.narrated {
+			level = max(level, plainText)
+		}
+		format = currentFormat(level, options.currentBytes)
+		script.addEvent(event, format)
+	}
+
+	// Loaded files have no event of their own, so they take the format of the last one.
+	for _, file := range v.Loaded {
+		script.add(genai.RoleUser, file.loadedParts(format))
+	}
+}
+
+// continuedTurn returns the last of the earlier turns if the message answers a call, and so continues that turn.
 func (v View) continuedTurn(earlier []*sessionstore.Event) []*sessionstore.Event {
 	if startsAfresh(v.message) {
 		return nil
@@ -251,47 +320,54 @@ func (v View) continuedTurn(earlier []*sessionstore.Event) []*sessionstore.Event
 	return lastTurnOf(earlier)
 }
 
-// ownTraffic returns the message if it brings a client's results, which a repair may change as it does any other.
+// clientResults returns the message if it brings the results of calls that the client ran.
+// A repair may reduce those like any other results, though it spares an ordinary message.
 func (v View) clientResults() []*sessionstore.Event {
-	if len(v.message.Results()) == 0 {
+	if !hasResults(v.message) {
 		return nil
 	}
 	return []*sessionstore.Event{v.message}
 }
 
+// events returns all the view's events, in order. The zero View has none.
 func (v View) events() []*sessionstore.Event {
 	if v.message == nil {
 		return nil
 	}
-	return slices.Concat(v.earlier, []*sessionstore.Event{v.message}, v.since)
+	return slices.Concat(v.earlier, []*sessionstore.Event{v.message}, v.later)
 }
 
-// LatestResults returns a tool's results for the calls of the agent's last reply, in this turn or in the one that it carries on.
+// LatestResults returns one tool's results for the calls of the agent's last reply.
+// That reply is in the running turn, or in the turn that it continues.
 func (v View) LatestResults(tool string) []*genai.FunctionResponse {
+	fromOtherTool := func(result *genai.FunctionResponse) bool { return result.Name != tool }
 	var results []*genai.FunctionResponse
 	for _, event := range slices.Backward(v.events()) {
 		if startsAfresh(event) {
 			break
 		}
-		isQuestion := len(event.Calls()) > 0 && slices.ContainsFunc(event.Content.Parts, asksApproval)
-		if event.Author != v.Agent || isQuestion {
+		asksForApproval := len(event.Calls()) > 0 && slices.ContainsFunc(event.Content.Parts, isApprovalTraffic)
+		if event.Author != v.Agent || asksForApproval {
 			continue
 		}
-		if len(event.Results()) == 0 {
-			break
+		if !hasResults(event) {
+			break // This is the reply that made the calls.
 		}
-		others := func(result *genai.FunctionResponse) bool { return result.Name != tool }
-		results = slices.Concat(slices.DeleteFunc(event.Results(), others), results)
+		fromTool := slices.DeleteFunc(event.Results(), fromOtherTool)
+		results = slices.Concat(fromTool, results)
 	}
 	return results
 }
+
+func hasResults(event *sessionstore.Event) bool { return len(event.Results()) > 0 }
 
 // startsAfresh reports whether history can be cut before an event, without parting a call from its result.
 func startsAfresh(event *sessionstore.Event) bool {
 	return conversation.StartsAfresh(event.Author, event.Content)
 }
 
-// turnsOf splits events before each that starts afresh.
+// turnsOf splits the events before each one that starts afresh.
+// So a turn that answers a call stays with the turn that made the call.
 func turnsOf(events []*sessionstore.Event) [][]*sessionstore.Event {
 	var turns [][]*sessionstore.Event
 	start := 0
@@ -313,24 +389,30 @@ func lastTurnOf(events []*sessionstore.Event) []*sessionstore.Event {
 }
 
 // TextOf joins a content's text parts, without thoughts.
-func TextOf(content *genai.Content) string { return (&sessionstore.Event{Content: content}).Text() }
+func TextOf(content *genai.Content) string {
+	event := sessionstore.Event{Content: content}
+	return event.Text()
+}
 
 const (
-	// bytesPerToken holds for English prose.
+	// bytesPerToken is the average for English prose.
 	bytesPerToken = 4
-	// fileBytes is what a file is taken to weigh, whatever its size: about an image's tokens.
+	// denseBytesPerToken turns a limit in tokens into bytes. It is low, to leave room for JSON and for the reply.
+	denseBytesPerToken = 3
+	// fileBytes is what any file counts as, whatever its size. It is about the tokens of an image.
 	fileBytes = 1000 * bytesPerToken
-	// partBytes and trafficBytes are for the marks that a provider puts around any part, and around a call or a result.
-	partFramingBytes    = 32
+	// partFramingBytes allows for the marks that a provider puts around any part.
+	partFramingBytes = 32
+	// trafficFramingBytes allows for the further marks around a call or a result.
 	trafficFramingBytes = 64
-	// leastPartBytes is the shortest that a part is clipped to.
+	// minPartBytes is the shortest that a part is ever cut to.
 	minPartBytes = 128
 )
 
-// BytesOfTokens is the least text that so many tokens are likely to hold.
+// BytesOfTokens returns a low estimate of the text that so many tokens hold.
 func BytesOfTokens(tokens int) int { return tokens * denseBytesPerToken }
 
-// size is about what a history weighs to a model, in bytes of text.
+// size estimates how much of a model's context a history takes, in bytes of text.
 func size(contents []*genai.Content) int {
 	total := 0
 	for _, content := range contents {
@@ -346,7 +428,9 @@ func sizeOfPart(part *genai.Part) int {
 	case part.FunctionCall != nil:
 		return partFramingBytes + trafficFramingBytes + abridge.Size(part.FunctionCall.Args)
 	case part.FunctionResponse != nil:
-		return partFramingBytes + trafficFramingBytes + abridge.Size(part.FunctionResponse.Response) + fileBytes*len(part.FunctionResponse.Parts)
+		result := part.FunctionResponse
+		attachedBytes := fileBytes * len(result.Parts)
+		return partFramingBytes + trafficFramingBytes + abridge.Size(result.Response) + attachedBytes
 	case isFile(part):
 		return fileBytes
 	case part.ExecutableCode != nil:
