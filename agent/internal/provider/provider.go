@@ -7,9 +7,10 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// Keys of a part's PartMetadata. It is stored with the part, so what a client
-// notes there comes back to it on any instance. No key with MetadataPrefix is sent to a provider.
+// These are keys of a part's PartMetadata. The metadata is stored with the part,
+// so a client can read back on any instance what it has noted there.
 const (
+	// MetadataPrefix starts each of Hearth's own keys. No such key is sent to a provider.
 	MetadataPrefix = "hearth/"
 	// GeminiKey says which backend and model signed the part.
 	GeminiKey = MetadataPrefix + "gemini"
@@ -23,6 +24,6 @@ const CodeEmpty = "EMPTY_RESPONSE"
 // MaxReplyBytes bounds the content of one reply. A larger one could not be stored.
 const MaxReplyBytes = sessionstore.MaxEventBytes
 
-// ErrReplyTooLarge ends a reply that has passed MaxReplyBytes. It is not worth
-// a retry, and a client yields it as it is, with no ModelError around it.
+// ErrReplyTooLarge ends a reply that has passed MaxReplyBytes. A client
+// does not retry it, and yields it with no ModelError around it.
 var ErrReplyTooLarge = fmt.Errorf("the model's reply has more than %d bytes (16 MiB)", MaxReplyBytes)

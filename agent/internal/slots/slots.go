@@ -3,12 +3,18 @@ package slots
 
 import "regexp"
 
-// A slot is a key with an optional scope, path and question mark. Anything else
-// in braces is ordinary text, which is what leaves a JSON example alone.
-const slot = ` *(artifact\.(?:user:)?[\pL\pM\pN_./-]+|(?:app:|user:|temp:)?[\pL_][\pL\pM\pN_]*(?:\.[\pL\pM\pN_-]+)*)(\??) *`
+// slotPattern matches what is between a slot's braces: a key with an optional scope and path, and then
+// an optional question mark. It captures the two. Anything else in braces is ordinary text, so a JSON example is left alone.
+const slotPattern = ` *(artifact\.(?:user:)?[\pL\pM\pN_./-]+|(?:app:|user:|temp:)?[\pL_][\pL\pM\pN_]*(?:\.[\pL\pM\pN_-]+)*)(\??) *`
 
-// The first choice passes over a shell's ${NAME}.
-var pattern = regexp.MustCompile(`\$\{[^{}]*\}|\{\{` + slot + `\}\}|\{` + slot + `\}`)
+// pattern matches a shell's ${NAME}, an escaped slot or a plain slot. The first is matched only so that it can be skipped.
+var pattern = regexp.MustCompile(`\$\{[^{}]*\}|\{\{` + slotPattern + `\}\}|\{` + slotPattern + `\}`)
+
+// These are the numbers of pattern's groups. The group after each holds the slot's question mark.
+const (
+	escapedNameGroup = 1
+	plainNameGroup   = 3
+)
 
 // A Slot is {name}, {name?} or {{name}}.
 type Slot struct {
@@ -17,25 +23,39 @@ type Slot struct {
 	// Name is a key, with its scope and path, or artifact.NAME.
 	Name     string
 	Optional bool
-	// Escaped says that its braces are doubled, so it stands for its own text in single ones.
+	// Escaped says that the braces are doubled. Such a slot is not filled: {{name}} stands for the text {name}.
 	Escaped bool
 }
 
 // Find returns a template's slots, in order.
 func Find(template string) []Slot {
 	var found []Slot
-	for _, at := range pattern.FindAllStringSubmatchIndex(template, -1) {
-		escaped, plain := at[2:6], at[6:10]
-		groups := plain
-		if escaped[0] >= 0 {
-			groups = escaped
+	for _, match := range pattern.FindAllStringSubmatchIndex(template, -1) {
+		escaped := groupText(template, match, escapedNameGroup) != ""
+		nameGroup := plainNameGroup
+		if escaped {
+			nameGroup = escapedNameGroup
 		}
-		if groups[0] < 0 {
-			continue
+		name := groupText(template, match, nameGroup)
+		if name == "" {
+			continue // This is a shell's ${NAME}.
 		}
 		found = append(found, Slot{
-			Start: at[0], End: at[1], Name: template[groups[0]:groups[1]], Optional: groups[3] > groups[2], Escaped: escaped[0] >= 0,
+			Start:    match[0],
+			End:      match[1],
+			Name:     name,
+			Optional: groupText(template, match, nameGroup+1) == "?",
+			Escaped:  escaped,
 		})
 	}
 	return found
+}
+
+// groupText returns what one group of a match captured, or "" if the group took no part in it.
+func groupText(template string, match []int, group int) string {
+	start, end := match[2*group], match[2*group+1]
+	if start < 0 {
+		return ""
+	}
+	return template[start:end]
 }

@@ -13,15 +13,15 @@ const (
 )
 
 var (
-	// portable is where OpenAI's rule and Gemini's agree.
+	// portable matches the names that both OpenAI's rule and Gemini's allow.
 	portable      = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]{0,63}$`)
 	oddCharacters = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
 	goodStart     = regexp.MustCompile(`^[A-Za-z_]`)
 )
 
-// Portable returns a name as it is if every provider takes it. Otherwise it
-// returns a readable form that ends in a digest of the name, so that two names
-// stay apart and each maps the same way on every instance.
+// Portable returns a name unchanged if every provider takes it. Otherwise it returns
+// a readable form that ends in a digest of the name. The digest keeps two names
+// apart, and gives the same result on every instance.
 func Portable(name string) string {
 	if portable.MatchString(name) {
 		return name
@@ -30,7 +30,9 @@ func Portable(name string) string {
 	if !goodStart.MatchString(readable) {
 		readable = "_" + readable
 	}
-	suffix := "_" + record.Digest([]byte(name))[:digestLength]
-	room := maxLength - len(suffix)
-	return readable[:min(len(readable), room)] + suffix
+
+	digest := record.Digest([]byte(name))
+	suffix := "_" + digest[:digestLength]
+	kept := min(len(readable), maxLength-len(suffix))
+	return readable[:kept] + suffix
 }
