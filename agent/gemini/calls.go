@@ -10,10 +10,13 @@ import (
 	"github.com/hearth/hearth/agent/internal/provider"
 )
 
+// This file puts together calls whose arguments are streamed, one value or piece of a string at a time.
+
 const (
-	// valueCost is what each value of a streamed call counts toward the reply's size, beside its text.
+	// valueCost is what each value of a streamed call adds to the reply's size, on top of its text.
 	valueCost = 64
-	// maxSkippedItems bounds how far an index may jump. An empty object in a list has no value to stream.
+	// maxSkippedItems bounds how far past a list's end an index may be.
+	// Items can be skipped, because an empty object in a list has no value to stream.
 	maxSkippedItems = 1000
 )
 
@@ -23,8 +26,8 @@ var (
 	errPathClash    = errors.New("the paths of its arguments do not fit together")
 )
 
-// streamedCalls puts together the calls of a reply. With streamFunctionCallArguments, a call
-// comes as a part with its name, then parts with values, until one does not say willContinue.
+// streamedCalls puts together the calls of a reply. With streamFunctionCallArguments, a call comes as
+// one part with its name and then parts with values. It ends at the first part that does not say willContinue.
 type streamedCalls struct {
 	all []*streamedCall
 	// current is the call that a piece with no id belongs to, or nil.
@@ -37,15 +40,17 @@ type streamedCalls struct {
 	err error
 }
 
+// A streamedCall is a call as far as it has arrived.
 type streamedCall struct {
 	// part is the call's first part, which becomes the whole call.
 	part *genai.Part
-	// args holds *streamedString for a string, until the reply is finished.
+	// args are the arguments so far. Each streamed string in them is a *streamedString until the reply is finished.
 	args any
 	// closed means that the last piece did not say willContinue.
 	closed bool
 }
 
+// A streamedString is a string argument as far as it has arrived.
 type streamedString struct {
 	strings.Builder
 	unfinished bool
@@ -71,17 +76,21 @@ func (s *streamedCalls) add(part *genai.Part) bool {
 	for _, arg := range piece.PartialArgs {
 		s.addArgument(call, arg)
 	}
-
-	id := call.part.FunctionCall.ID
 	call.closed = !isSet(piece.WillContinue)
+	s.track(call)
+	return begins
+}
+
+// track records whether later pieces can belong to a call.
+func (s *streamedCalls) track(call *streamedCall) {
+	id := call.part.FunctionCall.ID
 	if call.closed {
 		s.current = nil
 		delete(s.open, id)
-	} else {
-		s.current = call
-		s.open[id] = call
+		return
 	}
-	return begins
+	s.current = call
+	s.open[id] = call
 }
 
 // continuedBy returns the unfinished call that a piece belongs to, or nil.
@@ -101,6 +110,7 @@ func (s *streamedCalls) continuedBy(piece *genai.FunctionCall) *streamedCall {
 	return s.current
 }
 
+// begin starts a call from its first part.
 func (s *streamedCalls) begin(part *genai.Part) *streamedCall {
 	piece := part.FunctionCall
 	part.FunctionCall = &genai.FunctionCall{ID: piece.ID, Name: piece.Name, Args: piece.Args}
@@ -114,7 +124,8 @@ func (s *streamedCalls) begin(part *genai.Part) *streamedCall {
 
 // extend gives a call what its first part lacked.
 func (s *streamedCalls) extend(call *streamedCall, part *genai.Part) {
-	whole, piece := call.part.FunctionCall, part.FunctionCall
+	whole := call.part.FunctionCall
+	piece := part.FunctionCall
 	if whole.ID == "" {
 		whole.ID = piece.ID
 		s.size += len(piece.ID)
@@ -126,11 +137,12 @@ func (s *streamedCalls) extend(call *streamedCall, part *genai.Part) {
 	// Arguments that come whole take the place of any pieces.
 	if len(piece.Args) > 0 {
 		call.args = piece.Args
-		encoded, _ := json.Marshal(piece.Args) // They were decoded from JSON.
+		encoded, _ := json.Marshal(piece.Args) // This cannot fail: they were decoded from JSON.
 		s.size += len(encoded)
 	}
 }
 
+// addArgument puts one streamed value in a call's arguments. It does nothing once the reply is faulty or too large.
 func (s *streamedCalls) addArgument(call *streamedCall, arg *genai.PartialArg) {
 	if arg == nil || s.err != nil || s.size > provider.MaxReplyBytes {
 		return
@@ -143,27 +155,38 @@ func (s *streamedCalls) addArgument(call *streamedCall, arg *genai.PartialArg) {
 	call.args = s.put(call.args, path, arg)
 }
 
-// put returns node with the argument's value at the path, making objects and lists on the way.
+// put returns node with the argument's value at the path. It makes the objects and lists on the way.
 func (s *streamedCalls) put(node any, path []pathStep, arg *genai.PartialArg) any {
 	if len(path) == 0 {
 		return s.valueOf(arg, node)
 	}
 	step, rest := path[0], path[1:]
 	if step.isIndex {
-		list, isList := node.([]any)
-		if !isList && node != nil || step.index > len(list)+maxSkippedItems {
-			s.fail(errPathClash)
-			return node
-		}
-		for len(list) <= step.index {
-			list = append(list, nil)
-			s.size += valueCost
-		}
-		list[step.index] = s.put(list[step.index], rest, arg)
-		return list
+		return s.putInList(node, step.index, rest, arg)
 	}
+	return s.putInObject(node, step.key, rest, arg)
+}
+
+func (s *streamedCalls) putInList(node any, index int, rest []pathStep, arg *genai.PartialArg) any {
+	list, isList := node.([]any)
+	isOtherKind := node != nil && !isList
+	skipsTooMany := index > len(list)+maxSkippedItems
+	if isOtherKind || skipsTooMany {
+		s.fail(errPathClash)
+		return node
+	}
+	for len(list) <= index {
+		list = append(list, nil)
+		s.size += valueCost
+	}
+	list[index] = s.put(list[index], rest, arg)
+	return list
+}
+
+func (s *streamedCalls) putInObject(node any, key string, rest []pathStep, arg *genai.PartialArg) any {
 	object, isObject := node.(map[string]any)
-	if !isObject && node != nil {
+	isOtherKind := node != nil && !isObject
+	if isOtherKind {
 		s.fail(errPathClash)
 		return node
 	}
@@ -171,16 +194,17 @@ func (s *streamedCalls) put(node any, path []pathStep, arg *genai.PartialArg) an
 		object = map[string]any{}
 		s.size += partCost
 	}
-	member, found := object[step.key]
+	member, found := object[key]
 	if !found {
-		s.size += valueCost + len(step.key)
+		s.size += valueCost + len(key)
 	}
-	// The clone lets go of the path that the key was cut from.
-	object[strings.Clone(step.key)] = s.put(member, rest, arg)
+	// Copy the key, so that it does not keep in memory the whole path that it was cut from.
+	key = strings.Clone(key)
+	object[key] = s.put(member, rest, arg)
 	return object
 }
 
-// valueOf returns an argument's value. A string goes on from the one that is there.
+// valueOf returns an argument's value. A piece of a string is added to the string that is present.
 func (s *streamedCalls) valueOf(arg *genai.PartialArg, present any) any {
 	switch {
 	case arg.NumberValue != nil:
@@ -192,7 +216,7 @@ func (s *streamedCalls) valueOf(arg *genai.PartialArg, present any) any {
 	}
 	text, found := present.(*streamedString)
 	if !found && present != nil && arg.StringValue == "" {
-		// A piece with no value closes its path.
+		// Keep what is there. A piece with no value only marks the end of its path.
 		return present
 	}
 	if !found {
@@ -207,14 +231,15 @@ func (s *streamedCalls) valueOf(arg *genai.PartialArg, present any) any {
 // finish gives each call's part its arguments. An error means that no call may run.
 func (s *streamedCalls) finish() error {
 	for _, call := range s.all {
+		args := s.finishStrings(call.args, call.closed)
 		// The root is an object from the start, and put keeps it one.
-		call.part.FunctionCall.Args, _ = s.settle(call.args, call.closed).(map[string]any)
+		call.part.FunctionCall.Args, _ = args.(map[string]any)
 	}
 	return s.err
 }
 
-// settle turns the streamed strings under a node into plain ones.
-func (s *streamedCalls) settle(node any, callClosed bool) any {
+// finishStrings turns the streamed strings under a node into plain ones.
+func (s *streamedCalls) finishStrings(node any, callClosed bool) any {
 	switch node := node.(type) {
 	case *streamedString:
 		if node.unfinished && !callClosed {
@@ -223,16 +248,17 @@ func (s *streamedCalls) settle(node any, callClosed bool) any {
 		return node.String()
 	case []any:
 		for i, item := range node {
-			node[i] = s.settle(item, callClosed)
+			node[i] = s.finishStrings(item, callClosed)
 		}
 	case map[string]any:
 		for key, member := range node {
-			node[key] = s.settle(member, callClosed)
+			node[key] = s.finishStrings(member, callClosed)
 		}
 	}
 	return node
 }
 
+// fail records a fault, unless there has been one already.
 func (s *streamedCalls) fail(err error) {
 	if s.err == nil {
 		s.err = err

@@ -16,6 +16,8 @@ import (
 	"github.com/hearth/hearth/agent"
 )
 
+// This file makes a Client, and the models on it.
+
 // DefaultModel is the model that the empty name stands for.
 const DefaultModel = "gemini-3.8-flash"
 
@@ -50,14 +52,15 @@ func NewClient(ctx context.Context, cfg Config) (*Client, error) {
 	config.HTTPClient = withExchanges(config.HTTPClient)
 	sdk, err := genai.NewClient(ctx, config)
 	if err != nil {
-		// What follows the reason is the whole config, with the key.
+		// Keep only the reason. The rest of the SDK's error is the whole config, with the key.
 		reason, _, _ := strings.Cut(err.Error(), " ClientConfig:")
 		return nil, fmt.Errorf("gemini: %s", reason)
 	}
-	return &Client{sdk: sdk, vertex: config.Backend == genai.BackendVertexAI, key: config.APIKey, retry: retry}, nil
+	vertex := config.Backend == genai.BackendVertexAI
+	return &Client{sdk: sdk, vertex: vertex, key: config.APIKey, retry: retry}, nil
 }
 
-// modelName admits ids and resource names, which become part of a URL's path.
+// modelName matches ids and resource names. Nothing else is allowed, since the name becomes part of a URL's path.
 var modelName = regexp.MustCompile(`^[\w@-]+([./:][\w@-]+)*$`)
 
 // Model returns the named model, or DefaultModel for the empty name.
@@ -93,5 +96,6 @@ func (c *Client) redact(err error) error {
 	if len(c.key) < shortestKey || !strings.Contains(err.Error(), c.key) {
 		return err
 	}
-	return errors.New(strings.ReplaceAll(err.Error(), c.key, "[API key]"))
+	redacted := strings.ReplaceAll(err.Error(), c.key, "[API key]")
+	return errors.New(redacted)
 }

@@ -17,11 +17,14 @@ import (
 	"google.golang.org/genai"
 )
 
+// This file turns a Config and the environment into the SDK's settings: the backend, the credentials and the HTTP client.
+
 // ErrNoCredentials means that neither the Config nor the environment gives access to Gemini.
 var ErrNoCredentials = errors.New("no Gemini credentials: set GOOGLE_API_KEY, " +
 	"or for Vertex AI set GOOGLE_GENAI_USE_VERTEXAI=true and GOOGLE_CLOUD_PROJECT")
 
-// idleConnections covers Cloud Run's default of 80 concurrent requests; Go keeps 2.
+// idleConnections is how many connections are kept for reuse. It covers
+// Cloud Run's default of 80 concurrent requests, where Go would keep only 2.
 const idleConnections = 128
 
 // Config says how to reach Gemini. The zero Config takes everything from the
@@ -45,7 +48,7 @@ type Config struct {
 	Retry      Retry
 }
 
-// Retry says how passing failures are retried. Pauses double and have jitter.
+// Retry says how temporary failures are retried. Each pause is twice the last, with some jitter.
 type Retry struct {
 	// Attempts counts the first one too. The default is 5.
 	Attempts int
@@ -63,56 +66,92 @@ func (r Retry) withDefaults() (Retry, error) {
 	}
 	r.Attempts = cmp.Or(r.Attempts, 5)
 	r.MaxDelay = cmp.Or(r.MaxDelay, max(8*time.Second, r.InitialDelay))
-	r.InitialDelay = min(cmp.Or(r.InitialDelay, 500*time.Millisecond), r.MaxDelay)
+	r.InitialDelay = cmp.Or(r.InitialDelay, 500*time.Millisecond)
+	r.InitialDelay = min(r.InitialDelay, r.MaxDelay)
 	r.MaxWait = cmp.Or(r.MaxWait, time.Minute)
 	return r, nil
 }
 
-// resolve settles every choice here, because the SDK, left to itself, drops the
-// project when it has a base URL and prints the key in its errors.
+// resolve returns the SDK's config, with every choice made. Left to choose for itself,
+// the SDK drops the project when it has a base URL, and prints the key in its errors.
 func (c Config) resolve(ctx context.Context) (*genai.ClientConfig, error) {
 	c.APIKey = strings.TrimSpace(c.APIKey)
-	vertex := c.Vertex || c.Project != "" || c.Location != "" || c.Credentials != nil ||
-		c.APIKey == "" && vertexInEnv()
 	sdk := &genai.ClientConfig{Backend: genai.BackendGeminiAPI, APIKey: c.APIKey, HTTPClient: c.HTTPClient}
 	baseURLVariable := "GOOGLE_GEMINI_BASE_URL"
-	if vertex {
-		sdk.Backend, sdk.Project, baseURLVariable = genai.BackendVertexAI, c.Project, "GOOGLE_VERTEX_BASE_URL"
-		if c.APIKey == "" {
-			sdk.Project = cmp.Or(c.Project, env("GOOGLE_CLOUD_PROJECT"))
-		}
+	if c.selectsVertex() {
+		sdk.Backend = genai.BackendVertexAI
+		sdk.Project = c.vertexProject()
+		baseURLVariable = "GOOGLE_VERTEX_BASE_URL"
 	}
-	if sdk.Project != "" {
-		sdk.Location = cmp.Or(c.Location, env("GOOGLE_CLOUD_LOCATION", "GOOGLE_CLOUD_REGION"), "global")
-	} else if c.Credentials != nil || c.Location != "" {
-		return nil, errors.New("gemini: Location and Credentials need a project: set Project or GOOGLE_CLOUD_PROJECT")
-	} else if sdk.APIKey = cmp.Or(c.APIKey, env("GOOGLE_API_KEY", "GEMINI_API_KEY", "GOOGLE_GENAI_API_KEY")); sdk.APIKey == "" {
-		return nil, ErrNoCredentials
+	if err := c.setLocationOrKey(sdk); err != nil {
+		return nil, err
 	}
 
-	sdk.HTTPOptions.BaseURL = cmp.Or(c.BaseURL, env(baseURLVariable))
-	if base := sdk.HTTPOptions.BaseURL; base != "" && !isHTTPURL(base) {
+	baseURL := cmp.Or(c.BaseURL, env(baseURLVariable))
+	if baseURL != "" && !isHTTPURL(baseURL) {
 		return nil, fmt.Errorf("gemini: the base URL (BaseURL or %s) must look like https://HOST", baseURLVariable)
 	}
+	sdk.HTTPOptions.BaseURL = baseURL
+
 	if sdk.HTTPClient == nil {
 		sdk.HTTPClient = pooledClient()
 	}
-	if c.Credentials != nil || sdk.APIKey == "" && c.HTTPClient == nil {
-		return sdk, authorize(ctx, sdk, c.Credentials)
+	// A caller who gives an HTTP client, but no key or credentials, authenticates the requests in that client.
+	needsDefaultCredentials := sdk.APIKey == "" && c.HTTPClient == nil
+	if c.Credentials != nil || needsDefaultCredentials {
+		if err := authorize(ctx, sdk, c.Credentials); err != nil {
+			return nil, err
+		}
 	}
 	return sdk, nil
 }
 
-// authorize has the client send tokens, from the default credentials if given is nil.
-func authorize(ctx context.Context, sdk *genai.ClientConfig, given *auth.Credentials) (err error) {
-	if sdk.Credentials = given; given == nil {
-		sdk.Credentials, err = credentials.DetectDefault(&credentials.DetectOptions{
+// selectsVertex reports whether to use Vertex AI. The environment decides only if no field of the Config does.
+func (c Config) selectsVertex() bool {
+	hasVertexField := c.Vertex || c.Project != "" || c.Location != "" || c.Credentials != nil
+	if hasVertexField {
+		return true
+	}
+	return c.APIKey == "" && vertexInEnv()
+}
+
+// vertexProject returns the project on Vertex AI, or "". A Config with a key takes none from the environment.
+func (c Config) vertexProject() string {
+	if c.APIKey != "" {
+		return c.Project
+	}
+	return cmp.Or(c.Project, env("GOOGLE_CLOUD_PROJECT"))
+}
+
+// setLocationOrKey gives the SDK a location if it has a project. Without a project it must have a key.
+func (c Config) setLocationOrKey(sdk *genai.ClientConfig) error {
+	if sdk.Project != "" {
+		sdk.Location = cmp.Or(c.Location, env("GOOGLE_CLOUD_LOCATION", "GOOGLE_CLOUD_REGION"), "global")
+		return nil
+	}
+	if c.Credentials != nil || c.Location != "" {
+		return errors.New("gemini: Location and Credentials need a project: set Project or GOOGLE_CLOUD_PROJECT")
+	}
+	sdk.APIKey = cmp.Or(c.APIKey, env("GOOGLE_API_KEY", "GEMINI_API_KEY", "GOOGLE_GENAI_API_KEY"))
+	if sdk.APIKey == "" {
+		return ErrNoCredentials
+	}
+	return nil
+}
+
+// authorize makes the SDK's HTTP client send tokens. They come from the given credentials, or else from the default ones.
+func authorize(ctx context.Context, sdk *genai.ClientConfig, given *auth.Credentials) error {
+	sdk.Credentials = given
+	if given == nil {
+		detected, err := credentials.DetectDefault(&credentials.DetectOptions{
 			Scopes: []string{"https://www.googleapis.com/auth/cloud-platform"},
 		})
 		if err != nil {
 			return fmt.Errorf("%w; Vertex AI also needs Application Default Credentials: %w", ErrNoCredentials, err)
 		}
+		sdk.Credentials = detected
 	}
+
 	quotaProject, err := sdk.Credentials.QuotaProjectID(ctx)
 	if err != nil {
 		return fmt.Errorf("gemini: find the quota project: %w", err)
@@ -120,11 +159,14 @@ func authorize(ctx context.Context, sdk *genai.ClientConfig, given *auth.Credent
 	if quotaProject != "" {
 		sdk.HTTPOptions.Headers = http.Header{"X-Goog-User-Project": {quotaProject}}
 	}
+
+	// Change a copy of the client, which may be the caller's.
 	client := *sdk.HTTPClient
 	sdk.HTTPClient = &client
 	return httptransport.AddAuthorizationMiddleware(&client, sdk.Credentials)
 }
 
+// pooledClient returns a client that keeps enough connections open for many requests at once.
 func pooledClient() *http.Client {
 	transport, ok := http.DefaultTransport.(*http.Transport)
 	if !ok {
@@ -132,13 +174,17 @@ func pooledClient() *http.Client {
 		return &http.Client{}
 	}
 	transport = transport.Clone()
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = idleConnections, idleConnections
+	transport.MaxIdleConns = idleConnections
+	transport.MaxIdleConnsPerHost = idleConnections
 	return &http.Client{Transport: transport}
 }
 
 func isHTTPURL(text string) bool {
 	parsed, err := url.Parse(text)
-	return err == nil && parsed.Host != "" && (parsed.Scheme == "http" || parsed.Scheme == "https")
+	if err != nil || parsed.Host == "" {
+		return false
+	}
+	return parsed.Scheme == "http" || parsed.Scheme == "https"
 }
 
 func vertexInEnv() bool {
@@ -146,7 +192,7 @@ func vertexInEnv() bool {
 	return value == "1" || strings.EqualFold(value, "true")
 }
 
-// env returns the first variable that has a value. Secrets often end in a newline.
+// env returns the value of the first variable that has one. It trims white space, since secrets often end in a newline.
 func env(names ...string) string {
 	for _, name := range names {
 		if value := strings.TrimSpace(os.Getenv(name)); value != "" {

@@ -10,8 +10,10 @@ import (
 	"github.com/hearth/hearth/agent/internal/provider"
 )
 
+// This file reads a stream of server-sent events before the SDK does, to limit each event's size and to tidy its form.
+
 // An eventReader rewrites server-sent events into the one form that the SDK reads:
-// a data line with a JSON object, then a blank line. To the SDK, even a comment is an error.
+// a data line with a JSON object, then a blank line. The SDK takes anything else, even a comment, for an error.
 type eventReader struct {
 	source   *bufio.Reader
 	exchange *exchange
@@ -43,7 +45,8 @@ func (r *eventReader) readEvent() (*event, error) {
 	for {
 		line, err := r.readLine()
 		gathered.add(line)
-		if errors.Is(err, io.EOF) && len(gathered.data)+len(gathered.bare) > 0 {
+		hasContent := len(gathered.data) > 0 || len(gathered.bare) > 0
+		if errors.Is(err, io.EOF) && hasContent {
 			return &gathered, nil
 		}
 		if err != nil {
@@ -71,6 +74,7 @@ func (r *eventReader) readLine() ([]byte, error) {
 		r.afterCR = next == '\r'
 		switch {
 		case endsCRLF:
+			// The CR has already ended the line.
 		case next == '\r' || next == '\n':
 			return line, nil
 		default:
@@ -79,9 +83,10 @@ func (r *eventReader) readLine() ([]byte, error) {
 	}
 }
 
+// An event is one server-sent event, as far as it has been read.
 type event struct {
 	data []byte
-	// bare holds the lines that are no field. Google may end a stream with an error as plain JSON.
+	// bare holds the lines that are not a known field. Google may end a stream with an error as plain JSON.
 	bare    []byte
 	isError bool
 }
@@ -91,11 +96,13 @@ func (e *event) add(line []byte) {
 	field, value, _ := bytes.Cut(line, []byte(":"))
 	switch string(field) {
 	case "", "id", "retry":
+		// Comments and these fields are ignored.
 	case "event":
 		e.isError = string(bytes.TrimSpace(value)) == "error"
 	case "data":
-		// To JSON a space is as good as the line break that stood here.
-		e.data = append(append(e.data, value...), ' ')
+		// Join the lines with a space, which means the same in JSON as the line break did.
+		e.data = append(e.data, value...)
+		e.data = append(e.data, ' ')
 	default:
 		e.bare = append(e.bare, line...)
 	}
@@ -107,7 +114,8 @@ func (e *event) forSDK() []byte {
 	if len(data) == 0 {
 		data = bytes.TrimSpace(e.bare)
 	}
-	if !bytes.HasPrefix(data, []byte("{")) && !e.isError {
+	isObject := bytes.HasPrefix(data, []byte("{"))
+	if !isObject && !e.isError {
 		return nil
 	}
 	if bytes.Contains(data, []byte(`"partialArgs"`)) {

@@ -8,10 +8,12 @@ import (
 	"strings"
 )
 
+// This file parses the JSON path that says where a streamed value goes in a call's arguments.
+
 // maxPathSteps is well past the depth of any real arguments.
 const maxPathSteps = 100
 
-// errBadPath leaves the path out, because a key may be a user's words.
+// errBadPath does not quote the path, because a key may be a user's words.
 var errBadPath = errors.New("an argument's JSON path does not name one value")
 
 // A pathStep is a key of an object or an index into a list.
@@ -49,7 +51,7 @@ func parsePath(path string) ([]pathStep, error) {
 	return steps, nil
 }
 
-// parseStep takes the three forms of a step, of which one is set.
+// parseStep reads one step from the three groups of stepPattern, of which only one is set.
 func parseStep(plainKey, digits, quotedKey string) (pathStep, error) {
 	if plainKey != "" {
 		return pathStep{key: plainKey}, nil
@@ -59,10 +61,11 @@ func parseStep(plainKey, digits, quotedKey string) (pathStep, error) {
 		return pathStep{index: index, isIndex: true}, err
 	}
 	var step pathStep
-	inner := toDoubleQuoted.Replace(quotedKey[1 : len(quotedKey)-1])
-	err := json.Unmarshal([]byte(`"`+inner+`"`), &step.key)
+	inner := quotedKey[1 : len(quotedKey)-1]
+	asJSON := `"` + toDoubleQuoted.Replace(inner) + `"`
+	err := json.Unmarshal([]byte(asJSON), &step.key)
 	return step, err
 }
 
-// toDoubleQuoted makes the inside of a key, in either kind of quotes, the inside of a JSON string.
+// toDoubleQuoted changes the escapes of a quoted key to those of a JSON string. The key may be in single or double quotes.
 var toDoubleQuoted = strings.NewReplacer(`\\`, `\\`, `\"`, `\"`, `\'`, `'`, `"`, `\"`)

@@ -13,6 +13,9 @@ import (
 	"github.com/hearth/hearth/internal/base/membudget"
 )
 
+// This file takes one call to a model from start to end: Generate makes attempts, and each attempt
+// builds the request (request.go), sends it through the SDK, and gathers the reply (reply.go).
+
 var (
 	errUnfinished = errors.New("the stream ended before the reply was finished")
 	errStopped    = errors.New("the caller stopped reading")
@@ -45,20 +48,23 @@ func (m *Model) Generate(ctx context.Context, request *agent.ModelRequest) iter.
 	}
 }
 
-// call makes attempts until one gives a whole response, or another is of no use.
+// call makes attempts until one gives a whole response, or until another would be of no use.
 func (m *Model) call(ctx context.Context, request *agent.ModelRequest, show func(*agent.ModelResponse) bool) (*agent.ModelResponse, error) {
 	retries := newRetrier(m.client.retry)
 	for {
 		try := attempt{model: m, show: show, exchange: exchange{stream: request.Stream}}
 		response, err := try.run(ctx, request)
 		switch {
-		case err == nil || errors.Is(err, errStopped) || errors.Is(err, membudget.ErrFull):
-			return response, err
+		case err == nil:
+			return response, nil
+		case errors.Is(err, errStopped), errors.Is(err, membudget.ErrFull):
+			return nil, err
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		case errors.Is(err, provider.ErrReplyTooLarge):
 			return nil, provider.ErrReplyTooLarge
 		}
+
 		failed := readFailure(err, &try.exchange)
 		pause, again := retries.pauseAfter(ctx, failed)
 		if !again || !try.mayRepeat() {
@@ -74,37 +80,58 @@ func (m *Model) call(ctx context.Context, request *agent.ModelRequest, show func
 type attempt struct {
 	model    *Model
 	exchange exchange
-	show     func(*agent.ModelResponse) bool
-	// shown is set once a partial response is out.
+	// show gives the caller a partial response. It reports false if the caller has stopped reading.
+	show func(*agent.ModelResponse) bool
+	// shown says that the caller has been given a partial response.
 	shown bool
 }
 
-// mayRepeat is false if a part of the reply is out, or if the SDK refused to send the request.
+// mayRepeat reports false if the caller has seen a part of the reply, or if the SDK refused to send the request.
 func (a *attempt) mayRepeat() bool { return a.exchange.requests > 0 && !a.shown }
 
+// run sends the request once, and returns the whole response.
 func (a *attempt) run(ctx context.Context, request *agent.ModelRequest) (*agent.ModelResponse, error) {
 	config, body, err := prepareRequest(request, a.model.backend)
 	if err != nil {
 		return nil, fmt.Errorf("the request is not JSON: %w", err)
 	}
 	contents, release, err := membudget.Encode(ctx, func() ([]byte, error) {
-		return encodeContents(prepareContents(request.Contents, a.model.backend))
+		prepared := prepareContents(request.Contents, a.model.backend)
+		return encodeContents(prepared)
 	})
 	if errors.Is(err, membudget.ErrFull) {
 		return nil, err
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("the request is not JSON: %w", err)
 	}
 	defer release()
 	body.contents = contents
+	a.hookBody(config, body)
+
+	// Give the SDK a placeholder for the contents. The hook replaces it.
+	placeholder := genai.Text("-")
+	ctx = a.exchange.attachTo(ctx)
+	models := a.model.client.sdk.Models
+	if request.Stream {
+		chunks := models.GenerateContentStream(ctx, a.model.name, placeholder, config)
+		return a.readStream(chunks)
+	}
+	whole, err := models.GenerateContent(ctx, a.model.name, placeholder, config)
+	if err != nil {
+		return nil, err
+	}
+	return a.readWhole(whole)
+}
+
+// hookBody sets the hook that puts the body into the request that the SDK builds. The caller's own hook runs after it.
+func (a *attempt) hookBody(config *genai.GenerateContentConfig, body *body) {
 	callersHook := config.HTTPOptions.ExtrasRequestProvider
-	if callersHook == nil { // A hook must see the real contents.
-		a.exchange.splice = newSplice(contents)
+	if callersHook == nil {
+		// Leave the contents to the transport. That is done only here, because a caller's hook must see the real ones.
+		a.exchange.splice = newSplice(body.contents)
 		body.contents = a.exchange.splice.marker
 	}
-
-	// The SDK gets a placeholder for the contents, which this hook replaces.
-	placeholder := genai.Text("-")
 	config.HTTPOptions.ExtrasRequestProvider = func(built map[string]any) map[string]any {
 		body.insertInto(built)
 		if callersHook != nil {
@@ -112,16 +139,10 @@ func (a *attempt) run(ctx context.Context, request *agent.ModelRequest) (*agent.
 		}
 		return built
 	}
+}
 
-	ctx = a.exchange.attachTo(ctx)
-	models := a.model.client.sdk.Models
-	if request.Stream {
-		return a.readStream(models.GenerateContentStream(ctx, a.model.name, placeholder, config))
-	}
-	whole, err := models.GenerateContent(ctx, a.model.name, placeholder, config)
-	if err != nil {
-		return nil, err
-	}
+// readWhole returns the response for a reply that was not streamed.
+func (a *attempt) readWhole(whole *genai.GenerateContentResponse) (*agent.ModelResponse, error) {
 	var reply reply
 	if _, err := reply.add(whole); err != nil {
 		return nil, err
@@ -129,6 +150,7 @@ func (a *attempt) run(ctx context.Context, request *agent.ModelRequest) (*agent.
 	return reply.response(a.model.backend), nil
 }
 
+// readStream shows the caller the text of each chunk as it comes, and then returns the whole response.
 func (a *attempt) readStream(chunks iter.Seq2[*genai.GenerateContentResponse, error]) (*agent.ModelResponse, error) {
 	var reply reply
 	for chunk, err := range chunks {
@@ -143,7 +165,8 @@ func (a *attempt) readStream(chunks iter.Seq2[*genai.GenerateContentResponse, er
 			continue
 		}
 		a.shown = true
-		if !a.show(partial) {
+		wantsMore := a.show(partial)
+		if !wantsMore {
 			return nil, errStopped
 		}
 	}

@@ -10,16 +10,23 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
-// refKey, in a function response, names one of the response's files to Gemini.
-// It refuses any other use of the key, such as in a JSON Schema that a tool returned.
+// This file encodes the contents of a request. On the way, it hides from Gemini any "$ref" key that a tool returned.
+
+// refKey is the key with which a function response refers to one of its own files. Any other use of it,
+// such as in a JSON Schema that a tool returned, is called stray here. Gemini refuses a stray one.
 const refKey = "$ref"
 
 // encodeContents writes prepared contents as JSON, with no refKey that Gemini would refuse.
 func encodeContents(contents []*genai.Content) (json.RawMessage, error) {
 	encoded, err := jsonx.Marshal(contents)
-	if err != nil || !bytes.Contains(encoded, []byte(`"`+refKey+`"`)) {
-		return encoded, err
+	if err != nil {
+		return nil, err
 	}
+	mayHaveRef := bytes.Contains(encoded, []byte(`"`+refKey+`"`))
+	if !mayHaveRef {
+		return encoded, nil
+	}
+
 	for _, content := range contents {
 		for _, part := range content.Parts {
 			if !isResponse(part) {
@@ -33,8 +40,8 @@ func encodeContents(contents []*genai.Content) (json.RawMessage, error) {
 	return jsonx.Marshal(contents)
 }
 
-// quoteRefs gives the response a new result, in which each member that holds
-// a stray refKey is JSON text. If the result itself has one, all of it becomes text.
+// quoteRefs replaces a response's result with a copy in which each member that holds a stray
+// refKey is JSON text. If the stray key is at the top of the result, the whole result becomes text.
 func quoteRefs(response *genai.FunctionResponse) error {
 	var result map[string]any
 	if err := jsonx.Convert(response.Response, &result); err != nil {
@@ -72,6 +79,7 @@ func fileNames(response *genai.FunctionResponse) []string {
 	return names
 }
 
+// isStrayRef reports whether an object has a refKey of its own that names none of the files.
 func isStrayRef(object map[string]any, files []string) bool {
 	ref, found := object[refKey]
 	name, _ := ref.(string)
@@ -79,6 +87,7 @@ func isStrayRef(object map[string]any, files []string) bool {
 	return found && !namesFile
 }
 
+// holdsStrayRef reports whether a value has a stray refKey at any depth.
 func holdsStrayRef(value any, files []string) bool {
 	switch value := value.(type) {
 	case map[string]any:

@@ -13,11 +13,13 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
+// This file gathers the chunks of a reply into one response. A reply that is not streamed is a single chunk.
+
 // CodeEmpty is the ErrorCode of a reply that ended normally and said nothing.
 // Other codes are Gemini's block and finish reasons, such as SAFETY and MAX_TOKENS.
 const CodeEmpty = provider.CodeEmpty
 
-// These count toward a reply's size beside its content, so that a stream of next to nothing also reaches the limit.
+// These are added to the size of a reply's content, so that an endless stream of tiny or empty chunks also reaches the limit.
 const (
 	// partCost is about what a part takes in memory.
 	partCost = 256
@@ -28,10 +30,10 @@ const (
 // A reply gathers the chunks of one answer.
 type reply struct {
 	parts []*genai.Part
-	// text is the text of the last part, while that is unsigned text that may go on.
+	// text builds the last part's text, if that part is unsigned text which the next chunk may continue. Otherwise it is nil.
 	text  *strings.Builder
 	calls streamedCalls
-	// partsSize is the size of the reply, but for the arguments in calls.
+	// partsSize is the size of the reply, without the streamed arguments that calls counts.
 	partsSize int
 
 	version       string
@@ -47,9 +49,13 @@ func (r *reply) size() int { return r.partsSize + r.calls.size }
 // add takes in a chunk, and returns its text as a partial response, or nil.
 func (r *reply) add(chunk *genai.GenerateContentResponse) (*agent.ModelResponse, error) {
 	sizeBefore := r.size()
+	candidate := firstCandidate(chunk)
+	r.keepMetadata(chunk, candidate)
+
 	var texts []*genai.Part
-	for _, part := range r.takeMetadata(chunk) {
-		if part == nil || isEmpty(part) && !isSigned(part) {
+	for _, part := range partsOf(candidate) {
+		addsNothing := part == nil || (isEmpty(part) && !isSigned(part))
+		if addsNothing {
 			continue
 		}
 		if part.Text != "" {
@@ -59,6 +65,7 @@ func (r *reply) add(chunk *genai.GenerateContentResponse) (*agent.ModelResponse,
 			return nil, err
 		}
 	}
+
 	if r.size() == sizeBefore {
 		r.partsSize += idleChunkCost
 	}
@@ -68,29 +75,46 @@ func (r *reply) add(chunk *genai.GenerateContentResponse) (*agent.ModelResponse,
 	if len(texts) == 0 {
 		return nil, nil
 	}
-	return &agent.ModelResponse{Content: genai.NewContentFromParts(texts, genai.RoleModel), Partial: true, ModelVersion: r.version}, nil
+	content := genai.NewContentFromParts(texts, genai.RoleModel)
+	return &agent.ModelResponse{Content: content, Partial: true, ModelVersion: r.version}, nil
 }
 
-// takeMetadata keeps what a chunk says about the reply, and returns the chunk's parts.
-func (r *reply) takeMetadata(chunk *genai.GenerateContentResponse) []*genai.Part {
+// firstCandidate returns the candidate with index 0, which is the only one that is used.
+// It returns nil if the chunk has none, or only others.
+func firstCandidate(chunk *genai.GenerateContentResponse) *genai.Candidate {
+	for _, candidate := range chunk.Candidates {
+		if candidate != nil && candidate.Index == 0 {
+			return candidate
+		}
+	}
+	return nil
+}
+
+func partsOf(candidate *genai.Candidate) []*genai.Part {
+	if candidate == nil || candidate.Content == nil {
+		return nil
+	}
+	return candidate.Content.Parts
+}
+
+// keepMetadata keeps what a chunk and its candidate, which may be nil, say about the reply.
+func (r *reply) keepMetadata(chunk *genai.GenerateContentResponse, candidate *genai.Candidate) {
 	r.version = cmp.Or(chunk.ModelVersion, r.version)
 	r.usage = cmp.Or(chunk.UsageMetadata, r.usage)
 	if feedback := chunk.PromptFeedback; feedback != nil && feedback.BlockReason != "" {
 		r.blocked = feedback
 	}
-	// Only the first candidate is used, and a chunk may hold just another.
-	first := slices.IndexFunc(chunk.Candidates, func(c *genai.Candidate) bool { return c != nil && c.Index == 0 })
-	if first < 0 {
-		return nil
+	if candidate == nil {
+		return
 	}
-	candidate := chunk.Candidates[first]
 	r.grounding = cmp.Or(candidate.GroundingMetadata, r.grounding)
 	if reason := candidate.FinishReason; reason != "" && reason != genai.FinishReasonUnspecified {
-		r.finish, r.finishMessage = reason, candidate.FinishMessage
+		r.finish = reason
+		r.finishMessage = candidate.FinishMessage
 	}
-	return copyOf(candidate.Content).Parts
 }
 
+// addPart keeps a part, or joins it to the text or the call that it continues.
 func (r *reply) addPart(part *genai.Part) error {
 	if isText(part) && !isSigned(part) {
 		r.addText(part)
@@ -129,6 +153,7 @@ func (r *reply) finished() bool { return r.finish != "" || r.blocked != nil }
 
 func (r *reply) endedEarly() bool { return r.finish != "" && r.finish != genai.FinishReasonStop }
 
+// response returns the whole reply, once all of it has arrived.
 func (r *reply) response(from backend) *agent.ModelResponse {
 	response := &agent.ModelResponse{ModelVersion: r.version, FinishReason: r.finish, Usage: r.usage, Grounding: r.grounding}
 	if r.blocked != nil {
@@ -136,6 +161,7 @@ func (r *reply) response(from backend) *agent.ModelResponse {
 		response.ErrorMessage = cmp.Or(r.blocked.BlockReasonMessage, fmt.Sprintf("Gemini blocked the prompt (%s).", r.blocked.BlockReason))
 		return response
 	}
+
 	callsErr := r.calls.finish()
 	switch {
 	case r.endedEarly():
@@ -146,16 +172,20 @@ func (r *reply) response(from backend) *agent.ModelResponse {
 		response.ErrorCode = string(response.FinishReason)
 		response.ErrorMessage = fmt.Sprintf("Gemini gave a malformed call: %v.", callsErr)
 	}
+
 	parts := withoutEmptyParts(r.parts)
 	if response.ErrorCode != "" {
-		// Half a plan must not run, and a stored call with no result spoils the history.
+		// Drop the calls of a faulty reply. Half a plan must not run, and a stored call with no result would spoil the history.
 		parts = slices.DeleteFunc(parts, isCall)
 	}
 	from.noteSigner(parts)
-	if slices.ContainsFunc(parts, func(part *genai.Part) bool { return !isThought(part) }) {
+
+	hasAnswer := slices.ContainsFunc(parts, func(part *genai.Part) bool { return !isThought(part) })
+	if hasAnswer {
 		response.Content = genai.NewContentFromParts(parts, genai.RoleModel)
 	} else if response.ErrorCode == "" {
-		response.ErrorCode, response.ErrorMessage = CodeEmpty, "Gemini gave an empty reply."
+		response.ErrorCode = CodeEmpty
+		response.ErrorMessage = "Gemini gave an empty reply."
 	}
 	return response
 }

@@ -12,17 +12,20 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
-// A body is the large part of a request, which goes around the SDK. The SDK would take it through
-// JSON three times, which is most of a long turn's CPU, rounds large integers and sorts a schema's properties.
+// This file splits a request in two: the settings that the SDK encodes, and the body that this package encodes itself.
+
+// A body is the large part of a request, which bypasses the SDK. The SDK would convert it to or from JSON
+// three times, which is most of a long turn's CPU. It would also round large integers, and sort a schema's properties.
 type body struct {
 	contents json.RawMessage
-	// functions is the tool that declares them, or nil.
+	// functions is one tool that declares all the functions, or nil.
 	functions json.RawMessage
 	// responseSchema may be nil.
 	responseSchema json.RawMessage
 }
 
-// prepareRequest returns the config for the SDK, and the body to put into what the SDK makes of it. The body has no contents yet.
+// prepareRequest returns the config to give the SDK, and the body to insert into the request
+// that the SDK builds. The body has no contents yet.
 func prepareRequest(request *agent.ModelRequest, to backend) (*genai.GenerateContentConfig, *body, error) {
 	functions, err := encodeFunctions(request.Tools, to)
 	if err != nil {
@@ -34,7 +37,7 @@ func prepareRequest(request *agent.ModelRequest, to backend) (*genai.GenerateCon
 		return nil, nil, err
 	}
 	config.ResponseJsonSchema = nil
-	// The SDK would ignore this error, and go on with an empty request.
+	// Check that the config can be encoded. The SDK would ignore the error, and send an empty request.
 	if _, err := json.Marshal(config); err != nil {
 		return nil, nil, err
 	}
@@ -45,7 +48,8 @@ func prepareRequest(request *agent.ModelRequest, to backend) (*genai.GenerateCon
 func (b *body) insertInto(built map[string]any) {
 	built["contents"] = b.contents
 	if b.functions != nil {
-		built["tools"] = append(itemsOf(built["tools"]), b.functions)
+		tools := itemsOf(built["tools"])
+		built["tools"] = append(tools, b.functions)
 	}
 	if b.responseSchema != nil {
 		settings := map[string]any{"responseJsonSchema": b.responseSchema}
@@ -55,42 +59,60 @@ func (b *body) insertInto(built map[string]any) {
 	}
 }
 
-// itemsOf returns the items of a list, whose type in the SDK's request varies.
+// itemsOf returns the items of a list. It uses reflection, because the list's type in the SDK's request varies.
 func itemsOf(list any) []any {
+	value := reflect.ValueOf(list)
+	if value.Kind() != reflect.Slice {
+		return nil
+	}
 	var items []any
-	if value := reflect.ValueOf(list); value.Kind() == reflect.Slice {
-		for _, item := range value.Seq2() {
-			items = append(items, item.Interface())
-		}
+	for _, item := range value.Seq2() {
+		items = append(items, item.Interface())
 	}
 	return items
 }
 
-// prepareConfig returns a config that the SDK is free to change, as it does.
+// prepareConfig returns the request's config, with its instruction. It is a copy, because the SDK changes it.
 func prepareConfig(request *agent.ModelRequest, to backend) *genai.GenerateContentConfig {
 	config := copyOf(request.Config)
 	config.HTTPOptions = copyOf(config.HTTPOptions)
+	config.SystemInstruction = joinInstructions(request.Instruction, config.SystemInstruction)
 
-	instruction := copyOf(config.SystemInstruction).Parts
-	if request.Instruction != "" {
-		instruction = append([]*genai.Part{{Text: request.Instruction}}, instruction...)
-	}
-	config.SystemInstruction = nil
-	if len(instruction) > 0 {
-		config.SystemInstruction = genai.NewContentFromParts(instruction, genai.RoleUser)
-	}
-
-	// Only a stream from Vertex AI has arguments in pieces. The call is the same without the setting.
+	// Only a stream from Vertex AI can bring a call's arguments in pieces.
+	// Elsewhere, drop the setting: the call is the same without it.
 	canStreamArguments := to.vertex && request.Stream
-	if !canStreamArguments && config.ToolConfig != nil && config.ToolConfig.FunctionCallingConfig != nil {
-		calling := copyOf(config.ToolConfig.FunctionCallingConfig)
-		calling.StreamFunctionCallArguments = nil
-		config.ToolConfig = copyOf(config.ToolConfig)
-		config.ToolConfig.FunctionCallingConfig = calling
+	if !canStreamArguments {
+		config.ToolConfig = withoutStreamedArguments(config.ToolConfig)
 	}
 	return config
 }
 
+// joinInstructions returns the agent's instruction followed by the config's, or nil if both are empty.
+func joinInstructions(fromAgent string, fromConfig *genai.Content) *genai.Content {
+	var parts []*genai.Part
+	if fromAgent != "" {
+		parts = append(parts, &genai.Part{Text: fromAgent})
+	}
+	if fromConfig != nil {
+		parts = append(parts, fromConfig.Parts...)
+	}
+	if len(parts) == 0 {
+		return nil
+	}
+	return genai.NewContentFromParts(parts, genai.RoleUser)
+}
+
+func withoutStreamedArguments(original *genai.ToolConfig) *genai.ToolConfig {
+	if original == nil || original.FunctionCallingConfig == nil {
+		return original
+	}
+	config := copyOf(original)
+	config.FunctionCallingConfig = copyOf(original.FunctionCallingConfig)
+	config.FunctionCallingConfig.StreamFunctionCallArguments = nil
+	return config
+}
+
+// encodeFunctions returns the JSON of one tool that declares all the functions, or nil if there are none.
 func encodeFunctions(tools []agent.ToolSpec, to backend) (json.RawMessage, error) {
 	if len(tools) == 0 {
 		return nil, nil
@@ -100,6 +122,7 @@ func encodeFunctions(tools []agent.ToolSpec, to backend) (json.RawMessage, error
 		function := &genai.FunctionDeclaration{Name: tool.Name, Description: tool.Description}
 		switch {
 		case len(tool.Parameters) == 0:
+			// The function takes no arguments.
 		case to.vertex:
 			function.ParametersJsonSchema = vertexschema.Parameters(tool.Parameters)
 		default:
@@ -110,10 +133,14 @@ func encodeFunctions(tools []agent.ToolSpec, to backend) (json.RawMessage, error
 	return jsonx.Marshal(&genai.Tool{FunctionDeclarations: functions})
 }
 
+// encodeResponseSchema returns the JSON of the reply's schema, or nil if there is none.
 func encodeResponseSchema(schema any, to backend) (json.RawMessage, error) {
 	encoded, err := jsonx.Marshal(schema)
-	if err != nil || string(encoded) == "null" {
+	if err != nil {
 		return nil, err
+	}
+	if string(encoded) == "null" {
+		return nil, nil
 	}
 	if to.vertex {
 		return vertexschema.Response(encoded), nil

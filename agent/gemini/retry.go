@@ -14,10 +14,12 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
-// timeToAnswer is what must be left of the context after a wait, for the wait to be worth it.
+// This file decides whether a failed attempt is made again, and after how long a pause.
+
+// timeToAnswer is how long the context must still have after a wait that the server asked for. With less, the call fails at once.
 const timeToAnswer = 5 * time.Second
 
-var passingStatuses = []int{
+var temporaryStatuses = []int{
 	http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusInternalServerError,
 	http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
 }
@@ -27,7 +29,8 @@ type failure struct {
 	// status is 0 if no error came from the server.
 	status int
 	// wait is how long the server asked to be left alone, or 0.
-	wait       time.Duration
+	wait time.Duration
+	// dailyQuota says that a quota for the whole day has run out.
 	dailyQuota bool
 }
 
@@ -39,6 +42,7 @@ type errorDetail struct {
 	} `json:"violations"`
 }
 
+// readFailure gathers what the SDK's error and the HTTP exchange say about a failed attempt.
 func readFailure(err error, x *exchange) failure {
 	apiError, _ := errors.AsType[genai.APIError](err)
 	f := failure{status: apiError.Code, wait: parseRetryAfter(x.retryAfter)}
@@ -73,8 +77,12 @@ func parseRetryAfter(header string) time.Duration {
 	return 0
 }
 
-func (f failure) mayPass() bool {
-	return !f.dailyQuota && (f.status == 0 || slices.Contains(passingStatuses, f.status))
+// isTemporary reports whether the same request may succeed soon.
+func (f failure) isTemporary() bool {
+	if f.dailyQuota {
+		return false
+	}
+	return f.status == 0 || slices.Contains(temporaryStatuses, f.status)
 }
 
 // A retrier spaces the attempts of one call.
@@ -95,14 +103,16 @@ func newRetrier(settings Retry) *retrier {
 // pauseAfter returns the pause before the next attempt, or false if there is to be none.
 func (r *retrier) pauseAfter(ctx context.Context, f failure) (time.Duration, bool) {
 	r.attemptsLeft--
-	if r.attemptsLeft == 0 || !f.mayPass() || f.wait > r.waitLeft {
+	if r.attemptsLeft == 0 || !f.isTemporary() || f.wait > r.waitLeft {
 		return 0, false
 	}
 	r.waitLeft -= f.wait
-	// The usual pause comes on top, so that callers who were given the same wait do not all come back together.
+
+	// Add the usual pause to the server's wait, so that callers who were given the same wait do not all come back together.
 	pause := f.wait + r.pauses.NextBackOff()
 	deadline, hasDeadline := ctx.Deadline()
-	if f.wait > 0 && hasDeadline && time.Until(deadline) < pause+timeToAnswer {
+	leavesTooLittle := hasDeadline && time.Until(deadline) < pause+timeToAnswer
+	if f.wait > 0 && leavesTooLittle {
 		return 0, false
 	}
 	return pause, true

@@ -11,24 +11,28 @@ import (
 	"github.com/hearth/hearth/agent/internal/provider"
 )
 
+// This file tracks which backend made each thought signature. A backend is sent only its own
+// signatures, and a dummy signature for calls that another model made.
+
 // dummySignature is the one that Google documents for calls Gemini did not make.
 const dummySignature = "skip_thought_signature_validator"
 
-// foreignIDs begin the ids of calls from the agent and from other providers' models.
-// They tell a foreign call that was stored with no note.
-var foreignIDs = []string{localID, "call_", "toolu_", "chatcmpl-"}
+// foreignIDPrefixes begin the ids of calls from the agent and from other providers' models.
+// They show that a call is foreign even if it was stored with no note of where it came from.
+var foreignIDPrefixes = []string{localID, "call_", "toolu_", "chatcmpl-"}
 
 // A backend is where a request goes. A thought signature is good only on the backend that gave it.
 type backend struct {
 	vertex bool
-	// gemma sets that family apart from Gemini's models, which take each other's signatures.
+	// gemma says that the model is a Gemma. Gemini's models take each other's signatures, but that family counts as another backend.
 	gemma bool
 	// name is what a signed part has under provider.GeminiKey, such as "vertex" or "api/gemma".
 	name string
 }
 
 func newBackend(vertex bool, model string) backend {
-	b := backend{vertex: vertex, gemma: strings.HasPrefix(path.Base(model), "gemma"), name: "api"}
+	gemma := strings.HasPrefix(path.Base(model), "gemma")
+	b := backend{vertex: vertex, gemma: gemma, name: "api"}
 	if b.vertex {
 		b.name = "vertex"
 	}
@@ -39,10 +43,11 @@ func newBackend(vertex bool, model string) backend {
 }
 
 // noteSigner marks the signed parts of a reply as this backend's.
-// Gemma's calls are marked though unsigned, so that Gemini gets the dummy with them.
+// It marks Gemma's calls too, though they are unsigned, so that Gemini is later sent the dummy with them.
 func (b backend) noteSigner(parts []*genai.Part) {
 	for _, part := range parts {
-		if isSigned(part) || b.gemma && isCall(part) {
+		isGemmaCall := b.gemma && isCall(part)
+		if isSigned(part) || isGemmaCall {
 			metadata := map[string]any{}
 			maps.Copy(metadata, part.PartMetadata)
 			metadata[provider.GeminiKey] = b.name
@@ -60,21 +65,25 @@ func (b backend) isForeign(part *genai.Part) bool {
 	return fromOpenAI
 }
 
-// needsDummy reports whether a stored step with an unsigned call was made elsewhere.
-// One of Gemini's own that lost its signature is left to be refused, because the
-// dummy would hide the loss and weaken the answers.
-func (b backend) needsDummy(step *genai.Content) bool {
+// needsDummy reports whether a stored reply with an unsigned call was made elsewhere.
+// If one of Gemini's own has lost its signature, it is left for Gemini to refuse,
+// because the dummy would hide the loss and weaken the answers.
+func (b backend) needsDummy(stored *genai.Content) bool {
 	if b.gemma {
 		return false
 	}
-	return slices.ContainsFunc(step.Parts, func(part *genai.Part) bool {
+	return slices.ContainsFunc(stored.Parts, func(part *genai.Part) bool {
 		if part == nil {
 			return false
 		}
-		return b.isForeign(part) || isCall(part) && isForeignID(part.FunctionCall.ID)
+		hasForeignID := isCall(part) && isForeignID(part.FunctionCall.ID)
+		return b.isForeign(part) || hasForeignID
 	})
 }
 
 func isForeignID(id string) bool {
-	return id == "" || slices.ContainsFunc(foreignIDs, func(prefix string) bool { return strings.HasPrefix(id, prefix) })
+	if id == "" {
+		return true
+	}
+	return slices.ContainsFunc(foreignIDPrefixes, func(prefix string) bool { return strings.HasPrefix(id, prefix) })
 }

@@ -8,15 +8,18 @@ import (
 	"net/http"
 )
 
-// A splice puts the contents into a request beneath the SDK, which is given only a marker.
-// The SDK would make two more copies of them, and keep one until the reply is whole.
+// This file saves memory on a long history, by keeping its JSON out of the SDK altogether.
+
+// A splice puts the contents into a request after the SDK has encoded it. The SDK is given only a marker,
+// because it would make two more copies of the contents, and keep one until the reply is whole.
 type splice struct {
 	marker   json.RawMessage
 	contents json.RawMessage
 }
 
 func newSplice(contents json.RawMessage) *splice {
-	return &splice{marker: json.RawMessage(`"` + rand.Text() + `"`), contents: contents}
+	marker := json.RawMessage(`"` + rand.Text() + `"`)
+	return &splice{marker: marker, contents: contents}
 }
 
 // into returns a copy of the request that has the contents in place of the marker.

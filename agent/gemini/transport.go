@@ -9,6 +9,9 @@ import (
 	"github.com/hearth/hearth/agent/internal/provider"
 )
 
+// This file is the HTTP transport beneath the SDK. It limits what one attempt may send and read,
+// and keeps the status and the Retry-After header of an error.
+
 const (
 	// maxBodyBytes bounds a whole reply, or one event of a stream, as it is on the wire.
 	// It leaves room for escapes and base64 around the largest content.
@@ -19,12 +22,13 @@ const (
 	maxContinuations = 256
 )
 
-// An exchange is the HTTP traffic of one attempt. The SDK reads bodies without a limit
-// and drops an error's headers, so the exchange goes beneath it, in the context.
+// An exchange is the HTTP traffic of one attempt. The SDK reads bodies without a limit and drops
+// an error's headers, so the exchange travels in the context to the transport, which does better.
 type exchange struct {
 	stream bool
 	// splice is nil if the SDK was given the contents themselves.
-	splice   *splice
+	splice *splice
+	// requests counts those that have been sent.
 	requests int
 	// pendingBytes counts what has been read since the SDK last had a chunk to hand on.
 	// Without a stream, that is all the bodies of the reply.
@@ -60,13 +64,20 @@ func (t exchangeTransport) RoundTrip(request *http.Request) (*http.Response, err
 	if !found {
 		return next.RoundTrip(request)
 	}
-	x.failedStatus, x.retryAfter = 0, ""
+	return x.roundTrip(next, request)
+}
+
+// roundTrip sends one of the exchange's requests, unless the exchange is over its limits.
+func (x *exchange) roundTrip(next http.RoundTripper, request *http.Request) (*http.Response, error) {
+	x.failedStatus = 0
+	x.retryAfter = ""
 	if x.requests > maxContinuations || x.overflowed() {
 		if request.Body != nil {
 			_ = request.Body.Close()
 		}
 		return nil, provider.ErrReplyTooLarge
 	}
+
 	x.requests++
 	request, err := x.splice.into(request)
 	if err != nil {
@@ -76,10 +87,12 @@ func (t exchangeTransport) RoundTrip(request *http.Request) (*http.Response, err
 	if err != nil {
 		return nil, err
 	}
+
 	body := replacedBody{Closer: response.Body}
 	switch {
 	case response.StatusCode >= http.StatusMultipleChoices:
-		x.failedStatus, x.retryAfter = response.StatusCode, response.Header.Get("Retry-After")
+		x.failedStatus = response.StatusCode
+		x.retryAfter = response.Header.Get("Retry-After")
 		body.Reader = io.LimitReader(response.Body, maxErrorBytes)
 	case x.stream:
 		body.Reader = &eventReader{source: bufio.NewReader(response.Body), exchange: x}
@@ -90,6 +103,7 @@ func (t exchangeTransport) RoundTrip(request *http.Request) (*http.Response, err
 	return response, nil
 }
 
+// A replacedBody reads a response's body through another reader, and closes the original.
 type replacedBody struct {
 	io.Reader
 	io.Closer

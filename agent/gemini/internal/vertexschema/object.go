@@ -8,6 +8,8 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
+// This file parses and writes JSON with each object's members in their order, which a Go map would lose.
+
 // An object is a JSON object that keeps the order of its members. Its methods leave it unchanged.
 type object []member
 
@@ -31,18 +33,19 @@ func (o object) get(key string) any {
 	return nil
 }
 
-// list and child return nil for a value of another kind.
+// list returns a member that is a list, or else nil.
 func (o object) list(key string) []any {
 	list, _ := o.get(key).([]any)
 	return list
 }
 
+// child returns a member that is an object, or else nil.
 func (o object) child(key string) object {
 	child, _ := o.get(key).(object)
 	return child
 }
 
-// with sets a member, in its place if it has one.
+// with returns a copy in which a member is set. A member that exists keeps its place.
 func (o object) with(key string, value any) object {
 	changed := slices.Clone(o)
 	if i := o.index(key); i >= 0 {
@@ -69,7 +72,8 @@ func (o object) MarshalJSON() ([]byte, error) {
 		}
 		members = append(members, slices.Concat(key, []byte(":"), value))
 	}
-	return slices.Concat([]byte("{"), bytes.Join(members, []byte(",")), []byte("}")), nil
+	joined := bytes.Join(members, []byte(","))
+	return slices.Concat([]byte("{"), joined, []byte("}")), nil
 }
 
 // parse reads valid JSON.
@@ -93,7 +97,7 @@ func parseValue(decoder *json.Decoder) (any, error) {
 }
 
 func parseObject(decoder *json.Decoder) (object, error) {
-	// To a Decoder, keys and values are one run of tokens.
+	// Read the object as a list, because a Decoder gives its keys and values as one run of tokens.
 	tokens, err := parseList(decoder)
 	if err != nil {
 		return nil, err
@@ -106,7 +110,7 @@ func parseObject(decoder *json.Decoder) (object, error) {
 	return members, nil
 }
 
-// parseList reads values up to the closing bracket, and that too.
+// parseList reads values up to the closing bracket or brace, and then reads that too.
 func parseList(decoder *json.Decoder) ([]any, error) {
 	items := []any{}
 	for decoder.More() {

@@ -8,6 +8,8 @@ import (
 	"strings"
 )
 
+// This file removes $ref, allOf and nested unions from a schema, until each node has one type. types.go takes over from there.
+
 const (
 	// maxRepeats is how often a definition is written out inside itself.
 	maxRepeats = 3
@@ -21,8 +23,8 @@ type rewriter struct {
 	maxRefDepth int
 	// refs are the references that are being written out, outermost first.
 	refs []string
-	// budget is about how many bytes may still be made. References and unions
-	// multiply, so below zero the pass stops, and its result is of no use.
+	// budget is about how many more bytes the result may have, since references and unions
+	// multiply its size. Once the budget is below zero the pass stops, and its result is of no use.
 	budget int
 }
 
@@ -48,6 +50,7 @@ func (r *rewriter) rewriteNode(schema any) object {
 	return r.rewriteUnion(node.without("type"), typeBranches(node))
 }
 
+// rewriteRef writes out the definition that a node refers to, with the node's own keys on top.
 func (r *rewriter) rewriteRef(node object) object {
 	ref, _ := node.get("$ref").(string)
 	target, _ := resolve(r.root, ref).(object)
@@ -57,16 +60,19 @@ func (r *rewriter) rewriteRef(node object) object {
 			repeats++
 		}
 	}
-	if repeats == maxRepeats || len(r.refs) >= r.maxRefDepth {
+	tooDeep := repeats == maxRepeats || len(r.refs) >= r.maxRefDepth
+	if tooDeep {
 		target = outline(target)
 	}
+	merged := merge(target, node.without("$ref"))
+
 	r.refs = append(r.refs, ref)
-	rewritten := r.rewriteNode(merge(target, node.without("$ref")))
+	rewritten := r.rewriteNode(merged)
 	r.refs = r.refs[:len(r.refs)-1]
 	return rewritten
 }
 
-// outline is what stands for a definition that is not written out.
+// outline returns only the type of a definition, to stand for one that is not written out.
 func outline(target object) object {
 	switch {
 	case target.has("type"):
@@ -80,15 +86,19 @@ func outline(target object) object {
 // resolve follows a JSON pointer into the document. It returns nil for any other reference.
 func resolve(root any, ref string) any {
 	pointer, err := url.PathUnescape(ref)
+	if err != nil {
+		return nil
+	}
 	steps := strings.Split(pointer, "/")
-	if err != nil || steps[0] != "#" {
+	if steps[0] != "#" {
 		return nil
 	}
 	value := root
 	for _, step := range steps[1:] {
 		switch parent := value.(type) {
 		case object:
-			value = parent.get(pointerEscapes.Replace(step))
+			key := pointerEscapes.Replace(step)
+			value = parent.get(key)
 		case []any:
 			index, err := strconv.Atoi(step)
 			if err != nil || index < 0 || index >= len(parent) {
@@ -104,7 +114,8 @@ func resolve(root any, ref string) any {
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 
-// rewriteAllOf merges the members. Each is rewritten first, since two may both be a $ref.
+// rewriteAllOf merges the members of an allOf. It first rewrites those that have
+// a $ref or an allOf of their own, since the merged node could keep only one of each.
 func (r *rewriter) rewriteAllOf(node object) object {
 	var merged object
 	for _, schema := range node.list("allOf") {
@@ -114,10 +125,11 @@ func (r *rewriter) rewriteAllOf(node object) object {
 		}
 		merged = merge(merged, part)
 	}
-	return r.rewriteNode(merge(merged, node.without("allOf")))
+	merged = merge(merged, node.without("allOf"))
+	return r.rewriteNode(merged)
 }
 
-// rewriteUnion gives each branch the keys that stood beside the union.
+// rewriteUnion rewrites each branch, and joins the results. shared are the keys that stood beside the union, which each branch is given.
 func (r *rewriter) rewriteUnion(shared object, branches []any) object {
 	var alternatives []object
 	for _, schema := range branches {
@@ -128,7 +140,9 @@ func (r *rewriter) rewriteUnion(shared object, branches []any) object {
 			shared = shared.without("description")
 		}
 		branch, _ := schema.(object)
-		alternatives = append(alternatives, alternativesOf(r.rewriteNode(merge(shared, branch)))...)
+		merged := merge(shared, branch)
+		rewritten := r.rewriteNode(merged)
+		alternatives = append(alternatives, alternativesOf(rewritten)...)
 		if r.budget < 0 {
 			return nil
 		}
@@ -139,7 +153,7 @@ func (r *rewriter) rewriteUnion(shared object, branches []any) object {
 	return union(alternatives)
 }
 
-// union joins typed nodes. Null among them becomes nullable on the first of the others.
+// union joins typed nodes. If null is among them, the first of the others is marked nullable in its place.
 func union(alternatives []object) object {
 	var branches []any
 	nullable := false

@@ -8,6 +8,8 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
+// This file finds the type of a node that names none or several, and rewrites a node that has exactly one.
+
 var (
 	typeNames = []string{"string", "number", "integer", "boolean", "object", "array", "null"}
 
@@ -44,7 +46,8 @@ func typeOf(node object) string {
 	return name
 }
 
-// typeBranches returns a schema for each type that a node lists, or else that its keywords point to.
+// typeBranches returns a schema for each type that a node may have. It looks first at the types that the node
+// lists, then at its enum or const, and then at its keywords. If none of them tells, any type will do.
 func typeBranches(node object) []any {
 	var branches []any
 	add := func(name any) {
@@ -103,14 +106,19 @@ func (r *rewriter) rewriteTyped(node object) object {
 	if kind == "integer" {
 		kind = "number"
 	}
-	node = slices.DeleteFunc(node.without(droppedKeywords...), func(rule member) bool {
+	forOtherType := func(rule member) bool {
 		appliesTo, known := keywordTypes[rule.key]
 		return known && appliesTo != kind
-	})
+	}
+	node = node.without(droppedKeywords...)
+	node = slices.DeleteFunc(node, forOtherType)
 	node = rewriteEnum(node, kind)
-	// Subschemas are paid for when they are rewritten. What was parsed can always be encoded.
-	own, _ := jsonx.Marshal(node.without("properties", "additionalProperties", "items", "prefixItems"))
-	r.budget -= len(own)
+
+	// Charge the budget only for the node's own keys. Subschemas are charged when they are rewritten.
+	own := node.without("properties", "additionalProperties", "items", "prefixItems")
+	encoded, _ := jsonx.Marshal(own) // This cannot fail: it was parsed from JSON.
+	r.budget -= len(encoded)
+
 	switch kind {
 	case "object":
 		return r.rewriteObject(node)
@@ -135,38 +143,54 @@ func rewriteEnum(node object, kind string) object {
 	return node.without("const").with("enum", values)
 }
 
+// rewriteObject rewrites the schemas of an object's properties, both named and additional.
 func (r *rewriter) rewriteObject(node object) object {
-	properties := object{}
-	for _, property := range node.child("properties") {
-		// A schema of false forbids the property.
-		if property.value != false {
-			r.budget -= len(property.key)
-			properties = append(properties, member{property.key, r.rewriteNode(property.value)})
-		}
-	}
+	properties := r.rewriteProperties(node.child("properties"))
 	if node.has("properties") {
 		node = node.with("properties", properties)
 	}
 	if node.has("required") {
-		required := []any{}
-		for _, value := range node.list("required") {
-			if name, isName := value.(string); isName && properties.has(name) {
-				required = append(required, name)
-			}
-		}
+		required := namesAmong(node.list("required"), properties)
 		node = node.with("required", required)
 	}
-	values, isSchema := node.get("additionalProperties").(object)
-	switch {
-	case !isSchema:
+
+	additional, isSchema := node.get("additionalProperties").(object)
+	if !isSchema {
 		return node
-	case len(values) == 0:
+	}
+	if len(additional) == 0 {
 		return node.with("additionalProperties", true)
 	}
-	return node.with("additionalProperties", r.rewriteNode(values))
+	rewritten := r.rewriteNode(additional)
+	return node.with("additionalProperties", rewritten)
 }
 
-// rewriteArray gives an array one schema for all its items. A tuple's becomes the union of its places.
+func (r *rewriter) rewriteProperties(declared object) object {
+	properties := object{}
+	for _, property := range declared {
+		if property.value == false {
+			continue // A schema of false forbids the property.
+		}
+		r.budget -= len(property.key)
+		rewritten := r.rewriteNode(property.value)
+		properties = append(properties, member{property.key, rewritten})
+	}
+	return properties
+}
+
+// namesAmong returns the values that are the name of one of the properties.
+func namesAmong(values []any, properties object) []any {
+	names := []any{}
+	for _, value := range values {
+		name, isName := value.(string)
+		if isName && properties.has(name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// rewriteArray gives an array one schema for all its items. For a tuple, that is the union of the schemas of its places.
 func (r *rewriter) rewriteArray(node object) object {
 	schemas := slices.Concat(node.list("prefixItems"), node.list("items"))
 	if items := node.child("items"); len(items) > 0 {
@@ -175,5 +199,6 @@ func (r *rewriter) rewriteArray(node object) object {
 	if len(schemas) == 0 {
 		schemas = anyItem
 	}
-	return node.without("prefixItems").with("items", r.rewriteUnion(nil, schemas))
+	anyOfThem := r.rewriteUnion(nil, schemas)
+	return node.without("prefixItems").with("items", anyOfThem)
 }

@@ -15,14 +15,17 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
+// This file has the entry points and their cache. It bounds how far a schema may grow,
+// and makes the root of a function's parameters an object.
+
 const (
 	cachedSchemas = 1024
-	// A rewrite may make growth times the original's bytes, and allowance more.
-	growth    = 8
-	allowance = 64 << 10
+	// A rewrite may have at most growthFactor times the original's bytes, plus growthBytes.
+	growthFactor = 8
+	growthBytes  = 64 << 10
 )
 
-// refDepths are the limits tried in turn on how deeply references are written out.
+// refDepths limit how deeply references are written out. Each is tried in turn, until the result is small enough.
 var refDepths = []int{32, 8, 6, 4, 3, 2, 1, 0}
 
 var anyObject = json.RawMessage(`{"type":"object"}`)
@@ -32,7 +35,7 @@ type cacheKey struct {
 	parameters bool
 }
 
-// cache holds nil for a schema that needs no change. New fails only on a size below 1.
+// cache holds each rewritten schema, or nil for one that needs no change. lru.New fails only on a size below 1.
 var cache, _ = lru.New[cacheKey, json.RawMessage](cachedSchemas)
 
 // Parameters rewrites the schema of a function's arguments, whose root must be an object.
@@ -54,7 +57,8 @@ func cached(schema json.RawMessage, parameters bool) json.RawMessage {
 	return rewritten
 }
 
-// rewrite returns nil for a sound schema, and for text that is not JSON, which fails when it is sent.
+// rewrite returns the schema in Vertex AI's subset. It returns nil if the schema needs no change,
+// and also if it is not JSON, since that fails later, when it is sent.
 func rewrite(schema json.RawMessage, parameters bool) json.RawMessage {
 	if !json.Valid(schema) {
 		return nil
@@ -63,11 +67,13 @@ func rewrite(schema json.RawMessage, parameters bool) json.RawMessage {
 	if err != nil {
 		return nil
 	}
+
+	budget := growthFactor*len(schema) + growthBytes
 	for _, depth := range refDepths {
-		r := rewriter{root: root, maxRefDepth: depth, budget: growth*len(schema) + allowance}
+		r := rewriter{root: root, maxRefDepth: depth, budget: budget}
 		node := r.rewriteNode(root)
 		if r.budget < 0 {
-			continue
+			continue // The result is too large. Try again with fewer references written out.
 		}
 		if parameters {
 			node = asOneObject(node)
@@ -84,8 +90,8 @@ func rewrite(schema json.RawMessage, parameters bool) json.RawMessage {
 	return anyObject
 }
 
-// asOneObject makes a rewritten root an object. A union becomes one with the
-// properties of all its branches, and requires what they all require.
+// asOneObject makes a rewritten root an object. A union becomes one object that has
+// the properties of all its branches, and requires only those that they all require.
 func asOneObject(root object) object {
 	var branches []object
 	for _, branch := range alternativesOf(root) {
@@ -103,21 +109,26 @@ func asOneObject(root object) object {
 	return whole
 }
 
+// eitherObject returns the schema of an object that may fit either of two.
 func eitherObject(first, second object) object {
 	properties := first.child("properties")
 	for _, property := range second.child("properties") {
 		schema, _ := property.value.(object)
 		if properties.has(property.key) {
-			schema = union(append(alternativesOf(properties.child(property.key)), alternativesOf(schema)...))
+			inFirst := alternativesOf(properties.child(property.key))
+			inSecond := alternativesOf(schema)
+			schema = union(append(inFirst, inSecond...))
 		}
 		properties = properties.with(property.key, schema)
 	}
+
 	var required []any
 	for _, name := range first.list("required") {
 		if contains(second.list("required"), name) {
 			required = append(required, name)
 		}
 	}
+
 	either := first.without("properties", "required")
 	if len(properties) > 0 {
 		either = either.with("properties", properties)
