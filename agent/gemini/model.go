@@ -128,7 +128,8 @@ func (a *attempt) run(ctx context.Context, request *agent.ModelRequest) (*agent.
 func (a *attempt) hookBody(config *genai.GenerateContentConfig, body *body) {
 	callersHook := config.HTTPOptions.ExtrasRequestProvider
 	if callersHook == nil {
-		// Leave the contents to the transport. That is done only here, because a caller's hook must see the real ones.
+		// Give the SDK a marker, which the transport replaces with the contents.
+		// This is skipped if the caller has a hook, because that must see the real contents.
 		a.exchange.splice = newSplice(body.contents)
 		body.contents = a.exchange.splice.marker
 	}

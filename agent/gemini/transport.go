@@ -23,7 +23,7 @@ const (
 )
 
 // An exchange is the HTTP traffic of one attempt. The SDK reads bodies without a limit and drops
-// an error's headers, so the exchange travels in the context to the transport, which does better.
+// an error's headers, so the transport handles both, and finds the exchange in the request's context.
 type exchange struct {
 	stream bool
 	// splice is nil if the SDK was given the contents themselves.
