@@ -9,6 +9,8 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
+// This file puts together the calls of a reply, which a stream sends in pieces.
+
 // A callPiece is one item of tool_calls: a whole call, or in a stream any part of one.
 type callPiece struct {
 	// index is empty if the server gave none.
@@ -21,13 +23,18 @@ func callPieceOf(item any) callPiece {
 	fields, _ := item.(object)
 	function := childObject(fields, "function")
 	index, _ := fields["index"].(json.Number)
-	piece := callPiece{index: string(index), id: childText(fields, "id"), name: childText(function, "name"), fields: fields}
+	piece := callPiece{
+		index:  string(index),
+		id:     childText(fields, "id"),
+		name:   childText(function, "name"),
+		fields: fields,
+	}
 	switch arguments := function["arguments"].(type) {
 	case nil:
 	case string:
 		piece.arguments = arguments
 	default:
-		// It was read from JSON, so it can be written.
+		// The arguments came as a value, not as text. Encoding cannot fail, since they were read from JSON.
 		text, _ := jsonx.Marshal(arguments)
 		piece.arguments = string(text)
 	}
@@ -54,8 +61,12 @@ type madeCalls struct {
 }
 
 // addWhole adds an item of a reply that was not streamed.
-func (c *madeCalls) addWhole(piece callPiece) { c.extend(c.begin(piece), piece) }
+func (c *madeCalls) addWhole(piece callPiece) {
+	call := c.begin(piece)
+	c.extend(call, piece)
+}
 
+// addStreamed adds a piece to the call that it continues, or else begins a call with it.
 func (c *madeCalls) addStreamed(piece callPiece) {
 	call := c.candidate(piece)
 	if call == nil || c.startsAnother(call, piece) {
@@ -64,10 +75,13 @@ func (c *madeCalls) addStreamed(piece callPiece) {
 	c.extend(call, piece)
 }
 
-// candidate returns the call that a piece would be more of, or nil.
+// candidate returns the call that a piece may continue, or nil. It goes by the id, then by the index, and otherwise takes the last call.
 func (c *madeCalls) candidate(piece callPiece) *madeCall {
-	if call := c.byID[piece.id]; call != nil && (piece.index == "" || piece.index == call.index) {
-		return call
+	if call := c.byID[piece.id]; call != nil {
+		indexFits := piece.index == "" || piece.index == call.index
+		if indexFits {
+			return call
+		}
 	}
 	if piece.index != "" {
 		return c.byIndex[piece.index]
@@ -78,20 +92,24 @@ func (c *madeCalls) candidate(piece callPiece) *madeCall {
 	return nil
 }
 
+// startsAnother reports whether a piece begins a new call, though its id or its index points to this one.
 func (c *madeCalls) startsAnother(call *madeCall, piece callPiece) bool {
 	if piece.name == "" || call.name == "" {
 		return false
 	}
-	opensArguments := piece.arguments == "" || strings.HasPrefix(piece.arguments, "{")
-	_, nameIsWhole := c.offered[call.name]
-	switch {
-	case call.arguments.isWhole():
+	if call.arguments.isWhole() {
 		return true
-	case piece.id != "" && call.id != "" && piece.id != call.id:
-		return opensArguments || piece.name != call.name
-	default:
-		return piece.name != call.name && (nameIsWhole || call.arguments.Len() > 0)
 	}
+	otherName := piece.name != call.name
+	otherID := piece.id != "" && call.id != "" && piece.id != call.id
+	if otherID {
+		opensArguments := piece.arguments == "" || strings.HasPrefix(piece.arguments, "{")
+		return opensArguments || otherName
+	}
+	// Another name may be the rest of this call's name, unless that is already whole.
+	_, namesATool := c.offered[call.name]
+	nameIsWhole := namesATool || call.arguments.Len() > 0
+	return otherName && nameIsWhole
 }
 
 func (c *madeCalls) begin(piece callPiece) *madeCall {
@@ -105,6 +123,7 @@ func (c *madeCalls) begin(piece callPiece) *madeCall {
 // maxNameLength is far more than any tool's name.
 const maxNameLength = 1024
 
+// extend adds what a piece brings to a call. Even the name may come in pieces.
 func (c *madeCalls) extend(call *madeCall, piece callPiece) {
 	if call.id == "" && piece.id != "" {
 		call.id = piece.id
@@ -124,22 +143,27 @@ func (c *madeCalls) extend(call *madeCall, piece callPiece) {
 	c.merger.mergeExtras(call.extras, piece.fields, standardCallFields)
 }
 
-// dropEchoes drops what only repeated a streamed call, so that no tool runs twice for it.
+// dropEchoes drops each streamed call that only repeats the one before it, so that no tool runs twice.
 func (c *madeCalls) dropEchoes() {
 	var kept []*madeCall
 	for _, call := range c.calls {
-		last := len(kept) - 1
-		switch {
-		case last < 0 || !call.mayRepeat(kept[last]):
+		if len(kept) == 0 {
 			kept = append(kept, call)
-		case strings.TrimSpace(call.arguments.String()) == "":
+			continue
+		}
+		previous := kept[len(kept)-1]
+		arguments := call.arguments.String()
+		switch {
+		case !call.mayRepeat(previous):
+			kept = append(kept, call)
+		case strings.TrimSpace(arguments) == "":
 			// Only the name came again.
-		case call.id != "" && call.arguments.String() == kept[last].arguments.String():
+		case call.id != "" && arguments == previous.arguments.String():
 			// The whole call came again.
-		case call.id != "" && kept[last].arguments.String() == "{}":
-			// The first was only its opening.
-			kept[last].arguments = jsonText{}
-			kept[last].arguments.add(call.arguments.String())
+		case call.id != "" && previous.arguments.String() == "{}":
+			// The previous one was only the opening of this call, so it takes these arguments.
+			previous.arguments = jsonText{}
+			previous.arguments.add(arguments)
 		default:
 			kept = append(kept, call)
 		}
@@ -147,25 +171,42 @@ func (c *madeCalls) dropEchoes() {
 	c.calls = kept
 }
 
+// mayRepeat reports whether a call has an earlier one's index and name, and no id that sets it apart.
 func (c *madeCall) mayRepeat(earlier *madeCall) bool {
-	return c.index == earlier.index && c.name == earlier.name && (c.id == "" || c.id == earlier.id)
+	hasOtherID := c.id != "" && c.id != earlier.id
+	return c.index == earlier.index && c.name == earlier.name && !hasOtherID
 }
 
-// args reads the arguments. Some models write them as a string that holds the JSON.
+// args decodes the call's arguments. It returns an error if they are not an object, or if the call has no name.
 func (c *madeCall) args() (object, error) {
-	text := cmp.Or(strings.TrimSpace(c.arguments.String()), "{}")
-	var inner string
-	if json.Unmarshal([]byte(text), &inner) == nil {
-		text = cmp.Or(inner, "{}")
+	text := c.argumentsJSON()
+	if c.name == "" || !json.Valid(text) {
+		return nil, c.malformedError()
 	}
 	var args object
-	if c.name == "" || !json.Valid([]byte(text)) || jsonx.Unmarshal([]byte(text), &args) != nil {
-		return nil, fmt.Errorf("the model's call of %q lacks a name, or arguments that are a JSON object", c.name)
+	if err := jsonx.Unmarshal(text, &args); err != nil {
+		return nil, c.malformedError()
 	}
 	return args, nil
 }
 
-// A jsonText is JSON that arrives in pieces. It knows where it stands without reading itself again.
+// argumentsJSON returns the JSON of the arguments, or "{}" if there are none.
+// Some models wrap that JSON in a string, which this unwraps.
+func (c *madeCall) argumentsJSON() []byte {
+	text := strings.TrimSpace(c.arguments.String())
+	var inner string
+	if err := json.Unmarshal([]byte(text), &inner); err == nil {
+		text = inner
+	}
+	return []byte(cmp.Or(text, "{}"))
+}
+
+func (c *madeCall) malformedError() error {
+	return fmt.Errorf("the model's call of %q lacks a name, or arguments that are a JSON object", c.name)
+}
+
+// A jsonText is JSON that arrives in pieces. It tracks its braces and strings as
+// they come, so that it can tell when it is whole without reading itself again.
 type jsonText struct {
 	strings.Builder
 	depth                     int
@@ -183,6 +224,7 @@ func (t *jsonText) add(piece string) {
 		case c == '"':
 			t.inString = !t.inString
 		case t.inString:
+			// A brace in a string is only text.
 		case c == '{':
 			t.depth++
 			t.opened = true

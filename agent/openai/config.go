@@ -10,6 +10,8 @@ import (
 	"google.golang.org/genai"
 )
 
+// This file says which of Gemini's generation settings such a server is sent, so that an app can be checked before it runs.
+
 // sentSettings are those that reach the server, in one form or another.
 var sentSettings = []string{
 	"system_instruction", "temperature", "top_p", "presence_penalty", "frequency_penalty", "stop_sequences", "seed",
@@ -41,6 +43,7 @@ func (m *Model) CheckConfig(config *genai.GenerateContentConfig) (ignored []stri
 	return ignored, nil
 }
 
+// checkSendable returns an error for a setting that only Gemini has, and that cannot just be ignored.
 func checkSendable(config *genai.GenerateContentConfig) error {
 	if len(config.Tools) > 0 {
 		return errors.New("google_search and Gemini's other tools need a Gemini model")
@@ -51,7 +54,7 @@ func checkSendable(config *genai.GenerateContentConfig) error {
 	return nil
 }
 
-// takesEffect counts a setting that asks for what every server does anyway.
+// takesEffect reports whether a setting is sent, or asks for what every server does anyway.
 func takesEffect(name string, config *genai.GenerateContentConfig) bool {
 	switch name {
 	case "response_mime_type":
@@ -68,10 +71,12 @@ var capital = regexp.MustCompile(`[A-Z]`)
 func namesOfSetFields(settings any) []string {
 	var names []string
 	for field, value := range reflect.ValueOf(settings).Elem().Fields() {
-		if !value.IsZero() {
-			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			names = append(names, strings.ToLower(capital.ReplaceAllString(name, "_$0")))
+		if value.IsZero() {
+			continue
 		}
+		camelCase, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		underscored := capital.ReplaceAllString(camelCase, "_$0")
+		names = append(names, strings.ToLower(underscored))
 	}
 	return names
 }

@@ -30,11 +30,11 @@ func refusesField(name string) quirk { return quirk(name + " is not sent") }
 // refusesAttached is the quirk of a server that will not take back what it attached to a reply or a call.
 func refusesAttached(name string) quirk { return quirk("a reply's " + name + " is not sent back") }
 
-// A rule tells a quirk from the words of a refusal.
+// A rule recognises a quirk by the words of a refusal.
 type rule struct {
 	quirk quirk
 	words *regexp.Regexp
-	// after is a milder quirk to try first.
+	// after, if set, is a milder quirk that must be tried before this one.
 	after quirk
 }
 
@@ -58,7 +58,7 @@ var rules = []rule{
 	{quirk: refusesJSONMode, words: responseFormatWords, after: refusesJSONSchema},
 	// The chat templates of some open models.
 	{quirk: refusesSystemRole, words: anyCase(`system role not supported|does not support 'system'|developer instruction is not enabled`)},
-	// These are narrow, so that one bad picture is not taken for a model that sees none.
+	// These are narrow, so that a complaint about one bad picture does not turn off all images.
 	{quirk: refusesImages, words: anyCase(
 		`unknown variant .image_url`,                    // DeepSeek
 		`image input is not (supported|enabled)`,        // llama.cpp, Mistral
@@ -79,12 +79,12 @@ var rules = []rule{
 
 var responseFormatWords = anyCase(`response_format.{0,60}(unavailable|not supported|must be)|(unsupported|not support|invalid schema for).{0,30}response_format`)
 
-// refusedFieldWords, in a line that names a field, say that the field is the fault and not its value.
-// So a limit that is too large is never taken for a limit that must not be sent.
+// refusedFieldWords say that a server refuses a field itself, and not just its value. They count only in a line
+// that names the field. So a complaint that a limit is too large never causes the limit to be left out.
 var refusedFieldWords = anyCase(
 	`unsupported|(not|n't|no longer) (support|accept)|not (permitted|allowed|enabled|recognized)|deprecated|cannot be used`,
 	`unknown (name|field|param|arg|key|option|property)|unrecognized|unexpected (field|keyword|param)|extra_forbidden`,
-	// "Instead" alone also ends OpenAI's complaint of a value: "but got 3 instead".
+	// This needs "use" too, because OpenAI's complaint about a value also has "instead": "but got 3 instead".
 	`\buse\b.{1,40}\binstead\b`,
 )
 
@@ -111,7 +111,7 @@ var efforts = map[genai.ThinkingLevel][]string{
 	genai.ThinkingLevelXhigh:   {"xhigh", "high"},
 }
 
-// thoughtFields are the fields of a message that may hold the model's thinking. Some servers fill two alike.
+// thoughtFields are the fields of a message that may hold the model's thinking. Some servers put the same text in two of them.
 var thoughtFields = []string{"reasoning_content", "reasoning", "reasoning_details"}
 
 // thoughtTags enclose thinking at the start of the text, where a server has not taken it out.
@@ -124,7 +124,7 @@ var thoughtTags = []struct{ open, close string }{
 // loneClosingTag ends thinking whose opening tag was part of the chat template.
 const loneClosingTag = "\n</think>\n"
 
-// Any field of a reply or of a call but these is the server's own, and goes back to it.
+// These are the standard fields of a reply and of a call. Any other field is the server's own, and is sent back to it.
 var (
 	standardMessageFields = []string{"role", "content", "tool_calls", "function_call", "refusal", "annotations", "audio", "images", "index", "prefix"}
 	standardCallFields    = []string{"id", "type", "function", "index"}
@@ -141,9 +141,9 @@ var earlyFinishes = []struct {
 	{anyCase(`^(error|abort|insufficient_system_resource)$`), genai.FinishReasonOther},
 }
 
-// What stands in for something that a server demands and the history lacks.
+// A filler stands in for something that a server demands and the history lacks.
 const (
-	// fillerReply parts a tool's result from a user's message, for Mistral and for strict chat templates.
+	// fillerReply goes between a tool's result and a user's message, for Mistral and for strict chat templates.
 	fillerReply = "(No reply yet.)"
 	// fillerMessage lets a chat start and end with the user.
 	fillerMessage = "Continue."

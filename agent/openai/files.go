@@ -13,7 +13,9 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// userContent is plain text if it can be, since that is all that some servers take.
+// This file turns the user's parts into the content of a message. Most of it is about files, which servers take in different forms.
+
+// userContent returns the content of a user's message. That is one string if all the parts are text, since some servers take nothing else.
 func (c *chat) userContent(parts []*genai.Part) any {
 	var texts []string
 	var converted []object
@@ -30,27 +32,42 @@ func (c *chat) userContent(parts []*genai.Part) any {
 	return converted
 }
 
-// userPart describes a file that cannot be sent. To refuse it would end every session that has one.
+// userPart converts one part. A file that cannot be sent is described in words,
+// because an error would end every session that has such a file.
 func (c *chat) userPart(part *genai.Part) object {
-	switch blob, file := part.InlineData, part.FileData; {
-	case blob != nil && c.sees(blob.MIMEType):
-		return imagePart(dataURL(blob))
-	case blob != nil && blob.MIMEType == "application/pdf" && !c.quirks[refusesPDFs]:
-		return object{"type": "file", "file": object{"file_data": dataURL(blob), "filename": cmp.Or(blob.DisplayName, "file.pdf")}}
-	case blob != nil && (strings.HasPrefix(blob.MIMEType, "text/") || blob.MIMEType == "application/json"):
-		text, _ := textfile.Decode(blob.Data) // What cannot be read is left out.
-		return textFilePart(string(text), blob)
-	case blob != nil:
-		return unreadablePart(blob)
-	case file != nil && c.sees(file.MIMEType) && strings.HasPrefix(file.FileURI, "http"):
-		return imagePart(file.FileURI)
-	case file != nil:
-		return textPart(fmt.Sprintf("[A file at %s, which this model cannot read]", file.FileURI))
+	switch {
+	case part.InlineData != nil:
+		return c.inlineFilePart(part.InlineData)
+	case part.FileData != nil:
+		return c.linkedFilePart(part.FileData)
 	}
 	return textPart(part.Text)
 }
 
-// textFilePart leaves out binary data that is called text, if its escapes would outgrow any message.
+func (c *chat) inlineFilePart(blob *genai.Blob) object {
+	isText := strings.HasPrefix(blob.MIMEType, "text/") || blob.MIMEType == "application/json"
+	switch {
+	case c.takesAsImage(blob.MIMEType):
+		return imagePart(dataURL(blob))
+	case blob.MIMEType == "application/pdf" && !c.quirks[refusesPDFs]:
+		name := cmp.Or(blob.DisplayName, "file.pdf")
+		return object{"type": "file", "file": object{"file_data": dataURL(blob), "filename": name}}
+	case isText:
+		text, _ := textfile.Decode(blob.Data) // What cannot be read is left out.
+		return textFilePart(string(text), blob)
+	}
+	return unreadablePart(blob)
+}
+
+func (c *chat) linkedFilePart(file *genai.FileData) object {
+	if c.takesAsImage(file.MIMEType) && strings.HasPrefix(file.FileURI, "http") {
+		return imagePart(file.FileURI)
+	}
+	return textPart(fmt.Sprintf("[A file at %s, which this model cannot read]", file.FileURI))
+}
+
+// textFilePart returns a text file's text, unless its JSON would be larger than any event may be.
+// That happens when binary data is labelled as text, and most of its bytes need escapes.
 func textFilePart(text string, blob *genai.Blob) object {
 	if abridge.Size(text) > sessionstore.MaxEventBytes {
 		return unreadablePart(blob)
@@ -62,7 +79,7 @@ func unreadablePart(blob *genai.Blob) object {
 	return textPart(fmt.Sprintf("[A file of type %s, which this model cannot read]", blob.MIMEType))
 }
 
-func (c *chat) sees(mimeType string) bool {
+func (c *chat) takesAsImage(mimeType string) bool {
 	return strings.HasPrefix(mimeType, "image/") && !c.quirks[refusesImages]
 }
 
@@ -92,7 +109,7 @@ func dataURL(blob *genai.Blob) string {
 	var url strings.Builder
 	url.Grow(len(prefix) + base64.StdEncoding.EncodedLen(len(blob.Data)))
 	url.WriteString(prefix)
-	// A Builder takes every write.
+	// The errors are ignored because a write to a Builder cannot fail.
 	encoder := base64.NewEncoder(base64.StdEncoding, &url)
 	_, _ = encoder.Write(blob.Data)
 	_ = encoder.Close()

@@ -9,8 +9,11 @@ import (
 	"github.com/hearth/hearth/internal/core/record"
 )
 
-// callIDs gives the calls of one chat ids that the server takes, and their results the same.
+// This file chooses the id that is sent with each call in a history, and with its result.
+
+// callIDs gives each call in one chat an id that the server takes, and gives each result the id of its call.
 type callIDs struct {
+	// used holds every id that the chat has so far.
 	used map[string]bool
 	// lastMade is the latest id that was made from each stored one.
 	lastMade map[string]string
@@ -27,21 +30,21 @@ func newCallIDs() *callIDs { return &callIDs{used: map[string]bool{}, lastMade: 
 
 func (ids *callIDs) startReply() { ids.awaited = nil }
 
-// open returns the id to send for a call. ownID is the one that this server gave it, if any.
-func (ids *callIDs) open(call *genai.FunctionCall, ownID string) string {
+// forCall returns the id to send for a call. ownID is the one that this server gave it, if any.
+func (ids *callIDs) forCall(call *genai.FunctionCall, ownID string) string {
 	id := ownID
 	repeatedInReply := slices.ContainsFunc(ids.awaited, func(other awaitedCall) bool { return other.sentID == ownID })
 	if ownID == "" || repeatedInReply {
-		id = ids.plain(call.ID)
+		id = ids.newPlainID(call.ID)
 	}
 	ids.used[id] = true
 	ids.awaited = append(ids.awaited, awaitedCall{call: call, sentID: id})
 	return id
 }
 
-// plain makes an unused id in the form that all servers take. It is the same
-// each time, so that the start of the chat stays in the server's cache.
-func (ids *callIDs) plain(stored string) string {
+// newPlainID makes an unused id from a stored one, in the form that all servers take.
+// The same history always gives the same ids, so that the start of the chat stays in the server's cache.
+func (ids *callIDs) newPlainID(stored string) string {
 	id, seenBefore := ids.lastMade[stored]
 	if !seenBefore {
 		// Older sessions have this prefix on ids that came without it.
@@ -54,8 +57,8 @@ func (ids *callIDs) plain(stored string) string {
 	return id
 }
 
-// answer returns the id that was sent for a result's call, if that call awaits a result.
-func (ids *callIDs) answer(result *genai.FunctionResponse) (id string, isAwaited bool) {
+// forResult returns the id that was sent for a result's call, if that call awaits a result.
+func (ids *callIDs) forResult(result *genai.FunctionResponse) (id string, isAwaited bool) {
 	at := slices.IndexFunc(ids.awaited, func(awaited awaitedCall) bool {
 		if result.ID == "" || awaited.call.ID == "" {
 			return awaited.call.Name == result.Name

@@ -12,9 +12,13 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
-// quirks is a set.
+// This file learns a server's quirks from its refusals. A refusal gives lessons, which are tried on
+// the refused request. The Model remembers those that helped, for all later requests.
+
+// quirks is a set of quirks.
 type quirks map[quirk]bool
 
+// with returns a copy of the set that also has the lessons' quirks.
 func (q quirks) with(lessons []lesson) quirks {
 	more := maps.Clone(q)
 	for _, lesson := range lessons {
@@ -35,14 +39,17 @@ func (l *learned) copy() quirks {
 	return maps.Clone(l.quirks)
 }
 
-// maxLearned ends the learning of attached fields, since an imported history may name any number.
+// maxLearned is the number of quirks at which no more are learned about attached fields.
+// An imported history may name any number of such fields.
 const maxLearned = 100
 
-// add reports whether the lesson is kept, and was not known.
+// add keeps a lesson. It reports false if the lesson was known already, or if there is no room for it.
 func (l *learned) add(found lesson) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.quirks[found.quirk] || found.attached && len(l.quirks) >= maxLearned {
+	known := l.quirks[found.quirk]
+	noRoom := found.attached && len(l.quirks) >= maxLearned
+	if known || noRoom {
 		return false
 	}
 	l.quirks[found.quirk] = true
@@ -56,46 +63,51 @@ type lesson struct {
 	find func(message string) string
 	// attached is set if it is about a field of a reply or a call.
 	attached bool
-	// doubtful is set if the server may only have quoted the complaint's words.
-	// One user's text must not change another's requests.
+	// doubtful is set if the server may only have quoted the complaint's words from the chat.
+	// Such a lesson is not remembered, because one user's text must not change another's requests.
 	doubtful bool
 }
 
-// lessonsIn returns the changes that a refusal of the chat asks for, and that it does not have yet.
+// lessonsIn returns the changes that a refusal asks for, of those that the chat does not have yet.
 func (c *chat) lessonsIn(message string) []lesson {
 	var lessons []lesson
 	for _, rule := range rules {
-		isDue := !c.quirks[rule.quirk] && (rule.after == "" || c.quirks[rule.after])
-		if isDue {
+		milderWasTried := rule.after == "" || c.quirks[rule.after]
+		if milderWasTried && !c.quirks[rule.quirk] {
 			lessons = append(lessons, lesson{quirk: rule.quirk, find: rule.words.FindString})
 		}
 	}
 	for quirk, field := range c.optional {
 		lessons = append(lessons, lesson{quirk: quirk, find: field.complaintIn, attached: field.attached})
 	}
-	return slices.DeleteFunc(lessons, func(l lesson) bool { return l.find(message) == "" })
+	notAskedFor := func(l lesson) bool { return l.find(message) == "" }
+	return slices.DeleteFunc(lessons, notAskedFor)
 }
 
-// markDoubtful marks the lessons that a refusal may owe to what it quoted of the chat.
-// The instruction is not searched, or one that speaks of the temperature would keep that from ever being learned.
+// markDoubtful marks the lessons whose words the refusal may have quoted from the chat. It does not search the
+// instruction. If it did, an instruction that mentions the temperature would keep that quirk from ever being learned.
 func (c *chat) markDoubtful(lessons []lesson, message string) {
 	quotesAll := quotedRequestWords.MatchString(message)
-	// The messages are read back, because to keep them beside the body would be another copy of each file.
+
+	// Decode the messages from the body. Keeping them beside it would cost another copy of each file.
 	var sent struct {
 		Messages []object `json:"messages"`
 	}
-	_ = jsonx.Unmarshal(c.body, &sent) // newChat wrote it.
+	_ = jsonx.Unmarshal(c.body, &sent) // This cannot fail: newChat wrote the body.
 	said := lowerJSONOf(sent.Messages, "user", "tool")
 	replied := lowerJSONOf(sent.Messages, "assistant")
+
 	for i, lesson := range lessons {
-		words := strings.Trim(lowerJSON(lesson.find(message)), `"`)
-		// The replies always name their own fields.
+		complaint := lesson.find(message)
+		words := strings.Trim(lowerJSON(complaint), `"`)
+		inSaid := strings.Contains(said, words)
+		// Do not look in the replies for an attached field, because its name is always there.
 		inReplies := !lesson.attached && strings.Contains(replied, words)
-		lessons[i].doubtful = quotesAll || inReplies || strings.Contains(said, words)
+		lessons[i].doubtful = quotesAll || inSaid || inReplies
 	}
 }
 
-// lowerJSONOf returns the messages that have one of the roles.
+// lowerJSONOf returns, as JSON in lower case, the messages that have one of the roles.
 func lowerJSONOf(all []object, roles ...string) string {
 	var messages []object
 	for _, message := range all {
@@ -107,7 +119,7 @@ func lowerJSONOf(all []object, roles ...string) string {
 }
 
 func lowerJSON(value any) string {
-	data, _ := jsonx.Marshal(value) // It is text, or a part of a body that was sent.
+	data, _ := jsonx.Marshal(value) // This cannot fail: the value is text, or a part of a body that was sent.
 	return strings.ToLower(string(data))
 }
 
@@ -122,6 +134,7 @@ func (f field) complaintIn(message string) string {
 	return ""
 }
 
+// namesAsRefused reports whether one line of a message both names a field and says that it is refused.
 func namesAsRefused(message, name string) bool {
 	// A name that is also a common word counts only where it is set apart as a name.
 	before := "(^|['\"`.]|: |support |parameter |field )"
@@ -129,7 +142,8 @@ func namesAsRefused(message, name string) bool {
 		before = `\b`
 	}
 	named := regexp.MustCompile(before + regexp.QuoteMeta(name) + `\b`)
-	return slices.ContainsFunc(strings.Split(message, "\n"), func(line string) bool {
+	lines := strings.Split(message, "\n")
+	return slices.ContainsFunc(lines, func(line string) bool {
 		return named.MatchString(line) && refusedFieldWords.MatchString(line)
 	})
 }
@@ -137,7 +151,8 @@ func namesAsRefused(message, name string) bool {
 // remember keeps the lessons that helped: those that the server's last complaint, if any, does not repeat.
 func (m *Model) remember(ctx context.Context, tried []lesson, complaint string) {
 	for _, lesson := range tried {
-		if lesson.doubtful || lesson.find(complaint) != "" {
+		helped := lesson.find(complaint) == ""
+		if lesson.doubtful || !helped {
 			continue
 		}
 		isNew := m.learned.add(lesson)
@@ -147,7 +162,7 @@ func (m *Model) remember(ctx context.Context, tried []lesson, complaint string) 
 	}
 }
 
-// anyCase compiles a choice of patterns.
+// anyCase returns an expression that matches any of the patterns, in upper or lower case.
 func anyCase(patterns ...string) *regexp.Regexp {
 	return regexp.MustCompile("(?i)" + strings.Join(patterns, "|"))
 }

@@ -6,14 +6,16 @@ import (
 	"strings"
 )
 
+// This file merges the server's own fields across the chunks of a stream, so that they can be stored and sent back whole.
+
 var (
 	// textKeys hold the text of a piece of thinking, at any depth.
 	textKeys = []string{"reasoning_content", "reasoning", "thinking", "text", "summary"}
-	// labelKeys say what a thing is. They come whole, however often.
+	// labelKeys say what a thing is. Their values come whole, so a later one replaces an earlier one.
 	labelKeys = []string{"type", "id", "format"}
 )
 
-// valueCost is counted for each value that is kept, so that endless empty ones reach the limit too.
+// valueCost is counted for each value that is kept, so that an endless stream of empty values also reaches the limit.
 const valueCost = 64
 
 // A merger puts together the fields that a server adds to a stream, without knowing what they mean.
@@ -32,6 +34,7 @@ func (m *merger) mergeExtras(into, piece object, standard []string) {
 	}
 }
 
+// isSet reports whether a field has a value that is worth keeping.
 func isSet(name string, value any) bool {
 	switch value := value.(type) {
 	case string:
@@ -49,6 +52,7 @@ func (m *merger) mergeObject(into, piece object) {
 	}
 }
 
+// mergeField merges a value into one field. A null does not replace an earlier value.
 func (m *merger) mergeField(into object, name string, value any) {
 	earlier, known := into[name]
 	if !known {
@@ -59,6 +63,7 @@ func (m *merger) mergeField(into object, name string, value any) {
 	}
 }
 
+// merge returns what an earlier value and the next piece of it come to. Strings, lists and objects grow. Any other value is replaced.
 func (m *merger) merge(name string, earlier, value any) any {
 	switch value := value.(type) {
 	case string:
@@ -82,6 +87,7 @@ func (m *merger) merge(name string, earlier, value any) any {
 	return value
 }
 
+// mergeText adds a piece to a string. A piece that repeats the whole string is ignored, unless the string is thinking.
 func (m *merger) mergeText(name string, text *strings.Builder, piece string) *strings.Builder {
 	if text == nil {
 		text = &strings.Builder{}
@@ -98,6 +104,7 @@ func (m *merger) mergeText(name string, text *strings.Builder, piece string) *st
 	return text
 }
 
+// mergeList appends items to a list. The first may instead continue the list's last item.
 func (m *merger) mergeList(list, items []any) []any {
 	if list == nil {
 		list = []any{}
@@ -108,7 +115,8 @@ func (m *merger) mergeList(list, items []any) []any {
 			list[last] = m.merge("", list[last], item)
 			continue
 		}
-		list = append(list, m.merge("", nil, item))
+		added := m.merge("", nil, item)
+		list = append(list, added)
 		m.size += valueCost
 	}
 	return list
@@ -120,11 +128,19 @@ func continues(earlier, item any) bool {
 	piece, _ := item.(object)
 	kind := childText(piece, "type")
 	isText := kind == "text" || kind == "reasoning.text" || kind == "reasoning.summary"
+	if !isText || finished(block["type"]) != kind {
+		return false
+	}
+
 	blockIndex, _ := block["index"].(json.Number)
 	pieceIndex, _ := piece["index"].(json.Number)
-	sameBlock := finished(block["type"]) == kind && (pieceIndex == "" || pieceIndex == blockIndex)
+	if pieceIndex != "" && pieceIndex != blockIndex {
+		return false
+	}
+
 	signature, _ := finished(block["signature"]).(string)
-	return isText && sameBlock && (signature == "" || childText(piece, "text") == "")
+	addsTextAfterSignature := signature != "" && childText(piece, "text") != ""
+	return !addsTextAfterSignature
 }
 
 // finished returns a merged value as plain JSON values.

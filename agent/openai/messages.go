@@ -9,23 +9,25 @@ import (
 	"github.com/hearth/hearth/agent/internal/toolname"
 )
 
+// This file turns a history into the messages of a chat.
+
 // A transcript lays a history out in the order that the strictest servers want:
 // the user and the model take turns, the user is first, and results follow their calls.
 type transcript struct {
 	chat     *chat
 	ids      *callIDs
 	messages []object
-	// said and replied gather parts until the other side speaks.
-	said    []*genai.Part
-	replied []*genai.Content
+	// pendingUser gathers the user's parts until the model speaks. They then become one message.
+	pendingUser []*genai.Part
+	// pendingReplies gathers the model's replies until the user or a tool speaks. They too become one message.
+	pendingReplies []*genai.Content
 }
 
+// layOut returns the messages for an instruction and a history.
 func (c *chat) layOut(instruction string, contents []*genai.Content) []object {
 	t := &transcript{chat: c, ids: newCallIDs()}
-	if instruction != "" && c.quirks[refusesSystemRole] {
-		t.said = append(t.said, &genai.Part{Text: instruction})
-	} else if instruction != "" {
-		t.messages = append(t.messages, object{"role": "system", "content": instruction})
+	if instruction != "" {
+		t.addInstruction(instruction)
 	}
 	for _, content := range contents {
 		switch {
@@ -36,13 +38,20 @@ func (c *chat) layOut(instruction string, contents []*genai.Content) []object {
 			t.addUserParts(content.Parts)
 		}
 	}
-	t.flushReplied()
-	t.flushSaid()
-	if !t.awaitsReply() {
-		t.messages = append(t.messages, object{"role": "user", "content": fillerMessage})
-	}
+	t.flushReplies()
+	t.flushUser()
+	t.endWithUser()
 	t.fillReasoning()
 	return t.messages
+}
+
+// addInstruction adds a system message, or starts the user's first message if the server refuses that role.
+func (t *transcript) addInstruction(instruction string) {
+	if t.chat.quirks[refusesSystemRole] {
+		t.pendingUser = append(t.pendingUser, &genai.Part{Text: instruction})
+		return
+	}
+	t.messages = append(t.messages, object{"role": "system", "content": instruction})
 }
 
 func (t *transcript) lastRole() any {
@@ -52,16 +61,29 @@ func (t *transcript) lastRole() any {
 	return t.messages[len(t.messages)-1]["role"]
 }
 
-func (t *transcript) awaitsReply() bool { return t.lastRole() == "user" || t.lastRole() == "tool" }
-
-func (t *transcript) addReply(content *genai.Content) {
-	saysSomething := slices.ContainsFunc(content.Parts, func(part *genai.Part) bool {
-		return part != nil && (part.FunctionCall != nil || (part.Text != "" && !part.Thought))
-	})
-	if saysSomething {
-		t.flushSaid()
-		t.replied = append(t.replied, content)
+// endWithUser makes it the model's turn to speak. It adds a filler unless the user or a tool spoke last.
+func (t *transcript) endWithUser() {
+	role := t.lastRole()
+	if role != "user" && role != "tool" {
+		t.messages = append(t.messages, object{"role": "user", "content": fillerMessage})
 	}
+}
+
+// addReply adds one of the model's replies, unless it has only thoughts.
+func (t *transcript) addReply(content *genai.Content) {
+	if !slices.ContainsFunc(content.Parts, isCallOrAnswer) {
+		return
+	}
+	t.flushUser()
+	t.pendingReplies = append(t.pendingReplies, content)
+}
+
+func isCallOrAnswer(part *genai.Part) bool {
+	if part == nil {
+		return false
+	}
+	isAnswer := part.Text != "" && !part.Thought
+	return isAnswer || part.FunctionCall != nil
 }
 
 func (t *transcript) addUserParts(parts []*genai.Part) {
@@ -69,60 +91,65 @@ func (t *transcript) addUserParts(parts []*genai.Part) {
 		switch {
 		case part == nil || part.Thought:
 		case part.FunctionResponse != nil:
-			t.flushReplied()
+			t.flushReplies()
 			t.addResult(part.FunctionResponse)
 		case part.Text != "" || part.InlineData != nil || part.FileData != nil:
-			t.flushReplied()
-			t.said = append(t.said, part)
+			t.flushReplies()
+			t.pendingUser = append(t.pendingUser, part)
 		}
 	}
 }
 
+// addResult adds a result as a tool's message. If no call awaits it, it becomes text from the user.
 func (t *transcript) addResult(result *genai.FunctionResponse) {
 	text := objectText(result.Response)
-	id, isAwaited := t.ids.answer(result)
+	id, isAwaited := t.ids.forResult(result)
 	if isAwaited {
 		t.messages = append(t.messages, object{"role": "tool", "tool_call_id": id, "content": text})
 	} else {
-		t.said = append(t.said, &genai.Part{Text: "The tool " + result.Name + " returned: " + text})
+		t.pendingUser = append(t.pendingUser, &genai.Part{Text: "The tool " + result.Name + " returned: " + text})
 	}
-	// A tool's message can hold only text.
-	t.said = append(t.said, filesOf(result)...)
+	// Send the result's files in the user's next message, because a tool's message can hold only text.
+	t.pendingUser = append(t.pendingUser, filesOf(result)...)
 }
 
-func (t *transcript) flushSaid() {
-	if len(t.said) == 0 {
+// flushUser makes one message of the user's pending parts.
+func (t *transcript) flushUser() {
+	if len(t.pendingUser) == 0 {
 		return
 	}
 	if t.lastRole() == "tool" {
 		t.messages = append(t.messages, object{"role": "assistant", "content": fillerReply})
 	}
-	t.messages = append(t.messages, object{"role": "user", "content": t.chat.userContent(t.said)})
-	t.said = nil
+	content := t.chat.userContent(t.pendingUser)
+	t.messages = append(t.messages, object{"role": "user", "content": content})
+	t.pendingUser = nil
 }
 
-// flushReplied makes one message of the replies since the user or a tool last spoke.
-func (t *transcript) flushReplied() {
-	if len(t.replied) == 0 {
+// flushReplies makes one message of the replies since the user or a tool last spoke.
+func (t *transcript) flushReplies() {
+	if len(t.pendingReplies) == 0 {
 		return
 	}
-	if !t.awaitsReply() {
-		t.messages = append(t.messages, object{"role": "user", "content": fillerMessage})
-	}
+	t.endWithUser()
 	t.ids.startReply()
+
 	text := ""
 	var calls []object
-	for _, content := range t.replied {
+	for _, content := range t.pendingReplies {
 		text = joinTexts(text, answerOf(content))
 		for _, part := range content.Parts {
 			if part != nil && part.FunctionCall != nil {
-				calls = append(calls, t.call(part, len(calls) == 0))
+				isFirst := len(calls) == 0
+				call := t.toolCall(part, isFirst)
+				calls = append(calls, call)
 			}
 		}
 	}
 
-	// Signed thinking cannot be joined, so only the last reply's goes back.
-	note := messageNote(t.replied[len(t.replied)-1], t.chat.origin)
+	// Send back only the last reply's thinking, because signed thinking cannot be joined.
+	lastReply := t.pendingReplies[len(t.pendingReplies)-1]
+	note := messageNote(lastReply, t.chat.origin)
 	message := t.attached(note.Message)
 	message["role"] = "assistant"
 	if len(calls) > 0 {
@@ -132,10 +159,11 @@ func (t *transcript) flushReplied() {
 		message["content"] = content
 	}
 	t.messages = append(t.messages, message)
-	t.replied = nil
+	t.pendingReplies = nil
 }
 
-// replyContent is the text, after the thinking part that came with it, or nil if there is neither.
+// replyContent returns a reply's content: its thinking part if the server takes that back, and then its text.
+// It returns nil if there is neither.
 func (t *transcript) replyContent(text string, thinking object) any {
 	if thinking == nil || t.chat.quirks[refusesAttached("thinking")] {
 		if text == "" {
@@ -150,19 +178,24 @@ func (t *transcript) replyContent(text string, thinking object) any {
 	return []object{thinking, textPart(text)}
 }
 
-func (t *transcript) call(part *genai.Part, isFirst bool) object {
+// toolCall returns one item of a reply's tool_calls. isFirst says that it is the first, which may need a signature.
+func (t *transcript) toolCall(part *genai.Part, isFirst bool) object {
 	note := noteOf(part, t.chat.origin)
 	call := t.attached(note.Call)
-	if isFirst && call["extra_content"] == nil && t.chat.quirks[wantsCallSignatures] {
+	lacksSignature := isFirst && call["extra_content"] == nil
+	if lacksSignature && t.chat.quirks[wantsCallSignatures] {
 		call["extra_content"] = object{"google": object{"thought_signature": fillerSignature}}
 	}
 	ownID := note.ID
 	if t.chat.quirks[wantsPlainIDs] {
 		ownID = ""
 	}
-	call["id"] = t.ids.open(part.FunctionCall, ownID)
+	call["id"] = t.ids.forCall(part.FunctionCall, ownID)
 	call["type"] = "function"
-	call["function"] = object{"name": toolname.Portable(part.FunctionCall.Name), "arguments": objectText(part.FunctionCall.Args)}
+	call["function"] = object{
+		"name":      toolname.Portable(part.FunctionCall.Name),
+		"arguments": objectText(part.FunctionCall.Args),
+	}
 	return call
 }
 
@@ -175,8 +208,8 @@ func (t *transcript) attached(fields object) object {
 	return taken
 }
 
-// fillReasoning serves DeepSeek, which wants reasoning_content even on the replies
-// that it did not write. A server that has given the field need not ask first.
+// fillReasoning gives every reply a reasoning_content, because DeepSeek wants one even on replies that
+// it did not write. That is done once the server has asked for the field, or has itself put it on a reply.
 func (t *transcript) fillReasoning() {
 	const name = "reasoning_content"
 	_, wasGiven := t.chat.optional[refusesAttached(name)]
@@ -190,6 +223,7 @@ func (t *transcript) fillReasoning() {
 	}
 }
 
+// answerOf joins a content's text, without thoughts.
 func answerOf(content *genai.Content) string {
 	var text strings.Builder
 	for _, part := range content.Parts {

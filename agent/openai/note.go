@@ -11,6 +11,9 @@ import (
 	"github.com/hearth/hearth/internal/core/record"
 )
 
+// This file stores what a server attached to a reply, and reads it back for later requests. Where that
+// repeats the reply's thinking, it stores a span of the thinking in place of a second copy.
+
 // A note is what a server attached to its reply, and may want back. It is stored
 // in a part's metadata. Each call has one, and the message's is on the first part.
 type note struct {
@@ -25,7 +28,7 @@ type note struct {
 	Thinking object `json:"thinking,omitempty"`
 }
 
-// originOf is a digest, since a session's user can read its notes.
+// originOf identifies a model on a server. It returns a digest and not the address, since a session's user can read the notes.
 func originOf(server *url.URL, model string) string {
 	const length = 16
 	address := strings.ToLower(server.Host) + strings.TrimRight(server.Path, "/")
@@ -45,14 +48,18 @@ func (n note) attachTo(part *genai.Part) error {
 // noteOf returns a part's note if it is from this origin, or else an empty one.
 func noteOf(part *genai.Part, origin string) note {
 	stored, _ := part.PartMetadata[provider.OpenAIKey].(object)
+	if stored["origin"] != origin {
+		return note{}
+	}
 	var n note
-	if stored["origin"] != origin || jsonx.Convert(stored, &n) != nil {
+	if err := jsonx.Convert(stored, &n); err != nil {
 		return note{}
 	}
 	return n
 }
 
-// messageNote returns the note of a whole reply, with its spans made text again.
+// messageNote returns the note of a whole reply, with text in place of its spans.
+// It returns an empty note if a span no longer fits the part's text.
 func messageNote(content *genai.Content, origin string) note {
 	for _, part := range content.Parts {
 		if part == nil {
@@ -62,7 +69,10 @@ func messageNote(content *genai.Content, origin string) note {
 		if n.Message == nil && n.Thinking == nil {
 			continue
 		}
-		if !fillSpans(n.Message, part.Text) || !fillSpans(n.Thinking, part.Text) {
+		filler := &spanFiller{thought: part.Text}
+		filler.fill(n.Message)
+		filler.fill(n.Thinking)
+		if filler.failed {
 			return note{}
 		}
 		return n
@@ -73,16 +83,17 @@ func messageNote(content *genai.Content, origin string) note {
 const (
 	// spanKey marks an object that stands for a stretch of the part's text.
 	spanKey = provider.MetadataPrefix + "span"
-	// Shorter text is stored as it is.
+	// minSpanLength is the shortest text that becomes a span. Shorter text is stored as it is.
 	minSpanLength = 32
 	// maxSpanGap allows for what a server puts between the pieces of a thought.
 	maxSpanGap = 8
 )
 
+// A span is a stretch of a part's text, in bytes.
 type span struct {
 	Start int `json:"start"`
 	End   int `json:"end"`
-	// Of is the length of the whole text. It shows if something has since changed that.
+	// Of is the length of the whole text. If the length differs when the span is read, the text has been changed.
 	Of int `json:"of"`
 }
 
@@ -95,12 +106,14 @@ func withSpans(fields object, thought string) object {
 	return fields
 }
 
-// A spanFinder reads through a thought once, since its pieces come in order.
+// A spanFinder finds the pieces of a thought in it. It reads the thought only once, since the pieces come in order.
 type spanFinder struct {
 	thought string
-	read    int
+	// read is where the last piece that was found ends.
+	read int
 }
 
+// replace puts spans in place of the thinking within a value, and returns the value.
 func (f *spanFinder) replace(value any) any {
 	switch value := value.(type) {
 	case string:
@@ -119,9 +132,11 @@ func (f *spanFinder) replace(value any) any {
 	return value
 }
 
+// find returns a span if the text comes next in the thought and is long enough. Otherwise it returns the text.
 func (f *spanFinder) find(text string) any {
 	rest := f.thought[f.read:]
-	gap := strings.Index(rest[:min(len(rest), len(text)+maxSpanGap)], text)
+	searched := min(len(rest), len(text)+maxSpanGap)
+	gap := strings.Index(rest[:searched], text)
 	if gap < 0 {
 		return text
 	}
@@ -133,30 +148,33 @@ func (f *spanFinder) find(text string) any {
 	return object{spanKey: span{Start: start, End: f.read, Of: len(f.thought)}}
 }
 
-// fillSpans puts the text back, and reports whether all the spans fit the thought.
-func fillSpans(fields object, thought string) bool {
-	fits := true
-	var fill func(value any) any
-	fill = func(value any) any {
-		switch value := value.(type) {
-		case []any:
-			for i, item := range value {
-				value[i] = fill(item)
-			}
-		case object:
-			if stored, isSpan := value[spanKey]; isSpan {
-				text, ok := spanText(stored, thought)
-				fits = fits && ok
-				return text
-			}
-			for name, field := range value {
-				value[name] = fill(field)
-			}
+// A spanFiller puts the text of a thought back in place of its spans.
+type spanFiller struct {
+	thought string
+	// failed says that some span did not fit the thought.
+	failed bool
+}
+
+// fill replaces the spans within a value, in place, and returns the value.
+func (f *spanFiller) fill(value any) any {
+	switch value := value.(type) {
+	case []any:
+		for i, item := range value {
+			value[i] = f.fill(item)
 		}
-		return value
+	case object:
+		if stored, isSpan := value[spanKey]; isSpan {
+			text, fits := spanText(stored, f.thought)
+			if !fits {
+				f.failed = true
+			}
+			return text
+		}
+		for name, field := range value {
+			value[name] = f.fill(field)
+		}
 	}
-	fill(fields)
-	return fits
+	return value
 }
 
 func spanText(stored any, thought string) (text string, fits bool) {
@@ -164,7 +182,8 @@ func spanText(stored any, thought string) (text string, fits bool) {
 	if err := jsonx.Convert(stored, &s); err != nil {
 		return "", false
 	}
-	if s.Of != len(thought) || s.Start < 0 || s.Start > s.End || s.End > s.Of {
+	inRange := 0 <= s.Start && s.Start <= s.End && s.End <= s.Of
+	if s.Of != len(thought) || !inRange {
 		return "", false
 	}
 	return thought[s.Start:s.End], true

@@ -2,10 +2,12 @@ package openai
 
 import "github.com/hearth/hearth/internal/base/jsonx"
 
+// This file has helpers for JSON of no fixed shape. Those that read a member return an empty value if it is missing or of another kind.
+
 // An object is a JSON object. The SDK's types have no room for the fields that other servers add.
 type object = map[string]any
 
-// childObject is never nil.
+// childObject returns a member that is an object, or else a new one. It never returns nil.
 func childObject(parent object, name string) object {
 	if child, ok := parent[name].(object); ok {
 		return child
@@ -23,6 +25,7 @@ func childText(parent object, name string) string {
 	return child
 }
 
+// objectText returns an object's JSON, or "{}" if the object is nil or cannot be encoded.
 func objectText(fields object) string {
 	data, err := jsonx.Marshal(fields)
 	if err != nil || fields == nil {

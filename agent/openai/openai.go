@@ -23,6 +23,9 @@ import (
 	"github.com/hearth/hearth/internal/provider/openaiapi"
 )
 
+// This file takes one call to a model from start to end. It builds a chat (request.go), sends it (transport.go)
+// and returns the reply (response.go). If the server refuses the chat, it learns what to change (learn.go) and sends it again.
+
 // Prefix starts the name of such a model in YAML and in flags.
 const Prefix = "openai/"
 
@@ -37,7 +40,7 @@ type Config struct {
 // A Model is one model on one server.
 type Model struct {
 	name string
-	// origin marks the notes that this model's replies carry.
+	// origin identifies the server and the model, in the notes that are stored with its replies.
 	origin  string
 	key     string
 	service sdk.ChatCompletionService
@@ -54,16 +57,18 @@ func New(name string, config Config) (*Model, error) {
 	if name == "" {
 		return nil, errors.New("give the model's name after " + Prefix)
 	}
+	options := append(server.Options(), config.Options...)
 	return &Model{
 		name:    name,
 		origin:  originOf(server.BaseURL, name),
 		key:     server.Key,
-		service: sdk.NewChatCompletionService(append(server.Options(), config.Options...)...),
+		service: sdk.NewChatCompletionService(options...),
 		learned: &learned{quirks: quirks{}},
 	}, nil
 }
 
-// Models finds the names that start with Prefix on the server in the environment, and asks others for the rest.
+// Models returns a finder for which a name with Prefix is a model on the server that the environment names.
+// It passes any other name to others.
 func Models(others agent.Models) agent.Models {
 	return func(name string) (agent.Model, error) {
 		if !strings.HasPrefix(name, Prefix) {
@@ -86,7 +91,11 @@ var errStopped = errors.New("the caller stopped reading")
 func (m *Model) Generate(ctx context.Context, request *agent.ModelRequest) iter.Seq2[*agent.ModelResponse, error] {
 	return func(yield func(*agent.ModelResponse, error) bool) {
 		show := func(piece *agent.ModelResponse) error {
-			if request.Stream && !yield(piece, nil) {
+			if !request.Stream {
+				return nil
+			}
+			wantsMore := yield(piece, nil)
+			if !wantsMore {
 				return errStopped
 			}
 			return nil
@@ -94,6 +103,7 @@ func (m *Model) Generate(ctx context.Context, request *agent.ModelRequest) iter.
 		response, err := m.complete(ctx, request, show)
 		switch {
 		case errors.Is(err, errStopped):
+			// The caller has left its loop, so nothing more may be yielded.
 		case err == nil:
 			yield(response, nil)
 		case ctx.Err() != nil:
@@ -103,18 +113,19 @@ func (m *Model) Generate(ctx context.Context, request *agent.ModelRequest) iter.
 		case errors.Is(err, membudget.ErrFull):
 			yield(nil, err)
 		default:
-			yield(nil, m.failure(err))
+			yield(nil, m.modelError(err))
 		}
 	}
 }
 
-// complete sends the request, and again for as long as a refusal says what to change.
+// complete sends the request. It changes it and sends it again, for as long as a refusal says what to change.
 func (m *Model) complete(ctx context.Context, request *agent.ModelRequest, show func(*agent.ModelResponse) error) (*agent.ModelResponse, error) {
-	chat, release, err := m.chargedChat(ctx, request)
+	chat, release, err := m.firstChat(ctx, request)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
+
 	var tried []lesson
 	for {
 		reply := newReply(m.origin, request, show)
@@ -143,10 +154,11 @@ func (m *Model) complete(ctx context.Context, request *agent.ModelRequest, show 
 	}
 }
 
-// chargedChat returns the first form of a request, which holds room until release is called.
-func (m *Model) chargedChat(ctx context.Context, request *agent.ModelRequest) (first *chat, release func(), err error) {
+// firstChat builds a request with the quirks that are already known. It is charged to the memory budget until release is called.
+func (m *Model) firstChat(ctx context.Context, request *agent.ModelRequest) (first *chat, release func(), err error) {
 	_, release, err = membudget.Encode(ctx, func() ([]byte, error) {
-		made, err := m.newChat(request, m.learned.copy())
+		known := m.learned.copy()
+		made, err := m.newChat(request, known)
 		if err != nil {
 			return nil, &refusal{status: http.StatusBadRequest, message: err.Error()}
 		}
@@ -161,15 +173,16 @@ func (m *Model) amend(request *agent.ModelRequest, refused *chat, lessons []less
 	if len(lessons) == 0 {
 		return nil
 	}
-	amended, err := m.newChat(request, refused.quirks.with(lessons))
+	quirks := refused.quirks.with(lessons)
+	amended, err := m.newChat(request, quirks)
 	if err != nil || bytes.Equal(amended.body, refused.body) {
 		return nil
 	}
 	return amended
 }
 
-// failure leaves out the URL, which the transport's errors hold.
-func (m *Model) failure(err error) error {
+// modelError wraps a failure for the agent. It leaves out the key, and the URL that a transport's error holds.
+func (m *Model) modelError(err error) error {
 	failure := &agent.ModelError{Model: m.Name(), Err: err}
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		failure.Status = refused.status

@@ -13,6 +13,8 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
+// This file reads a server's error, in any of the shapes that servers use: its status, its words and the wait that it asks for.
+
 // A refusal is an error that a server reported.
 type refusal struct {
 	// status is 0 for an error inside a reply that carries none.
@@ -29,14 +31,16 @@ func (r *refusal) Error() string {
 }
 
 const (
-	// maxReadLength of a message is searched for lessons, and maxShownLength goes in the error.
-	maxReadLength  = 8000
+	// maxReadLength is how much of a message is searched for lessons.
+	maxReadLength = 8000
+	// maxShownLength is how much of it goes in the error.
 	maxShownLength = 2000
-	// A shorter key is a placeholder, such as "none", and may be a word of the message.
+	// minSecretLength is the shortest key that is hidden. A shorter one is a placeholder, such as "none", and may be a word of the message.
 	minSecretLength = 8
 )
 
-// withoutKey returns the error to show. What a server says of a bad key may quote any part of it.
+// withoutKey returns the error to show, with the key hidden. It replaces
+// the whole message of a 401, because that may quote any part of the key.
 func (r *refusal) withoutKey(key string) error {
 	shown := *r
 	if r.status == http.StatusUnauthorized {
@@ -62,30 +66,41 @@ func refusalOf(response *http.Response, body []byte) *refusal {
 	if err := jsonx.Unmarshal(body, &decoded); err != nil {
 		decoded = string(body)
 	}
-	refused := &refusal{status: response.StatusCode, message: clip(messageOf(decoded), maxReadLength), retryAfter: retryAfter(response.Header)}
-	if refused.retryAfter == 0 {
-		refused.retryAfter = retryInfo(errorObject(decoded))
+	message := messageOf(decoded)
+	wait := retryAfter(response.Header)
+	if wait == 0 {
+		detail := errorObject(decoded)
+		wait = retryInfo(detail)
 	}
-	return refused
+	return &refusal{status: response.StatusCode, message: clip(message, maxReadLength), retryAfter: wait}
 }
 
 // refusalIn returns the error that a body or a chunk holds in place of a reply, or nil.
 func refusalIn(decoded any) *refusal {
 	body, isObject := decoded.(object)
-	hasError := messageOf(body["error"]) != ""
-	isReply := isObject && !hasError && (body["choices"] != nil || messageOf(body) == "")
-	if isReply {
+	if isObject && isReply(body) {
+		// Even a reply can hold an error, in its choice.
 		decoded = firstChoice(body)["error"]
 		if messageOf(decoded) == "" {
 			return nil
 		}
 	}
 	detail := errorObject(decoded)
-	message := clip(messageOf(decoded), maxReadLength)
+	message := messageOf(decoded)
+	message = clip(message, maxReadLength)
 	if message == "" {
 		message = "the server's answer is not a chat completion"
 	}
 	return &refusal{status: statusIn(detail), message: message, retryAfter: retryInfo(detail)}
+}
+
+// isReply reports whether a body is a reply and not an error. A chunk with no choices is one too, unless it has a message.
+func isReply(body object) bool {
+	hasError := messageOf(body["error"]) != ""
+	if hasError {
+		return false
+	}
+	return body["choices"] != nil || messageOf(body) == ""
 }
 
 // errorObject finds the object that describes an error. Gemini has it in a list, and most have it under "error".
@@ -108,6 +123,7 @@ var statusesByName = map[string]int{
 	"server_error":          http.StatusInternalServerError,
 }
 
+// statusIn returns the HTTP status that an error gives by number or by name, or 0.
 func statusIn(detail object) int {
 	for _, name := range []string{"code", "status", "type"} {
 		text := fmt.Sprint(detail[name])
@@ -125,16 +141,7 @@ func statusIn(detail object) int {
 func messageOf(decoded any) string {
 	switch value := decoded.(type) {
 	case string:
-		// A gateway quotes the body that it got.
-		var inner any
-		text := strings.TrimSpace(value)
-		isQuotedBody := strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[")
-		if isQuotedBody && jsonx.Unmarshal([]byte(text), &inner) == nil {
-			if message := messageOf(inner); message != "" {
-				return message
-			}
-		}
-		return text
+		return messageOfText(value)
 	case []any:
 		var lines []string
 		for _, item := range value {
@@ -147,21 +154,39 @@ func messageOf(decoded any) string {
 	return ""
 }
 
-func messageOfObject(detail object) string {
-	// Pydantic says where the fault is. Its "input" is the user's text, and is left out.
-	if complaint := childText(detail, "msg"); complaint != "" {
-		var path []string
-		for _, step := range childList(detail, "loc") {
-			path = append(path, fmt.Sprint(step))
-		}
-		return strings.TrimPrefix(strings.Join(path, ".")+": "+complaint, ": ")
+// messageOfText returns an error's text. If that is JSON, it returns the message within, since a gateway quotes the body that it got.
+func messageOfText(text string) string {
+	text = strings.TrimSpace(text)
+	mayBeJSON := strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[")
+	if !mayBeJSON {
+		return text
 	}
+	var quoted any
+	if err := jsonx.Unmarshal([]byte(text), &quoted); err != nil {
+		return text
+	}
+	if message := messageOf(quoted); message != "" {
+		return message
+	}
+	return text
+}
+
+// messageOfObject joins the messages in an error's fields, and adds its param and code if they are not among the words.
+func messageOfObject(detail object) string {
+	if childText(detail, "msg") != "" {
+		return pydanticMessage(detail)
+	}
+
+	metadata := childObject(detail, "metadata")
+	places := []any{detail["error"], detail["message"], detail["detail"], metadata["raw"]}
 	var messages []string
-	for _, place := range []any{detail["error"], detail["message"], detail["detail"], childObject(detail, "metadata")["raw"]} {
-		if message := messageOf(place); message != "" && !slices.Contains(messages, message) {
+	for _, place := range places {
+		message := messageOf(place)
+		if message != "" && !slices.Contains(messages, message) {
 			messages = append(messages, message)
 		}
 	}
+
 	message := strings.Join(messages, ": ")
 	for _, name := range []string{"param", "code"} {
 		label := childText(detail, name)
@@ -170,6 +195,17 @@ func messageOfObject(detail object) string {
 		}
 	}
 	return message
+}
+
+// pydanticMessage returns where a fault is and what it is, from one of Pydantic's complaints.
+// It leaves out the complaint's "input", which is the user's text.
+func pydanticMessage(detail object) string {
+	var path []string
+	for _, step := range childList(detail, "loc") {
+		path = append(path, fmt.Sprint(step))
+	}
+	message := strings.Join(path, ".") + ": " + childText(detail, "msg")
+	return strings.TrimPrefix(message, ": ")
 }
 
 // retryAfter reads the wait that a response's header asks for, or 0.
@@ -194,11 +230,13 @@ func retryInfo(detail object) time.Duration {
 	return 0
 }
 
+// waitOf reads a number of units as a wait of at most a year. It returns 0 for anything else.
 func waitOf(number string, unit time.Duration) time.Duration {
 	const longest = 365 * 24 * time.Hour
 	count, err := strconv.ParseFloat(number, 64)
 	if err != nil || math.IsNaN(count) || count < 0 {
 		return 0
 	}
-	return time.Duration(min(count*float64(unit), float64(longest)))
+	wait := min(count*float64(unit), float64(longest))
+	return time.Duration(wait)
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/hearth/hearth/agent/internal/toolname"
 )
 
+// This file takes in a reply as it arrives, and shows its text to the caller. response.go finishes it.
+
 // A reply gathers what a server sends: one whole body, or the chunks of a stream.
 type reply struct {
 	origin string
@@ -23,8 +25,10 @@ type reply struct {
 	usage         object
 
 	thought, answer strings.Builder
-	tags            tagSplitter
-	textSize        int
+	// tags finds thinking that comes within the text.
+	tags tagSplitter
+	// textSize counts the bytes of that text.
+	textSize int
 	// thoughtField is the one of thoughtFields that the thought is read from.
 	thoughtField string
 	// extras are the message's own fields, and thinking is its thinking part.
@@ -34,37 +38,59 @@ type reply struct {
 }
 
 func newReply(origin string, request *agent.ModelRequest, show func(*agent.ModelResponse) error) *reply {
-	r := &reply{origin: origin, show: show, earlierIDs: map[string]bool{}, extras: object{}, thinking: object{}}
-	r.calls = madeCalls{byID: map[string]*madeCall{}, byIndex: map[string]*madeCall{}, offered: map[string]string{}, merger: &r.merger}
-	for _, tool := range request.Tools {
-		r.calls.offered[toolname.Portable(tool.Name)] = tool.Name
+	r := &reply{
+		origin:     origin,
+		earlierIDs: callIDsIn(request.Contents),
+		show:       show,
+		extras:     object{},
+		thinking:   object{},
 	}
-	for _, content := range request.Contents {
+	r.calls = madeCalls{
+		byID:    map[string]*madeCall{},
+		byIndex: map[string]*madeCall{},
+		offered: map[string]string{},
+		merger:  &r.merger,
+	}
+	for _, tool := range request.Tools {
+		sentName := toolname.Portable(tool.Name)
+		r.calls.offered[sentName] = tool.Name
+	}
+	return r
+}
+
+func callIDsIn(history []*genai.Content) map[string]bool {
+	ids := map[string]bool{}
+	for _, content := range history {
 		if content == nil {
 			continue
 		}
 		for _, part := range content.Parts {
 			if part != nil && part.FunctionCall != nil {
-				r.earlierIDs[part.FunctionCall.ID] = true
+				ids[part.FunctionCall.ID] = true
 			}
 		}
 	}
-	return r
+	return ids
 }
 
 // addWhole takes a body that was not streamed.
 func (r *reply) addWhole(body object) error {
-	message := childObject(r.readEnvelope(body), "message")
+	choice := r.readEnvelope(body)
+	message := childObject(choice, "message")
 	for _, item := range childList(message, "tool_calls") {
-		r.calls.addWhole(callPieceOf(item))
+		piece := callPieceOf(item)
+		r.calls.addWhole(piece)
 	}
 	return r.addMessage(message)
 }
 
+// addChunk takes one chunk of a stream.
 func (r *reply) addChunk(chunk object) error {
-	delta := childObject(r.readEnvelope(chunk), "delta")
+	choice := r.readEnvelope(chunk)
+	delta := childObject(choice, "delta")
 	for _, item := range childList(delta, "tool_calls") {
-		r.calls.addStreamed(callPieceOf(item))
+		piece := callPieceOf(item)
+		r.calls.addStreamed(piece)
 	}
 	return r.addMessage(delta)
 }
@@ -79,11 +105,14 @@ func (r *reply) readEnvelope(body object) object {
 	}
 	choice := firstChoice(body)
 	// A reply that was cut short stays so, whatever a later chunk says.
-	if finish := childText(choice, "finish_reason"); finish != "" && finishReason(r.finish) == genai.FinishReasonStop {
+	finish := childText(choice, "finish_reason")
+	if finish != "" && !r.wasCutShort() {
 		r.finish = finish
 	}
 	return choice
 }
+
+func (r *reply) wasCutShort() bool { return finishReason(r.finish) != genai.FinishReasonStop }
 
 func firstChoice(body object) object {
 	choices := childList(body, "choices")
@@ -94,11 +123,12 @@ func firstChoice(body object) object {
 	return choice
 }
 
-// addMessage takes all of a message or a delta but its calls.
+// addMessage takes a message or a delta, except for its calls.
 func (r *reply) addMessage(message object) error {
 	r.merger.mergeExtras(r.extras, message, standardMessageFields)
 	thought, text := r.readContent(message["content"])
-	if inField := r.readThoughtField(message); inField != "" {
+	inField := r.readThoughtField(message)
+	if inField != "" {
 		thought = inField
 	}
 	text += childText(message, "refusal")
@@ -110,13 +140,17 @@ func (r *reply) addMessage(message object) error {
 	return r.addText(thought+tagged, answer)
 }
 
-// size counts thinking where it arrived: among the merged fields, or in the text.
+// size returns about how many bytes the reply holds. Thinking is counted once,
+// where it arrived: among the merged fields, or in the text.
 func (r *reply) size() int { return r.textSize + r.merger.size + r.calls.size }
 
+// readThoughtField returns the thinking in a message's fields. Once one field has had some,
+// the others are ignored, because some servers put the same text in two.
 func (r *reply) readThoughtField(message object) string {
 	for _, name := range thoughtFields {
 		thought := thoughtIn(message[name])
-		if thought != "" && (r.thoughtField == "" || r.thoughtField == name) {
+		mayUse := r.thoughtField == "" || r.thoughtField == name
+		if thought != "" && mayUse {
 			r.thoughtField = name
 			return thought
 		}
@@ -124,7 +158,7 @@ func (r *reply) readThoughtField(message object) string {
 	return ""
 }
 
-// readContent reads a string or a list of parts.
+// readContent reads a message's content, which is a string or a list of parts. It merges any thinking part into r.thinking.
 func (r *reply) readContent(content any) (thought, text string) {
 	parts, isList := content.([]any)
 	if !isList {
@@ -154,7 +188,7 @@ func (r *reply) readContent(content any) (thought, text string) {
 func (r *reply) addText(thought, answer string) error {
 	r.thought.WriteString(thought)
 	if r.answer.Len() == 0 && r.thought.Len() > 0 {
-		// What parted the thinking from the answer is not of the answer.
+		// Drop the line breaks between the thinking and the answer.
 		answer = strings.TrimLeft(answer, "\n")
 	}
 	r.answer.WriteString(answer)

@@ -12,12 +12,16 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
+// This file builds the body of a request: its settings, its tools and the format of its answer. messages.go adds the history.
+
 // A chat is a request in the form that one server takes.
 type chat struct {
-	body   []byte
+	body []byte
+	// quirks are those that the body was built with.
 	quirks quirks
+	// origin is the Model's. Only notes with this origin are sent back.
 	origin string
-	// optional holds the fields that were sent and can be done without, each under the quirk that leaves it out.
+	// optional holds the fields in the body that could be left out. The key of each is the quirk that would do so.
 	optional map[quirk]field
 }
 
@@ -27,6 +31,7 @@ type field struct {
 	attached bool
 }
 
+// newChat builds a request for a server with the given quirks.
 func (m *Model) newChat(request *agent.ModelRequest, quirks quirks) (*chat, error) {
 	config := request.Config
 	if config == nil {
@@ -35,6 +40,7 @@ func (m *Model) newChat(request *agent.ModelRequest, quirks quirks) (*chat, erro
 	if err := checkSendable(config); err != nil {
 		return nil, err
 	}
+
 	c := &chat{quirks: quirks, origin: m.origin, optional: map[quirk]field{}}
 	body := object{"model": m.name}
 	if request.Stream {
@@ -45,12 +51,14 @@ func (m *Model) newChat(request *agent.ModelRequest, quirks quirks) (*chat, erro
 	if err := c.addTools(body, request.Tools); err != nil {
 		return nil, err
 	}
-	instruction := instructionOf(request.Instruction, config)
 	reminder, err := c.addFormat(body, config)
 	if err != nil {
 		return nil, err
 	}
-	body["messages"] = c.layOut(joinTexts(instruction, reminder), request.Contents)
+	instruction := instructionOf(request.Instruction, config)
+	instruction = joinTexts(instruction, reminder)
+	body["messages"] = c.layOut(instruction, request.Contents)
+
 	c.body, err = jsonx.Marshal(body)
 	return c, err
 }
@@ -65,7 +73,7 @@ func (c *chat) offer(body object, name string, value any) bool {
 	return true
 }
 
-// offerBack is offer for a field of a reply or a call.
+// offerBack adds a field that the server attached to a reply or a call, unless the server is known to refuse it.
 func (c *chat) offerBack(fields object, name string, value any) {
 	if c.quirks[refusesAttached(name)] {
 		return
@@ -87,14 +95,16 @@ func (c *chat) addSettings(body object, config *genai.GenerateContentConfig) {
 	if len(config.StopSequences) > 0 {
 		c.offer(body, "stop", config.StopSequences)
 	}
-	if config.Seed != nil && c.quirks[wantsRandomSeed] {
-		c.offer(body, "random_seed", *config.Seed)
-	} else if config.Seed != nil {
-		c.offer(body, "seed", *config.Seed)
+	if config.Seed != nil {
+		name := "seed"
+		if c.quirks[wantsRandomSeed] {
+			name = "random_seed"
+		}
+		c.offer(body, name, *config.Seed)
 	}
 	if config.MaxOutputTokens > 0 {
-		// The older name comes first, since servers that do not know the newer one may ignore it.
-		// The limit is never left out.
+		// Try the older name first, since a server that does not know the newer one may silently ignore it.
+		// The newer name is not optional, so that the limit is never left out.
 		offered := c.offer(body, "max_tokens", config.MaxOutputTokens)
 		if !offered {
 			body["max_completion_tokens"] = config.MaxOutputTokens
@@ -105,9 +115,11 @@ func (c *chat) addSettings(body object, config *genai.GenerateContentConfig) {
 	}
 }
 
-// addEffort keeps each value apart, since a server may refuse one and take another.
+// addEffort adds the best reasoning_effort for a level that the server has not refused.
+// Each value has a quirk of its own, since a server may refuse one and take another.
 func (c *chat) addEffort(body object, level genai.ThinkingLevel) {
-	for _, effort := range efforts[genai.ThinkingLevel(strings.ToUpper(string(level)))] {
+	level = genai.ThinkingLevel(strings.ToUpper(string(level)))
+	for _, effort := range efforts[level] {
 		refused := refusesField("reasoning_effort " + effort)
 		if !c.quirks[refused] {
 			body["reasoning_effort"] = effort
@@ -139,12 +151,12 @@ func (c *chat) addTools(body object, specs []agent.ToolSpec) error {
 	return nil
 }
 
-// addFormat asks for JSON, if the settings do. It returns what must be said in words instead.
+// addFormat asks for JSON, if the settings do. It returns what the instruction must say, where response_format cannot say it.
 func (c *chat) addFormat(body object, config *genai.GenerateContentConfig) (reminder string, err error) {
 	if config.ResponseJsonSchema == nil && config.ResponseMIMEType != "application/json" {
 		return "", nil
 	}
-	// Servers refuse JSON mode unless the chat has the word.
+	// Ask in words too, because servers refuse JSON mode unless the word "JSON" is in the chat.
 	reminder = "Answer in JSON."
 	if config.ResponseJsonSchema != nil {
 		schema, err := jsonx.Marshal(config.ResponseJsonSchema)
@@ -152,7 +164,8 @@ func (c *chat) addFormat(body object, config *genai.GenerateContentConfig) (remi
 			return "", fmt.Errorf("the answer's schema: %w", err)
 		}
 		if !c.quirks[refusesJSONSchema] {
-			body["response_format"] = object{"type": "json_schema", "json_schema": object{"name": "answer", "schema": c.answerSchema(schema)}}
+			named := object{"name": "answer", "schema": c.answerSchema(schema)}
+			body["response_format"] = object{"type": "json_schema", "json_schema": named}
 			return "", nil
 		}
 		reminder = "Answer in JSON that fits this schema: " + string(schema)
@@ -163,15 +176,20 @@ func (c *chat) addFormat(body object, config *genai.GenerateContentConfig) (remi
 	return reminder, nil
 }
 
-// answerSchema keeps the order of the keys if it can, since the model writes in that order.
+// answerSchema returns the schema to send for the answer. It is left undecoded where possible,
+// because that keeps the order of its keys, and the model writes them in that order.
 func (c *chat) answerSchema(schema json.RawMessage) any {
+	if !c.quirks[wantsPlainSchemas] {
+		return schema
+	}
 	var decoded object
-	if !c.quirks[wantsPlainSchemas] || jsonx.Unmarshal(schema, &decoded) != nil {
+	if err := jsonx.Unmarshal(schema, &decoded); err != nil {
 		return schema
 	}
 	return plainSchema(decoded)
 }
 
+// instructionOf returns the agent's instruction, followed by the one in the config.
 func instructionOf(instruction string, config *genai.GenerateContentConfig) string {
 	if config.SystemInstruction == nil {
 		return instruction
@@ -184,6 +202,7 @@ func instructionOf(instruction string, config *genai.GenerateContentConfig) stri
 	return instruction
 }
 
+// joinTexts puts a blank line between two texts, unless one is empty.
 func joinTexts(first, second string) string {
 	if first == "" || second == "" {
 		return first + second

@@ -12,16 +12,20 @@ import (
 	"github.com/hearth/hearth/agent/internal/provider"
 )
 
+// This file turns a reply that has all arrived into the agent's response: its parts, their notes, how it ended and its usage.
+
 // response returns the whole reply, once all of it has arrived.
 func (r *reply) response() (*agent.ModelResponse, error) {
-	if err := r.addText(r.tags.end()); err != nil {
+	heldThought, heldAnswer := r.tags.end()
+	if err := r.addText(heldThought, heldAnswer); err != nil {
 		return nil, err
 	}
+
 	response := &agent.ModelResponse{ModelVersion: r.model, FinishReason: finishReason(r.finish), Usage: usageOf(r.usage)}
 	calls, malformed := r.callParts()
 	switch {
 	case response.FinishReason != genai.FinishReasonStop:
-		// Half a plan must not run.
+		// Drop the calls of a reply that was cut short: half a plan must not run.
 		calls = nil
 		response.ErrorCode = string(response.FinishReason)
 		response.ErrorMessage = "The reply was cut short (" + r.finish + ")."
@@ -38,6 +42,15 @@ func (r *reply) response() (*agent.ModelResponse, error) {
 		}
 		return response, nil
 	}
+
+	parts := r.notedParts(thought, answer, calls)
+	content, err := contentOf(parts, r.origin)
+	response.Content = content
+	return response, err
+}
+
+// notedParts puts the parts of a reply in order, with the message's note on the first. There must be at least one.
+func (r *reply) notedParts(thought, answer string, calls []notedPart) []notedPart {
 	var parts []notedPart
 	if thought != "" {
 		parts = append(parts, notedPart{part: &genai.Part{Text: thought, Thought: true}})
@@ -46,20 +59,22 @@ func (r *reply) response() (*agent.ModelResponse, error) {
 		parts = append(parts, notedPart{part: &genai.Part{Text: answer}})
 	}
 	parts = append(parts, calls...)
-	parts[0].note.Message = withSpans(finishedObject(r.extras), thought)
-	parts[0].note.Thinking = withSpans(finishedObject(r.thinking), thought)
 
-	var err error
-	response.Content, err = contentOf(parts, r.origin)
-	return response, err
+	extras := finishedObject(r.extras)
+	thinking := finishedObject(r.thinking)
+	parts[0].note.Message = withSpans(extras, thought)
+	parts[0].note.Thinking = withSpans(thinking, thought)
+	return parts
 }
 
+// A notedPart is a part, and the note that is to be stored in it.
 type notedPart struct {
 	part *genai.Part
 	note note
 }
 
-// contentOf leaves a note on each call, even an empty one: that tells other clients whose call it is.
+// contentOf stores each note in its part. A call gets a note even if there is
+// nothing to put in it, because that tells other clients whose call it is.
 func contentOf(parts []notedPart, origin string) (*genai.Content, error) {
 	content := &genai.Content{Role: genai.RoleModel}
 	for _, noted := range parts {
@@ -76,14 +91,17 @@ func contentOf(parts []notedPart, origin string) (*genai.Content, error) {
 	return content, nil
 }
 
-// texts returns the thought and the answer. One that is only white space is none.
+// texts returns the thought and the answer. Either is empty if it has only white space.
 func (r *reply) texts() (thought, answer string) {
-	thought, answer = r.thought.String(), r.answer.String()
+	thought = r.thought.String()
+	answer = r.answer.String()
 	before, after, hasLoneTag := strings.Cut(answer, loneClosingTag)
 	if hasLoneTag && thought == "" && !strings.Contains(before, "<think>") {
-		thought, answer = before, strings.TrimLeft(after, "\n")
+		thought = before
+		answer = strings.TrimLeft(after, "\n")
 	}
-	// Thinking that goes back must stay as it came.
+
+	// Do not trim thinking that will be sent back to the server: it must stay as it came.
 	goesBack := r.thoughtField != "" || len(r.thinking) > 0
 	if !goesBack || strings.TrimSpace(thought) == "" {
 		thought = strings.TrimSpace(thought)
@@ -94,7 +112,7 @@ func (r *reply) texts() (thought, answer string) {
 	return thought, answer
 }
 
-// callParts returns no call if any is malformed, since the rest may depend on it.
+// callParts returns the reply's calls. It returns none if any is malformed, since the rest may depend on that one.
 func (r *reply) callParts() ([]notedPart, error) {
 	var parts []notedPart
 	for _, made := range r.calls.calls {
@@ -102,12 +120,15 @@ func (r *reply) callParts() ([]notedPart, error) {
 		if err != nil {
 			return nil, err
 		}
-		call := &genai.FunctionCall{Name: cmp.Or(r.calls.offered[made.name], made.name), Args: args}
-		// Some servers count from zero in each reply. The agent names a call that has no id.
+		name := cmp.Or(r.calls.offered[made.name], made.name)
+		call := &genai.FunctionCall{Name: name, Args: args}
+		// Leave out an id that the history already has, since some servers count from zero
+		// in each reply. The agent gives an id to a call that has none.
 		if !r.earlierIDs[made.id] {
 			call.ID = made.id
 		}
-		parts = append(parts, notedPart{part: &genai.Part{FunctionCall: call}, note: note{ID: made.id, Call: finishedObject(made.extras)}})
+		callNote := note{ID: made.id, Call: finishedObject(made.extras)}
+		parts = append(parts, notedPart{part: &genai.Part{FunctionCall: call}, note: callNote})
 	}
 	return parts, nil
 }
@@ -136,8 +157,18 @@ func usageOf(usage object) *genai.GenerateContentResponseUsageMetadata {
 	prompt := tokens(usage, "prompt_tokens")
 	completion := tokens(usage, "completion_tokens")
 	output := max(completion, tokens(usage, "total_tokens")-prompt)
-	thinking := cmp.Or(tokens(childObject(usage, "completion_tokens_details"), "reasoning_tokens"), output-completion)
-	cached := cmp.Or(tokens(childObject(usage, "prompt_tokens_details"), "cached_tokens"), tokens(usage, "prompt_cache_hit_tokens"))
+
+	completionDetails := childObject(usage, "completion_tokens_details")
+	thinking := tokens(completionDetails, "reasoning_tokens")
+	if thinking == 0 {
+		thinking = output - completion
+	}
+	promptDetails := childObject(usage, "prompt_tokens_details")
+	cached := tokens(promptDetails, "cached_tokens")
+	if cached == 0 {
+		cached = tokens(usage, "prompt_cache_hit_tokens")
+	}
+
 	return &genai.GenerateContentResponseUsageMetadata{
 		PromptTokenCount:        prompt,
 		CachedContentTokenCount: cached,
@@ -147,7 +178,7 @@ func usageOf(usage object) *genai.GenerateContentResponseUsageMetadata {
 	}
 }
 
-// tokens reads a count. What is not one counts as 0.
+// tokens reads a count of tokens. It returns 0 for anything that is not a sensible count.
 func tokens(usage object, name string) int32 {
 	number, _ := usage[name].(json.Number)
 	count, err := number.Float64()

@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// What is done here only loosens a schema. A tool still checks its arguments against its own.
+// This file rewrites JSON Schemas into forms that servers take. It only ever loosens a schema,
+// and a tool still checks its arguments against the original.
 
 var (
 	// choices are the keywords that hold a list of schemas for the same value.
@@ -26,13 +27,17 @@ func parametersOf(schema any) object {
 	properties := childObject(root, "properties")
 	required := childList(root, "required")
 
+	// Move the properties of every branch to the root. Only a branch that always applies can make one required.
 	always := []any{object{"$ref": root["$ref"]}}
 	always = append(always, childList(root, "allOf")...)
 	for _, branch := range always {
-		required = append(required, childList(resolve(root, branch), "required")...)
+		resolved := resolve(root, branch)
+		required = append(required, childList(resolved, "required")...)
 	}
-	for _, branch := range slices.Concat(always, childList(root, "anyOf"), childList(root, "oneOf")) {
-		mergeProperties(properties, childObject(resolve(root, branch), "properties"))
+	branches := slices.Concat(always, childList(root, "anyOf"), childList(root, "oneOf"))
+	for _, branch := range branches {
+		resolved := resolve(root, branch)
+		mergeProperties(properties, childObject(resolved, "properties"))
 	}
 	for _, keyword := range slices.Concat(choices, []string{"$ref", "enum", "not", "required"}) {
 		delete(root, keyword)
@@ -47,7 +52,7 @@ func parametersOf(schema any) object {
 	return root
 }
 
-// mergeProperties adds a branch's properties. One that two branches describe may be either.
+// mergeProperties adds a branch's properties. If two branches describe one differently, it may fit either description.
 func mergeProperties(properties, branch object) {
 	for name, property := range branch {
 		earlier, known := properties[name]
@@ -58,6 +63,7 @@ func mergeProperties(properties, branch object) {
 	}
 }
 
+// distinctNames returns the strings in a list, each only once.
 func distinctNames(names []any) []any {
 	var distinct []any
 	for _, name := range names {
@@ -78,38 +84,43 @@ func addItems(value any) {
 		}
 	case object:
 		isArray := slices.Contains(typesOf(value), "array")
-		if isArray && (value["items"] == nil || value["items"] == true) {
+		lacksItems := value["items"] == nil || value["items"] == true
+		if isArray && lacksItems {
 			value["items"] = object{}
 		}
 		for _, keyword := range innerSchemas {
 			addItems(value[keyword])
 		}
 		for _, keyword := range namedSchemas {
-			addItems(slices.Collect(maps.Values(childObject(value, keyword))))
+			for _, schema := range childObject(value, keyword) {
+				addItems(schema)
+			}
 		}
 	}
 }
 
 const (
-	// maxPlainDepth ends a schema that refers to itself, and maxPlainSchemas one whose references multiply.
-	maxPlainDepth   = 8
+	// maxPlainDepth cuts off a schema that refers to itself.
+	maxPlainDepth = 8
+	// maxPlainSchemas cuts off one whose references multiply.
 	maxPlainSchemas = 2000
 )
 
 // plainSchema keeps only what every server understands: one type, a description,
 // properties, items and an enum of strings. References are filled in.
 func plainSchema(root object) object {
-	simplifier := &simplifier{root: root, room: maxPlainSchemas}
+	simplifier := &simplifier{root: root, schemasLeft: maxPlainSchemas}
 	return simplifier.simplify(root, 0)
 }
 
+// A simplifier makes the plain form of one schema.
 type simplifier struct {
-	root object
-	room int
+	root        object
+	schemasLeft int
 }
 
 func (s *simplifier) simplify(value any, depth int) object {
-	s.room--
+	s.schemasLeft--
 	schema := s.flatten(value)
 	plain := object{}
 	if description, ok := schema["description"].(string); ok {
@@ -121,15 +132,15 @@ func (s *simplifier) simplify(value any, depth int) object {
 		return object{}
 	}
 	plain["type"] = kind
-	goesOn := depth < maxPlainDepth && s.room > 0
+	mayGoDeeper := depth < maxPlainDepth && s.schemasLeft > 0
 	switch {
 	case kind == "string" && len(childList(schema, "enum")) > 0:
 		plain["enum"] = distinctNames(childList(schema, "enum"))
-	case kind == "array" && goesOn:
+	case kind == "array" && mayGoDeeper:
 		plain["items"] = s.simplify(schema["items"], depth+1)
 	case kind == "array":
 		plain["items"] = object{}
-	case kind == "object" && goesOn:
+	case kind == "object" && mayGoDeeper:
 		s.addProperties(plain, schema, depth)
 	}
 	return plain
@@ -141,14 +152,18 @@ func (s *simplifier) addProperties(plain, schema object, depth int) {
 		return
 	}
 	properties := object{}
-	for _, name := range slices.Sorted(maps.Keys(declared)) {
+	names := slices.Sorted(maps.Keys(declared))
+	for _, name := range names {
 		properties[name] = s.simplify(declared[name], depth+1)
 	}
 	plain["properties"] = properties
-	required := slices.DeleteFunc(distinctNames(childList(schema, "required")), func(name any) bool {
+
+	isUndeclared := func(name any) bool {
 		text, _ := name.(string)
 		return properties[text] == nil
-	})
+	}
+	required := distinctNames(childList(schema, "required"))
+	required = slices.DeleteFunc(required, isUndeclared)
 	if len(required) > 0 {
 		plain["required"] = required
 	}
@@ -171,6 +186,7 @@ func (s *simplifier) flatten(value any) object {
 	return flat
 }
 
+// mainType returns a schema's first type other than null, or "". A schema with no such type but with properties is an object.
 func mainType(schema object) string {
 	for _, kind := range typesOf(schema) {
 		if kind != "null" {
@@ -183,9 +199,11 @@ func mainType(schema object) string {
 	return ""
 }
 
+// typesOf returns a schema's types, whether it gives one or a list.
 func typesOf(schema object) []string {
 	var types []string
-	for _, kind := range append([]any{schema["type"]}, childList(schema, "type")...) {
+	given := append([]any{schema["type"]}, childList(schema, "type")...)
+	for _, kind := range given {
 		if name, ok := kind.(string); ok {
 			types = append(types, name)
 		}

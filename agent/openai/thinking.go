@@ -5,6 +5,8 @@ import (
 	"unicode"
 )
 
+// This file finds a model's thinking, which comes in a field of its own or between tags at the start of the text.
+
 // thoughtIn returns the text of a field that holds thinking: a string, or a list of parts.
 func thoughtIn(value any) string {
 	var text strings.Builder
@@ -23,13 +25,14 @@ func thoughtIn(value any) string {
 	return text.String()
 }
 
-// A tagSplitter parts the thinking that starts a text from the answer, however the text is cut up.
+// A tagSplitter separates the thinking at the start of a text from the answer, however the text is cut into pieces.
 // A tag later in the answer is only text.
 type tagSplitter struct {
 	state splitState
-	// space is the white space that the text began with, and held is what may turn out to be a tag.
+	// space is the white space that the text began with.
 	space strings.Builder
-	held  string
+	// held is the end of the text so far, if it may be the start of a tag.
+	held string
 	// closingTag ends the thinking.
 	closingTag string
 }
@@ -43,7 +46,7 @@ const (
 	inAnswer
 )
 
-// split takes the next piece, and returns what can now be told to be thought and to be answer.
+// split takes the next piece, and returns the text that is now known to be thought, and known to be answer.
 func (s *tagSplitter) split(piece string) (thought, answer string) {
 	piece = s.held + piece
 	s.held = ""
@@ -81,13 +84,16 @@ func (s *tagSplitter) readStart(piece string) string {
 	return s.space.String() + text
 }
 
+// readThought returns the thinking up to the closing tag, and the text after that tag if it has come.
 func (s *tagSplitter) readThought(piece string) (thought, rest string) {
 	thought, rest, closed := strings.Cut(piece, s.closingTag)
 	if closed {
 		s.state = afterThought
 		return thought, rest
 	}
-	for length := min(len(piece), len(s.closingTag)-1); length > 0; length-- {
+	// Hold back the longest end of the piece that could be the start of the closing tag.
+	longest := min(len(piece), len(s.closingTag)-1)
+	for length := longest; length > 0; length-- {
 		if strings.HasSuffix(piece, s.closingTag[:length]) {
 			s.held = s.closingTag[:length]
 			break

@@ -22,24 +22,18 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
+// This file sends a chat through the SDK, and reads the response, whole or streamed, within limits on its size.
+
 const (
 	// maxJSONBytes bounds a whole body, or one event of a stream. It leaves room for escapes.
 	maxJSONBytes  = provider.MaxReplyBytes * 3 / 2
 	maxErrorBytes = 1 << 20
 )
 
-// send posts a chat and gathers the reply. The SDK sends and retries, but its
-// types would refuse or lose what other servers answer, so the body is read here.
+// send posts a chat and gathers the reply. The SDK sends and retries, but the body is read here,
+// because the SDK's types would refuse or lose what other servers answer.
 func (m *Model) send(ctx context.Context, chat *chat, reply *reply) error {
-	var response *http.Response
-	watcher := &refusalWatcher{ctx: ctx, chat: chat}
-	// The SDK would copy a body that came as parameters. This option goes first, so that the caller's may amend the body.
-	service := m.service
-	service.Options = slices.Concat([]option.RequestOption{option.WithRequestBody("application/json", chat.body)}, service.Options)
-	_, err := service.New(ctx, sdk.ChatCompletionNewParams{}, option.WithResponseBodyInto(&response), option.WithMiddleware(watcher.watch))
-	if err != nil && watcher.last != nil {
-		return watcher.last
-	}
+	response, err := m.post(ctx, chat)
 	if err != nil {
 		return err
 	}
@@ -51,7 +45,7 @@ func (m *Model) send(ctx context.Context, chat *chat, reply *reply) error {
 	if err != nil {
 		return err
 	}
-	// A server may answer a request for a stream with one body, above all with an error.
+	// Go by the first byte, because a server may answer a request for a stream with one whole body, above all if it is an error.
 	switch first {
 	case '{', '[':
 		return readWhole(body, reply)
@@ -59,6 +53,26 @@ func (m *Model) send(ctx context.Context, chat *chat, reply *reply) error {
 		return errors.New("the server answered with a web page: check OPENAI_BASE_URL, which usually ends in /v1")
 	}
 	return readStream(body, limited, reply)
+}
+
+// post sends a chat, and returns the response with its body unread. If the server refused the last try, the error is a *refusal.
+func (m *Model) post(ctx context.Context, chat *chat) (*http.Response, error) {
+	// Give the body as an option, because the SDK would copy one that came as parameters.
+	// That option goes first, so that the caller's options may amend the body.
+	withBody := option.WithRequestBody("application/json", chat.body)
+	service := m.service
+	service.Options = slices.Concat([]option.RequestOption{withBody}, service.Options)
+
+	var response *http.Response
+	watcher := &refusalWatcher{ctx: ctx, chat: chat}
+	_, err := service.New(ctx, sdk.ChatCompletionNewParams{}, option.WithResponseBodyInto(&response), option.WithMiddleware(watcher.watch))
+	if err != nil && watcher.last != nil {
+		return nil, watcher.last
+	}
+	if err != nil {
+		return nil, err
+	}
+	return response, nil
 }
 
 // A refusalWatcher reads each try's error, and tells the SDK whether to try again.
@@ -75,12 +89,13 @@ func (w *refusalWatcher) watch(request *http.Request, next option.MiddlewareNext
 	if err != nil || response.StatusCode < http.StatusBadRequest {
 		return response, err
 	}
-	// If the body breaks off, the status is still worth having.
+	// Ignore an error in reading the body: the status is still worth having.
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes))
 	_ = response.Body.Close()
 	response.Body = io.NopCloser(bytes.NewReader(body))
 	w.last = refusalOf(response, body)
 
+	// Tell the SDK how long to wait and whether to try again, through the headers that it reads.
 	if response.Header == nil {
 		response.Header = http.Header{}
 	}
@@ -93,13 +108,15 @@ func (w *refusalWatcher) watch(request *http.Request, next option.MiddlewareNext
 	return response, nil
 }
 
-// isWorthRepeating is false for a 500 that is about the request, and for a wait that would outlast the call.
+// isWorthRepeating reports whether the same request may succeed in time. It cannot if the wait would outlast
+// the call. Nor can it if the error, even a 500, is about the request or about the model's call.
 func (w *refusalWatcher) isWorthRepeating(refused *refusal) bool {
 	deadline, hasDeadline := w.ctx.Deadline()
 	if hasDeadline && time.Until(deadline) <= refused.retryAfter {
 		return false
 	}
-	return len(w.chat.lessonsIn(refused.message)) == 0 && !malformedCallWords.MatchString(refused.message)
+	lessons := w.chat.lessonsIn(refused.message)
+	return len(lessons) == 0 && !malformedCallWords.MatchString(refused.message)
 }
 
 // firstByte skips the white space with which servers keep a connection open, and leaves the next byte unread.
@@ -131,11 +148,11 @@ func readWhole(body io.Reader, reply *reply) error {
 }
 
 func readStream(body io.Reader, limited *limitedReader, reply *reply) error {
-	// Some servers leave out the blank line that ends the last event.
+	// Add the blank line that ends the last event, since some servers leave it out.
 	ended := io.MultiReader(body, strings.NewReader("\n\n"))
 	events := ssestream.NewDecoder(&http.Response{Body: io.NopCloser(ended)})
 	for events.Next() {
-		limited.count = 0
+		limited.count = 0 // The limit is for each event.
 		event := events.Event()
 		data := bytes.TrimSpace(event.Data)
 		if string(data) == "[DONE]" {
@@ -171,8 +188,9 @@ func readEvent(kind string, data []byte, reply *reply) error {
 
 // decodeReply reads a body or a chunk. If that holds an error, it returns the error.
 func decodeReply(data []byte) (object, error) {
-	// Decoded, a value takes many times the room of its JSON.
-	if _, values := jsonx.Measure(data); values*valueCost > provider.MaxReplyBytes {
+	// Count the values first, because a decoded value takes many times the memory of its JSON.
+	_, values := jsonx.Measure(data)
+	if values*valueCost > provider.MaxReplyBytes {
 		return nil, provider.ErrReplyTooLarge
 	}
 	var decoded any
