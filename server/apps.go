@@ -13,7 +13,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/gemini"
-	"github.com/hearth/hearth/internal/app/agentcheck"
+	"github.com/hearth/hearth/internal/core/agentcheck"
 )
 
 // This file builds the apps, from Go and from YAML, and finds the models that they name.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/internal/slots"
-	"github.com/hearth/hearth/internal/app/agentcheck"
+	"github.com/hearth/hearth/internal/core/agentcheck"
 )
 
 // A review collects the warnings for one app: things that load, but will not do what their author meant.
