@@ -111,73 +111,139 @@ func (m *model) randomOps() []ss.Op {
 	return ops
 }
 
+// A move is what one step works with, whichever action it takes.
+type move struct {
+	store *instance
+	key   ss.Key
+	text  string
+	ops   []ss.Op
+}
+
+// The actions, each named by the lowest roll that picks it.
+const (
+	rollDelete      = 0
+	rollCreate      = 1
+	rollList        = 2
+	rollAppendTwice = 3
+	// rollAppendAnyway appends even to a missing session. The rolls below it create the session instead.
+	rollAppendAnyway = 8
+	rollTurn         = 9
+	rolls            = 12
+)
+
+// act takes one random action in both the store and the model, and compares them.
 func (m *model) act() {
-	on, text, ops := m.either(m.random.IntN(2)), fmt.Sprint("step ", m.step), m.randomOps()
-	key := ss.Key{App: m.key.App + pick(m, "", "", "", "2"), User: pick(m, "ada", "bob"), ID: pick(m, "x", "y")}
-	log, exists := m.logs[key]
-	switch action := m.random.IntN(12); {
-	case action == 0:
-		m.ok(on.Delete(m.ctx, key))
-		delete(m.logs, key)
-		maps.DeleteFunc(m.values, func(at slot, _ string) bool { return at.owner == key })
-		m.latest = slices.DeleteFunc(m.latest, func(k ss.Key) bool { return k == key })
-	case action == 1 || !exists && action < 8:
-		initial := set(pick(m, "", "user:", "app:", "temp:")+"n", "3")
-		_, err := on.Create(m.ctx, key, ss.Seed{State: ss.State{initial.Key: initial.Value}})
-		if exists {
-			m.fails(err, ss.ErrExists)
-		} else {
-			m.logs[key] = nil
-			m.wrote(key, err, []ss.Op{initial})
-		}
-	case action == 2:
-		ids, _ := m.list(key.Owner(), ss.Page{})
-		var want []string
-		for _, k := range m.latest {
-			if k.Owner() == key.Owner() {
-				want = append(want, k.ID)
-			}
-		}
-		m.equal(text+": list", ids, want)
-	case action < 9:
-		_, err := on.Append(m.ctx, key, withID(text, says("bot", text, ops...)))
-		if m.wrote(key, err, ops, text) && action == 3 {
-			m.add(key, withID(text, patch(countOnce()...)))
-		}
-	default:
-		turn, err := on.Begin(m.ctx, ss.TurnRequest{Session: key, Message: says(ss.UserAuthor, text).Content, Delta: ops})
-		if !m.wrote(key, err, ops, text) {
-			break
-		}
-		m.equal(text+": window", describe(turn.Window()), log)
-		for range 2 {
-			ops = m.randomOps()
-			m.wrote(key, errOf(turn.Commit(step(patch(ops...)))), ops, "patch")
-			m.equal(text+": the turn's state", texts(turn.State()), m.stateOf(key))
-		}
-		m.end(turn, ss.Completed)
+	mv := move{
+		store: m.either(m.random.IntN(2)),
+		text:  fmt.Sprint("step ", m.step),
+		ops:   m.randomOps(),
+		key:   ss.Key{App: m.key.App + pick(m, "", "", "", "2"), User: pick(m, "ada", "bob"), ID: pick(m, "x", "y")},
 	}
-	m.compare(key)
+	roll := m.random.IntN(rolls)
+	switch {
+	case roll == rollDelete:
+		m.deleteSession(mv)
+	case roll == rollCreate || !m.exists(mv.key) && roll < rollAppendAnyway:
+		m.createSession(mv)
+	case roll == rollList:
+		m.listSessions(mv)
+	case roll < rollTurn:
+		m.appendEvent(mv, roll == rollAppendTwice)
+	default:
+		m.runTurn(mv)
+	}
+	m.compare(mv.key)
+}
+
+func (m *model) exists(key ss.Key) bool {
+	_, ok := m.logs[key]
+	return ok
+}
+
+func (m *model) dropFromLatest(key ss.Key) {
+	m.latest = slices.DeleteFunc(m.latest, func(k ss.Key) bool { return k == key })
+}
+
+func (m *model) deleteSession(mv move) {
+	m.ok(mv.store.Delete(m.ctx, mv.key))
+	delete(m.logs, mv.key)
+	maps.DeleteFunc(m.values, func(at slot, _ string) bool { return at.owner == mv.key })
+	m.dropFromLatest(mv.key)
+}
+
+func (m *model) createSession(mv move) {
+	initial := set(pick(m, "", "user:", "app:", "temp:")+"n", "3")
+	_, err := mv.store.Create(m.ctx, mv.key, ss.Seed{State: ss.State{initial.Key: initial.Value}})
+	if m.exists(mv.key) {
+		m.fails(err, ss.ErrExists)
+		return
+	}
+	m.logs[mv.key] = nil
+	m.wrote(mv.key, err, []ss.Op{initial})
+}
+
+func (m *model) listSessions(mv move) {
+	ids, _ := m.list(mv.key.Owner(), ss.Page{})
+	var want []string
+	for _, k := range m.latest {
+		if k.Owner() == mv.key.Owner() {
+			want = append(want, k.ID)
+		}
+	}
+	m.equal(mv.text+": list", ids, want)
+}
+
+// appendEvent appends an event. With twice, it then appends another with the same id, which must change nothing.
+func (m *model) appendEvent(mv move, twice bool) {
+	_, err := mv.store.Append(m.ctx, mv.key, withID(mv.text, says("bot", mv.text, mv.ops...)))
+	stored := m.wrote(mv.key, err, mv.ops, mv.text)
+	if stored && twice {
+		m.add(mv.key, withID(mv.text, patch(countOnce()...)))
+	}
+}
+
+func (m *model) runTurn(mv move) {
+	earlier := m.logs[mv.key]
+	turn, err := mv.store.Begin(m.ctx, ss.TurnRequest{Session: mv.key, Message: says(ss.UserAuthor, mv.text).Content, Delta: mv.ops})
+	began := m.wrote(mv.key, err, mv.ops, mv.text)
+	if !began {
+		return
+	}
+	m.equal(mv.text+": window", describe(turn.Window()), earlier)
+	for range 2 {
+		ops := m.randomOps()
+		_, err := turn.Commit(step(patch(ops...)))
+		m.wrote(mv.key, err, ops, "patch")
+		m.equal(mv.text+": the turn's state", texts(turn.State()), m.stateOf(mv.key))
+	}
+	m.end(turn, ss.Completed)
 }
 
 // wrote checks the outcome of a write, and makes it in the model if it is allowed.
 func (m *model) wrote(key ss.Key, err error, ops []ss.Op, events ...string) bool {
 	m.Helper()
 	next := m.values.after(key, ops)
+	allowed := next != nil
 	var want error
-	if _, exists := m.logs[key]; !exists && (next != nil || !errors.Is(err, ss.ErrInvalid)) {
+	switch {
+	case !allowed && errors.Is(err, ss.ErrInvalid):
+		want = ss.ErrInvalid // The store may see this before it sees that the session is missing.
+	case !m.exists(key):
 		want = ss.ErrNotFound
-	} else if next == nil {
+	case !allowed:
 		want = ss.ErrInvalid
 	}
 	if !errors.Is(err, want) {
 		m.Fatalf("step %d: %s gave the error %v, want %v", m.step, ops, err, want)
 	}
-	if want == nil {
-		m.values, m.logs[key] = next, append(m.logs[key], events...)
-		m.latest = slices.Insert(slices.DeleteFunc(m.latest, func(k ss.Key) bool { return k == key }), 0, key)
+	if want != nil {
+		return false
 	}
-	return want == nil
+	m.values = next
+	m.logs[key] = append(m.logs[key], events...)
+	m.dropFromLatest(key)
+	m.latest = slices.Insert(m.latest, 0, key)
+	return true
 }
 
 func (m *model) stateOf(key ss.Key) map[string]string {

@@ -16,15 +16,17 @@ var raceRules = []rule{
 		for _, key := range keys {
 			w.create(key, `{}`)
 		}
-		w.ok(errors.Join(race(writers, func(i int) (err error) {
-			for round := 0; round < rounds && err == nil; round++ {
+		w.ok(errors.Join(race(writers, func(i int) error {
+			for round := range rounds {
 				ops := countOnce()
 				for _, prefix := range prefixes {
 					ops = append(ops, push(prefix+"list", fmt.Sprint(i*rounds+round)), set(fmt.Sprint(prefix, "own", i), fmt.Sprint(round)))
 				}
-				_, err = w.either(i).Append(w.ctx, keys[i/2], patch(ops...))
+				if _, err := w.either(i).Append(w.ctx, keys[i/2], patch(ops...)); err != nil {
+					return err
+				}
 			}
-			return err
+			return nil
 		})...))
 		session := w.get(w.key)
 		w.equal("events", len(session.Events), 2*rounds)
@@ -46,11 +48,15 @@ var raceRules = []rule{
 	holds("RacingUsersCountExactly", func(w *world) {
 		w.ok(errors.Join(race(8, func(i int) error {
 			key := w.sessionOf(fmt.Sprint(i))
-			_, err := w.either(i).Create(w.ctx, key, ss.Seed{})
-			for round := 0; round < 5 && err == nil; round++ {
-				_, err = w.either(i).Append(w.ctx, key, patch(add("app:n", 1)))
+			if _, err := w.either(i).Create(w.ctx, key, ss.Seed{}); err != nil {
+				return err
 			}
-			return err
+			for range 5 {
+				if _, err := w.either(i).Append(w.ctx, key, patch(add("app:n", 1))); err != nil {
+					return err
+				}
+			}
+			return nil
 		})...))
 		w.hasState(w.sessionOf("0"), `{"app:n":40}`)
 	}, NoLostUpdates),
@@ -77,11 +83,13 @@ var raceRules = []rule{
 	holds("AReadSeesAnEventWithAllItsChangesOrNone", func(w *world) {
 		const events = 25
 		w.create(w.key, counted(0))
-		written := w.background(func() (err error) {
-			for i := 0; i < events && err == nil; i++ {
-				_, err = w.a.Append(w.ctx, w.key, patch(countOnce()...))
+		written := w.background(func() error {
+			for range events {
+				if _, err := w.a.Append(w.ctx, w.key, patch(countOnce()...)); err != nil {
+					return err
+				}
 			}
-			return err
+			return nil
 		})
 		for seen := 0; seen < events; runtime.Gosched() {
 			session := w.get(w.key)
