@@ -44,7 +44,7 @@ func (w witness) Load(ctx context.Context, query backend.Query) (backend.Result,
 	return w.Backend.Load(ctx, query)
 }
 
-// A smallInstance has a GOMEMLIMIT of 40 MiB, so its room is 25 MiB, and 2 MB of data need the pass.
+// A smallInstance has a GOMEMLIMIT of 40 MiB, so its room is 25 MiB, and 2 MB of data need the overdraft.
 type smallInstance struct {
 	pipeServer
 	handler *functions.Handler

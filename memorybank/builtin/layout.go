@@ -29,7 +29,7 @@ const (
 	maxTailBytes = 64 << 10
 	// maxSegmentBytes has room for a full tail and one commit's entries, and fits a record.
 	maxSegmentBytes = 900 << 10
-	// maxCommitBytes is where a save ends one commit's entries.
+	// A save starts a new commit once its entries reach maxCommitBytes.
 	maxCommitBytes = 512 << 10
 )
 
@@ -68,7 +68,7 @@ func (s segment) key(user sessionstore.User) backend.Key {
 
 // An entry is one stored message, or a part of a long one.
 type entry struct {
-	// Number must stay the first field, because a pack finds where an entry starts by its key.
+	// Number must stay the first field, because a pack finds where an entry starts by searching for {"n":.
 	Number  int       `json:"n"`
 	Session string    `json:"session"`
 	Event   string    `json:"event"`

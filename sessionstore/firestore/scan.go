@@ -119,7 +119,8 @@ func idBound(bound string) string {
 	if bound[0] == '_' {
 		return "a"
 	}
-	// It holds no slash and nothing below "%". Replace the first such character by the next that an id can hold.
+	// It holds no slash and nothing below "%". Replace the first such character by the next that
+	// an id can hold, and drop the rest.
 	i := strings.IndexFunc(bound, func(r rune) bool { return r == '/' || r < '%' })
 	if i < 0 {
 		return bound

@@ -32,7 +32,8 @@ func UntilSignal() (context.Context, context.CancelFunc) {
 	return ctx, stop
 }
 
-// Open starts to listen. It refuses an address beyond loopback unless authChosen says that --auth was given.
+// Open starts to listen. It refuses an address beyond loopback unless authChosen is set,
+// which says that somebody has chosen who may call, with --auth or in code.
 func Open(addr string, authChosen bool) (net.Listener, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", cmp.Or(addr, "127.0.0.1:8080"))
 	if err != nil {

@@ -34,14 +34,14 @@
 //
 // # The calls
 //
-// A turn makes these calls, in this order:
+// A turn makes these calls, roughly in this order:
 //
 //	Arrive   for each piece of its body
 //	Arrived  before it decodes the body
 //	Queue    when it joins the line for its session
 //	Park     while it waits for the session, and then Resume
 //	Lead     once it has the session
-//	Claim    before it reads stored data
+//	Claim    before each read of stored data, including those ahead of Lead
 //	Settle   when it has finished decoding and storing
 //	Encode   for each request to a model
 //

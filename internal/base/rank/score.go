@@ -35,7 +35,7 @@ const (
 	periodWeight  = 0.7
 	meaningWeight = 0.5
 
-	// These multiply the score. lengthPrior is the power of the doc's length that does so.
+	// The boosts multiply the score. So does (length+1)^lengthPrior.
 	authorBoost = 1.6
 	whenBoost   = 1.4
 	lengthPrior = 0.15
@@ -102,7 +102,7 @@ func (s *Search) linkNeighbours() {
 // maxTerms bounds the work of a long query, which keeps its rarest words.
 const maxTerms = 32
 
-// usefulTerms returns the query's terms to score by, rarest first. It leaves out an author's name unless
+// usefulTerms returns the query's terms to score by. It leaves out an author's name unless
 // there are no other terms, because a name is mostly said to that author and not by them.
 func (s *Search) usefulTerms() []*occurrences {
 	var terms, names []*occurrences
@@ -190,7 +190,7 @@ func lengthNorm(length int32, total, count int) float64 {
 	return 1 - lengthEffect + lengthEffect*float64(length)*float64(count)/float64(total)
 }
 
-// rarity is BM25's inverse document frequency of a term that some of all the texts hold.
+// rarity is BM25's inverse document frequency of a term. holding is how many of all the texts have the term.
 func rarity(holding, all int) float64 {
 	return math.Log(1 + (float64(all-holding)+0.5)/(float64(holding)+0.5))
 }
