@@ -69,6 +69,7 @@ func TestOnlyTheCredentialIsHiddenHoweverJSONSpellsIt(t *testing.T) {
 		"escapes by number":     {bearer, "top+sécret=", `["top\u002Bs\u00e9cret\u003d"]`, gone},
 		"a quote and backslash": {bearer, `top"sec\ret`, `["top\u0022sec\\ret"]`, gone},
 		"not JSON":              {bearer, `top\/secret`, `is top\/secret`, `"is [hidden]"`},
+		"overlapping itself":    {bearer, "abcabc", `is abcabcabc`, `"is [hidden]"`},
 		"beside a backslash":    {bearer, "top-secret", `top-secret a\/b`, `"[hidden] a\\/b"`},
 	} {
 		t.Run(name, func(t *testing.T) {

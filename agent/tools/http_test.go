@@ -68,6 +68,9 @@ func TestHTTPReplies(t *testing.T) {
 		"the endpoint answered 404 Not Found: no /in/[hidden]?key=[hidden] for [hidden]": func(w http.ResponseWriter, r *http.Request) {
 			http.Error(w, "no "+r.RequestURI+" for "+r.FormValue("key"), http.StatusNotFound)
 		},
+		`the endpoint answered 403 Forbidden: no key [hidden]`: func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, `no key query\u002bsecret`, http.StatusForbidden)
+		},
 		"the endpoint answered 307 Temporary Redirect": func(w http.ResponseWriter, r *http.Request) {
 			http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)
 		},

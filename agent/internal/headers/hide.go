@@ -76,18 +76,32 @@ func (s Secrets) secretBytes(text string, isCut bool) []bool {
 		}
 	}
 	for _, secret := range s {
-		end := 0
-		for piece := range strings.SplitAfterSeq(text, secret) {
-			end += len(piece)
-			if strings.HasSuffix(piece, secret) {
-				mark(end-len(secret), end)
-			}
+		marked := 0
+		for _, start := range occurrences(text, secret) {
+			end := start + len(secret)
+			mark(max(start, marked), end)
+			marked = end
 		}
 		if isCut {
 			mark(len(text)-startAtEnd(text, secret), len(text))
 		}
 	}
 	return marks
+}
+
+// occurrences returns each place where a secret starts in a text, even within an earlier occurrence.
+func occurrences(text, secret string) []int {
+	var starts []int
+	from := 0
+	for from < len(text) {
+		i := strings.Index(text[from:], secret)
+		if i < 0 {
+			break
+		}
+		starts = append(starts, from+i)
+		from += i + 1
+	}
+	return starts
 }
 
 // startAtEnd returns the length of the longest start of a secret that a text ends with.
