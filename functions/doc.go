@@ -20,8 +20,9 @@
 //     Then exchange.openAccount (exchange.go) opens the request's account in the instance's
 //     memory budget, and Handler.enter (shutdown.go) counts the request as in flight.
 //  3. Handler.callRoute (handler.go) has Handler.authorize (access.go) identify the caller and
-//     apply the rate limit and the route's rule. It tells the gate if the caller is trusted,
-//     and calls the route's function.
+//     apply the rate limit and the route's rule. With no Config.Authenticate, every caller is
+//     trusted, and only the Host and the Origin are checked. callRoute then tells the gate if
+//     the caller is trusted, and calls the route's function.
 //  4. Handler.run (turns.go) begins with exchange.readRunBody (turns.go). Below that,
 //     exchange.readBody (exchange.go) limits the body's size and pace, and waits if the
 //     memory budget cannot yet pay for a large one.
@@ -84,13 +85,13 @@
 //  1. Write a method of Handler that takes an *exchange and returns an error, in the file of its topic.
 //     Reply with exchange.reply (exchange.go) and a gate.Value, or return an error and send nothing.
 //  2. Add a row to Handler.routes (routes.go), with an access rule. If the rule is bodyOwner, call
-//     Handler.checkOwner (access.go) before you touch the store. If the body changes state, call
-//     exchange.checkWrite (access.go).
+//     Handler.checkOwner (access.go) before you touch the store, and exchange.chargeToUser (exchange.go)
+//     once the body has named its user. If the body changes state, call exchange.checkWrite (access.go).
 //  3. If the route can fail in a new way, add a row to errorKinds. An error of no known kind is a 500.
 //  4. To send a new Go type, add it to the gate's stateless constraint, but only if it can hold
 //     no state and no event. Otherwise build the reply from gate.Object, gate.State and gate.Event.
 //  5. Describe the route in openapi.yaml and docs/http.md, and add a request for it to the visits of
 //     TestNoRouteShowsAnEndUserAppOrTempValues. That test and TestOpenAPIHasEveryRouteAndNoOther
 //     fail until you do. TestEveryRouteHasAnAccessRule tries the new route as a stranger, as another
-//     user and as its owner.
+//     user and as its owner. If the rule is signedIn or anyone, add the route to that test's lists.
 package functions

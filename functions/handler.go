@@ -37,7 +37,8 @@ type Config struct {
 	InitialState sessionstore.State
 
 	// Authenticate identifies callers. If it is nil, anyone may act for any user. To keep other
-	// sites out, the handler then accepts only a Host and an Origin that are local or listed below.
+	// sites out, the handler then accepts only a Host that is localhost, an IP address or in Hosts,
+	// and only an Origin that is its own or in Origins.
 	Authenticate Authenticator
 	// Hosts are more names that a server with no Authenticate answers to.
 	Hosts []string

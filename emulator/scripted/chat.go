@@ -52,7 +52,7 @@ func (h *chatHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	reply, err := h.reply(r.Context(), request, fault)
 	if err != nil {
-		// Clients would retry a 500, and a broken rule stays broken.
+		// Answer 400, because a client would retry a 500 and the rule would fail again.
 		h.refuse(w, badChat("scripted model: %v", err))
 		return
 	}
@@ -64,7 +64,7 @@ func (h *chatHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// admit checks all but the body.
+// admit checks everything except the body.
 func (h *chatHandler) admit(r *http.Request) *Refusal {
 	if r.Method != http.MethodPost || !strings.HasSuffix(r.URL.Path, "/chat/completions") {
 		return &Refusal{Status: http.StatusNotFound, Message: "scripted model: only POST to /chat/completions is served"}

@@ -24,7 +24,8 @@ type chatStream struct{ pieces, ending []any }
 func (a chatAnswer) whole() any {
 	message := a.thinking(a.reply.Thought)
 	message["role"] = "assistant"
-	switch thinking, inParts := message["content"].([]any); {
+	thinking, inParts := message["content"].([]any)
+	switch {
 	case inParts && a.text() != "":
 		message["content"] = append(thinking, chatTextPart(a.text()))
 	case a.text() != "":

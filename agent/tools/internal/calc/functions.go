@@ -55,8 +55,8 @@ var functions = map[string]function{
 
 // Functions lists the names of the functions, with commas between.
 func Functions() string {
-	return strings.Join(slices.Sorted(maps.Keys(functions)),
-		", ")
+	names := slices.Sorted(maps.Keys(functions))
+	return strings.Join(names, ", ")
 }
 
 // exactly wraps a function of one argument whose result is exact.

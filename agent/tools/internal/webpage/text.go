@@ -36,7 +36,8 @@ func textOf(body []byte, contentType string) (string, error) {
 func isText(mediaType string) bool {
 	kind, format, _ := strings.Cut(mediaType, "/")
 	format = format[strings.LastIndexByte(format, '+')+1:]
-	return kind == "text" || kind == "application" && (format == "json" || format == "xml" || format == "yaml")
+	isTextFormat := format == "json" || format == "xml" || format == "yaml"
+	return kind == "text" || (kind == "application" && isTextFormat)
 }
 
 func decode(body []byte, contentType string) (string, error) {
