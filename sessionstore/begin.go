@@ -174,7 +174,8 @@ func (a *admission) run(ctx context.Context) (*Turn, error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(u.placed) > 0 {
+		opened := len(u.placed) > 0
+		if opened {
 			return a.start(ctx, u)
 		}
 		if atFront {

@@ -15,20 +15,23 @@
 //
 // # One turn, from start to end
 //
-// A session is a head, which is one small record, and a log of events, which is stored in pages.
+// A session is a head, which is one record, and a log of events, which is stored in pages.
 // Every commit to a session rewrites its head, on condition that nobody has changed the head
-// since it was read. All the guarantees above follow from that one condition.
+// since it was read. That one condition orders the log and enforces the lease. A commit that changes
+// user or app state is conditional on that record too, except for an add to a shard of an app: counter.
 //
 //  1. Store.Begin (begin.go) checks the request, and newDraft (entry.go) encodes its message.
 //     In admission.awaitLocalTurns (lease.go) it waits for this process's earlier turns on the session.
+//     A request with an idempotency key does that only after step 3, since it may repeat one of them.
 //  2. Store.update (update.go) calls Store.load (head.go), which reads a snapshot in one round trip:
 //     the head, user and app state, the idempotency key's receipt and the log's last pages.
 //  3. admission.tryToOpen (begin.go) decides on that snapshot. If the key has a receipt, the request is
 //     a repeat, and goes to admission.serveRepeat (begin.go). If another turn holds the session, the
 //     request waits in the head's queue: see admission.joinQueue (lease.go).
 //  4. Otherwise admission.openTurn (begin.go) edits a change, which is a commit in the making.
-//     With change.closeCalls (calls.go) it closes any call that an earlier turn left open. With
-//     change.append (update.go) it adds the message and applies its delta. Then it takes the lease.
+//     With change.closeCalls (calls.go) it closes the calls that an earlier turn left open, except those
+//     that wait for the client. With change.append (update.go) it adds the message and applies its
+//     delta. Then it takes the lease.
 //  5. update.commit (update.go) sends the head, the log's page and the receipt in one commit.
 //  6. admission.newTurn (turn.go) starts Turn.renewLease (lease.go) in the background, and
 //     Store.loadHistory (history.go) picks the earlier events that the turn is given.
@@ -36,7 +39,7 @@
 //     from the snapshot that the last commit left, and so needs no read.
 //  8. Turn.End (turn.go) commits the answer and frees the lease, again in one commit.
 //
-// A turn with no tools therefore costs one read and two commits.
+// A short turn with no tools and no large events therefore costs one read and two commits.
 //
 // # Where the lease is checked
 //
@@ -53,8 +56,11 @@
 // A commit that times out may or may not have been applied. update.run (update.go) treats that like
 // a conflict, and calls update.reload (update.go). That reads the session again, and looks in the log
 // for the event that it sent. If the event is there, the commit succeeded. If not, the step runs
-// again on the new snapshot. A step must therefore have no effect outside its change.
-// If the database stays out of reach for five seconds, the caller gets [ErrUnavailable].
+// again on the new snapshot. A step that adds no event, such as a renewal of the lease, cannot be
+// recognised, so it runs again either way and must be harmless to repeat.
+//
+// A call to the database times out after ten seconds. If calls still fail five seconds
+// after the first failure, the caller gets [ErrUnavailable].
 //
 // A reply can also be lost between Hearth and its client, who then sends the request again with
 // the same idempotency key. admission.serveRepeat (begin.go) replays the events of the first
@@ -65,7 +71,7 @@
 // These files say what is stored. Of the database, they only read.
 //
 //   - store.go has the Store, the keys, the limits and the errors. It reads nothing.
-//   - records.go names every record, and has the classes of the due index and the scanner.
+//   - records.go names each record but the pieces of a blob, and has the classes of the due index and the scanner.
 //   - event.go has Event and Session, and their JSON. It reads nothing.
 //   - state.go has State and Delta, and adds to a change what a delta does to app: state.
 //   - head.go has the head, and loads a snapshot.
@@ -85,7 +91,8 @@
 //   - turn.go commits a turn's steps, and ends it.
 //   - calls.go tracks open calls, approvals and paused work in the head.
 //   - history.go chooses a turn's window, and stores summaries and rewinds.
-//   - create.go creates and imports sessions.
+//   - create.go creates and imports sessions. An import takes several updates, and calls delete.go
+//     to clear away one that was cut short.
 //
 // These files have jobs that take several commits, or that outlast a session. They may also commit with
 // record.DB.Update, which simply runs again after a lost reply, so each commit must be harmless to repeat.
@@ -103,14 +110,16 @@
 //
 //  1. Name the record in records.go. Its name decides when it is deleted. One from Key.record (records.go)
 //     goes with its session. One from User.record (records.go) goes when the user is erased; start its
-//     id with a lower-case letter. One in the app's partition, as from appKey (records.go), stays.
-//  2. Write it. If it belongs with an event, call change.putRecord (update.go) in that step. Otherwise use
-//     record.DB.Update with putWrite (records.go). A write for a user who may have no session must also
-//     depend on the user's record and refuse its erase mark, as change.writes (update.go) does.
+//     id with a lower-case letter. One in the app's partition stays. Do not start its id with "state.",
+//     which appScan (records.go) reads on every turn.
+//  2. Write it. For a session's record, call change.putRecord (update.go) in a step: the head guards it.
+//     A record that sessions share needs a condition of its own. In a step, do as change.putArtifact (artifact.go)
+//     does. Outside one, use record.DB.Update with putWrite (records.go). A write to a user's record must
+//     also fail during an erase: see userChecked in change.writes (update.go).
 //  3. If it can be the only record of its partition, write it with anchoredWrite (records.go) or
 //     give it a Due. A copy of the store finds partitions only through the due index.
-//  4. If it needs attention later, give it a new dueClass (records.go), and add a row to
-//     sweeper.choresAt (sweep.go).
+//  4. If it needs attention later, declare a new dueClass (records.go), set the write's Due with
+//     dueClass.dueValue (records.go), and add a row to sweeper.choresAt (sweep.go).
 //  5. If it holds what a user said or did, add it to the user's export, in functions/users.go.
 //  6. Add it to the table in docs/architecture.md, and test it in package storetest, which runs on every backend.
 package sessionstore

@@ -159,6 +159,9 @@ func (s *Store) yieldPage(ctx context.Context, scan backend.Scan, size int, yiel
 // Large heads take several round trips, and an update between two of them moves a head to the front, where the scan
 // has already been. So if the first round trip is cut short, the walk reads the keys that it should expect. It keeps
 // a place on the page for each expected head that it has not met yet.
+//
+// Say the page should hold A, B and C, and C is updated after A has been read. The scan then finds B and D.
+// C is still expected, so the page is full after B: C is named as missed, and D starts the next page.
 func (s *Store) walkPage(ctx context.Context, scan backend.Scan, size int, yield func(backend.Record) bool) (pageEnd, error) {
 	placesLeft := math.MaxInt
 	mostToRead := 0

@@ -14,7 +14,7 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-// This file names every record that the store keeps, and says how records are written, indexed for the sweep and scanned.
+// This file names the records that the store keeps, and says how records are written, indexed for the sweep and scanned.
 
 func (u User) partition() backend.Partition { return backend.Partition{App: u.App, User: u.ID} }
 
@@ -119,14 +119,17 @@ func (a artifactRecord) key(session Key) backend.Key {
 	return backend.Key{Partition: scan.Partition, ID: fmt.Sprintf("%s%016x", scan.From, maxSeq-place)}
 }
 
-// appKey names a record of an app's state. It lies in the app's own partition, which no erase touches.
-func appKey(app, name string) backend.Key {
+// appStateKey names the base or a shard of an app's state. It lies in the app's own partition, which no erase touches.
+// Use it for nothing else: appScan reads a fixed number of these records, so one more would hide a shard.
+func appStateKey(app, name string) backend.Key {
 	return backend.Key{Partition: backend.Partition{App: app}, ID: "state." + name}
 }
 
-func appStateRecord(app string) backend.Key { return appKey(app, "base") }
+func appStateRecord(app string) backend.Key { return appStateKey(app, "base") }
 
-func shardRecord(app string, shard int) backend.Key { return appKey(app, fmt.Sprint("shard-", shard)) }
+func shardRecord(app string, shard int) backend.Key {
+	return appStateKey(app, fmt.Sprint("shard-", shard))
+}
 
 // appScan reads the base and the shards at one instant, and pays only for the shards that exist.
 func appScan(app string) backend.Scan {

@@ -262,8 +262,9 @@ func (sv *saver) claimStretch(ctx context.Context) (claimed bool, err error) {
 		held := state.save.Claim
 		heldByAnother := held.Owner != sv.owner && sv.watcher.isLive(held, sv.store.now())
 		// An erase calls Save on a session that is gone, in order to wait for a claim on that session's events.
-		waitsForErase := !state.head.visible() && sv.savesOwnEvents()
-		mayLeaveClaim := !state.hasClaim() || (heldByAnother && !waitsForErase)
+		calledByErase := !state.head.visible() && sv.savesOwnEvents()
+		// A lapsed claim must be taken over and finished. A live one is its owner's to finish.
+		mayLeaveClaim := !state.hasClaim() || (heldByAnother && !calledByErase)
 		if len(sv.unsavedSeqs(state)) == 0 && mayLeaveClaim {
 			return sv.moveMark(state)
 		}

@@ -19,7 +19,7 @@ import (
 // through conflicts and lost replies. Store.Append, at the end, is the simplest use of that.
 
 // A stepFunc makes one change to a session. It runs again on a new snapshot after each failed
-// attempt, so it must have no effect outside its change. A lost reply is recognised by the step's
+// attempt, so any effect outside its change must be safe to repeat. A lost reply is recognised by the step's
 // event, so a step that adds no event must also be harmless to repeat after it has been committed.
 type stepFunc func(*change) error
 
@@ -92,7 +92,7 @@ func (u *update) run(ctx context.Context, step stepFunc) error {
 }
 
 // attempt runs the step on the present snapshot, and commits the change.
-// retryable says that it failed on its way to the backend, and not by the step's own decision.
+// retryable says that the error is not final yet: the caller lets record.Attempts judge it.
 func (u *update) attempt(ctx context.Context, step stepFunc) (retryable bool, err error) {
 	c := newChange(u.snap, u.store.now())
 	c.scan = func(scan backend.Scan) ([]backend.Record, error) { return u.store.db.Scan(ctx, scan) }
@@ -449,7 +449,8 @@ func (c *change) readRecord(key backend.Key) (backend.Record, error) {
 	return records[0], nil
 }
 
-// putRecord adds one of the session's records to the commit. It needs no condition: the head's guards it.
+// putRecord adds a write with no condition of its own to the commit. Use it for a record
+// that only this session writes, which the head's condition guards, or for one whose value never differs.
 func (c *change) putRecord(key backend.Key, value any) error {
 	w, err := putWrite(key, backend.Any, value)
 	if err != nil {
@@ -604,6 +605,7 @@ func (s *Store) findAppended(ctx context.Context, snap *snapshot, event *Event) 
 	if snap.receipt.Seq > 0 {
 		return snap.receipt.Seq, nil
 	}
+	// Each place is a range of seqs. The first is empty unless the event has a Seq within the log.
 	places := [][2]int64{{event.Seq, min(event.Seq, snap.head.Seq)}}
 	if len(snap.pages) > 0 {
 		places = append(places, [2]int64{snap.pages[0].first, snap.head.Seq})
