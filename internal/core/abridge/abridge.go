@@ -84,8 +84,9 @@ func Quoted(result *genai.FunctionResponse, maxBytes int) *genai.FunctionRespons
 	return &genai.FunctionResponse{ID: result.ID, Name: result.Name, Response: response}
 }
 
-// Text keeps the start and the end of a text that is over maxBytes.
+// Text keeps the start and the end of a text that is over maxBytes. The mark between them is not counted.
 func Text(text string, maxBytes int) string {
+	maxBytes = max(maxBytes, 0)
 	if len(text) <= maxBytes {
 		return text
 	}
