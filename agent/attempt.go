@@ -112,6 +112,13 @@ type agentProgress struct {
 // waiting reports whether any of the agent's calls waits for the client.
 func (p *agentProgress) waiting() bool { return len(p.Waits) > 0 }
 
+// mustPause reports whether an agent that has waits must stop until an answer comes. If it waits only
+// for long-running results, its model may go on, unless that has nothing to add or has transferred.
+func (p *agentProgress) mustPause() bool {
+	blocksModel := func(w wait) bool { return w.For != forResult }
+	return p.Idle || p.Transfer != "" || slices.ContainsFunc(p.Waits, blocksModel)
+}
+
 // A stage is the last part of an agent's run that is done. The values are stored.
 type stage int
 

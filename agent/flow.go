@@ -220,31 +220,6 @@ func findAgent(root Agent, name string) Agent {
 	return path[len(path)-1]
 }
 
-// transferTargets returns the agents that this one may transfer to: its sub-agents and,
-// if its parent is an LLM, that parent and the parent's other sub-agents.
-func (a *LLM) transferTargets(root Agent) []Agent {
-	targets := slices.Clone(a.SubAgents)
-	path := pathTo(root, a.Name)
-	if len(path) < 2 {
-		return targets
-	}
-	parent, ok := path[len(path)-2].(*LLM)
-	if !ok {
-		return targets
-	}
-	if !a.NoTransferToParent {
-		targets = append(targets, parent)
-	}
-	if !a.NoTransferToPeers {
-		for _, peer := range parent.SubAgents {
-			if peer.Describe().Name != a.Name {
-				targets = append(targets, peer)
-			}
-		}
-	}
-	return targets
-}
-
 // transferTool returns the function transfer_to_agent, which takes the name of one of the targets.
 func transferTool(targets []Agent) (*Function, error) {
 	description := "Hand the conversation to the agent that is better suited to it. Say nothing else when you do. The agents are:"

@@ -214,6 +214,31 @@ func (a *LLM) mayHaveTools(inv *Invocation) bool {
 	return len(a.Tools) > 0 || len(a.SubAgents) > 0 || len(inv.root.Describe().SubAgents) > 0
 }
 
+// transferTargets returns the agents that this one may transfer to: its sub-agents and,
+// if its parent is an LLM, that parent and the parent's other sub-agents.
+func (a *LLM) transferTargets(root Agent) []Agent {
+	targets := slices.Clone(a.SubAgents)
+	path := pathTo(root, a.Name)
+	if len(path) < 2 {
+		return targets
+	}
+	parent, ok := path[len(path)-2].(*LLM)
+	if !ok {
+		return targets
+	}
+	if !a.NoTransferToParent {
+		targets = append(targets, parent)
+	}
+	if !a.NoTransferToPeers {
+		for _, peer := range parent.SubAgents {
+			if peer.Describe().Name != a.Name {
+				targets = append(targets, peer)
+			}
+		}
+	}
+	return targets
+}
+
 // askModel gets one reply from the model. It commits a reply that calls tools, and holds an answer.
 func (a *LLM) askModel(ctx context.Context, inv *Invocation, tools toolbox) error {
 	prompt, err := a.newPrompt(ctx, inv, tools)

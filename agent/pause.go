@@ -79,13 +79,6 @@ func (p *agentProgress) startWaiting(call *Call, kind waitKind, answerID string)
 	p.Waits = append(p.Waits, w)
 }
 
-// mustPause reports whether an agent that has waits must stop until an answer comes. If it waits only
-// for long-running results, its model may go on, unless that has nothing to add or has transferred.
-func (p *agentProgress) mustPause() bool {
-	blocksModel := func(w wait) bool { return w.For != forResult }
-	return p.Idle || p.Transfer != "" || slices.ContainsFunc(p.Waits, blocksModel)
-}
-
 // holdQuestions starts a wait for each blocked call. It holds an event whose results say that the calls
 // wait, then the events of paused nested agents, and then an event with the questions for the user.
 //

@@ -18,7 +18,7 @@
 //  2. Handler.serve (handler.go) starts a span and makes the exchange, which is all that a
 //     route is given: the request, its caller, and a gate in place of the ResponseWriter.
 //     Then exchange.openAccount (exchange.go) opens the request's account in the instance's
-//     memory budget, and Handler.enter (shutdown.go) counts the request as in flight.
+//     memory budget, and Handler.enter (handler.go) counts the request as in flight.
 //  3. Handler.callRoute (handler.go) has Handler.authorize (access.go) identify the caller and
 //     apply the rate limit and the route's rule. With no Config.Authenticate, every caller is
 //     trusted, and only the Host and the Origin are checked. callRoute then tells the gate if
@@ -55,12 +55,12 @@
 // These files serve every request. None of them reads or writes the store.
 //
 //   - handler.go builds the Handler, and takes each request through the steps above. It gives the
-//     ResponseWriter to the gate, and never writes to it.
+//     ResponseWriter to the gate, and never writes to it. It also counts the requests in flight,
+//     and winds them down at a shutdown.
 //   - routes.go is the table of routes, and answers a request that matches none.
 //   - access.go decides who the caller is and what the caller may do. It also has CORS.
 //   - exchange.go reads the path, the query and the body. No other file reads a body.
 //   - errors.go maps the errors of other packages to statuses and codes.
-//   - shutdown.go counts the requests in flight, and winds them down.
 //
 // These files hold the routes. A route checks its input, calls a package that has the rules, and replies.
 //
