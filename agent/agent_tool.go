@@ -180,6 +180,8 @@ func hasOutputKey(a Agent) bool {
 // A nested agent is shown no summary. If it waited for the client until its events had left the
 // window, it would repeat that work. So the checkpoint of paused work notes where those events
 // are, and the turn that continues the work reads them back.
+//
+// A progress report is a result that the client sends for a long-running call that goes on.
 
 const (
 	// maxNestedSteps bounds the ended steps in a checkpoint. Steps that followed a progress report have a count of their own.

@@ -112,9 +112,12 @@ type agentProgress struct {
 // waiting reports whether any of the agent's calls waits for the client.
 func (p *agentProgress) waiting() bool { return len(p.Waits) > 0 }
 
-// mustPause reports whether an agent that has waits must stop until an answer comes. If it waits only
+// mustPause reports whether the agent must stop until an answer comes. If it waits only
 // for long-running results, its model may go on, unless that has nothing to add or has transferred.
 func (p *agentProgress) mustPause() bool {
+	if !p.waiting() {
+		return false
+	}
 	blocksModel := func(w wait) bool { return w.For != forResult }
 	return p.Idle || p.Transfer != "" || slices.ContainsFunc(p.Waits, blocksModel)
 }
@@ -366,7 +369,7 @@ func (a *attempt) pausedCheckpoint(last batch) (json.RawMessage, error) {
 }
 
 // endWithError ends a turn as cancelled, suspended or failed, and returns the events that are left to yield.
-// It ignores a failure of that commit: the lease then lapses, to the same effect, and the caller must hear of cause.
+// It ignores a failure of that commit: the lease then lapses, to the same effect, and the caller must get the original error.
 func (a *attempt) endWithError(ctx context.Context, cause error, lastSeq int64) []*sessionstore.Event {
 	if errors.Is(cause, sessionstore.ErrCancelled) {
 		_, _ = a.turn.End(sessionstore.Cancelled, sessionstore.Step{})

@@ -313,8 +313,8 @@ func (g *callGroup) unfinished(ctx context.Context) (blocked []*Call, failure er
 			blocked = append(blocked, call)
 			continue
 		}
-		cutShort := call.result == nil && !call.pending
-		if !cutShort || failure != nil {
+		lacksOutcome := call.result == nil && !call.pending
+		if !lacksOutcome || failure != nil {
 			continue
 		}
 		failure = call.failure

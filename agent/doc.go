@@ -21,8 +21,8 @@
 //  1. Runner.Run (runner.go) starts a span. Runner.runTurn (runner.go) then calls [sessionstore.Store.Begin],
 //     which commits the message and takes the session. If the request repeats one whose turn has
 //     finished, the store replays that turn's events, and no agent runs.
-//  2. attempt.drive (runner.go) sets the turn's time limit. attempt.forwardEvents (runner.go) starts
-//     a goroutine for the agents, and stays on the caller's goroutine to yield their events.
+//  2. attempt.run (runner.go) calls attempt.drive (runner.go), which sets the turn's time limit. Then
+//     attempt.forwardEvents (runner.go) starts a goroutine for the agents, and stays on the caller's goroutine to yield their events.
 //  3. On the new goroutine, attempt.runRoot (runner.go) has attempt.restore (attempt.go) load any
 //     checkpoint. attempt.runAgent (invocation.go) makes an Invocation and calls the agent's Run method.
 //  4. LLM.Run (llm.go) has Invocation.withCallbacks (invocation.go) run the agent's callbacks around
@@ -44,13 +44,14 @@
 //
 // # A tool call
 //
-// Each round begins with LLM.listTools (tool.go). If the model's reply has calls, these steps replace step 8.
+// Each round begins with LLM.listTools (tool.go). If the model's reply has calls, step 8 makes its event and goes on like this.
 //
 //  1. Invocation.commitCalls (llm.go) stores the reply before any tool runs. attempt.commit (attempt.go) writes it
 //     with the checkpoint, and attempt.deliver (runner.go) waits until the caller's loop has taken it.
 //  2. Invocation.openCalls (call.go) makes a Call of each stored call that has no result.
 //  3. LLM.runCalls (calls.go) runs them concurrently. For each, LLM.runCall (call.go) runs the tool
-//     callbacks and the function. An error from either becomes the call's result.
+//     callbacks and the function. An error from either becomes the call's result, unless it
+//     asks for approval, the turn is stopping, or a nested agent has failed.
 //  4. callGroup.finish (calls.go) commits the results with their changes to State. If one call is slow,
 //     callGroup.storeEarlyResults (calls.go) has committed the others' results already.
 //  5. The next round asks the model again, unless a result has ended the agent's work or made a transfer.
@@ -62,10 +63,12 @@
 //  2. LLM.converse (llm.go) returns [ErrPaused], and each agent above passes it on. attempt.end (attempt.go)
 //     stores the question and the checkpoint, and frees the session, all in one commit.
 //  3. The answer arrives as the message of a new turn, which starts from that checkpoint as a resume does.
-//     Invocation.dueCalls (pause.go) matches the answer with the wait.
+//     Invocation.takeDueCalls (pause.go) matches the answer with the wait.
 //  4. LLM.runDue (pause.go) has the store mark the approved call as started, and then runs it like any other.
 //
-// A long-running call waits in the same way, but the client's message is its result, so it does not run again.
+// A long-running call asks no question. Its wait starts in callGroup.takeResults (calls.go), and the model may
+// comment before the turn pauses: see agentProgress.mustPause (attempt.go). The client's message is the
+// call's result, so the call does not run again.
 //
 // # A resume after a crash
 //
@@ -78,8 +81,8 @@
 //   - LLM.round (llm.go) takes up a stored reply's open calls, and does not ask the model for that reply again.
 //   - callGroup.runOne (calls.go) runs an open call again only if that is safe, and otherwise reports it as interrupted.
 //
-// A reply that was not stored is asked for again. The values of temp: keys are lost, and State.lookup (state.go)
-// returns an error for them.
+// A reply that was not stored is asked for again. The temp: keys that were set during the turn are lost,
+// and State.lookup (state.go) returns an error for them. Those of the request come back with it.
 //
 // # The files, and what each may touch
 //
@@ -88,6 +91,7 @@
 //   - agent.go has the Agent interface, Turn, the callback types and Validate. It does no I/O.
 //   - runner.go begins a turn, runs the root agent, and yields the events. It is the only file that takes a session.
 //   - attempt.go has the checkpoint and what a turn's agents share. It is the only file that commits an agent's events or ends a turn.
+//     After a cancel it reads the turn's last events back from the store.
 //   - invocation.go runs one agent. It holds that agent's events and progress, and passes them to the attempt to commit.
 //   - state.go is the State that agents and tools read and change. It collects changes, and stores nothing.
 //   - flow.go has Sequence, Parallel, Loop and transfers. It has the attempt commit each parallel agent's last events.
@@ -107,8 +111,8 @@
 //   - tool.go has Tool and Function, and lists the functions on offer. It starts no call.
 //   - call.go runs one call between its callbacks. It is the only file that starts a call's function, and it commits nothing.
 //   - calls.go runs a reply's calls together. It holds or commits their results, through the Invocation.
-//   - pause.go has the calls that wait for the client. It holds their questions, reads their replies back
-//     from the store, and has the store mark approved calls as started.
+//   - pause.go has the calls that wait for the client. It holds their questions, reads the model's replies
+//     that made them back from the store, and has the store mark approved calls as started.
 //
 // These files hold the built-in tools.
 //
@@ -128,7 +132,8 @@
 //     implement [RequestPreparer] if it must change the request.
 //   - A model provider is a package beside agent/gemini and agent/openai that implements [Model].
 //   - A kind of agent goes in flow.go. Wrap its body in Invocation.withCallbacks (invocation.go), and run other agents
-//     with Invocation.delegate (invocation.go). It must make the same calls in the same order on a resume.
+//     with Invocation.Run (invocation.go). Invocation.delegate (invocation.go) saves a commit, but is safe only if
+//     nothing reads their state or events afterwards. The agent must make the same calls in the same order on a resume.
 //   - A setting of an LLM is a field of LLM (llm.go). Check it in LLM.Validate (llm.go), and apply
 //     it in prompt.request (prompt.go) if it changes the request.
 //   - A rule about what a model is shown of the log goes in package agent/internal/history.

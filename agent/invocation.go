@@ -186,7 +186,7 @@ func (inv *Invocation) History() []*sessionstore.Event {
 func (inv *Invocation) Escalated() bool { return inv.escalated }
 
 // delegate runs another agent and holds its last events. Use it in place of Run where the
-// caller does nothing afterwards that needs those events to be stored first.
+// caller reads neither those events nor State afterwards: State lacks their changes until they are stored.
 func (inv *Invocation) delegate(ctx context.Context, a Agent) error {
 	if err := inv.commitPending(ctx); err != nil {
 		return err

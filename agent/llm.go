@@ -139,7 +139,7 @@ func (a *LLM) converse(ctx context.Context, inv *Invocation) error {
 	var due []*Call
 	if progress.waiting() {
 		var err error
-		due, err = inv.dueCalls(ctx)
+		due, err = inv.takeDueCalls(ctx)
 		if err != nil {
 			return err
 		}
@@ -149,7 +149,7 @@ func (a *LLM) converse(ctx context.Context, inv *Invocation) error {
 		hasCallsToRun := progress.ReplyID != "" || len(due) > 0
 		if !hasCallsToRun {
 			switch {
-			case progress.waiting() && progress.mustPause():
+			case progress.mustPause():
 				return ErrPaused
 			case progress.NoAnswerCode != "":
 				return inv.endUnanswered(&sessionstore.Event{ErrorCode: progress.NoAnswerCode, ErrorMessage: unsetKeyMessage})
@@ -174,13 +174,9 @@ func (a *LLM) round(ctx context.Context, inv *Invocation, due []*Call, first boo
 			return err
 		}
 	}
-	var tools toolbox
-	if a.mayHaveTools(inv) {
-		var err error
-		tools, err = a.listTools(ctx, inv)
-		if err != nil {
-			return err
-		}
+	tools, err := a.listTools(ctx, inv)
+	if err != nil {
+		return err
 	}
 	if len(due) > 0 {
 		return a.runDue(ctx, inv, tools, due)
@@ -207,11 +203,6 @@ func (a *LLM) round(ctx context.Context, inv *Invocation, due []*Call, first boo
 		return err
 	}
 	return a.runCalls(ctx, inv, tools, calls)
-}
-
-// mayHaveTools reports whether the agent has tools, or is in a tree of agents where it may get the one that transfers.
-func (a *LLM) mayHaveTools(inv *Invocation) bool {
-	return len(a.Tools) > 0 || len(a.SubAgents) > 0 || len(inv.root.Describe().SubAgents) > 0
 }
 
 // transferTargets returns the agents that this one may transfer to: its sub-agents and,

@@ -130,8 +130,8 @@ func (p prompt) reply(ctx context.Context) (*ModelResponse, error) {
 	if err := attempt.countModelCall(); err != nil {
 		return nil, err
 	}
-	last := p.sendRepairing(ctx, true)
-	for ask := 2; ask <= maxAsks; ask++ {
+	last := p.sendRepairing(ctx, mayAskAgain)
+	for asksLeft := maxAsks - 1; asksLeft > 0; asksLeft-- {
 		hint, again := p.retryHint(last)
 		if !again {
 			break
@@ -142,11 +142,11 @@ func (p prompt) reply(ctx context.Context) (*ModelResponse, error) {
 		if err := attempt.countModelCall(); err != nil {
 			break // The reply's ErrorCode tells the user more than ErrLimit would.
 		}
-		if ask < maxAsks {
-			last = p.sendRepairing(ctx, true)
+		if asksLeft > 1 {
+			last = p.sendRepairing(ctx, mayAskAgain)
 		} else {
 			// Change the request, because at temperature 0 the same request gets the same reply.
-			last = p.withHint(hint).sendRepairing(ctx, false)
+			last = p.withHint(hint).sendRepairing(ctx, lastAsk)
 		}
 	}
 	if last.err != nil {

@@ -139,8 +139,8 @@ func (a *LLM) setOutput(inv *Invocation, text string) error {
 // setOutputFromReply puts a reply's text under the OutputKey. An answer with no text, such as a
 // picture, empties the key, so that a later agent does not take the old value for a new one.
 func (a *LLM) setOutputFromReply(inv *Invocation, reply *sessionstore.Event) error {
-	isAnswer := reply.Content != nil && reply.ErrorCode == ""
-	if !isAnswer && !isCutText(reply) {
+	isWhole := reply.Content != nil && reply.ErrorCode == ""
+	if !isWhole && !isCutText(reply) {
 		return nil
 	}
 	return a.setOutput(inv, reply.Text())

@@ -125,9 +125,9 @@ func addQuestion(event *sessionstore.Event, call *Call, questionID string) {
 	event.Content.Parts = append(event.Content.Parts, &genai.Part{FunctionCall: question})
 }
 
-// dueCalls matches the turn's message with the agent's waits. It ends the waits
+// takeDueCalls matches the turn's message with the agent's waits. It ends the waits
 // whose calls have their results, and returns the calls that can now go on.
-func (inv *Invocation) dueCalls(ctx context.Context) ([]*Call, error) {
+func (inv *Invocation) takeDueCalls(ctx context.Context) ([]*Call, error) {
 	turn := inv.attempt.turn
 	message := turn.Events()[0]
 	var due []*Call
@@ -201,7 +201,7 @@ func (inv *Invocation) dueCall(ctx context.Context, w wait, answer *genai.Functi
 	return call, nil
 }
 
-// runDue runs the calls that dueCalls returned.
+// runDue runs the calls that takeDueCalls returned.
 func (a *LLM) runDue(ctx context.Context, inv *Invocation, tools toolbox, due []*Call) error {
 	if err := context.Cause(ctx); err != nil {
 		return err

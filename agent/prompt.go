@@ -44,10 +44,7 @@ func (a *LLM) newPrompt(ctx context.Context, inv *Invocation, tools toolbox) (pr
 	if err != nil {
 		return prompt{}, fmt.Errorf("agent %s: %w", a.Name, err)
 	}
-	p := prompt{agent: a, inv: inv, instruction: instruction, view: a.view(inv), streamed: new(bool)}
-	if len(tools) > 0 {
-		p.tools = tools.specs()
-	}
+	p := prompt{agent: a, inv: inv, instruction: instruction, tools: tools.specs(), view: a.view(inv), streamed: new(bool)}
 	if a.StaticInstruction != nil {
 		p.useStaticInstruction(a.StaticInstruction)
 	}
@@ -200,9 +197,6 @@ func (t *Turn) Render(ctx context.Context, template string) (string, error) {
 
 // render fills a template's slots, such as {key}. Text that it inserts is not scanned for slots again.
 func render(template string, lookup func(key string) (json.RawMessage, error)) (string, error) {
-	if !strings.Contains(template, "{") {
-		return template, nil
-	}
 	var out strings.Builder
 	copied := 0
 	for _, slot := range slots.Find(template) {

@@ -27,6 +27,12 @@ type turnRepairs struct {
 // A repairKey names a model and a history. An agent that runs as a tool has a history of its own.
 type repairKey struct{ model, toolScope string }
 
+// The values of sendRepairing's callerRetries.
+const (
+	mayAskAgain = true
+	lastAsk     = false
+)
+
 // sendRepairing sends the prompt. If the history may be why it is refused, it sends ever plainer forms of the history.
 // callerRetries says that the caller will ask again after an empty or malformed reply, so that such a reply needs no repair yet.
 func (p prompt) sendRepairing(ctx context.Context, callerRetries bool) modelCall {

@@ -19,7 +19,7 @@ import (
 )
 
 // This file is the outside of a turn. Runner.Run takes the session from the store, starts
-// the root agent on a goroutine, passes its events to the caller's loop, and ends the turn.
+// the root agent on a goroutine, passes its events to the caller's loop, and has the attempt end the turn.
 // What the agents share while they run, and every commit of theirs, is in attempt.go.
 
 // A Runner runs the turns of one app. It keeps nothing between turns and is safe for concurrent use.

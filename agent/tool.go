@@ -124,7 +124,7 @@ func schemaOf[T any]() (json.RawMessage, error) {
 		return nil, err
 	}
 	if slices.Equal(schema.Types, []string{"null", "object"}) {
-		// T is a pointer or a map, but the value as a whole is never null.
+		// T is a pointer, but the value as a whole is never null.
 		schema.Type = "object"
 		schema.Types = nil
 	}
