@@ -197,20 +197,6 @@ func (r *parallelRun) execute(ctx context.Context, attempt *attempt) {
 	})
 }
 
-// pathTo returns the agents from root down to the named one, both included, or nil if there is none of that name.
-func pathTo(root Agent, name string) []Agent {
-	info := root.Describe()
-	if info.Name == name {
-		return []Agent{root}
-	}
-	for _, sub := range info.SubAgents {
-		if below := pathTo(sub, name); below != nil {
-			return append([]Agent{root}, below...)
-		}
-	}
-	return nil
-}
-
 // findAgent returns the named agent in root's tree, or nil.
 func findAgent(root Agent, name string) Agent {
 	path := pathTo(root, name)
