@@ -24,7 +24,7 @@ var foreignIDPrefixes = []string{localID, "call_", "toolu_", "chatcmpl-"}
 // A backend is where a request goes. A thought signature is good only on the backend that gave it.
 type backend struct {
 	vertex bool
-	// gemma says that the model is a Gemma. Gemini's models take each other's signatures, but that family counts as another backend.
+	// gemma says that the model is a Gemma. Gemini's models take each other's signatures, but Gemma counts as another backend.
 	gemma bool
 	// name is what a signed part has under provider.GeminiKey, such as "vertex" or "api/gemma".
 	name string

@@ -230,7 +230,7 @@ func retryInfo(detail object) time.Duration {
 	return 0
 }
 
-// waitOf reads a number of units as a wait of at most a year. It returns 0 for anything else.
+// waitOf reads a number of units as a wait, capped at a year. It returns 0 for a negative number, or for other text.
 func waitOf(number string, unit time.Duration) time.Duration {
 	const longest = 365 * 24 * time.Hour
 	count, err := strconv.ParseFloat(number, 64)

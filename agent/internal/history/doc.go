@@ -11,13 +11,14 @@
 //     a [Repair]: events to reduce, a summary to hide, and a limit on size. Usually it is empty.
 //  3. View.Contents (view.go) takes the Repair, and has View.render (view.go) go through the
 //     summary, the earlier events, the message and the events after it.
-//  4. For each event, eventFormat.reduceParts (transcript.go) leaves out what the Repair says.
+//  4. Each event that the Repair does not hide goes to transcript.addEvent (transcript.go). That first
+//     has eventFormat.reduceParts (transcript.go) leave out the parts that the Repair names.
 //     A file that is not shown becomes a line from File.placeholder (files.go).
-//  5. Then transcript.addEvent (transcript.go) puts the parts where providers accept them, with each
+//  5. Then it puts the parts where providers accept them, with each
 //     result right after its call. Another agent's words, and any call or result that has no valid
 //     place, become text in the user's voice through narrate (transcript.go).
 //  6. If the Repair has a limit and the history is over it, View.fit (fit.go) chooses what else
-//     to give up, and steps 3 to 5 run again.
+//     to give up, and View.render (view.go) runs again after each choice.
 //
 // # When the provider refuses the request
 //
@@ -27,7 +28,8 @@
 //     that it gives. That repeats until the provider takes one, or the steps run out. Some steps first
 //     ask for a probe with View.MessageAlone (view.go), since no repair helps if that is refused too.
 //  3. Search.Accepted (search.go) returns the Repair to remember. Note (repair.go) encodes it for the
-//     metadata of the model's reply, where later turns find it.
+//     metadata of the model's reply, where later turns find it. That is skipped if
+//     Search.Lasting (search.go) says that the Repair is for this turn only.
 //
 // # When the history grows long
 //
