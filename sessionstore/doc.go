@@ -119,7 +119,10 @@
 //  3. If it can be the only record of its partition, write it with anchoredWrite (records.go) or
 //     give it a Due. A copy of the store finds partitions only through the due index.
 //  4. If it needs attention later, declare a new dueClass (records.go), set the write's Due with
-//     dueClass.dueValue (records.go), and add a row to sweeper.choresAt (sweep.go).
+//     dueClass.dueValue (records.go), and add a row to sweeper.choresAt (sweep.go). change.putRecord (update.go)
+//     sets no Due, so build that write yourself. To act at a set time, give dueValue that time, and give the
+//     chore the cutoff now. The chore must delete the record or change its Due, or every sweep does it again.
+//     If the chore needs a package above this one, pass a function in a field of [Sweep], as Announce is.
 //  5. If it holds what a user said or did, add it to the user's export, in functions/users.go.
 //  6. Add it to the table in docs/architecture.md, and test it in package storetest, which runs on every backend.
 package sessionstore
