@@ -117,7 +117,7 @@
 // These files hold the built-in tools.
 //
 //   - agent_tool.go runs an agent within a call, and has the attempt commit that agent's last events.
-//     After a pause it reads the agent's older events back from the store.
+//   - nested_steps.go notes such an agent's steps in the checkpoint. After a pause it reads them back from the store.
 //   - artifact.go reads artifacts and the conversation's files from the store, and saves artifacts into State.
 //   - memory.go searches and saves long-term memory. It is the only file that calls the [memorybank.Keeper].
 //   - search.go has the tools that Gemini runs itself. It calls the model through model.go.

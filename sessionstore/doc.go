@@ -89,6 +89,7 @@
 //   - begin.go admits a request, or serves it as a repeat. It is the only file that grants a lease.
 //   - lease.go checks and renews the lease, keeps the queue, and cancels a turn.
 //   - turn.go commits a turn's steps, and ends it.
+//   - append.go commits one event from outside a turn.
 //   - calls.go tracks open calls, approvals and paused work in the head.
 //   - history.go chooses a turn's window, and stores summaries and rewinds.
 //   - create.go creates and imports sessions. An import takes several updates, and calls delete.go
