@@ -290,9 +290,6 @@ func (s *Store) Keys(ctx context.Context, user User) iter.Seq2[Key, error] {
 	}
 	scan := record.Prefix(user.partition(), headPrefix, listBatch)
 	scan.KeysOnly = true
-	return func(yield func(Key, error) bool) {
-		// Each iteration needs a scan of its own.
-		heads := s.db.All(ctx, scan)
-		mapStream(heads, func(r backend.Record) (Key, error) { return sessionKey(r.Key) })(yield)
-	}
+	heads := s.db.All(ctx, scan)
+	return mapStream(heads, func(r backend.Record) (Key, error) { return sessionKey(r.Key) })
 }

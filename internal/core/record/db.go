@@ -105,8 +105,9 @@ func (db DB) Update(ctx context.Context, query backend.Query, decide func(backen
 // All yields every record of a scan, reading scan.Limit at a time. It is not one snapshot.
 func (db DB) All(ctx context.Context, scan backend.Scan) iter.Seq2[backend.Record, error] {
 	return func(yield func(backend.Record, error) bool) {
+		next := scan // Advance a copy, so that another iteration starts from the beginning.
 		for {
-			records, err := db.Scan(ctx, scan)
+			records, err := db.Scan(ctx, next)
 			if err != nil {
 				yield(backend.Record{}, err)
 				return
@@ -115,7 +116,7 @@ func (db DB) All(ctx context.Context, scan backend.Scan) iter.Seq2[backend.Recor
 				if !yield(r, nil) {
 					return
 				}
-				scan.From = After(Position(r, scan.Order))
+				next.From = After(Position(r, scan.Order))
 			}
 			if len(records) < scan.Limit {
 				return

@@ -107,3 +107,27 @@ func TestEndlessConflictsEndAsUnavailable(t *testing.T) {
 		}
 	})
 }
+
+func TestAllStartsAgainForEachIteration(t *testing.T) {
+	db := record.DB{Backend: memstore.New()}
+	partition := backend.Partition{App: "app", User: "user"}
+	for _, id := range []string{"r.1", "r.2", "r.3"} {
+		key := backend.Key{Partition: partition, ID: id}
+		if _, err := db.Commit(t.Context(), backend.Write{Op: backend.Put, Key: key, If: backend.Absent, Data: []byte(record.Header)}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	all := db.All(t.Context(), record.Prefix(partition, "r.", 2))
+	for iteration := range 2 {
+		var ids []string
+		for r, err := range all {
+			if err != nil {
+				t.Fatal(err)
+			}
+			ids = append(ids, r.Key.ID)
+		}
+		if got := strings.Join(ids, " "); got != "r.1 r.2 r.3" {
+			t.Errorf("iteration %d gave %q", iteration, got)
+		}
+	}
+}
