@@ -68,31 +68,25 @@ func checkInputSchema(raw json.RawMessage) error {
 }
 
 // askAgent runs an agent within the call, and returns its answer as the call's result.
-// It looks for the answer, or the reason why there is none, from the agent's last event backwards.
 func (c *Call) askAgent(ctx context.Context, a Agent, request string) (any, error) {
 	scope, err := c.runNested(ctx, a, Text(request))
-	unanswered := errors.Is(err, ErrNoAnswer)
-	if err != nil && !unanswered {
+	if errors.Is(err, ErrNoAnswer) {
+		return c.resultWithoutAnswer(a, scope, err)
+	}
+	if err != nil {
 		return nil, err
 	}
+	return c.lastAnswer(a, scope)
+}
 
+// lastAnswer looks for the answer of an agent that ran to its end, from its last event backwards.
+func (c *Call) lastAnswer(a Agent, scope string) (any, error) {
 	for _, event := range slices.Backward(c.attempt.turn.Events()) {
 		if branch.ToolScope(event.Branch) != scope {
 			continue
 		}
-		if unanswered {
-			if event.ErrorCode == "" {
-				continue
-			}
-			// Use the agent's own answer even if it was cut off, since that is still the best that it has.
-			ownCutText := isCutText(event) && event.Author == a.Describe().Name
-			if !ownCutText {
-				return nil, c.noteNoAnswer(a, event)
-			}
-		}
 		if event.Text() != "" {
-			c.grounding = event.Grounding
-			return answerOf(a, event.Text()), nil
+			return c.takeText(a, event), nil
 		}
 		if answer, _ := notedAnswer(event); answer != nil {
 			return unwrapResult(answer), nil
@@ -101,11 +95,29 @@ func (c *Call) askAgent(ctx context.Context, a Agent, request string) (any, erro
 			return nil, c.noteNoAnswer(a, event)
 		}
 	}
-
-	if unanswered {
-		return nil, c.noteNoAnswer(a, causeOfNoAnswer(err))
-	}
 	return nil, errors.New("the agent gave no answer")
+}
+
+// resultWithoutAnswer looks for the event that says why an agent ended with ErrNoAnswer.
+func (c *Call) resultWithoutAnswer(a Agent, scope string, runErr error) (any, error) {
+	for _, event := range slices.Backward(c.attempt.turn.Events()) {
+		if branch.ToolScope(event.Branch) != scope || event.ErrorCode == "" {
+			continue
+		}
+		// Use the agent's own answer even if it was cut off, since that is still the best that it has.
+		ownCutText := isCutText(event) && event.Author == a.Describe().Name
+		if ownCutText {
+			return c.takeText(a, event), nil
+		}
+		return nil, c.noteNoAnswer(a, event)
+	}
+	return nil, c.noteNoAnswer(a, causeOfNoAnswer(runErr))
+}
+
+// takeText makes an event's text the call's result, and keeps its sources for the calling agent to cite.
+func (c *Call) takeText(a Agent, event *sessionstore.Event) any {
+	c.grounding = event.Grounding
+	return answerOf(a, event.Text())
 }
 
 // runNested runs an agent within the call, and commits its last events. If the agent pauses
