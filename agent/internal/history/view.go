@@ -160,7 +160,7 @@ func wasRejected(event *sessionstore.Event, following []*sessionstore.Event) boo
 }
 
 func isUserMessage(event *sessionstore.Event) bool {
-	return event.Author == sessionstore.UserAuthor && event.Content != nil
+	return conversation.FromUser(event.Author, event.Content)
 }
 
 // marksRefusal reports whether an event with no content records a refused request or a blocked prompt.

@@ -18,16 +18,17 @@ func StoredScopes[S ~string]() []S { return []S{"", "user:", "app:"} }
 // OpensTurn reports whether an event is a message from the user, with which a turn begins.
 // The message may answer an earlier turn's calls.
 func OpensTurn(author string, content *genai.Content) bool {
-	return fromUser(author, content) && len(content.Parts) > 0
+	return FromUser(author, content) && len(content.Parts) > 0
 }
 
 // StartsAfresh reports whether a history can start at an event without parting a call
 // from its result: the event is the user's, and answers no call.
 func StartsAfresh(author string, content *genai.Content) bool {
-	return fromUser(author, content) && !slices.ContainsFunc(content.Parts, isResult)
+	return FromUser(author, content) && !slices.ContainsFunc(content.Parts, isResult)
 }
 
-func fromUser(author string, content *genai.Content) bool {
+// FromUser reports whether an event is the user's, and has content.
+func FromUser(author string, content *genai.Content) bool {
 	return author == UserAuthor && content != nil
 }
 
