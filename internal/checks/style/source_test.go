@@ -67,19 +67,26 @@ func place(files *token.FileSet, node ast.Node) string {
 	return strings.TrimPrefix(filepath.ToSlash(files.Position(node.Pos()).String()), root+"/")
 }
 
-// goList runs go list at the repository's root, and returns the tab-separated fields of each line.
-func goList(t *testing.T, args ...string) [][]string {
+// runGo runs the go command at the repository's root, and returns what it prints.
+func runGo(t *testing.T, args ...string) string {
 	t.Helper()
 	var complaints strings.Builder
-	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
+	cmd := exec.CommandContext(t.Context(), "go", args...)
 	cmd.Dir = root
 	cmd.Stderr = &complaints
 	output, err := cmd.Output()
 	if err != nil {
-		t.Fatalf("go list %s: %v\n%s", args, err, &complaints)
+		t.Fatalf("go %s: %v\n%s", args, err, &complaints)
 	}
+	return string(output)
+}
+
+// goList returns the tab-separated fields of each line that go list prints.
+func goList(t *testing.T, args ...string) [][]string {
+	t.Helper()
+	output := runGo(t, append([]string{"list"}, args...)...)
 	var lines [][]string
-	for line := range strings.Lines(string(output)) {
+	for line := range strings.Lines(output) {
 		lines = append(lines, strings.Split(strings.TrimRight(line, "\r\n"), "\t"))
 	}
 	return lines

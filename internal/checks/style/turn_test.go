@@ -2,7 +2,6 @@ package style
 
 import (
 	"maps"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -48,17 +47,8 @@ func plainTurnFiles(t *testing.T) []string {
 	counters := t.TempDir()
 	profile := filepath.Join(t.TempDir(), "profile")
 	t.Setenv("GOCOVERDIR", counters)
-	for _, args := range [][]string{
-		{"run", "-cover", "-covermode=atomic", "./" + program},
-		{"tool", "covdata", "textfmt", "-i", counters, "-o", profile},
-	} {
-		cmd := exec.CommandContext(t.Context(), "go", args...)
-		cmd.Dir = root
-		output, err := cmd.CombinedOutput()
-		if err != nil {
-			t.Fatalf("go %s: %v\n%s", args, err, output)
-		}
-	}
+	runGo(t, "run", "-cover", "-covermode=atomic", "./"+program)
+	runGo(t, "tool", "covdata", "textfmt", "-i", counters, "-o", profile)
 	files := map[string]bool{}
 	// A line is "path:range statements count".
 	for line := range strings.Lines(readFile(t, profile)) {
