@@ -437,13 +437,15 @@ func (im *importer) step(c *change) error {
 	if err := im.addArtifacts(c); err != nil {
 		return err
 	}
-	if addedArtifacts := len(c.otherWrites) > 0; addedArtifacts {
+	addedArtifacts := len(c.otherWrites) > 0
+	if addedArtifacts {
 		return nil
 	}
 	if err := im.addEvents(c); err != nil {
 		return err
 	}
-	if addedEvents := len(c.placed) > 0; addedEvents {
+	addedEvents := len(c.placed) > 0
+	if addedEvents {
 		return nil
 	}
 	return im.finish(c)

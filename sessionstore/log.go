@@ -470,7 +470,8 @@ func (r *blobReader) readBatch(ctx context.Context, reads []blobRead, size int) 
 			return err
 		}
 		// Only JSON is decoded. The bytes of an artifact's file are used as they are.
-		if isJSON := bytes.HasPrefix(data, []byte("{")); isJSON {
+		isJSON := bytes.HasPrefix(data, []byte("{"))
+		if isJSON {
 			r.overhead += membudget.Overhead(jsonx.Count(data))
 		}
 		if err := membudget.Claim(ctx, membudget.BlobValues, r.overhead); err != nil {

@@ -93,10 +93,10 @@ func SummaryCut(recent []*sessionstore.Event, limits SummaryLimits, behind bool)
 		return 0
 	}
 
-	keepTokens := limits.maxTokens() / 2
-	keepEvents := limits.Window / 2
+	maxKeptTokens := limits.maxTokens() / 2
+	maxKeptEvents := limits.Window / 2
 	if behind {
-		keepEvents = min(keepEvents, len(recent)/2) // Large events may have made the window shorter.
+		maxKeptEvents = min(maxKeptEvents, len(recent)/2) // Large events may have made the window shorter.
 	}
 
 	// Move the cut back a turn at a time, until one more turn would keep too much.
@@ -110,7 +110,7 @@ func SummaryCut(recent []*sessionstore.Event, limits SummaryLimits, behind bool)
 		}
 		// The last turn stays whole, however large, if the window can hold it.
 		hasLastTurn := cut < len(recent)
-		keepsTooMuch := keptEvents > keepEvents || keptTokens > keepTokens
+		keepsTooMuch := keptEvents > maxKeptEvents || keptTokens > maxKeptTokens
 		if hasLastTurn && keepsTooMuch {
 			break
 		}
