@@ -16,6 +16,7 @@ var floors = [][]string{
 	{"sessionstore", "internal/core/enduser"},
 	{"memorybank"},
 	{"agent", "memorybank/embed", "internal/core/agentcheck"},
+	{"runs"},
 	{"functions"},
 	{"server"},
 	{"emulator", "examples", "terraform"},
@@ -69,6 +70,7 @@ func TestNoPackageImportsAHigherFloor(t *testing.T) {
 func TestImportsPointOneWay(t *testing.T) {
 	clients := []string{
 		"cloud.google.com/go/firestore", "cloud.google.com/go/pubsub", "cloud.google.com/go/aiplatform",
+		"cloud.google.com/go/cloudtasks",
 		"modernc.org", "github.com/jackc", "github.com/go-sql-driver", "github.com/openai",
 	}
 	testOnly := []string{module + "/emulator", module + "/examples", "github.com/testcontainers"}
@@ -83,7 +85,8 @@ func TestImportsPointOneWay(t *testing.T) {
 		"internal/core/...": above(),
 		"sessionstore":      above("memorybank", "agent", "functions", "server"),
 		"memorybank":        above("agent", "functions", "server"),
-		"agent":             above("functions", "server"),
+		"agent":             above("runs", "functions", "server"),
+		"runs":              above("functions", "server"),
 		"functions":         above("server"),
 		"server":            above("server/function"),
 		"server/function":   above(),
