@@ -32,6 +32,7 @@ require (
 	github.com/netresearch/go-cron v0.19.0
 	github.com/openai/openai-go/v3 v3.111.0
 	github.com/rs/cors v1.11.1
+	github.com/standard-webhooks/standard-webhooks/libraries v1.4.2
 	github.com/testcontainers/testcontainers-go v0.45.0
 	github.com/testcontainers/testcontainers-go/modules/gcloud v0.45.0
 	go.opentelemetry.io/otel v1.48.0
