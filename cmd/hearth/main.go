@@ -20,6 +20,7 @@ type commands struct {
 	Init     initCommand     `cmd:"" help:"Write a project of your own, ready to deploy."`
 	Chat     chatCommand     `cmd:"" help:"Talk to an agent on a running server."`
 	Sessions sessionsCommand `cmd:"" help:"List, show, rewind, fork, delete, export, import and copy sessions."`
+	Runs     runsCommand     `cmd:"" help:"List, show, create and cancel runs: turns that nobody waits for."`
 	Memory   memoryCommand   `cmd:"" help:"Search, list and forget a user's memories."`
 	User     userCommand     `cmd:"" help:"Export or erase all that is held on a user."`
 	Doctor   doctorCommand   `cmd:"" help:"Check the settings of serve, access to each service, and the indexes. --full tests much more."`

@@ -52,6 +52,11 @@ func (c Client) Call(ctx context.Context, method, path string, body, result any)
 	if err != nil {
 		return err
 	}
+	return c.decode(response, result)
+}
+
+// decode reads a response into result, which may be nil, and closes it.
+func (c Client) decode(response *http.Response, result any) error {
 	defer response.Body.Close()
 	if result == nil {
 		return nil

@@ -44,12 +44,17 @@ func (c Client) Run(ctx context.Context, turn Turn, show func(*sessionstore.Even
 	}
 	attempt := func() (struct{}, error) {
 		err := c.stream(ctx, turn, header, showOnce)
-		if failure, ok := errors.AsType[*Error](err); ok && !failure.temporary() {
-			err = backoff.Permanent(err)
-		}
-		return struct{}{}, err
+		return struct{}{}, markPermanent(err)
 	}
 	_, err := backoff.Retry(ctx, attempt, backoff.WithMaxElapsedTime(retryFor))
+	return err
+}
+
+// markPermanent keeps backoff.Retry from repeating a request that the server has refused for good.
+func markPermanent(err error) error {
+	if failure, ok := errors.AsType[*Error](err); ok && !failure.temporary() {
+		return backoff.Permanent(err)
+	}
 	return err
 }
 
