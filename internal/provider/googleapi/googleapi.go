@@ -15,6 +15,9 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 )
 
+// TasksEmulatorVariable holds the host:port of a stand-in for Cloud Tasks. Google's client has no such variable.
+const TasksEmulatorVariable = "HEARTH_TASKS_EMULATOR_HOST"
+
 // EmulatorOptions returns options that make a client dial host in plaintext and look for no credentials.
 // An empty host gives no options.
 func EmulatorOptions(host string) ([]option.ClientOption, error) {
