@@ -9,15 +9,17 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/history"
-	"github.com/hearth/hearth/agent/internal/slots"
+	"github.com/hearth/hearth/internal/base/cronline"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/textfile"
 	"github.com/hearth/hearth/internal/core/enduser"
+	"github.com/hearth/hearth/internal/core/slots"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -190,7 +192,7 @@ func (p prompt) request(ctx context.Context, contents []*genai.Content) (*ModelR
 // identity returns the sentence that opens each instruction.
 func identity(name string) string { return fmt.Sprintf("You are the agent %q.\n\n", name) }
 
-// Render fills a template from state and artifacts, as LLM.Instruction is filled.
+// Render fills a template from the request, the clock, state and artifacts, as LLM.Instruction is filled.
 func (t *Turn) Render(ctx context.Context, template string) (string, error) {
 	return render(template, func(key string) (json.RawMessage, error) { return t.slotValue(ctx, key) })
 }
@@ -245,12 +247,42 @@ func fillSlot(name string, optional bool, lookup func(key string) (json.RawMessa
 	return text, err
 }
 
-// slotValue returns the JSON of the state key or the artifact that a slot names, or nil.
+// slotValue returns the JSON of what a slot names, or nil.
 func (t *Turn) slotValue(ctx context.Context, key string) (json.RawMessage, error) {
-	name, isArtifact := strings.CutPrefix(key, "artifact.")
-	if !isArtifact {
-		return t.State.lookup(key)
+	switch key {
+	case slots.App:
+		return json.Marshal(t.Session.App)
+	case slots.User:
+		return json.Marshal(t.Session.User)
+	case slots.Session:
+		return json.Marshal(t.Session.ID)
+	case slots.Today:
+		return json.Marshal(time.Now().In(t.TimeZone()).Format(slots.TodayLayout))
+	case slots.Now:
+		return json.Marshal(time.Now().In(t.TimeZone()).Format(slots.NowLayout))
 	}
+	if name, isArtifact := strings.CutPrefix(key, "artifact."); isArtifact {
+		return t.artifactValue(ctx, name)
+	}
+	return t.State.lookup(key)
+}
+
+// TimeZone returns the zone whose IANA name is in the state key user:time_zone. If there is none, it returns UTC.
+// A value that names no zone gives UTC too: a model may have written it, and an error would stop every later turn.
+func (t *Turn) TimeZone() *time.Location {
+	var name string
+	if _, err := t.State.Get("user:time_zone", &name); err != nil {
+		return time.UTC
+	}
+	zone, err := cronline.Zone(strings.TrimSpace(name))
+	if err != nil {
+		return time.UTC
+	}
+	return zone
+}
+
+// artifactValue returns an artifact's text as JSON, or nil if there is no such artifact.
+func (t *Turn) artifactValue(ctx context.Context, name string) (json.RawMessage, error) {
 	part, err := t.LoadArtifact(ctx, name, sessionstore.Latest)
 	switch {
 	case errors.Is(err, sessionstore.ErrNoArtifact):

@@ -47,6 +47,8 @@ type Function struct {
 	// Alias is for a toolset that does not choose its functions' names. If it is set and another
 	// function has the same Name, this one is offered as Alias. Otherwise such a clash is an error.
 	Alias string
+	// Warnings describe likely mistakes in the function's settings. A server logs them when it starts.
+	Warnings []string
 
 	// checked runs the checks of Validate once. schema and err are what they found.
 	// err may also be set beforehand, by a constructor that cannot return an error.

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/agent/internal/slots"
 	"github.com/hearth/hearth/internal/core/agentcheck"
+	"github.com/hearth/hearth/internal/core/slots"
 )
 
 // A review collects the warnings for one app: things that load, but will not do what their author meant.
@@ -46,6 +46,9 @@ func (r *review) noteGoAgent(reference node, root agent.Agent) {
 
 // placeOf returns the key, within an agent's mapping, that a warning is about.
 func placeOf(warning agentcheck.Warning, llm node) node {
+	if warning.Instruction {
+		return llm.at("instruction")
+	}
 	if warning.Tool >= 0 {
 		return llm.at("tools").children[warning.Tool]
 	}

@@ -146,3 +146,20 @@ tools:
 	wantWarnings(t, loader, on("vertex", "sub_agents:\n- code: helper"),
 		"app/root_agent.yaml:5: sub_agents[0].code: agent helper: top_k cannot be sent")
 }
+
+func TestAMisspeltBuiltInTemplateIsWarnedOf(t *testing.T) {
+	t.Setenv("SHOP_KEY", "k")
+	wantWarnings(t, config.Loader{Models: models, Agents: map[string]agent.Agent{
+		"planner": &agent.LLM{Name: "planner", Model: namedModel{}, Instruction: "It is {$Now}."},
+	}}, map[string]string{"app/root_agent.yaml": `name: root
+instruction: Help {$usr}, who is {$user}. ${HOME} {{$item}} {{ $item }} {$5}
+sub_agents: [{code: planner}]
+tools:
+- {name: HttpTool, args: {name: a, url: "http://127.0.0.1/{$user}", headers: {X-User: "{$user_id}", X-Key: "${SHOP_KEY}{$app}"}}}
+- {name: McpToolset, args: {sse_connection_params: {url: "http://127.0.0.1/", headers: {X-Day: "{$date}"}}}}`},
+		"app/root_agent.yaml:3: sub_agents[0].code: agent planner: {$Now} is not filled in",
+		"app/root_agent.yaml:2: instruction: {$usr} is not filled in, because it is not one of {$app}, {$user}, {$session}, {$today}, {$now}",
+		"app/root_agent.yaml:5: tools[0]: the header X-User: {$user_id} is not filled in",
+		"app/root_agent.yaml:6: tools[1]: the header X-Day: {$date} is not filled in",
+	)
+}

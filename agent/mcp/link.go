@@ -84,7 +84,7 @@ func (l *link) connect(ctx context.Context, logger *slog.Logger) error {
 		return nil
 	}
 	l.hangUp()
-	transport, err := newTransport(l.set.config, l.headers.Header)
+	transport, err := newTransport(l.set.config, l.headers)
 	if err != nil {
 		return err
 	}

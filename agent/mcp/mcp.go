@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"sync"
 	"time"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/internal/headers"
-	"github.com/hearth/hearth/internal/core/record"
 )
 
 // Config names a server, by URL or by Command.
@@ -23,7 +21,7 @@ type Config struct {
 	URL string
 	// SSE says that the server at URL speaks the older HTTP+SSE transport instead.
 	SSE bool
-	// Headers are templates, such as "Bearer {temp:token}". Each set of values has a connection of its own.
+	// Headers are templates, such as "Bearer {temp:token}" or "{$user}". Each set of values has a connection of its own.
 	Headers map[string]string
 	// KeepSession leaves a streamable HTTP server's session open when the connection is closed.
 	KeepSession bool
@@ -119,13 +117,12 @@ func (t *Toolset) Functions(ctx context.Context, turn *agent.Turn) ([]*agent.Fun
 	return functions, nil
 }
 
-func linkKey(filled headers.Filled) string {
-	return record.Digest(fmt.Appendf(nil, "%q", filled.Header))
-}
+// Warnings describes likely mistakes in the configuration. A server logs them when it starts.
+func (t *Toolset) Warnings() []string { return headers.Warnings(t.config.Headers) }
 
 // link returns the link for a set of headers, and restarts its idle timer.
 func (t *Toolset) link(filled headers.Filled) *link {
-	key := linkKey(filled)
+	key := filled.Digest()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	l, ok := t.links.Get(key)

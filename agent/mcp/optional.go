@@ -62,7 +62,7 @@ func (t *Toolset) unavailable(ctx context.Context, turn *agent.Turn) bool {
 	if err != nil {
 		return true
 	}
-	l, ok := t.links.Peek(linkKey(filled))
+	l, ok := t.links.Peek(filled.Digest())
 	return ok && l.outage.ongoing()
 }
 

@@ -217,6 +217,7 @@ type bot struct {
 	t      *testing.T
 	agent  *agent.LLM
 	runner *agent.Runner
+	user   string
 	// state goes with each message.
 	state map[string]string
 
@@ -240,7 +241,7 @@ func load(model agent.Model, toolsets ...string) (*agent.LLM, error) {
 
 // newBot takes the args of each toolset, in YAML.
 func newBot(t *testing.T, toolsets ...string) *bot {
-	b := &bot{t: t}
+	b := &bot{t: t, user: "u"}
 	var err error
 	b.agent, err = load(b, toolsets...)
 	if err != nil {
@@ -272,7 +273,7 @@ func (b *bot) close() {
 func (b *bot) say(text string) string {
 	ctx, cancel := context.WithCancel(b.t.Context())
 	defer cancel()
-	request := agent.Request{Session: sessionstore.Key{App: "a", User: "u", ID: rand.Text()}, CreateSession: true, Message: agent.Text(text)}
+	request := agent.Request{Session: sessionstore.Key{App: "a", User: b.user, ID: rand.Text()}, CreateSession: true, Message: agent.Text(text)}
 	for key, value := range b.state {
 		if err := request.Delta.Set(key, value); err != nil {
 			b.t.Fatal(err)

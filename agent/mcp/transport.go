@@ -10,12 +10,14 @@ import (
 	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/hearth/hearth/agent/internal/headers"
 )
 
 const maxMessageBytes = 16 << 20
 
 // newTransport returns the transport for one connection.
-func newTransport(config Config, header http.Header) (sdk.Transport, error) {
+func newTransport(config Config, filled headers.Filled) (sdk.Transport, error) {
 	if config.URL == "" {
 		return sievedTransport{commandTransport{config}}, nil
 	}
@@ -23,7 +25,7 @@ func newTransport(config Config, header http.Header) (sdk.Transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	server := httpServer{home: home, header: header}
+	server := httpServer{home: home, headers: filled}
 	if config.SSE {
 		return sievedTransport{sseTransport{url: config.URL, server: server, maxSilence: config.ReadTimeout}}, nil
 	}
@@ -44,8 +46,8 @@ func newClient(transport http.RoundTripper) *http.Client {
 
 // An httpServer is the one origin that a connection's requests, and so its credentials, may go to.
 type httpServer struct {
-	home   *url.URL
-	header http.Header
+	home    *url.URL
+	headers headers.Filled
 }
 
 func (s httpServer) send(ctx context.Context, request *http.Request) (*http.Response, error) {
@@ -56,7 +58,7 @@ func (s httpServer) send(ctx context.Context, request *http.Request) (*http.Resp
 		return nil, errors.New("it asked for messages at another origin, where none are sent")
 	}
 	request = request.Clone(ctx)
-	maps.Copy(request.Header, s.header)
+	maps.Copy(request.Header, s.headers.Header())
 	return http.DefaultTransport.RoundTrip(request)
 }
 

@@ -9,7 +9,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -24,11 +23,13 @@ type HTTPConfig struct {
 	Name        string
 	Description string
 	// URL is never shown to the model, so it may hold a secret. Redirects are not followed.
+	// Its path and the values of its query may hold {$user} and the other built-in templates,
+	// and arguments, as in /orders/{order}. An argument that is in the URL is not sent again.
 	URL string
 	// Method is POST (the default), PUT or PATCH, which send the arguments as a
 	// JSON body, or GET or DELETE, which add them to the query.
 	Method string
-	// Headers are templates, such as "Bearer {temp:token}".
+	// Headers are templates, such as "Bearer {temp:token}" or "{$user}".
 	Headers map[string]string
 	// Parameters is the JSON Schema of the arguments. If it is empty, there are none.
 	Parameters json.RawMessage
@@ -70,14 +71,14 @@ func HTTP(config HTTPConfig) (*agent.Function, error) {
 	if len(config.Parameters) == 0 {
 		config.Parameters = json.RawMessage(`{"type":"object","additionalProperties":false}`)
 	}
-	target, err := parseTarget(config.URL)
+	target, err := parseURLTemplate(config.URL)
 	if err != nil {
-		return nil, err
+		return nil, &SettingError{Setting: "url", Err: err}
 	}
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	e := &endpoint{HTTPConfig: config, target: target, urlSecrets: secretsOf(target), client: newClient(config.Idempotent)}
+	e := &endpoint{HTTPConfig: config, target: target, urlSecrets: target.secrets(), client: newClient(config.Idempotent)}
 
 	// Validate first without the parameters, so that the error names the right setting.
 	spec := agent.ToolSpec{Name: config.Name, Description: config.Description}
@@ -85,23 +86,14 @@ func HTTP(config HTTPConfig) (*agent.Function, error) {
 		return nil, &SettingError{Setting: "name", Err: err}
 	}
 	spec.Parameters = config.Parameters
-	function := &agent.Function{ToolSpec: spec, Run: e.call, Idempotent: config.Idempotent}
+	function := &agent.Function{ToolSpec: spec, Run: e.call, Idempotent: config.Idempotent, Warnings: headers.Warnings(config.Headers)}
 	if err := function.Validate(); err != nil {
 		return nil, &SettingError{Setting: "parameters", Err: err}
 	}
+	if err := target.checkNames(config.Parameters); err != nil {
+		return nil, &SettingError{Setting: "url", Err: err}
+	}
 	return function, nil
-}
-
-func parseTarget(address string) (*url.URL, error) {
-	target, err := url.Parse(address)
-	whole := err == nil && (target.Scheme == "http" || target.Scheme == "https") && target.Hostname() != ""
-	if !whole {
-		return nil, badSetting("url", "must be a whole http:// or https:// URL")
-	}
-	if strings.ContainsAny(address, "{} ") {
-		return nil, badSetting("url", "is sent as written, so it cannot hold a {placeholder} or a space")
-	}
-	return target, nil
 }
 
 // check validates the settings other than the URL and the name. The defaults have been filled in.
@@ -152,7 +144,7 @@ func protocols(http2 bool) *http.Protocols {
 
 type endpoint struct {
 	HTTPConfig
-	target *url.URL
+	target *urlTemplate
 	// urlSecrets are hidden in errors, because error pages often quote the URL.
 	urlSecrets headers.Secrets
 	client     *http.Client
@@ -169,7 +161,7 @@ func (e *endpoint) call(ctx context.Context, call *agent.Call) (map[string]any, 
 	if err != nil {
 		return nil, fmt.Errorf("the request was not sent: %w", err)
 	}
-	maps.Copy(request.Header, filled.Header)
+	maps.Copy(request.Header, filled.Header())
 	response, err := e.client.Do(request)
 	if err != nil {
 		return nil, e.failure(ctx, err)
@@ -186,15 +178,17 @@ func (e *endpoint) call(ctx context.Context, call *agent.Call) (map[string]any, 
 }
 
 func (e *endpoint) request(ctx context.Context, call *agent.Call) (*http.Request, error) {
-	target := *e.target
+	target, args, err := e.target.fill(ctx, call)
+	if err != nil {
+		return nil, fmt.Errorf("the request was not sent: %w", err)
+	}
 	header := http.Header{"Idempotency-Key": {call.Key}}
 	var body []byte
-	var err error
 	if e.Method == http.MethodGet || e.Method == http.MethodDelete {
-		target.RawQuery, err = e.query(call.Args)
+		target.RawQuery, err = withArguments(target, args)
 	} else {
 		header.Set("Content-Type", "application/json")
-		body, err = jsonx.Marshal(call.Args)
+		body, err = jsonx.Marshal(args)
 	}
 	if err != nil {
 		return nil, err
@@ -205,34 +199,4 @@ func (e *endpoint) request(ctx context.Context, call *agent.Call) (*http.Request
 	}
 	request.Header = header
 	return request, nil
-}
-
-// query adds the arguments to the URL's own query. A list repeats its name, and null is left out.
-func (e *endpoint) query(args map[string]any) (string, error) {
-	fixed := e.target.Query()
-	added := url.Values{}
-	for name, value := range args {
-		if fixed.Has(name) {
-			return "", fmt.Errorf("the argument %q is fixed by the tool and cannot be given", name)
-		}
-		items, isList := value.([]any)
-		if !isList {
-			items = []any{value}
-		}
-		for _, item := range items {
-			switch item := item.(type) {
-			case nil:
-				continue
-			case string:
-				added.Add(name, item)
-			default:
-				text, err := jsonx.Marshal(item)
-				if err != nil {
-					return "", err
-				}
-				added.Add(name, string(text))
-			}
-		}
-	}
-	return strings.Trim(e.target.RawQuery+"&"+added.Encode(), "&"), nil
 }

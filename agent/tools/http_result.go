@@ -65,14 +65,19 @@ func withoutURL(err error) error {
 	return err
 }
 
-// secretsOf returns the parts of a URL that may be secret, as written and with their escapes decoded.
-func secretsOf(target *url.URL) headers.Secrets {
+// partsOf returns the parts of a URL that may be secret.
+func partsOf(target *url.URL) []string {
 	password, _ := target.User.Password()
 	parts := append(strings.Split(target.EscapedPath(), "/"), target.User.Username(), password)
 	for pair := range strings.SplitSeq(target.RawQuery, "&") {
 		name, value, _ := strings.Cut(pair, "=")
 		parts = append(parts, cmp.Or(value, name))
 	}
+	return parts
+}
+
+// secretsOf returns parts of a URL as they are written, and with their escapes decoded.
+func secretsOf(parts []string) headers.Secrets {
 	var forms []string
 	for _, part := range parts {
 		// A part with a bad escape decodes to "", which NewSecrets drops.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/agent/internal/slots"
+	"github.com/hearth/hearth/internal/core/slots"
 	"github.com/hearth/hearth/sessionstore"
 )
 

@@ -1,4 +1,5 @@
-// Package agentcheck finds, at startup, the settings and tools of an agent that its model does not support.
+// Package agentcheck finds, at startup, the settings and tools of an agent that its model does not support,
+// and the likely mistakes in its templates.
 package agentcheck
 
 import (
@@ -8,6 +9,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/gemini"
+	"github.com/hearth/hearth/internal/core/slots"
 )
 
 // A configChecker is a model that does not take all of Gemini's settings.
@@ -20,8 +22,9 @@ type geminiTool interface {
 	GeminiTool() (name string, builtIn *genai.Tool)
 }
 
-// A Warning is about one of an agent's tools, or else about its Config.
+// A Warning is about an agent's Instruction, about one of its tools, or else about its Config.
 type Warning struct {
+	Instruction bool
 	// Tool is an index of the agent's Tools, or -1.
 	Tool int
 	// Setting is a path within the Config, such as thinking_config.thinking_budget. It is empty for the whole Config.
@@ -29,15 +32,32 @@ type Warning struct {
 	Message string
 }
 
-// Warnings checks one agent against its model.
+// Warnings checks one agent.
 func Warnings(llm *agent.LLM) []Warning {
 	warnings := checkSettings(llm.Model, llm.Config)
+	for _, message := range slots.Warnings(llm.Instruction) {
+		warnings = append(warnings, Warning{Instruction: true, Tool: -1, Message: message})
+	}
 	for i, tool := range llm.Tools {
+		for _, message := range ownWarnings(tool) {
+			warnings = append(warnings, Warning{Tool: i, Message: message})
+		}
 		if message := checkTool(llm.Model, tool); message != "" {
 			warnings = append(warnings, Warning{Tool: i, Message: message})
 		}
 	}
 	return warnings
+}
+
+// ownWarnings returns what a function or a toolset has found in its own settings.
+func ownWarnings(tool agent.Tool) []string {
+	switch tool := tool.(type) {
+	case *agent.Function:
+		return tool.Warnings
+	case interface{ Warnings() []string }:
+		return tool.Warnings()
+	}
+	return nil
 }
 
 func checkSettings(model agent.Model, config *genai.GenerateContentConfig) []Warning {

@@ -1,11 +1,12 @@
-// Package slots finds the places in a template that state fills.
+// Package slots finds the places in a template that a turn fills.
 package slots
 
 import "regexp"
 
-// slotPattern matches what is between a slot's braces: a key with an optional scope and path, and then
+// slotPattern matches what is between a slot's braces: a built-in name, or a key with an optional scope and path, and then
 // an optional question mark. It captures the two. Anything else in braces is ordinary text, so a JSON example is left alone.
-const slotPattern = ` *(artifact\.(?:user:)?[\pL\pM\pN_./-]+|(?:app:|user:|temp:)?[\pL_][\pL\pM\pN_]*(?:\.[\pL\pM\pN_-]+)*)(\??) *`
+var slotPattern = ` *(` + builtinPattern +
+	`|artifact\.(?:user:)?[\pL\pM\pN_./-]+|(?:app:|user:|temp:)?[\pL_][\pL\pM\pN_]*(?:\.[\pL\pM\pN_-]+)*)(\??) *`
 
 // pattern matches a shell's ${NAME}, an escaped slot or a plain slot. The first is matched only so that it can be skipped.
 var pattern = regexp.MustCompile(`\$\{[^{}]*\}|\{\{` + slotPattern + `\}\}|\{` + slotPattern + `\}`)
@@ -20,7 +21,7 @@ const (
 type Slot struct {
 	// Start and End are its place in the template, braces included.
 	Start, End int
-	// Name is a key, with its scope and path, or artifact.NAME.
+	// Name is a key with its scope and path, artifact.NAME, or a built-in name such as $user.
 	Name     string
 	Optional bool
 	// Escaped says that the braces are doubled. Such a slot is not filled: {{name}} stands for the text {name}.
