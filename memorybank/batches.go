@@ -131,8 +131,9 @@ func entriesOf(event *sessionstore.Event) iter.Seq[Entry] {
 }
 
 // saidIn returns the text of an event that is worth remembering. Thoughts, tool traffic and state are not.
+// Nor is a system's message, which a bank would take for the user's words.
 func saidIn(event *sessionstore.Event) string {
-	if event.InTool() || event.Content == nil {
+	if event.InTool() || event.Content == nil || event.Trigger() != "" {
 		return ""
 	}
 	if event.Author != sessionstore.UserAuthor {

@@ -71,6 +71,9 @@ func (t *transcript) showActions(event *sessionstore.Event) {
 }
 
 func speaker(event *sessionstore.Event) string {
+	if trigger := event.Trigger(); trigger != "" {
+		return trigger + " (trigger)"
+	}
 	if event.ModelVersion == "scripted" {
 		return event.Author + " (scripted)"
 	}

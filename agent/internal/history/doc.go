@@ -14,6 +14,7 @@
 //  4. Each event that the Repair does not hide goes to transcript.addEvent (transcript.go). That first
 //     has eventFormat.reduceParts (transcript.go) leave out the parts that the Repair names.
 //     A file that is not shown becomes a line from File.placeholder (files.go).
+//     A message from a system gets a first line from senderNotice (transcript.go).
 //  5. Then it puts the parts where providers accept them, with each
 //     result right after its call. Another agent's words, and any call or result that has no valid
 //     place, become text in the user's voice through narrate (transcript.go).

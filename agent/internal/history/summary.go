@@ -309,10 +309,18 @@ func (in *SummaryInput) linesOf(event *sessionstore.Event) []*genai.Part {
 	format := earlierFormat(level, in.lineBytes())
 	// Leave out what an end user may not see. The session's user can read the summary, whoever's turn wrote it.
 	shown := enduser.WithoutHiddenReadings(event)
+	parts := format.reduceParts(shown)
 
 	var lines []*genai.Part
-	for _, part := range format.reduceParts(shown) {
-		for _, narrated := range narrate(event.Author, []*genai.Part{part}, format.narratedBytes) {
+	if notice := senderNotice(event, parts); notice != "" {
+		lines = append(lines, &genai.Part{Text: notice + "\n"})
+	}
+	speaker := event.Author
+	if event.Trigger() != "" {
+		speaker = "the automatic message"
+	}
+	for _, part := range parts {
+		for _, narrated := range narrate(speaker, []*genai.Part{part}, format.narratedBytes) {
 			line := strings.TrimPrefix(narrated.Text, contextPreface)
 			if isTraffic(part) {
 				line = trafficPrefix + line

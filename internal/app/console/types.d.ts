@@ -32,7 +32,7 @@ interface TurnEvent {
     requestedToolConfirmations?: Values;
     compaction?: { compactedContent: Content };
   };
-  customMetadata?: { seq?: number; stateOps?: { op: string; key: string; value?: unknown }[] };
+  customMetadata?: { seq?: number; trigger?: unknown; stateOps?: { op: string; key: string; value?: unknown }[] };
   usageMetadata?: { promptTokenCount?: number; candidatesTokenCount?: number };
   groundingMetadata?: { groundingChunks?: { web?: { title?: string; uri?: string } }[] };
 }

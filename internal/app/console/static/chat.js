@@ -1,5 +1,5 @@
 import { button, byId, fill, folded, h, hint, markdown, picture, pretty } from "./dom.js";
-import { answeredCalls, changesOf, CONFIRMATION, messageOf, partsOf, textOf, turnsOf } from "./events.js";
+import { answeredCalls, changesOf, CONFIRMATION, messageOf, partsOf, textOf, triggerOf, turnsOf } from "./events.js";
 import { fork, model, on, readSession, redraw, rewind, say } from "./model.js";
 
 const log = byId("log", HTMLElement);
@@ -16,9 +16,13 @@ const step = (label, value) => folded("step", `${label} ${JSON.stringify(value ?
 /** @param {Part} part */
 const file = (part) => picture(part) ?? h("div", { className: "dim" }, `File: ${part.inlineData?.displayName ?? part.inlineData?.mimeType ?? part.fileData?.fileUri}`);
 
-/** @param {Part[]} parts */
-function userBubble(parts) {
-  return h("div", { className: "said user" }, ...parts.map((part) => {
+/**
+ * @param {Part[]} parts
+ * @param {string} trigger The system that sent the message, if the user did not.
+ */
+function userBubble(parts, trigger = "") {
+  const label = trigger !== "" && h("div", { className: "author" }, `${trigger} (trigger)`);
+  return h("div", { className: trigger ? "said user trigger" : "said user" }, label, ...parts.map((part) => {
     const { text, functionResponse: result } = part;
     if (result?.name === CONFIRMATION) return result.response.confirmed === false ? "Declined" : "Approved";
     return result ? `${result.name}: ${pretty(result.response)}` : (text ?? file(part));
@@ -56,7 +60,7 @@ function approval({ id, args }, answered) {
  */
 function eventView(event, answered) {
   const { author, actions } = event;
-  if (author === "user" && event.content) return userBubble(partsOf(event));
+  if (author === "user" && event.content) return userBubble(partsOf(event), triggerOf(event));
   if (actions?.compaction) return folded("step", "Earlier history was summarised", () => [h("pre", {}, textOf(actions.compaction?.compactedContent))]);
   const [text, files] = [textOf(event.content), partsOf(event).filter((part) => part.inlineData || part.fileData)];
   const changed = [...changesOf(event).map(({ key }) => key), ...Object.keys(actions?.artifactDelta ?? {})];
@@ -102,7 +106,7 @@ function turnView(id, events, answered) {
   };
   if (message) {
     view.append(h("div", { className: "actions" }, button("Trace", trace),
-      textOf(message.content) && button("Edit", () => edit(view, message), { title: "Change this message and send it again" }),
+      !triggerOf(message) && textOf(message.content) && button("Edit", () => edit(view, message), { title: "Change this message and send it again" }),
       button("Rewind", () => rewind(id), { title: "Go back to before this turn" }),
       button("Fork", () => fork(id), { title: "Start a new session from before this turn" })));
   }

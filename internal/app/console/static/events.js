@@ -14,6 +14,15 @@ export const textOf = (content) => (content?.parts ?? []).map((part) => (part.th
 /** @param {TurnEvent | undefined} event */
 export const seqOf = (event) => event?.customMetadata?.seq ?? 0;
 
+/**
+ * Returns the name of the system that sent a message, or "" if the user did.
+ * @param {TurnEvent} event
+ */
+export function triggerOf(event) {
+  const trigger = event.customMetadata?.trigger;
+  return typeof trigger === "string" ? trigger : "";
+}
+
 /** @param {Values} state */
 export function titleOf(state) {
   const title = /** @type {{displayName?: unknown} | undefined} */ (state[METADATA])?.displayName;

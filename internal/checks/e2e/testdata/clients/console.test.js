@@ -184,3 +184,14 @@ test("a session of 10,000 events shows its end, and more on request", async (t) 
   await click("Show earlier events");
   await sees(".said", "line 9600");
 });
+
+test("a system's message is labelled as text, and cannot be edited into the user's", async (t) => {
+  const events = [{ author: "user", invocationId: "e-1", content: { parts: [{ text: "It has shipped." }] }, customMetadata: { trigger: "<b>shipping</b>" } }];
+  const body = JSON.stringify({ sessionId: "told", events });
+  const created = await fetch(`${url}/apps/assistant/users/cy/sessions`, { method: "POST", headers: { "Content-Type": "application/json" }, body });
+  assert.equal(created.status, 200);
+  const { sees, shot, turn } = await openConsole(t, "app=assistant&user=cy&session=told");
+  await sees(".said.trigger .author", "<b>shipping</b> (trigger)");
+  assert.deepEqual(await turn("It has shipped.").getByRole("button").allTextContents(), ["Trace", "Rewind", "Fork"]);
+  await shot("trigger");
+});
