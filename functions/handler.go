@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/functions/internal/gate"
+	"github.com/hearth/hearth/internal/base/drain"
 	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/memorybank"
@@ -75,7 +75,7 @@ type Handler struct {
 	budget *membudget.Pool
 	// working counts the requests in flight, less those that only have Config.Flush left to run.
 	working atomic.Int64
-	drain   *drain
+	drain   *drain.Drain
 }
 
 // New checks the configuration and returns its handler.
@@ -90,7 +90,7 @@ func New(config Config) (*Handler, error) {
 		memory: config.Memory,
 		log:    cmp.Or(config.Logger, slog.Default()),
 		budget: membudget.NewPool(),
-		drain:  newDrain(),
+		drain:  drain.New(agent.ErrSuspended),
 	}
 	err := h.SetApps(config.Apps)
 	if err != nil {
@@ -186,7 +186,7 @@ func (h *Handler) handlerFor(r route) http.Handler {
 func (h *Handler) serve(w http.ResponseWriter, request *http.Request, r route, name string) {
 	start := time.Now()
 	ctx := propagation.TraceContext{}.Extract(request.Context(), propagation.HeaderCarrier(request.Header))
-	ctx, release := h.drain.withAbort(ctx)
+	ctx, release := h.drain.WithAbort(ctx)
 	defer release()
 	ctx, span := observe.Request.Start(ctx, name)
 
@@ -251,32 +251,21 @@ func (h *Handler) report(ctx context.Context, ex *exchange, routeName string, st
 	return outcome
 }
 
-// The rest of this file lets an instance stop without losing work. It counts the requests in flight, and
-// Shutdown winds them down in three stages: refuse new requests at once, suspend turns
-// after suspendAfter, and cancel whatever is left after abortAfter.
-
-const (
-	// After suspendAfter no model call or tool starts. Those that are running may still finish.
-	suspendAfter = 4 * time.Second
-	// abortAfter leaves time to commit before SIGKILL comes, at 10 seconds.
-	abortAfter = 7500 * time.Millisecond
-)
-
 // Shutdown stops the handler within the 10 seconds that Cloud Run allows after
 // SIGTERM. New requests get 503. Running turns have a few seconds to finish, then
 // stop at a point that a retry can resume from, and release their sessions. It
 // returns once every request has ended, or when ctx does.
-func (h *Handler) Shutdown(ctx context.Context) error { return h.drain.run(ctx) }
+func (h *Handler) Shutdown(ctx context.Context) error { return h.drain.Run(ctx) }
 
 // enter counts a request as in flight until it calls leave, or refuses it if a shutdown has begun.
 // The last request to leave runs Config.Flush, since the platform may then freeze the instance.
 func (h *Handler) enter(ctx context.Context) (leave func(), err error) {
-	if !h.drain.enter() {
+	if !h.drain.Enter() {
 		return nil, agent.ErrSuspended
 	}
 	h.working.Add(1)
 	return func() {
-		defer h.drain.leave() // Shutdown waits for the flush too.
+		defer h.drain.Leave() // Shutdown waits for the flush too.
 		stillWorking := h.working.Add(-1)
 		if stillWorking == 0 && h.config.Flush != nil {
 			h.config.Flush(context.WithoutCancel(ctx))
@@ -288,90 +277,9 @@ func (h *Handler) enter(ctx context.Context) (leave func(), err error) {
 // Only the timeout or a shutdown ends it.
 func (h *Handler) detach(ex *exchange, timeout time.Duration) (context.Context, func()) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ex.ctx), timeout)
-	ctx, release := h.drain.withAbort(ctx)
+	ctx, release := h.drain.WithAbort(ctx)
 	return ctx, func() {
 		release()
 		cancel()
-	}
-}
-
-// A drain counts the requests in flight, and signals each stage of a shutdown to them.
-type drain struct {
-	// suspend closes suspended, which each turn is given as its agent.Request.Suspend.
-	suspended chan struct{}
-	suspend   func()
-	// abort ends aborted, and with it every context from withAbort.
-	aborted context.Context
-	abort   context.CancelCauseFunc
-
-	mu       sync.Mutex
-	stopping bool
-	inFlight int
-	// drained is closed once the handler is stopping and no request is in flight.
-	drained chan struct{}
-}
-
-func newDrain() *drain {
-	d := &drain{suspended: make(chan struct{}), drained: make(chan struct{})}
-	d.suspend = sync.OnceFunc(func() { close(d.suspended) })
-	d.aborted, d.abort = context.WithCancelCause(context.Background())
-	return d
-}
-
-// enter counts a request, which must later call leave. It returns false if the handler is stopping.
-func (d *drain) enter() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.stopping {
-		return false
-	}
-	d.inFlight++
-	return true
-}
-
-func (d *drain) leave() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.inFlight--
-	if d.stopping && d.inFlight == 0 {
-		close(d.drained)
-	}
-}
-
-// withAbort returns a context that also ends when a shutdown runs out of time, and a function that releases it.
-func (d *drain) withAbort(parent context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(parent)
-	stopWatching := context.AfterFunc(d.aborted, func() { cancel(agent.ErrSuspended) })
-	return ctx, func() {
-		stopWatching()
-		cancel(nil)
-	}
-}
-
-// run goes through the stages of a shutdown, until no request is in flight or ctx ends.
-func (d *drain) run(ctx context.Context) error {
-	d.refuseNewRequests()
-	suspendTimer := time.AfterFunc(suspendAfter, d.suspend)
-	defer suspendTimer.Stop()
-	abortTimer := time.AfterFunc(abortAfter, func() { d.abort(nil) })
-	defer abortTimer.Stop()
-	select {
-	case <-d.drained:
-		return nil
-	case <-ctx.Done():
-		d.abort(nil)
-		return ctx.Err()
-	}
-}
-
-func (d *drain) refuseNewRequests() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.stopping {
-		return
-	}
-	d.stopping = true
-	if d.inFlight == 0 {
-		close(d.drained)
 	}
 }

@@ -34,7 +34,7 @@ func (h *Handler) SaveMemory(ctx context.Context, delivery []byte) error {
 		return err
 	}
 	defer leave()
-	ctx, release := h.drain.withAbort(ctx)
+	ctx, release := h.drain.WithAbort(ctx)
 	defer release()
 	ctx, cancel := context.WithTimeout(ctx, pushTimeout)
 	defer cancel()

@@ -130,7 +130,7 @@ func (h *Handler) prepareTurn(ex *exchange, body runBody) (gate.Events, error) {
 		CreateSession:  body.CreateSession,
 		InitialState:   h.config.InitialState,
 		Stream:         body.Streaming,
-		Suspend:        h.drain.suspended,
+		Suspend:        h.drain.Suspended(),
 		EndUser:        !ex.caller.Trusted,
 	})
 	return withoutReportedError(turn), nil
@@ -142,7 +142,7 @@ func (h *Handler) runTurn(ex *exchange, runner *agent.Runner, request agent.Requ
 	// Assume a late summary until the turn has ended, since a stream sends its headers before that.
 	ex.gate.MayEndEarly(!runner.Summaries.Off)
 	return func(yield func(*sessionstore.Event, error) bool) {
-		ctx, release := h.drain.withAbort(context.WithoutCancel(ex.ctx))
+		ctx, release := h.drain.WithAbort(context.WithoutCancel(ex.ctx))
 		// A late summary still needs ctx, and so takes over the duty to release it.
 		request.Summarizing = func(wait func()) {
 			ex.lateSummary = func() {
