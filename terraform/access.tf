@@ -1,8 +1,8 @@
 resource "google_service_account" "this" {
   for_each = {
     api    = "Runs turns"
-    worker = "Saves sessions to memory, and sweeps"
-    caller = "Calls the worker, for Pub/Sub and Scheduler"
+    worker = "Starts runs, saves sessions to memory, and sweeps"
+    caller = "Calls the worker, for Cloud Tasks, Pub/Sub and Scheduler"
     build  = "Builds and deploys"
   }
 
@@ -23,7 +23,7 @@ locals {
   emails  = { for role, account in google_service_account.this : role => "${account.account_id}@${var.project_id}.iam.gserviceaccount.com" }
   members = { for role, email in local.emails : role => "serviceAccount:${email}" }
 
-  vertex_users = local.bank_on_vertex ? local.roles : setsubtract(local.model_users, local.key_users)
+  vertex_users = local.bank_on_vertex || var.api_key_secret == null ? local.roles : toset([])
   project_grants = concat(
     setproduct(tolist(local.roles), ["telemetry.tracesWriter", "telemetry.metricsWriter", "serviceusage.serviceUsageConsumer"]),
     [for role in local.vertex_users : [role, "aiplatform.user"]],

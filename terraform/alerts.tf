@@ -49,3 +49,56 @@ resource "google_monitoring_alert_policy" "this" {
     content = each.value.advice
   }
 }
+
+# A queue that has stopped loses nothing, since the sweep then starts each run. So it shows only as lateness.
+resource "google_monitoring_alert_policy" "late_runs" {
+  project               = var.project_id
+  display_name          = "${var.name}: late runs"
+  combiner              = "OR"
+  notification_channels = [for channel in google_monitoring_notification_channel.email : channel.id]
+
+  conditions {
+    display_name = "Over a tenth of the runs in 30 minutes began more than a minute late"
+
+    condition_prometheus_query_language {
+      query               = "histogram_quantile(0.9, sum by (le) (rate({\"hearth.run.lateness_bucket\", job=~\"${var.name}-(api|worker)\"}[30m]))) > 60"
+      evaluation_interval = "60s"
+      # The metric does not exist until the first run.
+      disable_metric_validation = true
+    }
+  }
+
+  documentation {
+    content = "Runs are starting late. Nothing is lost. Run hearth doctor --full, which checks the queue and its way to the worker. If that passes, the worker is full or the runs are waiting for busy sessions."
+  }
+
+  depends_on = [google_project_service.this]
+}
+
+# Watch the log, and not the counter. One delivery matters, and the log line is there with telemetry off.
+resource "google_monitoring_alert_policy" "deliveries_given_up" {
+  project               = var.project_id
+  display_name          = "${var.name}: deliveries given up"
+  combiner              = "OR"
+  notification_channels = [for channel in google_monitoring_notification_channel.email : channel.id]
+
+  conditions {
+    display_name = "A delivery was given up"
+
+    condition_matched_log {
+      filter = "resource.type = \"cloud_run_revision\" AND resource.labels.service_name = (\"${var.name}-api\" OR \"${var.name}-worker\") AND jsonPayload.message = \"gave up a delivery\""
+    }
+  }
+
+  alert_strategy {
+    notification_rate_limit {
+      period = "3600s"
+    }
+  }
+
+  documentation {
+    content = "The webhook's receiver did not accept a delivery in three days, and it will not be sent again. The worker's log says why. Each run's outcome can still be read through the API."
+  }
+
+  depends_on = [google_project_service.this]
+}

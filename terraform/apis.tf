@@ -10,7 +10,7 @@ resource "google_project_service" "resource_manager" {
 resource "google_project_service" "this" {
   for_each = toset(concat(
     ["artifactregistry", "cloudbuild", "cloudscheduler", "cloudtrace", "iam", "iamcredentials", "logging", "monitoring", "pubsub", "run"],
-    ["serviceusage", "storage", "telemetry", "workloadidentity"],
+    ["cloudtasks", "serviceusage", "storage", "telemetry", "workloadidentity"],
     local.uses_firestore ? ["firestore"] : [],
     length(local.vertex_users) > 0 ? ["aiplatform"] : [],
     local.uses_secrets ? ["secretmanager"] : [],

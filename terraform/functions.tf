@@ -45,7 +45,7 @@ resource "google_cloudfunctions2_function" "this" {
     available_memory                 = "512Mi"
     min_instance_count               = local.min_instances[each.key]
     max_instance_count               = local.max_instances[each.key]
-    max_instance_request_concurrency = local.concurrency[each.key]
+    max_instance_request_concurrency = local.concurrency
     all_traffic_on_latest_revision   = !var.hold_function_traffic
     direct_vpc_egress                = var.vpc == null ? null : "VPC_EGRESS_${var.vpc.egress}"
 
@@ -81,6 +81,8 @@ resource "google_cloudfunctions2_function" "this" {
     google_storage_bucket_iam_member.build,
     google_project_iam_member.database,
     google_pubsub_topic_iam_member.publish,
+    google_cloud_tasks_queue_iam_member.enqueue,
+    google_service_account_iam_member.task_token,
     google_firestore_field.this,
     google_artifact_registry_repository_iam_member.build,
     google_project_iam_member.this,

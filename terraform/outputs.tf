@@ -14,7 +14,7 @@ output "deploy_command" {
 }
 
 output "service_accounts" {
-  description = "The email of each account. Grant the api's whatever your tools need."
+  description = "The email of each account. Grant the api's and the worker's whatever your tools need."
   value       = local.emails
 }
 

@@ -11,7 +11,7 @@ set -euo pipefail
 shopt -s inherit_errexit
 : "${PROJECT:?}" "${REGION:?}" "${NAME:?}" "${IMAGE:?}" "${BUILD:?}"
 
-# The worker goes first, so that it can read whatever the API writes.
+# The worker goes first, so that it can read whatever the API writes, and has the agent of any run that the API accepts.
 services=("$NAME-worker" "$NAME-api")
 tag=build-${BUILD:0:8}
 lock_object=gs://$PROJECT-$NAME-source/release.lock
@@ -77,7 +77,7 @@ stage() {
   for service in "${services[@]}"; do
     untag "$service"
     # This fails unless the revision answers its startup probe.
-    # That is the worker's test, since only Pub/Sub and Scheduler can reach it.
+    # That is the worker's test, since the build cannot reach it. To start, it must load the agents.
     run services update "$service" --image="$IMAGE" --no-traffic --tag="$tag"
   done
   # A token is for the service's own URL, even when it is sent to a tag's.

@@ -17,7 +17,7 @@ resource "google_cloud_run_v2_service" "this" {
   template {
     service_account                  = local.emails[each.key]
     timeout                          = "${local.timeout_seconds[each.key]}s"
-    max_instance_request_concurrency = local.concurrency[each.key]
+    max_instance_request_concurrency = local.concurrency
 
     scaling {
       min_instance_count = 0
@@ -107,13 +107,15 @@ resource "google_cloud_run_v2_service" "this" {
     ignore_changes = [template[0].containers[0].image, traffic, client, client_version]
   }
 
-  # A revision uses these as it starts.
+  # A revision uses these as it starts, or for its first request.
   depends_on = [
     google_secret_manager_secret_iam_member.api_key,
     google_secret_manager_secret_iam_member.this,
     google_project_iam_member.this,
     google_project_iam_member.database,
     google_project_iam_member.cloud_sql,
+    google_cloud_tasks_queue_iam_member.enqueue,
+    google_service_account_iam_member.task_token,
   ]
 }
 

@@ -95,11 +95,13 @@ resource "google_service_account_iam_member" "push" {
 }
 
 resource "google_cloud_scheduler_job" "sweep" {
-  project          = var.project_id
-  region           = var.region
-  name             = "${var.name}-sweep"
-  schedule         = "*/${var.sweep_minutes} * * * *"
-  attempt_deadline = "180s"
+  project  = var.project_id
+  region   = var.region
+  name     = "${var.name}-sweep"
+  schedule = "*/${var.sweep_minutes} * * * *"
+
+  # The sweep runs what is overdue within its request. Scheduler waits half an hour at most.
+  attempt_deadline = "${min(1800, local.timeout_seconds.worker)}s"
 
   http_target {
     http_method = "POST"

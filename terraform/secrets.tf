@@ -2,12 +2,13 @@
 # The module never reads a secret, so no value is in a plan or in the state.
 
 locals {
-  uses_secrets = var.api_key_secret != null || var.cloud_sql != null || length(var.secrets) > 0
+  uses_secrets = var.api_key_secret != null || var.cloud_sql != null || var.webhook != null || length(var.secrets) > 0
 
   secret_env = { for role in local.roles : role => merge(
     { for name, source in var.secrets : name => { secret = source.secret, version = source.version } if contains(source.services, role) },
     contains(local.key_users, role) ? { GOOGLE_API_KEY = { secret = var.api_key_secret, version = "latest" } } : {},
     var.cloud_sql == null ? {} : { HEARTH_STORE = { secret = var.cloud_sql.url_secret, version = var.cloud_sql.url_version } },
+    var.webhook == null ? {} : { HEARTH_WEBHOOK_SECRET = { secret = var.webhook.secret, version = var.webhook.secret_version } },
   ) }
 
   # Grant once for each service and secret, though several variables may name it.

@@ -16,33 +16,42 @@ locals {
       GOOGLE_CLOUD_LOCATION     = var.model_location
       GOOGLE_GENAI_USE_VERTEXAI = tostring(var.api_key_secret == null)
       HEARTH_TOPIC              = "projects/${var.project_id}/topics/${google_pubsub_topic.saves.name}"
+      HEARTH_TURN_TIMEOUT       = "${var.turn_timeout_seconds}s"
+      HEARTH_QUEUE              = local.queue
+      HEARTH_WORKER_URL         = local.worker_url
+      HEARTH_WORKER_ACCOUNT     = local.emails.caller
     },
     # The URL of Cloud SQL holds a password, so it is among the secrets.
     var.cloud_sql == null ? { HEARTH_STORE = local.firestore_url } : {},
     # With no HEARTH_MEMORY, the server keeps its own bank in the store.
     var.memory == "store" ? {} : { HEARTH_MEMORY = local.memory_url },
     var.embedder == null ? {} : { HEARTH_EMBEDDER = var.embedder },
+    var.webhook == null ? {} : { HEARTH_WEBHOOK_URL = var.webhook.url },
   )
 
   roles = toset(["api", "worker"])
   env = {
     api = merge(
       local.shared_env,
-      { HEARTH_ROLE = "api", HEARTH_AUTH = "iam", HEARTH_TURN_TIMEOUT = "${var.turn_timeout_seconds}s" },
+      { HEARTH_ROLE = "api", HEARTH_AUTH = "iam" },
       var.oidc == null ? {} : { HEARTH_AUTH = "oidc", HEARTH_OIDC_ISSUER = var.oidc.issuer, HEARTH_OIDC_AUDIENCE = var.oidc.audience },
       length(var.cors_origins) == 0 ? {} : { HEARTH_CORS_ORIGINS = join(",", var.cors_origins) },
     )
     worker = merge(local.shared_env, { HEARTH_ROLE = "worker", HEARTH_AUTH = "iam" })
   }
 
-  # A request may wait a minute for its session, run its turn, and then save.
-  timeout_seconds = { api = 60 + var.turn_timeout_seconds + 60, worker = 540 }
-  min_instances   = { api = var.min_instances, worker = 0 }
-  max_instances   = { api = var.max_instances, worker = ceil(var.max_instances / 3) }
-  concurrency     = { api = 80, worker = 20 }
+  timeout_seconds = {
+    # A request may wait a minute for its session, run its turn, and then save.
+    api = 60 + var.turn_timeout_seconds + 60
+    # A task or a sweep starts turns for 150 seconds. The last may wait a minute, run, and then store its outcome.
+    # A save may take 540 seconds however short turns are, and Cloud Run allows an hour.
+    worker = min(3600, max(540, 150 + 60 + var.turn_timeout_seconds + 30))
+  }
+  min_instances = { api = var.min_instances, worker = 0 }
+  max_instances = { api = var.max_instances, worker = ceil(var.max_instances / 3) }
+  concurrency   = 80
 
-  model_users = toset(var.embedder == null ? ["api"] : ["api", "worker"])
-  key_users   = var.api_key_secret == null ? toset([]) : local.model_users
+  key_users = var.api_key_secret == null ? toset([]) : local.roles
 
   services = { for role in local.roles : role => var.target == "cloud_run" ? {
     name = google_cloud_run_v2_service.this[role].name

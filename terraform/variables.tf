@@ -212,7 +212,7 @@ variable "turn_timeout_seconds" {
 }
 
 variable "sweep_minutes" {
-  description = "How often idle and expired sessions are looked for."
+  description = "How often idle and expired sessions, and runs whose task was lost, are looked for."
   type        = number
   default     = 10
 
@@ -229,7 +229,7 @@ variable "env" {
 
   validation {
     condition = !anytrue([for name in keys(var.env) : can(regex(
-      "^(PORT|GOOGLE_API_KEY|HEARTH_(ADDR|AUTH|ROLE|STORE|MEMORY|EMBEDDER|TOPIC|TURN_TIMEOUT|CORS_ORIGINS|OIDC_.*))$", name
+      "^(PORT|GOOGLE_API_KEY|HEARTH_(ADDR|AUTH|ROLE|STORE|MEMORY|EMBEDDER|TOPIC|QUEUE|WORKER_(URL|ACCOUNT)|WEBHOOK_(URL|SECRET)|TURN_TIMEOUT|CORS_ORIGINS|OIDC_.*))$", name
     ))])
     error_message = "env names a variable that the module sets. Use the input for it."
   }
@@ -255,9 +255,9 @@ variable "secrets" {
   }
   validation {
     condition = !anytrue([for name in keys(var.secrets) : can(regex(
-      "^(GOMEMLIMIT|GOOGLE_(API_KEY|CLOUD_(PROJECT|LOCATION|REGION)|GENAI_USE_VERTEXAI)|HEARTH_(ADDR|AGENTS|AUTH|ROLE|STORE|MEMORY|EMBEDDER|TOPIC|TELEMETRY|TURN_TIMEOUT|CORS_ORIGINS|OIDC_.*))$", name
+      "^(GOMEMLIMIT|GOOGLE_(API_KEY|CLOUD_(PROJECT|LOCATION|REGION)|GENAI_USE_VERTEXAI)|HEARTH_(ADDR|AGENTS|AUTH|ROLE|STORE|MEMORY|EMBEDDER|TOPIC|QUEUE|WORKER_(URL|ACCOUNT)|WEBHOOK_(URL|SECRET)|TELEMETRY|TURN_TIMEOUT|CORS_ORIGINS|OIDC_.*))$", name
     ))])
-    error_message = "secrets names a variable that the module sets. Use the input for it: api_key_secret for GOOGLE_API_KEY, and cloud_sql for HEARTH_STORE."
+    error_message = "secrets names a variable that the module sets. Use the input for it: api_key_secret for GOOGLE_API_KEY, cloud_sql for HEARTH_STORE, and webhook for HEARTH_WEBHOOK_SECRET."
   }
   validation {
     condition     = length(setintersection(keys(var.secrets), keys(var.env))) == 0
@@ -274,6 +274,29 @@ variable "secrets" {
   validation {
     condition     = alltrue([for source in var.secrets : length(source.services) > 0 && length(setsubtract(source.services, ["api", "worker"])) == 0])
     error_message = "The services of a secret must be api, worker or both."
+  }
+}
+
+variable "webhook" {
+  description = "Where the outcomes of runs and the requests for approval are posted. secret is the id of a secret in the project that holds the signing key, whsec_…."
+  type = object({
+    url            = string
+    secret         = string
+    secret_version = optional(string, "latest")
+  })
+  default = null
+
+  validation {
+    condition     = var.webhook == null || can(regex("^https://[^/@?#\\s]+(/[^#\\s]*)?$", var.webhook.url))
+    error_message = "webhook.url must be an https URL, with no user or password."
+  }
+  validation {
+    condition     = var.webhook == null || can(regex("^[\\w-]{1,255}$", var.webhook.secret)) && !can(regex("^whsec_", var.webhook.secret))
+    error_message = "webhook.secret must be the id of a secret in the project, and not the key."
+  }
+  validation {
+    condition     = var.webhook == null || can(regex("^(latest|[1-9][0-9]*)$", var.webhook.secret_version))
+    error_message = "webhook.secret_version must be a number or latest."
   }
 }
 
@@ -361,7 +384,7 @@ variable "hold_function_traffic" {
 }
 
 variable "alert_emails" {
-  description = "Who is told of dead letters and server errors. With none, alerts show only in the console."
+  description = "Who is told of dead letters, server errors, late runs and deliveries given up. With none, alerts show only in the console."
   type        = set(string)
   default     = []
 }

@@ -99,8 +99,8 @@ run "end_users_with_a_key" {
     error_message = "An API that began private must open by the grant, which waits for the revision that checks tokens."
   }
   assert {
-    condition     = keys(google_secret_manager_secret_iam_member.api_key) == ["api"] && !anytrue([for grant in google_project_iam_member.this : grant.role == "roles/aiplatform.user"])
-    error_message = "Only the API needs the key, and nobody needs Vertex AI."
+    condition     = keys(google_secret_manager_secret_iam_member.api_key) == ["api", "worker"] && !anytrue([for grant in google_project_iam_member.this : grant.role == "roles/aiplatform.user"])
+    error_message = "Both services need the key, and nobody needs Vertex AI."
   }
 }
 

@@ -83,7 +83,7 @@ run "one_grant_for_a_secret_that_is_named_twice" {
   }
 
   assert {
-    condition     = keys(google_secret_manager_secret_iam_member.this) == ["worker key"] && keys(google_secret_manager_secret_iam_member.api_key) == ["api"]
+    condition     = length(google_secret_manager_secret_iam_member.this) == 0 && keys(google_secret_manager_secret_iam_member.api_key) == ["api", "worker"]
     error_message = "Each grant must have one resource."
   }
   assert {

@@ -118,6 +118,7 @@ func TestANewProjectRefusesAMisspeltField(t *testing.T) {
 		`secrets={A={secret="a",service=["api"]}}`:                              "Each secret has the fields",
 		`vpc={network="shop",subnet="agents"}`:                                  "vpc has the fields",
 		`cloud_sql={instance="demo:us-central1:main",url_secret="u",version=2}`: "cloud_sql has the fields",
+		`webhook={url="https://shop.example",secret="key",version=2}`:           "webhook has the fields",
 	} {
 		plan := command(t, apitest.NeedProgram(t, "tofu"), withAPIsOff(t), "-chdir="+dir, "plan", "-no-color", "-var=project_id=demo-project", "-var="+input)
 		output, err := plan.CombinedOutput()

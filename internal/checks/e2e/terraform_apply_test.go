@@ -84,13 +84,15 @@ func TestAnUpgradeKeepsWhatHoldsData(t *testing.T) {
 
 func TestEachResourceWaitsForWhatItUses(t *testing.T) {
 	const agent = "google_workload_identity_service_agent.pubsub"
+	const enqueue = "google_cloud_tasks_queue_iam_member.enqueue"
 	needs := map[string][]string{
-		"google_project_service.this":                 {"google_project_service.resource_manager"},
-		"google_pubsub_topic_iam_member.dead_letters": {agent},
-		"google_pubsub_subscription_iam_member.":      {agent},
-		"google_service_account_iam_member.push":      {agent},
-		"google_cloud_run_v2_service.this":            {"google_secret_manager_secret_iam_member.this", "google_project_iam_member.cloud_sql"},
-		"google_cloudfunctions2_function.this":        {"google_secret_manager_secret_iam_member.this", "google_project_iam_member.database"},
+		"google_service_account_iam_member.task_token": {"google_workload_identity_service_agent.tasks"},
+		"google_project_service.this":                  {"google_project_service.resource_manager"},
+		"google_pubsub_topic_iam_member.dead_letters":  {agent},
+		"google_pubsub_subscription_iam_member.":       {agent},
+		"google_service_account_iam_member.push":       {agent},
+		"google_cloud_run_v2_service.this":             {"google_secret_manager_secret_iam_member.this", "google_project_iam_member.cloud_sql", enqueue},
+		"google_cloudfunctions2_function.this":         {"google_secret_manager_secret_iam_member.this", "google_project_iam_member.database", enqueue},
 	}
 	source := writeFiles(t, map[string]string{"go.mod": "module example.com/x\n"})
 	for _, target := range []string{"cloud_run", "functions"} {
