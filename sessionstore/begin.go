@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"reflect"
 	"slices"
@@ -30,6 +31,8 @@ const (
 	Enqueue OnBusy = "enqueue"
 	// Reject fails at once with ErrBusy.
 	Reject OnBusy = "reject"
+	// Interrupt waits as Enqueue does, and meanwhile asks each turn ahead of it to give way: see Turn.Interrupted.
+	Interrupt OnBusy = "interrupt"
 )
 
 // DefaultWindow is how many earlier events a turn is given: 200.
@@ -54,6 +57,10 @@ type TurnRequest struct {
 	// Replay receives the events that earlier requests with the same key stored,
 	// as they are stored. An error from it ends Begin. It may be nil.
 	Replay func(*Event) error
+	// Run, if not nil, makes this the turn of a run. If another request has got to it first, Begin returns ErrReplayed.
+	Run *DueRun
+	// Announce stores a Delivery for each request for approval, and for the outcomes of the runs that the turn schedules.
+	Announce bool
 }
 
 // Begin commits the user's message and takes the session for one turn. The
@@ -70,6 +77,7 @@ func (s *Store) Begin(ctx context.Context, request TurnRequest) (*Turn, error) {
 	}
 	a.joinLocalQueues()
 	defer a.releaseKey()
+	defer a.stopInterrupting()
 	membudget.Queue(ctx)
 	turn, err := a.run(ctx)
 	if err != nil {
@@ -102,8 +110,12 @@ type admission struct {
 	watcher  claimWatcher
 	// queued says that the head's queue may hold a claim of this request's.
 	queued bool
+	// interrupting says that the request is among the store's interrupters.
+	interrupting bool
 	// replayed is the seq up to which an earlier request's events have been passed to Replay.
 	replayed int64
+	// jobs are those that the commit of the message called for.
+	jobs []Job
 }
 
 // newAdmission checks a request, and prepares all that does not depend on the stored session.
@@ -129,6 +141,9 @@ func (s *Store) newAdmission(request TurnRequest) (*admission, error) {
 			return nil, err
 		}
 	}
+	if a.meetsRuns() {
+		a.options.records = a.runRecords()
+	}
 	if request.IdempotencyKey != "" {
 		a.options.receipt = request.Session.receiptRecord("key", request.IdempotencyKey)
 		a.fingerprint, err = fingerprint(a.message)
@@ -138,6 +153,9 @@ func (s *Store) newAdmission(request TurnRequest) (*admission, error) {
 	}
 	return a, nil
 }
+
+// meetsRuns reports whether the request is a run's, or may bring what a run waits for.
+func (a *admission) meetsRuns() bool { return a.Run != nil || len(a.message.event.Results()) > 0 }
 
 // joinLocalQueues joins both of this process's queues in one step. Otherwise
 // two requests with one key could each be first in one queue, and wait for each other.
@@ -162,6 +180,9 @@ var errRepeat = errors.New("the request repeats an earlier one")
 
 // run tries to open the turn, and waits between tries for as long as the session is busy.
 func (a *admission) run(ctx context.Context) (*Turn, error) {
+	if a.Run != nil && a.Run.resumes() {
+		return a.resumeRun(ctx)
+	}
 	if err := a.awaitFirstTry(ctx); err != nil {
 		return nil, err
 	}
@@ -178,6 +199,7 @@ func (a *admission) run(ctx context.Context) (*Turn, error) {
 		if opened {
 			return a.start(ctx, u)
 		}
+		a.startInterrupting()
 		if atFront {
 			err = waitParked(ctx, a.awaitOtherInstances)
 		} else {
@@ -195,6 +217,9 @@ func (a *admission) awaitFirstTry(ctx context.Context) error {
 	if a.keyPlace != nil {
 		return a.awaitSameKey(ctx)
 	}
+	if !a.sessionPlace.AtFront() {
+		a.startInterrupting()
+	}
 	return a.awaitLocalTurns(ctx)
 }
 
@@ -207,6 +232,11 @@ func (a *admission) tryToOpen(c *change, atFront bool) error {
 	}
 	if !exists && !a.Create {
 		return notFound(a.Session)
+	}
+	if a.Run != nil {
+		if err := a.checkRunIsDue(c); err != nil {
+			return err
+		}
 	}
 	if !atFront {
 		return errUnchanged
@@ -222,6 +252,7 @@ func (a *admission) tryToOpen(c *change, atFront bool) error {
 	c.head.Queue = slices.DeleteFunc(c.head.Queue, func(waiter claim) bool {
 		return a.owns(waiter) || !a.watcher.isLive(waiter, c.now)
 	})
+	a.disarmRepeats(c)
 	return a.openTurn(c)
 }
 
@@ -266,6 +297,11 @@ func (a *admission) openTurn(c *change) error {
 		OnlyProgress: answered.onlyProgress(),
 		Answered:     answered.questions,
 	}
+	if a.meetsRuns() {
+		if err := a.noteTurnInRuns(c); err != nil {
+			return err
+		}
+	}
 	if a.IdempotencyKey == "" {
 		return nil
 	}
@@ -281,6 +317,11 @@ func (a *admission) owns(c claim) bool { return c.Owner == a.owner }
 // start returns the Turn whose message has just been committed.
 func (a *admission) start(ctx context.Context, u *update) (*Turn, error) {
 	a.queued = false // The same commit took the request's claim out of the queue.
+	a.stopInterrupting()
+	a.jobs = u.jobs
+	if a.Run != nil {
+		a.noteRunBegan(ctx)
+	}
 	membudget.Lead(ctx)
 	message, err := u.lastPlaced().event()
 	if err != nil {
@@ -292,8 +333,8 @@ func (a *admission) start(ctx context.Context, u *update) (*Turn, error) {
 // messageDraft checks the request, and returns the event that stores its message.
 func (r TurnRequest) messageDraft() (*draft, error) {
 	switch {
-	case r.OnBusy != "" && r.OnBusy != Enqueue && r.OnBusy != Reject:
-		return nil, invalid("onBusy is %.40q; use %q or %q", r.OnBusy, Enqueue, Reject)
+	case !slices.Contains([]OnBusy{"", Enqueue, Reject, Interrupt}, r.OnBusy):
+		return nil, invalid("onBusy is %.40q; use %q, %q or %q", r.OnBusy, Enqueue, Reject, Interrupt)
 	case len(r.IdempotencyKey) > MaxKeyBytes:
 		return nil, invalid("the idempotency key has %d bytes and the limit is %d", len(r.IdempotencyKey), MaxKeyBytes)
 	case r.Window < 0:
@@ -305,12 +346,17 @@ func (r TurnRequest) messageDraft() (*draft, error) {
 	if err := checkMessage(r.Message); err != nil {
 		return nil, err
 	}
-	message, err := newDraft(&Event{
+	event := &Event{
 		InvocationID: "e-" + uuid.NewString(),
 		Author:       UserAuthor,
 		Content:      &genai.Content{Role: genai.RoleUser, Parts: r.Message.Parts},
 		Delta:        r.Delta,
-	})
+	}
+	if r.Run != nil && r.Run.Run.Trigger != "" {
+		name, _ := json.Marshal(r.Run.Run.Trigger) // A string always encodes.
+		event.Metadata = map[string]json.RawMessage{TriggerKey: name}
+	}
+	message, err := newDraft(event)
 	if err != nil {
 		return nil, err
 	}

@@ -66,6 +66,21 @@
 // the same idempotency key. admission.serveRepeat (begin.go) replays the events of the first
 // request's turn, and takes that turn over if it stopped midway.
 //
+// # One run, from start to end
+//
+// A run is a turn that nobody waits for. It is one record, and has an entry in its session's agenda until it ends.
+// The agenda is in the due index, at the time of the run that comes first.
+//
+//  1. Store.AddRun (run_add.go) commits the run, the agenda and the head, and returns a [Job]. Package runs has that woken.
+//  2. Store.Work (run_work.go) takes the job. In look.attend (run_work.go) it finds the run due, and has a [Worker] run its turn.
+//  3. That is an ordinary turn, but for admission.noteTurnInRuns (run_turn.go). It marks the run as running in the
+//     commit of the message, and only if the run is still as the look found it. So of any number of wakes, one starts it.
+//  4. After the turn, Store.settle (run_work.go) reads the outcome from the log. One commit stores it, with a delivery.
+//  5. The delivery is a job of its own: see Store.deliver (delivery.go).
+//
+// If the process dies, the agenda stays due. The next look finds the lease lapsed, and has admission.resumeRun (run_turn.go)
+// take the turn over. Or it finds the turn over, and goes on at step 4.
+//
 // # The files, and what each may touch
 //
 // These files say what is stored. Of the database, they only read.
@@ -81,6 +96,7 @@
 //   - bounds.go works out what another runtime's rewinds and summaries do to the history. It reads nothing.
 //   - read.go gets one session, or follows it.
 //   - list.go lists a user's sessions.
+//   - run_read.go gets and lists runs, and finds the jobs that are due.
 //
 // One file commits a change to a session:
 //
@@ -88,14 +104,18 @@
 //
 // These files decide what to change. Each passes a step to an update, and never commits by itself.
 //
-//   - begin.go admits a request, or serves it as a repeat. It is the only file that grants a lease.
-//   - lease.go checks and renews the lease, keeps the queue, and cancels a turn.
+//   - begin.go admits a request, or serves it as a repeat. Only this file and run_turn.go grant a lease.
+//   - lease.go checks and renews the lease, keeps the queue, and interrupts or cancels a turn.
 //   - turn.go commits a turn's steps, and ends it.
 //   - append.go commits one event from outside a turn.
 //   - calls.go tracks open calls, approvals and paused work in the head.
 //   - history.go chooses a turn's window, and stores summaries and rewinds.
 //   - create.go creates and imports sessions. An import takes several updates, and calls delete.go
 //     to clear away one that was cut short.
+//   - run_book.go has the stored runs and their agenda, which a step reads and changes through a runBook.
+//   - run_add.go checks and stores a run, and run_cancel.go cancels one.
+//   - run_turn.go starts and resumes a run's turn, and commits the runs that a tool schedules.
+//   - run_work.go decides what a session's next run needs, and records its outcome. It also clears away the runs of a session that is gone.
 //
 // These files have jobs that take several commits, or that outlast a session. They may also commit with
 // record.DB.Update, which simply runs again after a lost reply, so each commit must be harmless to repeat.
@@ -104,6 +124,7 @@
 //   - artifact.go saves artifacts within a change, and reads and deletes them.
 //   - delete.go deletes a session, and erases a user.
 //   - save.go gives events to a Memory, and moves the head's saved mark.
+//   - delivery.go stores news within a change, and keeps it until it is delivered.
 //   - sweep.go finds what is due, and calls the files above to deal with it.
 //
 // These files are for a backend whose service keeps events, and not records, as Vertex AI Sessions does.

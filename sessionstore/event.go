@@ -31,7 +31,7 @@ const (
 const (
 	// CodeCancelled ends a turn that was cancelled.
 	CodeCancelled = "CANCELLED"
-	// CodeInterrupted ends a turn that stopped midway and was not resumed before the next.
+	// CodeInterrupted ends a turn that gave way to a newer message, or stopped midway and was not resumed before the next.
 	CodeInterrupted = "INTERRUPTED"
 )
 

@@ -47,7 +47,10 @@ type head struct {
 	Paused map[string]json.RawMessage `json:"paused,omitempty"`
 	// State holds the keys of session scope.
 	State State `json:"state,omitempty"`
-	// Uploads counts the batches of pieces written ahead of their commit. Its only use is to change the head.
+	// KeptUntil is the time of the session's last scheduled run. It keeps the head out of the sweep's sight until then.
+	// A release without this field drops it. That is safe: sweeper.expire looks at the runs themselves.
+	KeptUntil time.Time `json:"keptUntil,omitzero"`
+	// Uploads counts the commits of pieces ahead of their event, and of runs. Its only use is to change the head.
 	Uploads int `json:"uploads,omitempty"`
 	// Imported counts the artifacts that an import has written so far.
 	Imported int `json:"imported,omitempty"`
@@ -206,6 +209,9 @@ func (h head) dueValue(key backend.Key) string {
 	if class == dueAsFork && h.Finished > 0 {
 		since = time.Time{} // A finished fork is due at once, as if it had always been idle.
 	}
+	if class == dueToExpire && h.KeptUntil.After(since) {
+		since = h.KeptUntil
+	}
 	return class.dueValue(key, since)
 }
 
@@ -221,6 +227,8 @@ type snapshot struct {
 	pages []page
 	// receipt is zero unless the options asked for one and it exists.
 	receipt receipt
+	// records are those that the options named. A commit empties it, since it may have changed them.
+	records []backend.Record
 }
 
 // loadOptions say what a snapshot holds besides the head and the state.
@@ -229,6 +237,8 @@ type loadOptions struct {
 	pages int
 	// receipt is the record to look for a receipt in. It may be zero.
 	receipt backend.Key
+	// records are more records to read, for change.readRecord to find.
+	records []backend.Key
 	// exactApp insists that app state is from the same instant as the rest, and not a later one.
 	exactApp bool
 }
@@ -246,6 +256,7 @@ func (o loadOptions) query(key Key) backend.Query {
 	if o.wantsReceipt() {
 		query.Keys = append(query.Keys, o.receipt)
 	}
+	query.Keys = append(query.Keys, o.records...)
 	if o.pages > 0 {
 		query.Scans = append(query.Scans, pageScan(key, maxSeq, 1, o.pages))
 	}
@@ -266,6 +277,7 @@ func (s *Store) load(ctx context.Context, key Key, options loadOptions) (*snapsh
 		return nil, err
 	}
 	snap := &snapshot{key: key, options: options}
+	snap.records = result.Records[len(result.Records)-len(options.records):]
 	if err := snap.decodeStates(ctx, result.Records[0], result.Records[1], result.Scans[0]); err != nil {
 		return nil, err
 	}

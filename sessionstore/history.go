@@ -14,6 +14,7 @@ import (
 
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/sessionstore/backend"
 )
 
 // This file decides which part of the log is the conversation: the window that a turn is given, summaries and rewinds.
@@ -329,7 +330,7 @@ func (t *Turn) updateEvenIfEnded(ctx context.Context, step stepFunc) (*update, e
 		return nil, err
 	}
 	if len(u.placed) > 0 {
-		t.setLatest(u.snap)
+		t.noteUpdate(u)
 	}
 	return u, nil
 }
@@ -352,7 +353,7 @@ func (t *Turn) Backlog(ctx context.Context) iter.Seq2[*Event, error] {
 
 // Rewind takes a session back to just before an invocation: its state, its artifacts, the calls
 // that wait for the client, and the history that the model sees. user: and app: state stay.
-// While a turn runs it is ErrBusy.
+// The runs that the rewound turns scheduled are cancelled. While a turn runs it is ErrBusy.
 //
 // The log keeps everything: Rewind appends one event, which it returns.
 // To undo a rewind, rewind to before that event's invocation.
@@ -364,7 +365,8 @@ func (s *Store) Rewind(ctx context.Context, key Key, beforeInvocation string) (*
 		return nil, err
 	}
 	rewind := Event{ID: uuid.NewString(), InvocationID: "r-" + uuid.NewString(), Author: UserAuthor, RewindBefore: beforeInvocation}
-	u, err := s.update(ctx, key, loadOptions{pages: 1}, func(c *change) error {
+	options := loadOptions{pages: 1, records: []backend.Key{key.agendaRecord()}}
+	u, err := s.update(ctx, key, options, func(c *change) error {
 		if err := c.checkIdle(c.now); err != nil {
 			return err
 		}
@@ -372,7 +374,10 @@ func (s *Store) Rewind(ctx context.Context, key Key, beforeInvocation string) (*
 		if err != nil {
 			return err
 		}
-		return c.rewindTo(target, rewind)
+		if err := c.rewindTo(target, rewind); err != nil {
+			return err
+		}
+		return c.cancelRewoundRuns()
 	})
 	if err != nil {
 		return nil, err

@@ -97,6 +97,12 @@ func (f journalFormat) ClassifyScan(scan backend.Scan) (journal.Key, journal.Kin
 	return key, journal.Other
 }
 
+func (journalFormat) FindsNoHead(scan backend.Scan) bool {
+	findsJobs := scan.Order == backend.ByDue && strings.HasPrefix(scan.From, string(dueAsJob)) && strings.HasPrefix(scan.To, string(dueAsJob))
+	findsRuns := scan.Order == backend.ByRank && scan.From >= runRankPrefix
+	return findsJobs || findsRuns
+}
+
 // State that sessions share.
 
 func (journalFormat) SharedScan(partition backend.Partition) backend.Scan {

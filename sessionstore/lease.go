@@ -5,10 +5,12 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/internal/base/retry"
+	"github.com/hearth/hearth/internal/core/record"
 )
 
 // This file decides who holds a session: the lease, the queue of those who wait for it, and the cancel that ends it.
@@ -20,6 +22,9 @@ type claim struct {
 	Owner   string        `json:"owner"`
 	Renewed time.Time     `json:"renewed"`
 	Term    time.Duration `json:"term"`
+	// Interrupts is set on a place in the queue whose process has a request with Interrupt. It is that request's interrupterName.
+	// A release without this field drops it, and the request then only waits.
+	Interrupts string `json:"interrupts,omitempty"`
 }
 
 // isLive reports whether the claim has an owner, and has not lapsed by its owner's clock.
@@ -60,6 +65,7 @@ func (t *Turn) checkLease(h head) error {
 		// Stop the work but allow commits: the cancel is waiting for the results that the turn already has.
 		t.stop(ErrCancelled)
 	}
+	t.noteInterrupters(h)
 	return nil
 }
 
@@ -204,7 +210,7 @@ func (a *admission) joinQueue(c *change) error {
 	if a.queueClaimFresh(c.head, c.now) {
 		return errUnchanged
 	}
-	own := claim{Owner: a.owner, Renewed: c.now, Term: a.store.queueTerm()}
+	own := claim{Owner: a.owner, Renewed: c.now, Term: a.store.queueTerm(), Interrupts: a.store.interrupters.latest(a.Session)}
 	i := slices.IndexFunc(c.head.Queue, a.owns)
 	if i < 0 {
 		c.head.Queue = append(c.head.Queue, own)
@@ -253,6 +259,126 @@ func (a *admission) leaveQueue(ctx context.Context) {
 	})
 }
 
+// Interrupting a turn.
+//
+// A request with Interrupt takes nothing by force. It waits like any other, and the turn ahead sees it
+// waiting and gives way at a safe point. If the request gives up first, the turn goes on.
+
+// interrupters holds, for each session, the names of this process's requests that wait with Interrupt, oldest first.
+type interrupters struct {
+	mu    sync.Mutex
+	names map[Key][]string
+}
+
+func (in *interrupters) add(key Key, name string) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.names == nil {
+		in.names = map[Key][]string{}
+	}
+	in.names[key] = append(in.names[key], name)
+}
+
+func (in *interrupters) remove(key Key, name string) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.names[key] = slices.DeleteFunc(in.names[key], func(known string) bool { return known == name })
+	if len(in.names[key]) == 0 {
+		delete(in.names, key)
+	}
+}
+
+// latest returns "" if no request waits to interrupt.
+func (in *interrupters) latest(key Key) string {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	names := in.names[key]
+	if len(names) == 0 {
+		return ""
+	}
+	return names[len(names)-1]
+}
+
+// interrupterName is the same for the requests that share an idempotency key, so that a double send does not interrupt itself.
+func (a *admission) interrupterName() string {
+	if a.IdempotencyKey == "" {
+		return a.owner
+	}
+	return record.Digest([]byte(a.IdempotencyKey))
+}
+
+// startInterrupting is called once the request knows that it must wait, and is no repeat.
+func (a *admission) startInterrupting() {
+	if a.OnBusy != Interrupt || a.interrupting {
+		return
+	}
+	a.interrupting = true
+	a.store.interrupters.add(a.Session, a.interrupterName())
+	a.store.alertTurn(a.Session)
+}
+
+func (a *admission) stopInterrupting() {
+	if a.interrupting {
+		a.interrupting = false
+		a.store.interrupters.remove(a.Session, a.interrupterName())
+	}
+}
+
+// disarmRepeats is for a request whose turn opens. Its repeats in other processes have nothing left to interrupt for.
+func (a *admission) disarmRepeats(c *change) {
+	for i, waiter := range c.head.Queue {
+		if waiter.Interrupts == a.interrupterName() {
+			c.head.Queue[i].Interrupts = ""
+		}
+	}
+}
+
+// noteInterrupters looks for a request that interrupts, and if there is one, ends the contexts of UntilInterrupted.
+func (t *Turn) noteInterrupters(h head) {
+	asked := slices.ContainsFunc(h.Queue, func(waiter claim) bool { return waiter.Interrupts != "" && waiter.isLive(t.store.now()) })
+	t.mu.Lock()
+	t.askedToYield = asked
+	t.mu.Unlock()
+	t.cancelIfInterrupted()
+}
+
+func (t *Turn) cancelIfInterrupted() {
+	if !t.Interrupted() {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, cancel := range t.interruptible {
+		cancel(ErrInterrupted)
+	}
+}
+
+// Interrupted reports whether a request with Interrupt waits for the session. The turn should then store
+// the results of its running tools, and End as Interrupted. One in another process shows within about a second.
+func (t *Turn) Interrupted() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.askedToYield || t.store.interrupters.latest(t.snap.key) != ""
+}
+
+// UntilInterrupted returns a context for work that can be dropped. It ends with ErrInterrupted once Interrupted is true.
+func (t *Turn) UntilInterrupted(parent context.Context) (ctx context.Context, release func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	t.mu.Lock()
+	if t.interruptible == nil {
+		t.interruptible = map[context.Context]context.CancelCauseFunc{}
+	}
+	t.interruptible[ctx] = cancel
+	t.mu.Unlock()
+	t.cancelIfInterrupted()
+	return ctx, func() {
+		cancel(nil)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.interruptible, ctx)
+	}
+}
+
 // Cancelling a turn.
 
 // cancelGrace is how long a cancel waits for a turn to store the results that it has. A runner needs a quarter of that.
@@ -282,11 +408,7 @@ func (s *Store) Cancel(ctx context.Context, key Key) (bool, error) {
 	if !x.stillRunning(u.snap.head) {
 		return askedFirst, nil
 	}
-	// The turn is stopping now, so see it through even if the caller leaves.
-	ctx = context.WithoutCancel(ctx)
-	s.alertTurn(key)
-	x.awaitEnd(ctx)
-	if _, err := x.update(ctx, x.force); err != nil {
+	if err := x.seeThrough(ctx); err != nil {
 		return false, err
 	}
 	return askedFirst, nil
@@ -335,6 +457,15 @@ func (x *cancellation) endOrAsk(c *change) error {
 	c.head.Cancelled = x.invocation
 	c.head.Turn.Canceller = canceller
 	return nil
+}
+
+// seeThrough ends a turn that has been asked to end. The turn is stopping now, so it goes on even if the caller leaves.
+func (x *cancellation) seeThrough(ctx context.Context) error {
+	ctx = context.WithoutCancel(ctx)
+	x.store.alertTurn(x.key)
+	x.awaitEnd(ctx)
+	_, err := x.update(ctx, x.force)
+	return err
 }
 
 // awaitEnd returns when the turn has ended, or cancelGrace has passed.

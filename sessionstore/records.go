@@ -49,7 +49,8 @@ const initialName = "initial"
 // initialStateRecord holds the state that the session began with.
 func (k Key) initialStateRecord() backend.Key { return k.record(initialName) }
 
-// receiptRecord holds the receipt for a token. kind is "key" for an idempotency key, or "event" for an event's id.
+// receiptRecord holds the receipt for a token. kind is "key" for a turn's idempotency key,
+// "runkey" for a run's, or "event" for an event's id.
 func (k Key) receiptRecord(kind, token string) backend.Key {
 	return k.record(kind + "." + record.Digest([]byte(token)))
 }
@@ -68,6 +69,30 @@ const waitingPrefix = "waiting."
 // clientWaitRecord holds what the session waited for just before the event at a seq.
 func (k Key) clientWaitRecord(seq int64) backend.Key {
 	return k.record(fmt.Sprintf("%s%016x", waitingPrefix, seq))
+}
+
+const (
+	runPrefix = "run."
+	// runRankPrefix starts a run's rank, which puts it apart from the heads in its user's ranked records.
+	runRankPrefix  = "r."
+	agendaName     = "agenda"
+	deliveryPrefix = "delivery."
+)
+
+func (k Key) runRecord(id string) backend.Key { return k.record(runPrefix + runPlace(id)) }
+
+// agendaRecord lists the session's runs that have not ended.
+func (k Key) agendaRecord() backend.Key { return k.record(agendaName) }
+
+// laterRunsRecord counts the user's runs that are set for a later time.
+func (u User) laterRunsRecord() backend.Key { return u.record("later") }
+
+func (k Key) deliveryRecord(id string) backend.Key {
+	return k.record(deliveryPrefix + record.Escape(id))
+}
+
+func deliveryScan(key Key, limit int) backend.Scan {
+	return record.Prefix(key.Owner().partition(), key.record(deliveryPrefix).ID, limit)
 }
 
 const savePrefix = "save."
@@ -196,6 +221,8 @@ const (
 	// dueAsFork is for a fork that has not been saved yet. A release without ledgers takes the
 	// fork's inherited events for saved, and would expire the fork if it found it in another class.
 	dueAsFork dueClass = "f"
+	// dueAsJob is for an agenda and a delivery. Its time is when they need a worker, and not when they last changed.
+	dueAsJob dueClass = "r"
 )
 
 // dueShards names the parts of the due index. Firestore takes only 500 writes a second to an index whose values only rise.

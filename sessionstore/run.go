@@ -36,7 +36,7 @@ type Run struct {
 	Cron     string    `json:"cron,omitempty"`
 	TimeZone string    `json:"timeZone,omitempty"`
 	Trigger  string    `json:"trigger,omitempty"`
-	// Preview is the start of the message's text.
+	// Preview is the message's text. A long one lacks its middle.
 	Preview string `json:"preview,omitempty"`
 	RunResult
 	// ContinuedBy is the id of the run that brought what this one waited for. That run has the answer.
@@ -51,12 +51,20 @@ func (r Run) Session() Key { return Key{App: r.App, User: r.User, ID: r.SessionI
 // A RunResult is what came of a run's turn.
 type RunResult struct {
 	InvocationID string `json:"invocationId,omitempty"`
-	// Answer is the text of the turn's last answer, up to 256 KiB. The session has all of it.
+	// Answer is the text of the turn's last answer. One of over 256 KiB lacks its middle; the session has all of it.
 	Answer string `json:"answer,omitempty"`
 	// Error and ErrorCode say why the run failed, as the event that ended its turn does.
 	Error     string `json:"error,omitempty"`
 	ErrorCode string `json:"errorCode,omitempty"`
 }
+
+// Values of RunResult.ErrorCode that no event has.
+const (
+	// CodeRefused fails a run whose turn could not begin when its time came.
+	CodeRefused = "REFUSED"
+	// CodeWaitEnded cancels a run whose open calls were answered or closed without its knowing.
+	CodeWaitEnded = "WAIT_ENDED"
+)
 
 // A LastRun is the outcome of one turn of a cron run.
 type LastRun struct {
@@ -106,7 +114,7 @@ type Approval struct {
 	User      string `json:"-"`
 	SessionID string `json:"sessionId"`
 	Tool      string `json:"tool"`
-	// Args is null if the arguments have over 256 KiB. The session has them.
+	// Args is null if the arguments of the calls that wait together have over 256 KiB. The session has them.
 	Args json.RawMessage `json:"args"`
 	Hint string          `json:"hint"`
 	// Approver is "user".

@@ -53,6 +53,8 @@ type Store struct {
 	retryQueues line.Lines[backend.Key]
 	// running maps a Key to the *Turn that holds it in this process.
 	running sync.Map
+	// interrupters holds this process's requests that wait with Interrupt.
+	interrupters interrupters
 }
 
 // New returns a Store on the backend.
@@ -74,6 +76,9 @@ func New(b backend.Backend, options Options) *Store {
 
 // Close closes the backend.
 func (s *Store) Close() error { return s.db.Backend.Close() }
+
+// Now returns the time by the store's clock, which decides when a job is due.
+func (s *Store) Now() time.Time { return s.now() }
 
 func (s *Store) now() time.Time { return storedTime(s.clock()) }
 
@@ -150,6 +155,8 @@ var (
 	ErrNoArtifact = errors.New("artifact not found")
 	// ErrNoInvocation means that no event of the session has the invocation id.
 	ErrNoInvocation = errors.New("invocation not found")
+	// ErrNoRun means that the session has no run with the id.
+	ErrNoRun = errors.New("run not found")
 	// ErrRewound means that an idempotency key came again after its turn was rewound.
 	ErrRewound = errors.New("the turn with this idempotency key was rewound")
 	// ErrExists means that the session id is taken.
@@ -164,6 +171,8 @@ var (
 	ErrLeaseLost = errors.New("the turn lost its session to another request")
 	// ErrCancelled means that the turn was cancelled.
 	ErrCancelled = errors.New("the turn was cancelled")
+	// ErrInterrupted is the kind of ErrCancelled with which a turn gives way to a request that has Interrupt.
+	ErrInterrupted = fmt.Errorf("%w: a newer message interrupted it", ErrCancelled)
 	// ErrKeyReused means that an idempotency key came again with another request.
 	ErrKeyReused = errors.New("the idempotency key was used for a different request")
 	// ErrReplayed is how Begin says that the request repeats a turn that has nothing left to run.

@@ -39,6 +39,9 @@ type SweepReport struct {
 	Expired int `json:"expired"`
 	Erased  int `json:"erased"`
 	Failed  int `json:"failed"`
+	// Ran and Delivered count the turns of overdue runs, and the overdue deliveries. Package runs does those.
+	Ran       int `json:"ran,omitempty"`
+	Delivered int `json:"delivered,omitempty"`
 	// Complete is false if time ran out first.
 	Complete bool `json:"complete"`
 }
@@ -298,16 +301,56 @@ func (w *sweeper) save(ctx context.Context, key Key, h head) (SweepReport, error
 
 // expire deletes a session. It decides on the head that the delete is conditional on, since a turn may have come since the scan.
 func (w *sweeper) expire(ctx context.Context, key Key, scanned head) (SweepReport, error) {
+	// Read the runs after the head. Any change to them since the scan has changed the head too.
+	keptUntil, err := w.neededUntil(ctx, key)
+	if err != nil {
+		return SweepReport{}, err
+	}
+	if !keptUntil.IsZero() {
+		return SweepReport{}, w.keep(ctx, key, scanned, keptUntil)
+	}
 	removed := false
-	err := w.store.remove(ctx, key, scanned.Incarnation, func(h head) bool {
+	err = w.store.remove(ctx, key, scanned.Incarnation, func(h head) bool {
 		now := w.store.now()
 		expired := h.dueClass() == dueToExpire && now.Sub(h.Updated) >= w.TTL
 		held := h.Turn.Lease.isLive(now)
-		removed = expired && !held
+		runsChanged := h.Uploads != scanned.Uploads
+		removed = expired && !held && !runsChanged
 		return removed
 	})
 	if !removed {
 		return SweepReport{}, err
 	}
 	return SweepReport{Expired: 1}, err
+}
+
+// neededUntil returns a time until which the session is needed for its runs or its deliveries. It is zero if it is not.
+func (w *sweeper) neededUntil(ctx context.Context, key Key) (time.Time, error) {
+	deliveries := deliveryScan(key, 1)
+	deliveries.KeysOnly = true
+	result, err := w.store.db.Load(ctx, backend.Query{Keys: []backend.Key{key.agendaRecord()}, Scans: []backend.Scan{deliveries}})
+	if err != nil {
+		return time.Time{}, err
+	}
+	var runs agenda
+	if err := record.Decode(result.Records[0], &runs); err != nil {
+		return time.Time{}, err
+	}
+	lastRun := runs.keptUntil()
+	if lastRun.IsZero() && len(result.Scans[0]) == 0 {
+		return time.Time{}, nil
+	}
+	return laterOf(lastRun, w.store.now()), nil
+}
+
+// keep takes a session out of the sweep's sight for a while, so that it is not read by every sweep until then.
+func (w *sweeper) keep(ctx context.Context, key Key, scanned head, until time.Time) error {
+	_, err := w.store.update(ctx, key, loadOptions{}, func(c *change) error {
+		if c.head.version != scanned.version {
+			return errUnchanged
+		}
+		c.head.KeptUntil = until
+		return nil
+	})
+	return err
 }

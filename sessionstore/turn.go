@@ -25,6 +25,8 @@ const (
 	Paused Outcome = "paused"
 	// Suspended is for a turn whose process is stopping.
 	Suspended Outcome = "suspended"
+	// Interrupted is for a turn that gave way to a newer message. It ends as a cancelled turn does, but for its last event.
+	Interrupted Outcome = "interrupted"
 )
 
 // A Turn holds a session, by a lease that it renews until End. Each of its
@@ -37,6 +39,8 @@ type Turn struct {
 	incarnation string
 	resumed     bool
 	history     turnHistory
+	// announces is TurnRequest.Announce.
+	announces bool
 	// sessionPlace holds back this process's next turn on the session.
 	sessionPlace *line.Place
 
@@ -59,6 +63,12 @@ type Turn struct {
 	checkpoint json.RawMessage
 	// endCause is why the turn can commit no more. It is nil while it can.
 	endCause error
+	// jobs are those that the turn's commits have called for.
+	jobs []Job
+	// askedToYield says that the head's queue, as last seen, has a request that interrupts.
+	askedToYield bool
+	// interruptible holds the cancel functions of the contexts that UntilInterrupted has given out.
+	interruptible map[context.Context]context.CancelCauseFunc
 }
 
 // A Step is what a turn commits at once.
@@ -67,6 +77,8 @@ type Step struct {
 	Events []*Event
 	// Checkpoint, if not nil, replaces what a resume of the turn is given.
 	Checkpoint json.RawMessage
+	// Runs are changes to the session's runs. They need at least one event.
+	Runs []RunChange
 }
 
 var errEnded = errors.New("the turn has ended")
@@ -80,6 +92,8 @@ func (a *admission) newTurn(ctx context.Context, snap *snapshot, events []*Event
 		invocation:   events[0].InvocationID,
 		incarnation:  snap.head.Incarnation,
 		resumed:      resumed,
+		announces:    a.Announce,
+		jobs:         a.jobs,
 		sessionPlace: a.sessionPlace,
 		commitLock:   make(chan struct{}, 1),
 		checkNow:     make(chan struct{}, 1),
@@ -119,6 +133,7 @@ func (t *Turn) prepare(ctx context.Context, snap *snapshot, window int) error {
 func (s *snapshot) forCommits() *snapshot {
 	copied := *s
 	copied.options = loadOptions{pages: 1}
+	copied.records = nil
 	copied.pages = slices.Clone(s.pages[:min(len(s.pages), 1)])
 	return &copied
 }
@@ -155,16 +170,24 @@ func (t *Turn) Checkpoint() json.RawMessage {
 	return t.checkpoint
 }
 
+// Jobs returns the jobs that the turn's commits have called for, for the caller to wake once the turn has ended.
+func (t *Turn) Jobs() []Job {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.jobs)
+}
+
 func (t *Turn) latest() *snapshot {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.snap
 }
 
-func (t *Turn) setLatest(snap *snapshot) {
+func (t *Turn) noteUpdate(u *update) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.snap = snap
+	t.snap = u.snap
+	t.jobs = append(t.jobs, u.jobs...)
 }
 
 // whyEnded returns nil while the turn can commit.
@@ -189,7 +212,7 @@ func (t *Turn) Commit(step Step) ([]*Event, error) {
 	t.lockCommits()
 	defer t.unlockCommits()
 	u, err := t.update(context.WithoutCancel(t.ctx), func(c *change) error {
-		return c.addStep(drafts, step.Checkpoint)
+		return t.addStep(c, drafts, step)
 	})
 	if err != nil {
 		return nil, err
@@ -222,7 +245,7 @@ func (t *Turn) commitLast(step Step, outcome Outcome) ([]*Event, error) {
 	t.lockCommits()
 	defer t.unlockCommits()
 	u, err := t.update(context.WithoutCancel(t.ctx), func(c *change) error {
-		if err := c.addStep(drafts, step.Checkpoint); err != nil {
+		if err := t.addStep(c, drafts, step); err != nil {
 			return err
 		}
 		return c.endTurn(outcome)
@@ -251,17 +274,32 @@ func (t *Turn) draftsOf(step Step) ([]*draft, error) {
 	if step.Checkpoint != nil && !json.Valid(step.Checkpoint) {
 		return nil, invalid("the checkpoint is not JSON")
 	}
+	if len(step.Runs) > 0 && len(drafts) == 0 {
+		return nil, invalid("a step that changes runs needs an event, by which a lost reply is recognised")
+	}
 	for _, d := range drafts {
 		d.event.InvocationID = t.invocation
 	}
 	return drafts, nil
 }
 
-func (c *change) addStep(drafts []*draft, checkpoint json.RawMessage) error {
-	if checkpoint != nil {
-		c.head.Turn.Checkpoint = slices.Clone(checkpoint)
+// addStep adds a step to a change. drafts are the step's events.
+func (t *Turn) addStep(c *change, drafts []*draft, step Step) error {
+	if step.Checkpoint != nil {
+		c.head.Turn.Checkpoint = slices.Clone(step.Checkpoint)
 	}
-	return c.append(drafts...)
+	if err := c.append(drafts...); err != nil {
+		return err
+	}
+	if t.announces {
+		if err := c.announceApprovals(drafts); err != nil {
+			return err
+		}
+	}
+	if len(step.Runs) == 0 {
+		return nil
+	}
+	return c.applyRunChanges(step.Runs)
 }
 
 // noteCommitted adds an update's events to the turn's own, and returns separate copies for the caller.
@@ -296,7 +334,7 @@ func (t *Turn) update(ctx context.Context, step stepFunc) (*update, error) {
 		c.head.Turn.Lease.Renewed = c.now
 		return step(c)
 	})
-	t.setLatest(u.snap)
+	t.noteUpdate(u)
 	return u, err
 }
 
@@ -320,6 +358,11 @@ func (c *change) endTurn(outcome Outcome) error {
 	if c.head.Cancelled == turn.Invocation {
 		outcome = Cancelled
 	}
+	notice := noticeEvent(turn.Invocation, CodeCancelled, "The turn was cancelled.")
+	if outcome == Interrupted {
+		outcome = Cancelled // Earlier releases know no other such outcome.
+		notice = noticeEvent(turn.Invocation, CodeInterrupted, "A newer message interrupted the turn.")
+	}
 	turn.Outcome = outcome
 	turn.Lease = claim{}
 	if turn.resumable() {
@@ -337,7 +380,7 @@ func (c *change) endTurn(outcome Outcome) error {
 		return nil
 	}
 	c.head.Cancelled = turn.Invocation
-	return c.appendEvents(noticeEvent(turn.Invocation, CodeCancelled, "The turn was cancelled."))
+	return c.appendEvents(notice)
 }
 
 // supersedeTurn makes way for a new message or a rewind. If the latest turn stopped midway, it can no longer be resumed.

@@ -33,6 +33,8 @@ type update struct {
 	cached bool
 	// placed holds the events that were committed.
 	placed []placedEvent
+	// jobs are those of each attempt that may have landed. One from an attempt that did not finds nothing to do.
+	jobs []Job
 
 	// unconfirmed holds the events of each attempt that was sent, and so may have landed.
 	unconfirmed [][]placedEvent
@@ -92,11 +94,11 @@ func (u *update) run(ctx context.Context, step stepFunc) error {
 // attempt runs the step on the present snapshot, and commits the change.
 // retryable says that the error is not final yet: the caller lets record.Attempts judge it.
 func (u *update) attempt(ctx context.Context, step stepFunc) (retryable bool, err error) {
-	c := newChange(u.snap, u.store.now())
-	c.scan = func(scan backend.Scan) ([]backend.Record, error) { return u.store.db.Scan(ctx, scan) }
+	c := u.store.newChange(ctx, u.snap)
 	err = step(c)
 	switch {
 	case errors.Is(err, errUnchanged):
+		u.jobs = append(u.jobs, c.jobs...)
 		return false, nil
 	case errors.Is(err, errOccupied):
 		if err := u.store.clearHidden(ctx, u.snap.key, u.snap.head); err != nil {
@@ -111,6 +113,9 @@ func (u *update) attempt(ctx context.Context, step stepFunc) (retryable bool, er
 	}
 
 	err = u.commit(ctx, c)
+	if !errors.Is(err, backend.ErrConflict) {
+		u.jobs = append(u.jobs, c.jobs...)
+	}
 	if err == nil {
 		u.snap = &c.snapshot
 		u.placed = c.placed
@@ -313,8 +318,22 @@ type change struct {
 	otherWrites []backend.Write
 	// artifactVersions holds, by name, the last version of each artifact that the change has saved.
 	artifactVersions map[string]int
-	// scan reads records that the snapshot does not have.
+	// jobs are the wakes that the change calls for.
+	jobs []Job
+	// scan and get read records that the snapshot does not have.
 	scan func(backend.Scan) ([]backend.Record, error)
+	get  func([]backend.Key) ([]backend.Record, error)
+}
+
+// newChange returns a change that can read more records.
+func (s *Store) newChange(ctx context.Context, base *snapshot) *change {
+	c := newChange(base, s.now())
+	c.scan = func(scan backend.Scan) ([]backend.Record, error) { return s.db.Scan(ctx, scan) }
+	c.get = func(keys []backend.Key) ([]backend.Record, error) {
+		result, err := s.db.Load(ctx, backend.Query{Keys: keys})
+		return result.Records, err
+	}
+	return c
 }
 
 func newChange(base *snapshot, now time.Time) *change {
@@ -450,14 +469,16 @@ func (c *change) addLine(seq int64, line []byte) error {
 	return nil
 }
 
-// readRecord reads a record that the snapshot does not have. A missing one has the version Absent.
+// readRecord returns a record, which it reads unless the snapshot has it. A missing one has the version Absent.
 func (c *change) readRecord(key backend.Key) (backend.Record, error) {
-	records, err := c.scan(backend.Scan{Partition: key.Partition, From: key.ID, To: record.After(key.ID), Limit: 1})
+	for _, r := range c.records {
+		if r.Key == key {
+			return r, nil
+		}
+	}
+	records, err := c.get([]backend.Key{key})
 	if err != nil {
 		return backend.Record{}, err
-	}
-	if len(records) == 0 {
-		return backend.Record{Key: key}, nil
 	}
 	return records[0], nil
 }
@@ -516,6 +537,7 @@ func (c *change) userWrite() (backend.Write, error) {
 // noteVersions records the versions that a commit gave, so that the next commit can start from this change with no read.
 func (c *change) noteVersions(writes []backend.Write, versions []backend.Version) {
 	c.head.version = versions[0]
+	c.records = nil
 	for i, w := range writes {
 		if w.Op != backend.Put {
 			continue

@@ -172,6 +172,8 @@ func (r *reading) candidates(ctx context.Context, scan backend.Scan) ([]backend.
 func (r *reading) inConversations(ctx context.Context, scan backend.Scan) ([]backend.Record, error) {
 	session, kind := r.backend.format.ClassifyScan(scan)
 	switch {
+	case r.backend.format.FindsNoHead(scan):
+		return nil, nil
 	case scan.Order == backend.ByDue:
 		heads, err := r.due.get(struct{}{}, func() ([]backend.Record, error) { return r.dueHeads(ctx) })
 		return slices.Clone(heads), err

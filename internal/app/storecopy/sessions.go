@@ -29,7 +29,10 @@ func (c Copy) copySessions(ctx context.Context, partition backend.Partition, rep
 		if err != nil {
 			return err
 		}
-		session, _ := journal.StoreFormat.Classify(head.Key)
+		session, kind := journal.StoreFormat.Classify(head.Key)
+		if kind != journal.Head {
+			continue // A run has a rank too. It is copied with its session.
+		}
 		if err := c.copySession(ctx, session, head, report); err != nil {
 			return fmt.Errorf("session %q: %w", session.Session, err)
 		}

@@ -28,6 +28,8 @@ var (
 	tokens, _    = meter.Int64Counter("hearth.model.tokens", metric.WithUnit("{token}"))
 	conflicts, _ = meter.Int64Counter("hearth.store.conflicts", metric.WithUnit("{commit}"))
 	memoryLag    = seconds("hearth.memory.lag", 1, 5, 15, 60, 300, 900, 1800, 2700, 3600, 4*3600, 24*3600)
+	lateness     = seconds("hearth.run.lateness", .1, .5, 1, 5, 15, 60, 300, 900, 3600, 24*3600)
+	givenUp, _   = meter.Int64Counter("hearth.delivery.given_up", metric.WithUnit("{delivery}"))
 )
 
 // seconds returns a histogram of durations, with the given bounds between its buckets.
@@ -115,6 +117,12 @@ func Conflict(ctx context.Context) { conflicts.Add(ctx, 1) }
 
 // MemoryLag records how long a message took to reach memory.
 func MemoryLag(ctx context.Context, lag time.Duration) { memoryLag.Record(ctx, lag.Seconds()) }
+
+// RunLateness records how long after its time a run started.
+func RunLateness(ctx context.Context, late time.Duration) { lateness.Record(ctx, late.Seconds()) }
+
+// DeliveryGivenUp counts a delivery that was dropped.
+func DeliveryGivenUp(ctx context.Context) { givenUp.Add(ctx, 1) }
 
 // A Watcher is shown all of a request's work, conversation text included. Only the development console has one.
 type Watcher interface {

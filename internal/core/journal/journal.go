@@ -54,6 +54,8 @@ type Format interface {
 	// ClassifyScan returns the kind that all the records of a scan by id have: Logged or Attached if it stays
 	// within one session, Sessions, AppState, or else Other.
 	ClassifyScan(backend.Scan) (Key, Kind)
+	// FindsNoHead reports whether a scan by rank or by due stays in a part of its index that has no head.
+	FindsNoHead(backend.Scan) bool
 	// HeadKey names a session's head.
 	HeadKey(Key) backend.Key
 	// SessionScan finds all of a session's records but its head.

@@ -1,0 +1,84 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// This file is what a turn has to do with runs, the turns that nobody waits for: how a tool
+// schedules and cancels them, who is told, and which failures are worth another try.
+
+// A Waker sees that stored work is done on time. A runs.Dispatcher is one.
+type Waker interface {
+	// Wake is given a turn's jobs, once the turn has ended. They are stored already, so it has no error to report.
+	Wake(ctx context.Context, jobs []sessionstore.Job)
+	// Announces reports whether there is a receiver for news of runs and approvals.
+	Announces() bool
+}
+
+// ScheduleRun schedules a run in the call's session, with the rights of the call's turn. Of the request
+// it takes the message, the delta, the trigger and the time. The run is stored with the call's
+// result, or not at all, and a rewind past that result cancels it.
+func (c *Call) ScheduleRun(ctx context.Context, request sessionstore.RunRequest) (sessionstore.Run, error) {
+	if err := c.catchUp(); err != nil {
+		return sessionstore.Run{}, err
+	}
+	request.EndUser = c.EndUser
+	change, err := c.attempt.turn.PlanRun(ctx, request)
+	if err != nil {
+		return sessionstore.Run{}, err
+	}
+	return c.changeRun(change)
+}
+
+// CancelRun cancels one of the session's scheduled runs, when the call's result is stored.
+func (c *Call) CancelRun(ctx context.Context, id string) (sessionstore.Run, error) {
+	if err := c.catchUp(); err != nil {
+		return sessionstore.Run{}, err
+	}
+	change, err := c.attempt.turn.PlanCancel(ctx, id)
+	if err != nil {
+		return sessionstore.Run{}, err
+	}
+	return c.changeRun(change)
+}
+
+// ScheduledRuns returns the session's scheduled runs, the next to start first. They show the changes of earlier calls, and not of this one.
+func (c *Call) ScheduledRuns(ctx context.Context) ([]sessionstore.Run, error) {
+	if err := c.catchUp(); err != nil {
+		return nil, err
+	}
+	return c.attempt.turn.ScheduledRuns(ctx)
+}
+
+func (c *Call) changeRun(change sessionstore.RunChange) (sessionstore.Run, error) {
+	err := c.State.merge(stateChanges{runs: []sessionstore.RunChange{change}})
+	return change.Run, err
+}
+
+// A listingError is the failure of a Tool to list its functions, as when an MCP server is down.
+type listingError struct{ error }
+
+func (e listingError) Unwrap() error { return e.error }
+
+// Passing reports whether a turn that failed with err may succeed if it is resumed later: its model was
+// out of reach or overloaded, or its tools could not be listed. wait is how long the provider asked for, or 0.
+func Passing(err error) (wait time.Duration, ok bool) {
+	if _, listing := errors.AsType[listingError](err); listing {
+		return 0, true
+	}
+	failure, ok := errors.AsType[*ModelError](err)
+	if !ok {
+		return 0, false
+	}
+	switch failure.Status {
+	case 0, http.StatusRequestTimeout, http.StatusTooManyRequests:
+		return failure.RetryAfter, true
+	default:
+		return failure.RetryAfter, failure.Status >= http.StatusInternalServerError
+	}
+}

@@ -1,0 +1,168 @@
+package runs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/internal/base/observe"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+// This file does a job. The store decides each step; this file lends it a Runner and a receiver, and arranges the next wake.
+
+const (
+	// startTime is how long one call of Work goes on starting turns. With the last turn's own time, it fits a worker's request.
+	startTime = 150 * time.Second
+	// longestEarlyWait is how long a job that came early is held. That covers clocks which differ a little.
+	longestEarlyWait = 5 * time.Second
+	// missingAppTime is how long a run is left for a process that has its app.
+	missingAppTime = 24 * time.Hour
+)
+
+// errEarly makes a queue bring a job again. To enqueue it anew would not do, since the queue may drop a job that it has had.
+var errEarly = fmt.Errorf("%w: the job came before its time", sessionstore.ErrUnavailable)
+
+// Work does a job that a Queue has brought: all that is due of it, and the next wake. After an error, the job must be brought again.
+// The end of ctx keeps it from starting more turns. Only Shutdown stops one that has begun.
+func (d *Dispatcher) Work(ctx context.Context, job sessionstore.Job) error {
+	ctx, cancel := context.WithTimeout(ctx, startTime)
+	defer cancel()
+	_, err := d.workWhileDue(ctx, job)
+	return err
+}
+
+// workWhileDue takes a job's steps for as long as one is due and ctx lasts. It counts them as a sweep does.
+func (d *Dispatcher) workWhileDue(ctx context.Context, job sessionstore.Job) (sessionstore.SweepReport, error) {
+	var done sessionstore.SweepReport
+	for {
+		result, err := d.step(ctx, job)
+		if result.ran {
+			done.Ran++
+		}
+		if result.delivered {
+			done.Delivered++
+		}
+		if err != nil || result.next.IsZero() {
+			return done, err
+		}
+
+		wait := result.next.Sub(d.store.Now())
+		cameEarly := result.next.Equal(job.At)
+		switch {
+		case cameEarly && (wait > longestEarlyWait || ctx.Err() != nil):
+			return done, errEarly
+		case cameEarly:
+			time.Sleep(wait)
+		case wait > 0 || ctx.Err() != nil || d.drain.Stopping():
+			job.At = result.next
+			return done, d.enqueue(ctx, []sessionstore.Job{job}, rewakeTimeout)
+		}
+	}
+}
+
+// A stepResult is what came of one step of a job.
+type stepResult struct {
+	ran, delivered bool
+	// next is when the job needs another step. It is zero if it never does.
+	next time.Time
+}
+
+// step runs at most one turn, or tries one delivery. It wakes the other jobs that follow from that.
+func (d *Dispatcher) step(ctx context.Context, job sessionstore.Job) (stepResult, error) {
+	if !d.drain.Enter() {
+		return stepResult{}, agent.ErrSuspended
+	}
+	defer d.drain.Leave()
+	ctx, release := d.drain.WithAbort(context.WithoutCancel(ctx))
+	defer release()
+	if d.config.Enter != nil {
+		entered, leave := d.config.Enter(ctx, job)
+		defer leave()
+		ctx = entered
+	}
+
+	turn := &turnRunner{Dispatcher: d, awaitSummary: func() {}}
+	// The outcome goes out before a summary that is still being written.
+	defer func() { turn.awaitSummary() }()
+	worker := sessionstore.Worker{RunTurn: turn.run, Passing: agent.Passing, GaveUp: d.gaveUp}
+	if d.Announces() {
+		worker.Deliver = d.deliver
+	}
+	report, err := d.store.Work(ctx, job, worker)
+
+	result := stepResult{ran: report.Ran, delivered: report.Delivered}
+	var others []sessionstore.Job
+	for _, next := range report.Next {
+		if subjectOf(next) != subjectOf(job) {
+			others = append(others, next)
+		} else if result.next.IsZero() || next.At.Before(result.next) {
+			result.next = next.At
+		}
+	}
+	d.Wake(ctx, others)
+	return result, err
+}
+
+// A turnRunner runs the turn of one step.
+type turnRunner struct {
+	*Dispatcher
+	// awaitSummary waits for a summary that outlasts the turn.
+	awaitSummary func()
+}
+
+func (t *turnRunner) run(ctx context.Context, due *sessionstore.DueRun) error {
+	runner := t.config.Runner(due.Run.App)
+	if runner == nil {
+		return t.missingApp(due)
+	}
+	request := agent.Request{
+		Session:     due.Run.Session(),
+		Message:     due.Message,
+		Delta:       due.Delta,
+		EndUser:     due.EndUser,
+		Run:         due,
+		Suspend:     t.drain.Suspended(),
+		Summarizing: func(wait func()) { t.awaitSummary = wait },
+	}
+	var turnErr error
+	for _, err := range runner.Run(ctx, request) {
+		turnErr = err
+	}
+	stoppedOnPurpose := errors.Is(turnErr, sessionstore.ErrCancelled) || errors.Is(turnErr, agent.ErrSuspended)
+	if _, began := errors.AsType[*agent.TurnError](turnErr); began && !stoppedOnPurpose {
+		t.log.WarnContext(ctx, "a run's turn failed", "app", due.Run.App, "run", due.Run.ID, "error", turnErr)
+	}
+	return turnErr
+}
+
+// missingApp leaves a run to another process, as during a deploy that adds its app. In the end it refuses the run, which fails it.
+func (t *turnRunner) missingApp(due *sessionstore.DueRun) error {
+	if t.store.Now().Sub(due.Since) > missingAppTime {
+		return fmt.Errorf("%w: no worker has served the app %q for a day", sessionstore.ErrInvalid, due.Run.App)
+	}
+	return fmt.Errorf("a run of the app %q is due, and this process does not serve that app", due.Run.App)
+}
+
+// deliver calls the program's Deliver. It turns a panic into a failure, since a timer's goroutine has nobody else to recover it.
+func (d *Dispatcher) deliver(ctx context.Context, delivery sessionstore.Delivery) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			d.log.ErrorContext(ctx, "recovered from a panic", "in", "Deliver", "stack", string(debug.Stack()))
+			err = errors.New("the delivery panicked")
+		}
+	}()
+	err = d.config.Deliver(ctx, delivery)
+	if err != nil {
+		d.log.WarnContext(ctx, "a delivery failed", "type", delivery.Type, "id", delivery.ID, "error", err)
+	}
+	return err
+}
+
+func (d *Dispatcher) gaveUp(ctx context.Context, delivery sessionstore.Delivery) {
+	observe.DeliveryGivenUp(ctx)
+	d.log.ErrorContext(ctx, "gave up a delivery", "type", delivery.Type, "id", delivery.ID)
+}

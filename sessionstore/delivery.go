@@ -1,0 +1,276 @@
+package sessionstore
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/core/abridge"
+	"github.com/hearth/hearth/internal/core/record"
+	"github.com/hearth/hearth/sessionstore/backend"
+)
+
+// This file keeps news until it is delivered. A delivery is stored in the commit of what it reports,
+// and is sent later by a job of its own. So none is lost, and no turn waits for a receiver.
+
+const (
+	deliveryTimeout = 20 * time.Second
+	// deliveryClaim is how long a try keeps others from trying.
+	deliveryClaim = deliveryTimeout + 10*time.Second
+	// longestDeliveryPause and deliveryLife bound the tries.
+	longestDeliveryPause = time.Hour
+	deliveryLife         = 3 * 24 * time.Hour
+)
+
+// A deliveryRecord is a stored Delivery.
+type deliveryRecord struct {
+	ID       string    `json:"id"`
+	Type     string    `json:"type"`
+	Time     time.Time `json:"time"`
+	Run      *Run      `json:"run,omitempty"`
+	Approval *Approval `json:"approval,omitempty"`
+
+	// Tries counts the tries that have begun, and TryAt is the time of the next.
+	Tries int       `json:"tries,omitempty"`
+	TryAt time.Time `json:"tryAt"`
+	// Sender names the try that began last.
+	Sender string `json:"sender,omitempty"`
+}
+
+func decodeDelivery(r backend.Record) (deliveryRecord, error) {
+	var d deliveryRecord
+	if err := record.Decode(r, &d); err != nil {
+		return deliveryRecord{}, err
+	}
+	if d.Run != nil {
+		d.Run.App = r.Key.App
+		d.Run.User = r.Key.User
+	}
+	if d.Approval != nil {
+		d.Approval.App = r.Key.App
+		d.Approval.User = r.Key.User
+	}
+	return d, nil
+}
+
+func (d deliveryRecord) delivery() Delivery {
+	return Delivery{ID: d.ID, Type: d.Type, Time: d.Time, Run: d.Run, Approval: d.Approval}
+}
+
+func (d deliveryRecord) write(key Key, version backend.Version) (backend.Write, error) {
+	w, err := putWrite(key.deliveryRecord(d.ID), version, d)
+	if err != nil {
+		return backend.Write{}, err
+	}
+	w.Due = dueAsJob.dueValue(w.Key, d.TryAt)
+	return w, nil
+}
+
+func (d deliveryRecord) job(key Key) Job {
+	return Job{App: key.App, User: key.User, Session: key.ID, Delivery: d.ID, At: d.TryAt}
+}
+
+// addDelivery makes news part of the commit, and asks for its wake.
+func (c *change) addDelivery(d deliveryRecord) error {
+	d.ID = "msg_" + rand.Text()
+	d.Time = c.now
+	d.TryAt = c.now
+	w, err := d.write(c.key, backend.Any)
+	if err != nil {
+		return err
+	}
+	c.otherWrites = append(c.otherWrites, w)
+	c.jobs = append(c.jobs, d.job(c.key))
+	return nil
+}
+
+// announceApprovals adds a delivery for each request for approval among a step's events.
+func (c *change) announceApprovals(drafts []*draft) error {
+	// The deliveries share a commit with the events, so they share one allowance for arguments.
+	argBytesLeft := maxAnswerBytes
+	for _, d := range drafts {
+		for _, call := range d.event.Calls() {
+			if call.Name != ConfirmationCall {
+				continue
+			}
+			var question struct {
+				Call struct {
+					Name string          `json:"name"`
+					Args json.RawMessage `json:"args"`
+				} `json:"originalFunctionCall"`
+				Confirmation Confirmation `json:"toolConfirmation"`
+			}
+			question.Call.Args = json.RawMessage("{}")
+			if err := jsonx.Convert(call.Args, &question); err != nil {
+				return invalid("the request for approval %.80q: %v", call.ID, err)
+			}
+			approval := &Approval{
+				ID: call.ID, SessionID: c.key.ID, Tool: question.Call.Name, Approver: UserAuthor,
+				Hint: abridge.Text(question.Confirmation.Hint, maxErrorBytes), CreateTime: c.now,
+			}
+			if len(question.Call.Args) <= argBytesLeft {
+				approval.Args = question.Call.Args
+				argBytesLeft -= len(approval.Args)
+			}
+			if err := c.addDelivery(deliveryRecord{Type: DeliveryApprovalRequested, Approval: approval}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Deliveries yields a session's news that has not been delivered yet.
+func (s *Store) Deliveries(ctx context.Context, key Key) iter.Seq2[Delivery, error] {
+	return mapStream(s.scanRecords(ctx, deliveryScan(key, listBatch)), func(r backend.Record) (Delivery, error) {
+		d, err := decodeDelivery(r)
+		return d.delivery(), err
+	})
+}
+
+// A sending is one try at a delivery. Its writes are conditional on the delivery's own record, so none brings back one that was deleted.
+type sending struct {
+	store *Store
+	key   Key
+	id    string
+	// name tells this try from others.
+	name string
+	// stored is the delivery as last seen. Its ID is empty if there is none.
+	stored deliveryRecord
+}
+
+// deliver makes one try at a delivery, if that is due and no other try is under way.
+func (s *Store) deliver(ctx context.Context, job Job, worker Worker) (WorkReport, error) {
+	if err := checkID("delivery id", job.Delivery); err != nil {
+		return WorkReport{}, err
+	}
+	x := &sending{store: s, key: job.key(), id: job.Delivery, name: rand.Text()}
+	if worker.Deliver == nil {
+		return WorkReport{}, x.dropIfOld(ctx, worker)
+	}
+	if err := x.claim(ctx); err != nil {
+		return WorkReport{}, err
+	}
+	if x.stored.Sender != x.name {
+		return x.pending(), nil
+	}
+
+	limited, cancel := context.WithTimeout(ctx, deliveryTimeout)
+	sendErr := worker.Deliver(limited, x.stored.delivery())
+	cancel()
+
+	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), outcomeTimeout)
+	defer cancel()
+	if sendErr == nil {
+		return WorkReport{Delivered: true}, x.delete(ctx)
+	}
+	if x.isOld() {
+		return WorkReport{}, x.giveUp(ctx, worker)
+	}
+	if err := x.postpone(ctx, sendErr); err != nil {
+		return WorkReport{}, err
+	}
+	return x.pending(), nil
+}
+
+// pending reports the delivery's next try, if it is still there.
+func (x *sending) pending() WorkReport {
+	if x.stored.ID == "" {
+		return WorkReport{}
+	}
+	return WorkReport{Next: []Job{x.stored.job(x.key)}}
+}
+
+func (x *sending) isOld() bool { return x.store.now().Sub(x.stored.Time) >= deliveryLife }
+
+// update reads the delivery into x.stored, and writes it back if edit changes it.
+func (x *sending) update(ctx context.Context, edit func() (changed bool)) error {
+	query := backend.Query{Keys: []backend.Key{x.key.deliveryRecord(x.id)}}
+	return x.store.db.Update(ctx, query, func(result backend.Result) ([]backend.Write, error) {
+		r := result.Records[0]
+		var err error
+		x.stored, err = decodeDelivery(r)
+		if err != nil || r.Version == backend.Absent {
+			return nil, err
+		}
+		changed := edit()
+		if !changed {
+			return nil, nil
+		}
+		w, err := x.stored.write(x.key, r.Version)
+		return []backend.Write{w}, err
+	})
+}
+
+// claim moves the next try past the end of this one. If this process dies, that try comes all the same.
+func (x *sending) claim(ctx context.Context) error {
+	return x.update(ctx, func() bool {
+		now := x.store.now()
+		if x.stored.TryAt.After(now) {
+			return false
+		}
+		x.stored.Tries++
+		x.stored.TryAt = now.Add(deliveryClaim)
+		x.stored.Sender = x.name
+		return true
+	})
+}
+
+// retryAfterError is a failure whose receiver has said when to try again.
+type retryAfterError interface {
+	error
+	RetryAfter() time.Duration
+}
+
+// postpone sets the time of the next try, after this one has failed.
+func (x *sending) postpone(ctx context.Context, sendErr error) error {
+	pause := backoff(x.stored.Tries-1, longestDeliveryPause)
+	if asked, ok := errors.AsType[retryAfterError](sendErr); ok {
+		pause = min(max(pause, asked.RetryAfter()), longestDeliveryPause)
+	}
+	return x.update(ctx, func() bool {
+		if x.stored.Sender != x.name {
+			return false
+		}
+		x.stored.TryAt = x.store.now().Add(pause)
+		x.stored.Sender = ""
+		return true
+	})
+}
+
+func (x *sending) delete(ctx context.Context) error {
+	key := x.key.deliveryRecord(x.id)
+	attempts := record.NewAttempts()
+	for {
+		_, err := x.store.db.Commit(ctx, deleteWrite(key))
+		if err == nil {
+			return nil
+		}
+		if err := attempts.Again(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+// giveUp tells the worker first, so that a crash can only make it hear twice.
+func (x *sending) giveUp(ctx context.Context, worker Worker) error {
+	if worker.GaveUp != nil {
+		worker.GaveUp(ctx, x.stored.delivery())
+	}
+	return x.delete(ctx)
+}
+
+// dropIfOld is all that a worker with nowhere to deliver to does.
+func (x *sending) dropIfOld(ctx context.Context, worker Worker) error {
+	if err := x.update(ctx, func() bool { return false }); err != nil {
+		return err
+	}
+	if x.stored.ID == "" || !x.isOld() {
+		return nil
+	}
+	return x.giveUp(ctx, worker)
+}

@@ -1,0 +1,441 @@
+package sessionstore
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/genai"
+
+	"github.com/hearth/hearth/internal/core/abridge"
+	"github.com/hearth/hearth/internal/core/record"
+	"github.com/hearth/hearth/sessionstore/backend"
+)
+
+// This file checks and stores a new run, and keeps a user's runs within their limits.
+
+// A RunRequest asks for a turn that nobody waits for.
+type RunRequest struct {
+	Session Key
+	Message *genai.Content
+	// Delta is committed with the message, when the run starts. It may have no temp: key.
+	Delta Delta
+	// Trigger, if set, names the system that the message comes from. The message is then not the user's own.
+	Trigger string
+
+	// At most one of At, Delay and Cron may be set. With none, the run is due at once.
+	At    time.Time
+	Delay time.Duration
+	// Cron is a line of five fields. It is read in TimeZone, such as Europe/Oslo, or else in UTC.
+	Cron, TimeZone string
+
+	// IdempotencyKey makes the request safe to repeat, for as long as the session lasts. A repeat returns the first request's run.
+	IdempotencyKey string
+	// Create makes the session now, with InitialState, if it is missing.
+	Create       bool
+	InitialState State
+	// EndUser gives the run's turn no more than an end user's rights.
+	EndUser bool
+	// Announce stores a Delivery for the run's outcome.
+	Announce bool
+}
+
+const (
+	// maxLaterRuns bounds a user's runs that are set for a later time, cron runs included.
+	maxLaterRuns = 100
+	// maxOpenRuns bounds a session's runs that have not ended, so that its agenda stays small.
+	maxOpenRuns = 1000
+	// previewBytes is about how much of a message a Run shows.
+	previewBytes = 200
+	// inlineMessageBytes is the largest message that is kept in its run's record, which is rewritten and listed.
+	inlineMessageBytes = 8 << 10
+)
+
+// AddRun stores a run, in one read and one commit. The jobs are for the caller to wake.
+// If it does not, the run starts once a sweep finds it overdue.
+func (s *Store) AddRun(ctx context.Context, request RunRequest) (Run, []Job, error) {
+	d, err := s.newRunDraft(request)
+	if err != nil {
+		return Run{}, nil, err
+	}
+	a := &acceptance{RunRequest: request, draft: d}
+	if err := a.prepare(); err != nil {
+		return Run{}, nil, err
+	}
+	u, err := s.update(ctx, request.Session, loadOptions{records: a.records()}, a.step)
+	if err != nil {
+		return Run{}, nil, err
+	}
+	return a.run.Run, u.jobs, nil
+}
+
+// An acceptance is one call of AddRun.
+type acceptance struct {
+	RunRequest
+	draft    *runDraft
+	creation creation
+	// fingerprint is set if the request has an idempotency key.
+	fingerprint string
+	// run is the run that was stored, or that the request repeats.
+	run *runRecord
+}
+
+// A runReceipt records that a request for a run, with an idempotency key, was accepted.
+type runReceipt struct {
+	Run         string `json:"run"`
+	Fingerprint string `json:"fingerprint"`
+}
+
+func (a *acceptance) receiptRecord() backend.Key {
+	return a.Session.receiptRecord("runkey", a.IdempotencyKey)
+}
+
+func (a *acceptance) prepare() error {
+	var err error
+	a.creation, err = newCreation(a.InitialState)
+	if err != nil {
+		return err
+	}
+	if a.IdempotencyKey == "" {
+		return nil
+	}
+	message, err := fingerprint(a.draft.message)
+	if err != nil {
+		return err
+	}
+	a.fingerprint = record.Digest(fmt.Appendf(nil, "%s %q %d %d %q %q", message, a.Trigger, a.At.UnixMicro(), a.Delay, a.Cron, a.TimeZone))
+	return nil
+}
+
+// records names all that the step reads besides the session, so that one round trip brings it.
+func (a *acceptance) records() []backend.Key {
+	keys := []backend.Key{a.Session.agendaRecord(), a.Session.runRecord(a.draft.run.Run.ID)}
+	if a.draft.isForLater() {
+		keys = append(keys, a.Session.Owner().laterRunsRecord())
+	}
+	if a.IdempotencyKey != "" {
+		keys = append(keys, a.receiptRecord())
+	}
+	return keys
+}
+
+func (a *acceptance) step(c *change) error {
+	if !c.head.visible() {
+		if !a.Create {
+			return notFound(a.Session)
+		}
+		if err := a.creation.startSession(c, storedScopes...); err != nil {
+			return err
+		}
+		c.ignoreLeftovers()
+	}
+	book, err := c.openRunBook()
+	if err != nil {
+		return err
+	}
+	a.run, err = a.findAccepted(book)
+	if err == nil {
+		return a.repeat(book)
+	}
+	if !errors.Is(err, ErrNoRun) {
+		return err
+	}
+
+	// Refuse now what the turn would refuse, while there is a caller to tell.
+	if _, err := c.head.readAnswers(&a.draft.message.event); err != nil {
+		return err
+	}
+	if err := book.checkRoom(a.draft); err != nil {
+		return err
+	}
+	a.run, err = book.add(a.draft)
+	if err != nil {
+		return err
+	}
+	c.userChecked = true
+	if a.IdempotencyKey != "" {
+		if err := c.putRecord(a.receiptRecord(), runReceipt{Run: a.run.Run.ID, Fingerprint: a.fingerprint}); err != nil {
+			return err
+		}
+	}
+	return book.save()
+}
+
+// ignoreLeftovers is for a new session. In a store that another runtime shares, records can outlast an earlier one with its id.
+func (c *change) ignoreLeftovers() {
+	c.records = slices.Clone(c.records)
+	for i, r := range c.records {
+		if strings.HasPrefix(r.Key.ID, c.key.prefix()) {
+			c.records[i] = backend.Record{Key: r.Key}
+		}
+	}
+}
+
+// findAccepted returns the run of an earlier request with the same key, or of this one if its reply was lost. Otherwise the error is ErrNoRun.
+func (a *acceptance) findAccepted(book *runBook) (*runRecord, error) {
+	if a.IdempotencyKey == "" {
+		return book.run(a.draft.run.Run.ID)
+	}
+	r, err := book.c.readRecord(a.receiptRecord())
+	if err != nil {
+		return nil, err
+	}
+	if r.Version == backend.Absent {
+		return nil, ErrNoRun
+	}
+	var stored runReceipt
+	if err := record.Decode(r, &stored); err != nil {
+		return nil, err
+	}
+	if stored.Fingerprint != a.fingerprint {
+		return nil, ErrKeyReused
+	}
+	return book.run(stored.Run)
+}
+
+// repeat asks again for the wake of a run that is stored already: whoever stored it may have died before that.
+func (a *acceptance) repeat(book *runBook) error {
+	if a.run.Stage != RunScheduled {
+		return errUnchanged
+	}
+	book.c.wakeAt(a.run.LookAt)
+	if book.agenda.has(a.run.Run.ID) {
+		return errUnchanged
+	}
+	// A backend with no atomic commit has stored the run without its entry.
+	book.put(a.run)
+	return book.save()
+}
+
+// A runDraft is a run that is checked and ready to store.
+type runDraft struct {
+	run     runRecord
+	message *draft
+}
+
+func (d *runDraft) isForLater() bool { return d.run.Run.RunAt.After(d.run.Accepted) }
+
+var triggerPattern = regexp.MustCompile(`^[\pL\pN][\pL\pN _.:/-]{0,127}$`)
+
+// newRunDraft checks a request, and gives its run an id and a time.
+func (s *Store) newRunDraft(request RunRequest) (*runDraft, error) {
+	if temp := request.Delta.In(TempScope); len(temp) > 0 {
+		return nil, invalid("the state key %.80q is a temp: key, which a run would have to store", temp[0].Key)
+	}
+	if request.Trigger != "" && !triggerPattern.MatchString(request.Trigger) {
+		return nil, invalid("trigger is %.40q; use up to 128 letters, digits, spaces and _.:/-, starting with a letter or a digit", request.Trigger)
+	}
+	turn := TurnRequest{Session: request.Session, Message: request.Message, Delta: request.Delta, IdempotencyKey: request.IdempotencyKey}
+	message, err := turn.messageDraft()
+	if err != nil {
+		return nil, err
+	}
+	if err := s.checkEventSize(len(message.body)); err != nil {
+		return nil, err
+	}
+	if request.Cron != "" && len(message.event.Results()) > 0 {
+		return nil, invalid("cron cannot repeat a functionResponse, since a call is answered only once")
+	}
+
+	key := request.Session
+	d := &runDraft{message: message}
+	d.run = runRecord{
+		Run: Run{
+			ID: newRunID(), App: key.App, User: key.User, SessionID: key.ID, Status: RunScheduled,
+			Cron: request.Cron, TimeZone: request.TimeZone, Trigger: request.Trigger,
+			Preview: abridge.Text(message.event.Text(), previewBytes),
+		},
+		Stage:    RunScheduled,
+		Accepted: s.now(),
+		EndUser:  request.EndUser,
+		Announce: request.Announce,
+	}
+	if err := request.checkTime(d.run.Accepted); err != nil {
+		return nil, err
+	}
+	err = d.setTime(request)
+	return d, err
+}
+
+// checkTime refuses fields that are at odds or out of range. Its errors name them as the HTTP API does.
+func (r RunRequest) checkTime(now time.Time) error {
+	hasAt := !r.At.IsZero()
+	hasDelay := r.Delay != 0
+	hasCron := r.Cron != ""
+	inAYear := now.AddDate(1, 0, 0)
+	switch {
+	case hasAt && hasDelay, hasAt && hasCron, hasDelay && hasCron:
+		return invalid("give at most one of runAt, delaySeconds and cron")
+	case r.TimeZone != "" && !hasCron:
+		return invalid("timeZone goes only with cron; runAt has its own offset")
+	case r.Delay < 0:
+		return invalid("delaySeconds cannot be negative")
+	case r.Delay > inAYear.Sub(now):
+		return invalid("delaySeconds is more than a year")
+	case r.At.After(inAYear):
+		return invalid("runAt is %s, which is more than a year ahead", r.At.Format(time.RFC3339))
+	case hasAt && r.At.Unix() < 0:
+		return invalid("runAt is before 1970")
+	}
+	return nil
+}
+
+func (d *runDraft) setTime(request RunRequest) error {
+	run := &d.run
+	switch {
+	case run.isCron():
+		var err error
+		run.Run.RunAt, err = run.nextCronTime(run.Accepted)
+		if run.Run.TimeZone == "" {
+			run.Run.TimeZone = time.UTC.String()
+		}
+		return err
+	case !request.At.IsZero():
+		run.Run.RunAt = storedTime(request.At)
+	default:
+		run.Run.RunAt = storedTime(run.Accepted.Add(request.Delay))
+		run.AtOnce = request.Delay == 0
+	}
+	return nil
+}
+
+// add stores a new run, and asks for its wake.
+func (b *runBook) add(d *runDraft) (*runRecord, error) {
+	run := new(d.run)
+	if len(d.message.body) <= inlineMessageBytes {
+		run.Message = json.RawMessage(d.message.body)
+	} else {
+		run.MessageBlob = b.c.addBlob(d.message.body)
+	}
+	// Messages that are due at once keep the order in which they came, even through an instance whose clock is slow.
+	for _, earlier := range b.agenda.inStage(RunScheduled) {
+		if run.AtOnce && earlier.AtOnce {
+			run.Run.RunAt = laterOf(run.Run.RunAt, earlier.LookAt)
+		}
+	}
+	run.LookAt = run.Run.RunAt
+	b.put(run)
+	b.c.wakeAt(run.LookAt)
+	if !d.isForLater() {
+		return run, nil
+	}
+	later, err := b.laterRuns()
+	if err != nil {
+		return nil, err
+	}
+	later.add(run)
+	return run, nil
+}
+
+// The limits.
+
+// checkRoom refuses a run that the session or its user has no room for.
+func (b *runBook) checkRoom(d *runDraft) error {
+	if len(b.agenda.Runs) >= maxOpenRuns {
+		return fmt.Errorf("%w, and has %d runs that have not ended", &BusyError{RetryAfter: time.Minute}, maxOpenRuns)
+	}
+	if !d.isForLater() {
+		return nil
+	}
+	later, err := b.laterRuns()
+	if err != nil {
+		return err
+	}
+	if len(later.Runs) < maxLaterRuns {
+		return nil
+	}
+	if err := b.dropOrphans(later); err != nil {
+		return err
+	}
+	if len(later.Runs) >= maxLaterRuns {
+		return invalid("the user has %d scheduled runs, which is the limit; cancel one first", len(later.Runs))
+	}
+	return nil
+}
+
+// laterRuns is a user's record of the runs that count toward maxLaterRuns. It holds only ids and times.
+// A run that starts is not taken out, since its time tells as much. Nor is one whose session is deleted: see dropOrphans.
+type laterRuns struct {
+	Runs []laterRun `json:"runs"`
+
+	version backend.Version
+	changed bool
+}
+
+type laterRun struct {
+	Session string `json:"session"`
+	ID      string `json:"id"`
+	// Until is when the run stops counting. It is zero for a cron run.
+	Until time.Time `json:"until,omitzero"`
+}
+
+func (l *laterRuns) add(run *runRecord) {
+	entry := laterRun{Session: run.Run.SessionID, ID: run.Run.ID}
+	if !run.isCron() {
+		entry.Until = run.Run.RunAt
+	}
+	l.Runs = append(l.Runs, entry)
+	l.changed = true
+}
+
+func (l *laterRuns) remove(id string) {
+	i := slices.IndexFunc(l.Runs, func(entry laterRun) bool { return entry.ID == id })
+	if i >= 0 {
+		l.Runs = slices.Delete(l.Runs, i, i+1)
+		l.changed = true
+	}
+}
+
+func (b *runBook) laterRuns() (*laterRuns, error) {
+	if b.later != nil {
+		return b.later, nil
+	}
+	r, err := b.c.readRecord(b.c.key.Owner().laterRunsRecord())
+	if err != nil {
+		return nil, err
+	}
+	later := &laterRuns{version: r.Version}
+	if err := record.Decode(r, later); err != nil {
+		return nil, err
+	}
+	hasPassed := func(entry laterRun) bool { return !entry.Until.IsZero() && !entry.Until.After(b.c.now) }
+	later.Runs = slices.DeleteFunc(later.Runs, hasPassed)
+	b.later = later
+	return later, nil
+}
+
+// dropOrphans takes out the runs that went with their sessions. It reads every run, so it is done only at the limit.
+func (b *runBook) dropOrphans(later *laterRuns) error {
+	entries := slices.Clone(later.Runs)
+	var keys []backend.Key
+	for _, entry := range entries {
+		keys = append(keys, b.c.key.Owner().session(entry.Session).runRecord(entry.ID))
+	}
+	records, err := b.c.get(keys)
+	if err != nil {
+		return err
+	}
+	for i, r := range records {
+		if r.Version == backend.Absent {
+			later.remove(entries[i].ID)
+		}
+	}
+	return nil
+}
+
+func (b *runBook) saveLaterRuns() error {
+	if b.later == nil || !b.later.changed {
+		return nil
+	}
+	w, err := anchoredWrite(b.c.key.Owner().laterRunsRecord(), b.later.version, b.later)
+	if err != nil {
+		return err
+	}
+	b.c.otherWrites = append(b.c.otherWrites, w)
+	return nil
+}

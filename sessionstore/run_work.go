@@ -1,0 +1,380 @@
+package sessionstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/hearth/hearth/internal/core/abridge"
+	"github.com/hearth/hearth/internal/core/conversation"
+	"github.com/hearth/hearth/sessionstore/backend"
+)
+
+// This file does a job: it decides what a session's next run needs, has its turn run, and records the outcome.
+// Each decision is made from the stored run and the log alone, so any process can take up where another died.
+
+// A Worker does the parts of a job that a Store cannot. Package runs has one, and most programs need no other.
+type Worker struct {
+	// RunTurn runs one turn, with the run in its TurnRequest, and returns the turn's error.
+	RunTurn func(context.Context, *DueRun) error
+	// Passing reports whether a turn that failed with err is worth another try, and the least time to wait for that.
+	Passing func(err error) (wait time.Duration, ok bool)
+	// Deliver sends news, and is given 20 seconds. If its error has a method RetryAfter() time.Duration,
+	// the next try waits that long. It may be nil: deliveries are then left for a worker that has it.
+	Deliver func(context.Context, Delivery) error
+	// GaveUp, if not nil, is told of a delivery that is dropped after three days.
+	GaveUp func(context.Context, Delivery)
+}
+
+// A WorkReport says what one call of Work did.
+type WorkReport struct {
+	// Ran and Delivered say that it ran a turn, or made a delivery.
+	Ran, Delivered bool
+	// Next are the jobs for the caller to wake. If more is due already, the job itself is among them, at the present time.
+	Next []Job
+}
+
+// Work takes a job one step on: it runs at most one turn, or makes one try at a delivery. It does
+// nothing that is not due, whatever the job's time. Any number of calls for one job may run at once.
+// After an error, the job must be tried again.
+func (s *Store) Work(ctx context.Context, job Job, worker Worker) (WorkReport, error) {
+	if err := job.key().Validate(); err != nil {
+		return WorkReport{}, err
+	}
+	if job.Delivery != "" {
+		return s.deliver(ctx, job, worker)
+	}
+	before := &look{store: s, key: job.key(), worker: worker}
+	jobs, err := before.take(ctx)
+	if err != nil || before.due == nil {
+		return WorkReport{Next: jobs}, err
+	}
+
+	due := before.due
+	turnErr := worker.RunTurn(ctx, due)
+	isAboutTheRun := turnErr == nil || isRefusal(turnErr) || errors.Is(turnErr, ErrBusy) || errors.Is(turnErr, ErrNotFound)
+	if !due.began && !isAboutTheRun {
+		return WorkReport{}, turnErr
+	}
+	// Record the outcome even during a shutdown, or it would wait for the next wake.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), outcomeTimeout)
+	defer cancel()
+	after := &look{store: s, key: job.key(), worker: worker, tried: due, turnErr: turnErr}
+	jobs, err = after.take(ctx)
+	return WorkReport{Ran: due.began, Next: jobs}, err
+}
+
+const (
+	// maxTries is how often a turn may meet a passing failure.
+	maxTries = 5
+	// maxResumes ends a run whose turn itself brings down every process that takes it up.
+	maxResumes = 25
+	// outcomeTimeout bounds the recording of an outcome.
+	outcomeTimeout = 15 * time.Second
+	// maxAnswerBytes keeps a run, and its delivery, within one record.
+	maxAnswerBytes = 256 << 10
+	maxErrorBytes  = 4 << 10
+)
+
+// A look is one decision on a session's runs.
+type look struct {
+	store  *Store
+	key    Key
+	worker Worker
+	// tried is the run whose turn this process has just tried, and turnErr is what came of that. Both are nil before a try.
+	tried   *DueRun
+	turnErr error
+
+	// due is set if a turn should start or resume now.
+	due *DueRun
+}
+
+// take makes the decision, commits it if it changes anything, and returns the jobs that follow.
+func (l *look) take(ctx context.Context) ([]Job, error) {
+	options := loadOptions{pages: 1, records: []backend.Key{l.key.agendaRecord()}}
+	if l.tried != nil {
+		options.records = append(options.records, l.key.runRecord(l.tried.Run.ID))
+	}
+	u, err := l.store.update(ctx, l.key, options, func(c *change) error { return l.step(ctx, c) })
+	if errors.Is(err, ErrNotFound) {
+		return nil, l.store.clearOrphanedRuns(ctx, u.snap)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return u.jobs, nil
+}
+
+func (l *look) step(ctx context.Context, c *change) error {
+	l.due = nil
+	if !c.head.visible() {
+		return notFound(l.key)
+	}
+	book, err := c.openRunBook()
+	if err != nil {
+		return err
+	}
+	entry, ok := l.choose(book)
+	if !ok {
+		book.wakeForNext()
+		return errUnchanged
+	}
+	if err := l.attend(ctx, book, entry); err != nil {
+		return err
+	}
+	if !book.touched {
+		return errUnchanged
+	}
+	book.wakeForNext()
+	return book.save()
+}
+
+// choose returns the run to attend to: the one that was just tried, or else the first, if that is due.
+func (l *look) choose(book *runBook) (entry agendaEntry, ok bool) {
+	for _, entry := range book.agenda.inStage(RunRunning) {
+		if l.tried != nil && entry.ID == l.tried.Run.ID && l.tried.began {
+			return entry, true
+		}
+	}
+	first, ok := book.agenda.first()
+	return first, ok && !first.LookAt.After(book.c.now)
+}
+
+// attend changes the run, or finds it due, or asks for a later look.
+func (l *look) attend(ctx context.Context, book *runBook, entry agendaEntry) error {
+	run, err := book.run(entry.ID)
+	if errors.Is(err, ErrNoRun) {
+		book.agenda.remove(entry.ID)
+		book.touched = true
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	h := book.c.head
+	switch {
+	case run.Stage != entry.Stage || !run.LookAt.Equal(entry.LookAt):
+		// Only a backend with no atomic commit lets the two differ.
+		book.put(run)
+		return nil
+	case l.wasRefused(run):
+		return l.failRefused(book, run)
+	case run.Stage == RunScheduled && h.Rewound.contains(run.MadeAt):
+		return book.cancel(run) // A release without runs made the rewind.
+	case run.Stage == RunScheduled:
+		return l.findDue(ctx, book, run)
+	case run.Stage == RunWaiting:
+		return book.checkWait(run)
+	case run.Turn.goesOn(h):
+		return l.attendTurn(ctx, book, run)
+	}
+	return l.store.settle(ctx, book, run)
+}
+
+// wasRefused reports whether this process has just been refused a turn for the run as it still is.
+func (l *look) wasRefused(run *runRecord) bool {
+	return l.tried != nil && !l.tried.began && isRefusal(l.turnErr) &&
+		run.Run.ID == l.tried.Run.ID && run.version == l.tried.seen.version
+}
+
+func (l *look) failRefused(book *runBook, run *runRecord) error {
+	if run.Stage == RunScheduled {
+		run.Turn = runTurn{RunAt: run.Run.RunAt}
+	}
+	result := RunResult{InvocationID: run.Turn.Invocation, ErrorCode: CodeRefused, Error: abridge.Text(l.turnErr.Error(), maxErrorBytes)}
+	return book.conclude(run, RunFailed, result)
+}
+
+// findDue makes the DueRun of a run that should start or resume. After a try it only asks for another look.
+func (l *look) findDue(ctx context.Context, book *runBook, run *runRecord) error {
+	c := book.c
+	if l.tried != nil {
+		c.wakeAt(c.now)
+		return nil
+	}
+	var message *Event
+	var err error
+	if run.Stage == RunRunning {
+		message, err = l.store.eventAt(ctx, &c.snapshot, run.Turn.Seq)
+	} else {
+		message, err = l.store.messageOf(ctx, &c.snapshot, run)
+	}
+	if err != nil {
+		return err
+	}
+	l.due = &DueRun{
+		Run: run.Run, Message: message.Content, Delta: message.Delta, EndUser: run.EndUser,
+		Since: laterOf(run.LookAt, run.Accepted), seen: run,
+	}
+	return nil
+}
+
+// checkWait makes sure that a waiting run still has something to wait for.
+func (b *runBook) checkWait(run *runRecord) error {
+	if run.Turn.isPaused(b.c.head) {
+		run.LookAt = b.nextLookWhileWaiting(run)
+		b.put(run)
+		return nil
+	}
+	result := run.Run.RunResult
+	result.ErrorCode = CodeWaitEnded
+	result.Error = "What the run waited for was answered or closed outside it. The session shows what happened."
+	return b.conclude(run, RunCancelled, result)
+}
+
+// attendTurn sees to a run whose turn has not ended for good: it runs, or has crashed, failed or been suspended.
+func (l *look) attendTurn(ctx context.Context, book *runBook, run *runRecord) error {
+	c := book.c
+	turn := c.head.Turn
+	switch {
+	case turn.Lease.isLive(c.now):
+		c.wakeAt(turn.Lease.Renewed.Add(turn.Lease.Term))
+		return nil
+	case turn.Outcome == Failed && !run.Turn.Counted:
+		return l.judgeFailure(ctx, book, run)
+	case run.Turn.Resumes >= maxResumes:
+		result := RunResult{InvocationID: turn.Invocation, ErrorCode: CodeInterrupted, Error: "The turn stopped midway too often."}
+		return book.conclude(run, RunFailed, result)
+	case l.ranLast(run) && errors.Is(l.turnErr, ErrUnavailable):
+		run.LookAt = c.now.Add(backoff(run.Turn.Resumes, time.Minute))
+		book.put(run)
+		return nil
+	}
+	return l.findDue(ctx, book, run)
+}
+
+// ranLast reports whether the turn's latest attempt was this process's try.
+func (l *look) ranLast(run *runRecord) bool {
+	if l.tried == nil || !l.tried.began || l.tried.Run.ID != run.Run.ID {
+		return false
+	}
+	return run.Turn.Invocation == l.tried.attempt.Invocation && run.Turn.Resumes == l.tried.attempt.Resumes
+}
+
+// judgeFailure sets a time for another try at a turn that has failed, or else fails its run.
+func (l *look) judgeFailure(ctx context.Context, book *runBook, run *runRecord) error {
+	c := book.c
+	// Only the process that met the failure has its error. Give that one a lease's time to judge it.
+	judgedBy := c.head.Updated.Add(l.store.lease)
+	if !l.ranLast(run) && c.now.Before(judgedBy) {
+		c.wakeAt(judgedBy)
+		return nil
+	}
+	events, err := l.store.turnEvents(ctx, &c.snapshot, run.Turn.Invocation, run.Turn.Seq)
+	if err != nil {
+		return err
+	}
+	_, result := outcomeOf(events)
+	wait := time.Duration(0)
+	passing := result.ErrorCode == conversation.CodeModelError
+	if l.ranLast(run) {
+		wait, passing = l.worker.Passing(l.turnErr)
+	}
+	run.Turn.Failures++
+	if !passing || run.Turn.Failures >= maxTries {
+		return book.conclude(run, RunFailed, result)
+	}
+	run.Turn.Counted = true
+	run.LookAt = c.now.Add(min(max(wait, backoff(run.Turn.Failures, time.Hour)), time.Hour))
+	book.put(run)
+	return nil
+}
+
+// backoff returns a second, doubled so many times, up to a limit.
+func backoff(doublings int, limit time.Duration) time.Duration {
+	return min(time.Second<<min(doublings, 20), limit)
+}
+
+// settle records the outcome of a run whose turn is over.
+func (s *Store) settle(ctx context.Context, book *runBook, run *runRecord) error {
+	c := book.c
+	events, err := s.turnEvents(ctx, &c.snapshot, run.Turn.Invocation, run.Turn.Seq)
+	if err != nil {
+		return err
+	}
+	if len(events) == 0 {
+		return book.undoStart(run)
+	}
+	status, result := outcomeOf(events)
+	switch {
+	case run.Turn.isPaused(c.head):
+		// A turn that failed can leave its question open, to be answered again.
+		status = RunWaiting
+	case c.head.Rewound.contains(run.Turn.Seq):
+		status = RunCancelled
+		result = RunResult{InvocationID: run.Turn.Invocation}
+	}
+	return book.conclude(run, status, result)
+}
+
+// undoStart is for a run that was marked as running by a commit whose message never reached the log.
+// That happens only on a backend with no atomic commit.
+func (b *runBook) undoStart(run *runRecord) error {
+	if run.Turn.Carried {
+		return b.conclude(run, RunWaiting, RunResult{})
+	}
+	run.Stage = RunScheduled
+	run.Run.Status = RunScheduled
+	run.Run.RunAt = run.Turn.RunAt
+	run.Run.RunResult = RunResult{}
+	run.LookAt = run.Turn.RunAt
+	run.Turn = runTurn{}
+	b.put(run)
+	return nil
+}
+
+// outcomeOf reads how a turn ended from its events, of which the first is its message.
+func outcomeOf(events []*Event) (RunStatus, RunResult) {
+	result := RunResult{InvocationID: events[0].InvocationID}
+	for _, event := range events[1:] {
+		if event.Final() && !event.InTool() && event.Text() != "" {
+			result.Answer = fitAnswer(event.Text())
+		}
+	}
+	for _, event := range slices.Backward(events) {
+		// Look past what may follow the event that ends a turn: the closing of its calls, and changes of state.
+		closesCalls := len(event.Results()) > 0 && !event.Actions.SkipSummarization
+		saysNothing := event.Content == nil && event.ErrorCode == ""
+		if closesCalls || saysNothing || event.InTool() {
+			continue
+		}
+		if event.ErrorCode == "" {
+			break
+		}
+		if event.ErrorCode == CodeCancelled {
+			return RunCancelled, result
+		}
+		result.ErrorCode = event.ErrorCode
+		result.Error = abridge.Text(event.ErrorMessage, maxErrorBytes)
+		return RunFailed, result
+	}
+	return RunSucceeded, result
+}
+
+// fitAnswer cuts the middle out of a text that is over maxAnswerBytes, and more if its JSON would be mostly escapes.
+func fitAnswer(text string) string {
+	fitted := abridge.Text(text, maxAnswerBytes)
+	for keep := maxAnswerBytes / 2; abridge.Size(fitted) > 2*maxAnswerBytes; keep /= 2 {
+		fitted = abridge.Text(text, keep)
+	}
+	return fitted
+}
+
+// clearOrphanedRuns deletes the open runs of a session that another runtime has deleted, in a store that it shares.
+func (s *Store) clearOrphanedRuns(ctx context.Context, snap *snapshot) error {
+	if snap.head.version != backend.Absent {
+		return nil // The session is being deleted, and they go with it.
+	}
+	book, err := s.newChange(ctx, snap).openRunBook()
+	if err != nil || len(book.agenda.Runs) == 0 {
+		return err
+	}
+	writes := []backend.Write{{Op: backend.Check, Key: snap.key.headRecord(), If: backend.Absent}}
+	batch := book.agenda.Runs[:min(len(book.agenda.Runs), purgeBatch)]
+	for _, entry := range batch {
+		writes = append(writes, deleteWrite(snap.key.runRecord(entry.ID)))
+	}
+	_, err = s.db.Commit(ctx, append(writes, deleteWrite(snap.key.agendaRecord()))...)
+	return err
+}
