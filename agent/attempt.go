@@ -153,10 +153,13 @@ type batch struct {
 	events []*sessionstore.Event
 	// progress is keyed by path, as checkpoint.Agents is.
 	progress map[string]agentProgress
+	// runs are the changes to the session's runs that go with the events.
+	runs []sessionstore.RunChange
 }
 
 func (b *batch) add(other batch) {
 	b.events = append(b.events, other.events...)
+	b.runs = append(b.runs, other.runs...)
 	if b.progress == nil {
 		b.progress = map[string]agentProgress{}
 	}
@@ -296,7 +299,7 @@ func (a *attempt) commit(pending batch) error {
 		return err
 	}
 
-	stored, err := a.turn.Commit(sessionstore.Step{Events: pending.events, Checkpoint: encoded})
+	stored, err := a.turn.Commit(sessionstore.Step{Events: pending.events, Checkpoint: encoded, Runs: pending.runs})
 	switch {
 	case err == nil:
 		a.mu.Lock()
@@ -336,7 +339,7 @@ const (
 // end makes the commit that frees the session. It returns the events and the error that are left to yield.
 func (a *attempt) end(ctx context.Context, result rootResult, lastSeq int64) ([]*sessionstore.Event, error) {
 	outcome := sessionstore.Completed
-	last := sessionstore.Step{Events: result.last.events}
+	last := sessionstore.Step{Events: result.last.events, Runs: result.last.runs}
 	err := result.err
 	if errors.Is(err, ErrPaused) {
 		outcome = sessionstore.Paused
@@ -372,7 +375,11 @@ func (a *attempt) pausedCheckpoint(last batch) (json.RawMessage, error) {
 // It ignores a failure of that commit: the lease then lapses, to the same effect, and the caller must get the original error.
 func (a *attempt) endWithError(ctx context.Context, cause error, lastSeq int64) []*sessionstore.Event {
 	if errors.Is(cause, sessionstore.ErrCancelled) {
-		_, _ = a.turn.End(sessionstore.Cancelled, sessionstore.Step{})
+		outcome := sessionstore.Cancelled
+		if errors.Is(cause, sessionstore.ErrInterrupted) {
+			outcome = sessionstore.Interrupted
+		}
+		_, _ = a.turn.End(outcome, sessionstore.Step{})
 		return a.eventsOfCancel(ctx, lastSeq)
 	}
 

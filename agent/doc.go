@@ -120,6 +120,7 @@
 //   - nested_steps.go notes such an agent's steps in the checkpoint. After a pause it reads them back from the store.
 //   - artifact.go reads artifacts and the conversation's files from the store, and saves artifacts into State.
 //   - memory.go searches and saves long-term memory. It is the only file that calls the [memorybank.Keeper].
+//   - runs.go plans a tool's changes to the session's runs, and saves them into State. It also has the Waker.
 //   - search.go has the tools that Gemini runs itself. It calls the model through model.go.
 //
 // So this package writes to a session in four places: runner.go begins the turn, attempt.go commits and

@@ -263,12 +263,12 @@ func (inv *Invocation) hold(event *sessionstore.Event) error {
 	if err := inv.attempt.keepTemp(changes); err != nil {
 		return err
 	}
-	hasChanges := len(changes.delta) > 0 || len(changes.artifacts) > 0
+	hasChanges := len(changes.delta) > 0 || len(changes.artifacts) > 0 || len(changes.runs) > 0
 	if event == nil && hasChanges {
 		event = &sessionstore.Event{}
 	}
 
-	next := batch{progress: map[string]agentProgress{inv.path: inv.progress}}
+	next := batch{progress: map[string]agentProgress{inv.path: inv.progress}, runs: changes.runs}
 	if event != nil {
 		stamped := inv.stamp(event)
 		stamped.Delta = changes.visible()
@@ -301,6 +301,18 @@ func (inv *Invocation) stamp(event *sessionstore.Event) *sessionstore.Event {
 
 // nested reports whether the agent runs within a tool call, as with AsTool.
 func (inv *Invocation) nested() bool { return branch.ToolScope(inv.branch) != "" }
+
+// stopReason returns why the agent must stop before its next model call or tool, or nil.
+// A nested agent is not interrupted, since a tool that has begun is left to finish.
+func (inv *Invocation) stopReason(ctx context.Context) error {
+	if err := inv.attempt.stopReason(ctx); err != nil {
+		return err
+	}
+	if !inv.nested() && inv.attempt.turn.Interrupted() {
+		return sessionstore.ErrInterrupted
+	}
+	return nil
+}
 
 // wrote reports whether an event is this agent's, on this branch.
 func (inv *Invocation) wrote(event *sessionstore.Event) bool {

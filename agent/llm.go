@@ -170,7 +170,7 @@ func (a *LLM) converse(ctx context.Context, inv *Invocation) error {
 func (a *LLM) round(ctx context.Context, inv *Invocation, due []*Call, first bool) error {
 	// Run approved calls even during a shutdown, so that the user need not answer twice.
 	if len(due) == 0 {
-		if err := inv.attempt.stopReason(ctx); err != nil {
+		if err := inv.stopReason(ctx); err != nil {
 			return err
 		}
 	}
@@ -301,7 +301,7 @@ func newCallID() string { return "adk-" + uuid.NewString() }
 func (inv *Invocation) commitCalls(ctx context.Context, event *sessionstore.Event, tools toolbox) error {
 	// If the turn is stopping, drop the reply, which a resume asks for again. If its calls
 	// were stored and not run, no resume could tell whether they had taken effect.
-	if err := inv.attempt.stopReason(ctx); err != nil {
+	if err := inv.stopReason(ctx); err != nil {
 		return err
 	}
 	for _, call := range event.Calls() {

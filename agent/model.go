@@ -226,11 +226,25 @@ func (p prompt) call(ctx context.Context, contents []*genai.Content, show func(*
 	}
 	// A summary is written while the turn waits for its model.
 	p.inv.attempt.summary.startIfDue()
-	response, err := callModel(ctx, p.agent.Model, request, show)
+	response, err := p.callUnlessInterrupted(ctx, request, show)
 	if err != nil {
 		return modelCall{request: request, err: err}
 	}
 	return modelCall{request: request, response: markIfEmpty(response)}
+}
+
+// callUnlessInterrupted calls the model, and drops the call if a newer message interrupts the turn.
+func (p prompt) callUnlessInterrupted(ctx context.Context, request *ModelRequest, show func(*ModelResponse) error) (*ModelResponse, error) {
+	if p.inv.nested() {
+		return callModel(ctx, p.agent.Model, request, show)
+	}
+	ctx, release := p.inv.attempt.turn.UntilInterrupted(ctx)
+	defer release()
+	response, err := callModel(ctx, p.agent.Model, request, show)
+	if err != nil && errors.Is(context.Cause(ctx), sessionstore.ErrInterrupted) {
+		return nil, sessionstore.ErrInterrupted
+	}
+	return response, err
 }
 
 // markIfEmpty gives the ErrorCode of an empty reply to a response that has no code, and holds only thoughts and white space.

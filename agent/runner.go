@@ -32,6 +32,8 @@ type Runner struct {
 	Summaries Summaries
 	// Logger is told of panics in tools and callbacks. The default is slog.Default.
 	Logger *slog.Logger
+	// Waker is told of the runs that tools schedule, and of the news that turns store. Without one, only a sweep finds those runs.
+	Waker Waker
 }
 
 // Limits bound a turn. A zero field takes its default.
@@ -54,7 +56,7 @@ type Request struct {
 	// IdempotencyKey makes the request safe to repeat. A repeat replays a finished
 	// turn, follows a running one, and resumes one that crashed or failed.
 	IdempotencyKey string
-	// OnBusy says whether to wait for another turn on the session. The default is to wait.
+	// OnBusy says what to do about another turn on the session. The default is to wait for it.
 	OnBusy sessionstore.OnBusy
 	// CreateSession makes the session, with InitialState, if it is missing.
 	CreateSession bool
@@ -72,6 +74,8 @@ type Request struct {
 	// being written. In that case Summarizing is called once, with a function that waits for the
 	// summary. Call that function after the reply is sent, and before ctx ends.
 	Summarizing func(wait func())
+	// Run is set if this is the turn of a run. Package runs does that.
+	Run *sessionstore.DueRun
 }
 
 // Text returns a message that holds only text.
@@ -149,6 +153,14 @@ func (r *Runner) runTurn(callerCtx context.Context, request Request, yield func(
 	return a.run(ctx, yield)
 }
 
+// wake passes on the jobs that the turn's commits have called for.
+func (a *attempt) wake(ctx context.Context) {
+	jobs := a.turn.Jobs()
+	if a.runner.Waker != nil && len(jobs) > 0 {
+		a.runner.Waker.Wake(ctx, jobs)
+	}
+}
+
 // turnRequest puts a Request in the store's terms. If the request repeats an earlier one,
 // the store passes that turn's events to yield.
 func (r *Runner) turnRequest(request Request, yield func(*sessionstore.Event) bool) sessionstore.TurnRequest {
@@ -161,6 +173,8 @@ func (r *Runner) turnRequest(request Request, yield func(*sessionstore.Event) bo
 		Create:         request.CreateSession,
 		InitialState:   request.InitialState,
 		Window:         r.Window,
+		Run:            request.Run,
+		Announce:       r.Waker != nil && r.Waker.Announces(),
 		Replay: func(event *sessionstore.Event) error {
 			if !yield(event) {
 				return sessionstore.ErrCancelled
@@ -203,6 +217,7 @@ func (a *attempt) run(ctx context.Context, yield func(*sessionstore.Event) bool)
 		listening = yield(event)
 		return listening
 	})
+	a.wake(ctx)
 	if err != nil {
 		return &TurnError{InvocationID: a.turn.InvocationID(), Err: err}
 	}

@@ -48,9 +48,12 @@ type stateChanges struct {
 	// goValues has an entry for each temp: key that was changed. The entry is nil unless the last change was a Set.
 	goValues  map[string]any
 	artifacts []sessionstore.Artifact
+	runs      []sessionstore.RunChange
 }
 
-func (c stateChanges) empty() bool { return len(c.delta)+len(c.goValues)+len(c.artifacts) == 0 }
+func (c stateChanges) empty() bool {
+	return len(c.delta)+len(c.goValues)+len(c.artifacts)+len(c.runs) == 0
+}
 
 // changesOf returns a delta as stateChanges.
 func changesOf(delta sessionstore.Delta) stateChanges {
@@ -206,6 +209,7 @@ func (s *State) merge(changes stateChanges) error {
 	s.snapshot = next
 	s.pending.delta = append(s.pending.delta, changes.delta...)
 	s.pending.artifacts = append(s.pending.artifacts, changes.artifacts...)
+	s.pending.runs = append(s.pending.runs, changes.runs...)
 	if s.pending.goValues == nil && len(changes.goValues) > 0 {
 		s.pending.goValues = map[string]any{}
 	}

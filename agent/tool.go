@@ -234,7 +234,7 @@ func newToolbox(ctx context.Context, turn *Turn, tools []Tool) (toolbox, error) 
 	for _, tool := range tools {
 		functions, err := tool.Functions(ctx, turn)
 		if err != nil {
-			return nil, fmt.Errorf("listing the tools of %s: %w", turn.Agent, err)
+			return nil, listingError{fmt.Errorf("listing the tools of %s: %w", turn.Agent, err)}
 		}
 		for _, function := range functions {
 			if err := box.add(function); err != nil {

@@ -57,7 +57,9 @@ type alarm struct {
 	pause time.Duration
 }
 
-func (a *alarm) user() sessionstore.User { return sessionstore.User{App: a.subject.App, ID: a.subject.User} }
+func (a *alarm) user() sessionstore.User {
+	return sessionstore.User{App: a.subject.App, ID: a.subject.User}
+}
 
 func newTimers(d *Dispatcher) *timers {
 	t := &timers{dispatcher: d, alarms: map[sessionstore.Job]*alarm{}, userTurns: map[sessionstore.User]int{}}
