@@ -64,12 +64,13 @@
 //
 // These files hold the routes. A route checks its input, calls a package that has the rules, and replies.
 //
-//   - turns.go runs, follows and cancels turns. It is the only file that runs an agent.
+//   - turns.go runs, follows and cancels turns. It is the only file that runs an agent itself.
+//   - runs.go creates, reads and cancels runs, through the [runs.Dispatcher] and the store.
 //   - sessions.go lists, creates, reads, patches, deletes, rewinds, forks and exports sessions, through the store.
 //   - artifacts.go lists, saves, reads and deletes artifacts, through the store.
 //   - memory.go saves, searches and forgets memories, through the [memorybank.Keeper].
 //   - users.go exports and erases a user, through the store and the Keeper.
-//   - tasks.go has the worker's routes, for Pub/Sub and for the sweep, through the Keeper.
+//   - tasks.go has the worker's routes, for Pub/Sub, Cloud Tasks and the sweep, through the Keeper and the Dispatcher.
 //   - info.go says what is served: health, version, apps and the OpenAPI document. It reads no stored data.
 //
 // Two rules hold across the files:

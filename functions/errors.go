@@ -69,6 +69,7 @@ var errorKinds = []errorKind{
 	{err: sessionstore.ErrRewound, refusal: true, status: http.StatusConflict, code: "turn_rewound"},
 	{err: sessionstore.ErrNoArtifact, refusal: true, status: http.StatusNotFound, code: "artifact_not_found"},
 	{err: sessionstore.ErrNoInvocation, refusal: true, status: http.StatusNotFound, code: "invocation_not_found"},
+	{err: sessionstore.ErrNoRun, refusal: true, status: http.StatusNotFound, code: "run_not_found"},
 	{err: context.Canceled, refusal: true, status: statusClientLeft, code: "client_left", text: textClientLeft},
 	{err: gate.ErrClientLeft, status: statusClientLeft, code: "client_left", text: textClientLeft},
 	{

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/functions/internal/gate"
@@ -19,6 +20,7 @@ import (
 	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/memorybank"
+	"github.com/hearth/hearth/runs"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -36,6 +38,11 @@ type Config struct {
 	Summaries agent.Summaries
 	// InitialState seeds every new session. The request's own state goes on top.
 	InitialState sessionstore.State
+
+	// Queue wakes a worker when a run is due. If it is nil, the handler keeps timers, and so works between requests.
+	Queue runs.Queue
+	// Deliver, if not nil, is given the news of runs and approvals: see runs.Config.
+	Deliver func(context.Context, sessionstore.Delivery) error
 
 	// Authenticate identifies callers. If it is nil, anyone may act for any user. To keep other
 	// sites out, the handler then accepts only a Host that is localhost, an IP address or in Hosts,
@@ -65,6 +72,7 @@ type Handler struct {
 	config Config
 	store  *sessionstore.Store
 	memory *memorybank.Keeper
+	runs   *runs.Dispatcher
 	log    *slog.Logger
 	// runners has the Runner of each app, by name. SetApps replaces the whole map.
 	runners atomic.Pointer[map[string]*agent.Runner]
@@ -73,7 +81,7 @@ type Handler struct {
 	limiter rateLimiter
 	// budget is the instance's RAM, which large requests share.
 	budget *membudget.Pool
-	// working counts the requests in flight, less those that only have Config.Flush left to run.
+	// working counts the requests and jobs in flight, less those that only have Config.Flush left to run.
 	working atomic.Int64
 	drain   *drain.Drain
 }
@@ -92,6 +100,14 @@ func New(config Config) (*Handler, error) {
 		budget: membudget.NewPool(),
 		drain:  drain.New(agent.ErrSuspended),
 	}
+	h.runs = runs.New(runs.Config{
+		Store:   h.store,
+		Runner:  func(app string) *agent.Runner { return (*h.runners.Load())[app] },
+		Queue:   config.Queue,
+		Deliver: config.Deliver,
+		Enter:   h.enterJob,
+		Logger:  h.log,
+	})
 	err := h.SetApps(config.Apps)
 	if err != nil {
 		return nil, err
@@ -134,6 +150,7 @@ func (h *Handler) SetApps(apps map[string]agent.Agent) error {
 			Limits:    h.config.Limits,
 			Summaries: h.config.Summaries,
 			Logger:    h.log,
+			Waker:     h.runs,
 		}
 	}
 	h.runners.Store(&runners)
@@ -162,7 +179,8 @@ func (h *Handler) runner(app string) (*agent.Runner, error) {
 	}
 }
 
-// ServeHTTP implements http.Handler. When it returns, nothing that the request started is still running.
+// ServeHTTP implements http.Handler. When it returns, nothing that the request started is still running,
+// but for the timer of a run that it stored, if there is no Config.Queue.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Give the mux the path still escaped: it would take an id of "/" for the end of the path.
 	// exchange.pathValue unescapes each id.
@@ -254,23 +272,35 @@ func (h *Handler) report(ctx context.Context, ex *exchange, routeName string, st
 // Shutdown stops the handler within the 10 seconds that Cloud Run allows after
 // SIGTERM. New requests get 503. Running turns have a few seconds to finish, then
 // stop at a point that a retry can resume from, and release their sessions. It
-// returns once every request has ended, or when ctx does.
-func (h *Handler) Shutdown(ctx context.Context) error { return h.drain.Run(ctx) }
+// returns once every request and run has ended, or when ctx does.
+func (h *Handler) Shutdown(ctx context.Context) error {
+	var both errgroup.Group
+	both.Go(func() error { return h.drain.Run(ctx) })
+	both.Go(func() error { return h.runs.Shutdown(ctx) })
+	return both.Wait()
+}
 
 // enter counts a request as in flight until it calls leave, or refuses it if a shutdown has begun.
-// The last request to leave runs Config.Flush, since the platform may then freeze the instance.
 func (h *Handler) enter(ctx context.Context) (leave func(), err error) {
 	if !h.drain.Enter() {
 		return nil, agent.ErrSuspended
 	}
-	h.working.Add(1)
+	endWork := h.countWork(ctx)
 	return func() {
 		defer h.drain.Leave() // Shutdown waits for the flush too.
+		endWork()
+	}, nil
+}
+
+// countWork counts a request or a job until it calls end. The last to end runs Config.Flush, since the platform may then freeze the instance.
+func (h *Handler) countWork(ctx context.Context) (end func()) {
+	h.working.Add(1)
+	return func() {
 		stillWorking := h.working.Add(-1)
 		if stillWorking == 0 && h.config.Flush != nil {
 			h.config.Flush(context.WithoutCancel(ctx))
 		}
-	}, nil
+	}
 }
 
 // detach returns a context for work that must go on if the client disconnects.

@@ -17,6 +17,7 @@ components:
     user: &user {name: user, in: path, required: true, schema: {type: string}}
     session: &session {name: session, in: path, required: true, schema: {type: string}}
     memory: &memory {name: memory, in: path, required: true, schema: {type: string}}
+    run: &run {name: run, in: path, required: true, schema: {type: string}}
     name: &name {name: name, in: path, required: true, schema: {type: string}, description: It may hold slashes}
     number: &number {name: number, in: path, required: true, schema: {type: string}, description: A version or latest}
     key: &key {name: Idempotency-Key, in: header, schema: {type: string}, description: Makes the request safe to repeat}
@@ -82,7 +83,70 @@ components:
         stateDelta: {$ref: "#/components/schemas/State"}
         stateOps: {$ref: "#/components/schemas/StateOps"}
         createSession: {type: boolean}
-        onBusy: {enum: [enqueue, reject], default: enqueue}
+        onBusy: {enum: [enqueue, reject, interrupt], default: enqueue}
+    NewRun:
+      type: object
+      description: A turn that nobody waits for. It takes at most one of runAt, delaySeconds and cron, and with none is due now.
+      required: [newMessage]
+      properties:
+        newMessage: {$ref: "#/components/schemas/Content"}
+        stateDelta: {$ref: "#/components/schemas/State"}
+        stateOps: {$ref: "#/components/schemas/StateOps"}
+        createSession: {type: boolean}
+        trigger: {type: string, description: Names the system that the message comes from. Not for end users}
+        runAt: {type: string, format: date-time}
+        delaySeconds: {type: number, minimum: 0}
+        cron: {type: string, description: Five fields}
+        timeZone: {type: string, default: UTC, description: "The zone of cron, such as Europe/Oslo"}
+    StoredRun:
+      type: object
+      required: [id, sessionId, status, runAt]
+      properties:
+        id: {type: string}
+        sessionId: {type: string}
+        status: &runStatus {enum: [scheduled, running, waiting, succeeded, failed, cancelled]}
+        runAt: {type: string, format: date-time}
+        cron: {type: string}
+        timeZone: {type: string}
+        trigger: {type: string}
+        preview: {type: string, description: "The message's text, shortened"}
+        invocationId: {type: string}
+        answer: {type: string}
+        error: {type: string}
+        errorCode: {type: string}
+        continuedBy: {type: string, description: "The run that brought what this one waited for, and has the answer"}
+        last:
+          type: object
+          description: The latest outcome of a cron run
+          required: [status, runAt]
+          properties:
+            status: *runStatus
+            runAt: {type: string, format: date-time}
+            invocationId: {type: string}
+            answer: {type: string}
+            error: {type: string}
+            errorCode: {type: string}
+    StoredRuns:
+      type: object
+      required: [runs]
+      properties: {runs: {type: array, items: {$ref: "#/components/schemas/StoredRun"}}}
+    Delivery:
+      type: object
+      description: The body of a webhook. data is a run or an approval, with appName and userId.
+      required: [type, timestamp, data]
+      properties:
+        type: {enum: [run.succeeded, run.failed, run.waiting, approval.requested]}
+        timestamp: {type: string, format: date-time}
+        data: {type: object, required: [id, appName, userId, sessionId]}
+    Job:
+      type: object
+      required: [appName, userId, sessionId]
+      properties:
+        appName: {type: string}
+        userId: {type: string}
+        sessionId: {type: string}
+        delivery: {type: string}
+        at: {type: string, format: date-time}
     Event:
       type: object
       description: An imported event also keeps the members that Hearth does not know.
@@ -188,6 +252,13 @@ components:
         state: {$ref: "#/components/schemas/State"}
         sessions: {type: array, items: {$ref: "#/components/schemas/Session"}}
         artifacts: {type: array, items: {$ref: "#/components/schemas/Artifact"}}
+        runs:
+          type: array
+          items:
+            type: object
+            required: [run, message]
+            properties: {run: {$ref: "#/components/schemas/StoredRun"}, message: {type: object, description: An event that has no place in the log}}
+        deliveries: {type: array, items: {$ref: "#/components/schemas/Delivery"}}
         memories: {type: array, items: {$ref: "#/components/schemas/Memory"}}
 paths:
   /health:
@@ -342,6 +413,46 @@ paths:
       responses:
         "200": {description: Done, content: {application/json: {schema: {type: object, required: [cancelled], properties: {cancelled: {type: boolean}}}}}}
         default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/sessions/{session}/runs:
+    parameters: [*app, *user, *session]
+    post:
+      operationId: createRun
+      summary: "Stores a run, which is a turn that nobody waits for"
+      parameters: [*key]
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/NewRun"}}}}
+      responses:
+        "202": {description: Stored, content: {application/json: {schema: {$ref: "#/components/schemas/StoredRun"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: listSessionRuns
+      summary: "The session's runs, newest first. The next token is in the header X-Next-Page-Token"
+      parameters: [*pageSize, *pageToken]
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/StoredRuns"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/sessions/{session}/runs/{run}:
+    parameters: [*app, *user, *session, *run]
+    get:
+      operationId: getRun
+      summary: "The run"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/StoredRun"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: cancelRun
+      summary: "Cancels the run, unless it has ended"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/StoredRun"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /apps/{app}/users/{user}/runs:
+    parameters: [*app, *user]
+    get:
+      operationId: listUserRuns
+      summary: "The runs of all the user's sessions, newest first. The next token is in the header X-Next-Page-Token"
+      parameters: [*pageSize, *pageToken]
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/StoredRuns"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /apps/{app}/users/{user}/sessions/{session}/end:
     parameters: [*app, *user, *session]
     post:
@@ -450,10 +561,18 @@ paths:
       responses:
         "200": {description: Done, content: {application/json: {schema: {type: "null"}}}}
         default: {$ref: "#/components/responses/Error"}
+  /tasks/run:
+    post:
+      operationId: runJob
+      summary: "Runs what is due of a session's runs, or tries a delivery"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: "null"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /tasks/sweep:
     post:
       operationId: sweep
-      summary: "Saves idle sessions, removes expired ones and finishes erases"
+      summary: "Saves idle sessions, removes expired ones, finishes erases and runs what is overdue"
       responses:
         "200": {description: Done, content: {application/json: {schema: {type: object, additionalProperties: {type: [integer, boolean]}}}}}
         default: {$ref: "#/components/responses/Error"}

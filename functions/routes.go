@@ -35,6 +35,12 @@ func (h *Handler) routes() []route {
 		{"GET", sessionPath + "/stream", pathOwner, h.follow},
 		{"POST", sessionPath + "/cancel", pathOwner, h.cancel},
 
+		{"POST", sessionPath + "/runs", pathOwner, h.createRun},
+		{"GET", sessionPath + "/runs", pathOwner, h.listRuns},
+		{"GET", sessionPath + "/runs/{run}", pathOwner, h.getRun},
+		{"DELETE", sessionPath + "/runs/{run}", pathOwner, h.cancelRun},
+		{"GET", userPath + "/runs", pathOwner, h.listRuns},
+
 		{"GET", userPath + "/sessions", pathOwner, h.listSessions},
 		{"POST", userPath + "/sessions", pathOwner, h.createSession},
 		{"POST", sessionPath, pathOwner, h.createSessionWithID},
@@ -59,7 +65,8 @@ func (h *Handler) routes() []route {
 		{"DELETE", userPath, pathOwner, h.eraseUser},
 
 		{"POST", "/tasks/save-memory", task, h.needsMemory(h.saveMemory)},
-		{"POST", "/tasks/sweep", task, h.needsMemory(h.sweep)},
+		{"POST", "/tasks/sweep", task, h.sweep},
+		{"POST", "/tasks/run", task, h.runJob},
 	}
 }
 

@@ -6,18 +6,20 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/functions/internal/gate"
 	"github.com/hearth/hearth/sessionstore"
 )
 
 // This file has the worker's routes, which the platform calls: Pub/Sub to save a session to
-// memory, and a scheduler to run the sweep.
+// memory, Cloud Tasks to start a run or a delivery, and a scheduler to run the sweep.
 
 const (
 	// pushTimeout is within both the 540 s that an event function may run and Pub/Sub's longest ack deadline.
 	pushTimeout = 8 * time.Minute
-	// sweepTimeout is within Cloud Scheduler's default deadline of 3 minutes.
+	// sweepTimeout is within Cloud Scheduler's default deadline of 3 minutes. Only a turn that the sweep has started goes on past it.
 	sweepTimeout = 150 * time.Second
 )
 
@@ -68,13 +70,49 @@ func (h *Handler) saveMemory(ex *exchange) error {
 	return ex.reply(gate.Null())
 }
 
-// sweep runs one sweep, and sends its report.
+// runJob is the target of a queue's tasks. Its work goes on if the queue stops waiting.
+func (h *Handler) runJob(ex *exchange) error {
+	var job sessionstore.Job
+	if err := ex.decodeBody(&job); err != nil {
+		return err
+	}
+	if err := h.runs.Work(ex.ctx, job); err != nil {
+		return err
+	}
+	return ex.reply(gate.Null())
+}
+
+// sweep sweeps the sessions and the runs side by side, so that neither starves the other, and sends one report.
 func (h *Handler) sweep(ex *exchange) error {
 	ctx, cancel := context.WithTimeout(ex.ctx, sweepTimeout)
 	defer cancel()
-	report, err := h.memory.Sweep(ctx)
-	if err != nil {
+	var report, ofRuns sessionstore.SweepReport
+	var both errgroup.Group
+	both.Go(func() (err error) {
+		report, err = h.sweepSessions(ctx)
+		return err
+	})
+	both.Go(func() (err error) {
+		ofRuns, err = h.runs.Sweep(ctx)
+		return err
+	})
+	if err := both.Wait(); err != nil {
 		return err
 	}
+	report.Ran = ofRuns.Ran
+	report.Delivered = ofRuns.Delivered
+	report.Failed += ofRuns.Failed
+	report.Complete = report.Complete && ofRuns.Complete
 	return ex.reply(gate.Plain(report))
+}
+
+func (h *Handler) sweepSessions(ctx context.Context) (sessionstore.SweepReport, error) {
+	if h.memory != nil {
+		return h.memory.Sweep(ctx)
+	}
+	// With no memory there is nothing to save, but a delete or an erase may have been cut short.
+	logFailure := func(user sessionstore.User, err error) {
+		h.log.ErrorContext(ctx, "a chore of the sweep failed", "app", user.App, "error", err)
+	}
+	return h.store.Sweep(ctx, sessionstore.Sweep{Failed: logFailure})
 }

@@ -28,6 +28,8 @@ func (h *Handler) exportUser(ex *exchange) error {
 		gate.Field("state", gate.State(state)),
 		gate.Field("sessions", gate.Array(h.sessionExports(ex.ctx, user))),
 		gate.Field("artifacts", gate.List(ownArtifacts, gate.Plain)),
+		gate.Field("runs", gate.Array(h.runExports(ex.ctx, user))),
+		gate.Field("deliveries", gate.List(h.allDeliveries(ex.ctx, user), gate.Delivery)),
 		gate.Field("memories", gate.List(h.allMemories(ex.ctx, user), gate.Plain)),
 	))
 }
@@ -50,6 +52,52 @@ func (h *Handler) sessionExports(ctx context.Context, user sessionstore.User) it
 			}
 			if !yield(export, nil) {
 				return
+			}
+		}
+	}
+}
+
+// runExports yields each of a user's runs with its message, which a run that never started has nowhere else.
+func (h *Handler) runExports(ctx context.Context, user sessionstore.User) iter.Seq2[gate.Value, error] {
+	return func(yield func(gate.Value, error) bool) {
+		everySession := sessionstore.Key{App: user.App, User: user.ID}
+		first, next, err := h.store.ListRuns(ctx, everySession, sessionstore.Page{})
+		if err != nil {
+			yield(gate.Value{}, err)
+			return
+		}
+		for run, err := range h.runsFrom(ctx, everySession, first, next) {
+			if err != nil {
+				yield(gate.Value{}, err)
+				return
+			}
+			message, err := h.store.RunMessage(ctx, run.Session(), run.ID)
+			if errors.Is(err, sessionstore.ErrNotFound) || errors.Is(err, sessionstore.ErrNoRun) {
+				continue // The session is being deleted.
+			}
+			if err != nil {
+				yield(gate.Value{}, err)
+				return
+			}
+			if !yield(gate.Object(gate.Field("run", gate.Run(run)), gate.Field("message", gate.Event(message))), nil) {
+				return
+			}
+		}
+	}
+}
+
+// allDeliveries yields the news of a user's runs and approvals that has not been delivered yet.
+func (h *Handler) allDeliveries(ctx context.Context, user sessionstore.User) iter.Seq2[sessionstore.Delivery, error] {
+	return func(yield func(sessionstore.Delivery, error) bool) {
+		for key, err := range h.store.Keys(ctx, user) {
+			if err != nil {
+				yield(sessionstore.Delivery{}, err)
+				return
+			}
+			for delivery, err := range h.store.Deliveries(ctx, key) {
+				if !yield(delivery, err) || err != nil {
+					return
+				}
 			}
 		}
 	}

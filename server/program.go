@@ -15,6 +15,8 @@ import (
 	"github.com/hearth/hearth/agent/config"
 	"github.com/hearth/hearth/functions"
 	"github.com/hearth/hearth/memorybank"
+	"github.com/hearth/hearth/runs"
+	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -46,6 +48,11 @@ type Program struct {
 	Banks  Banks
 	// Publisher opens --topic, as pubsub.Open does. It may be nil.
 	Publisher func(ctx context.Context, topic string) (memorybank.Publisher, error)
+	// Queue opens --queue, as cloudtasks.Open does. It may be nil.
+	Queue func(ctx context.Context, config runs.QueueConfig) (runs.Queue, error)
+	// Deliver, if not nil, is given the news of runs and approvals, as --webhook-url is. With both, each gets all the news,
+	// and a failure of either makes both get it again. It has 20 seconds, and must recognise a repeat by its ID.
+	Deliver func(ctx context.Context, delivery sessionstore.Delivery) error
 	// Embedder opens --embedder, as embed.Open does. It may be nil.
 	Embedder func(ctx context.Context, name string) (memorybank.Embedder, error)
 	// Telemetry opens --telemetry, as telemetry.Open does. It may be nil.

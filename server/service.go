@@ -18,7 +18,7 @@ import (
 )
 
 // This file turns a Program and its Settings into a Service. Program.Open opens the
-// storage (storage.go), loads the apps (apps.go), and builds the HTTP handler from both.
+// storage (storage.go), loads the apps (apps.go), opens what runs need (runs.go), and builds the HTTP handler from those.
 
 // A Service is a Program that is ready for requests.
 type Service struct {
@@ -29,7 +29,7 @@ type Service struct {
 
 	// closers are the parts to close, in the order in which they were opened.
 	closers []io.Closer
-	// loadApps builds the apps. It is nil in a worker, which serves none.
+	// loadApps builds the apps. It is nil in a worker that has none.
 	loadApps func() (Apps, error)
 }
 
@@ -77,10 +77,11 @@ func (s *Service) open(ctx context.Context, p Program, settings Settings) error 
 	if err != nil {
 		return err
 	}
-	if config.Role != functions.RoleWorker {
-		if err := s.addApps(ctx, p, settings, &config); err != nil {
-			return err
-		}
+	if err := s.addRuns(ctx, p, settings, &config); err != nil {
+		return err
+	}
+	if err := s.addAppsOfRole(ctx, p, settings, &config); err != nil {
+		return err
 	}
 	if err := s.addTelemetry(ctx, p, settings, &config); err != nil {
 		return err
@@ -89,7 +90,13 @@ func (s *Service) open(ctx context.Context, p Program, settings Settings) error 
 		p.Configure(&config)
 	}
 	s.Handler, err = functions.New(config)
-	return err
+	if err != nil {
+		return err
+	}
+	if len(config.Apps) > 0 {
+		s.Runs().Start()
+	}
+	return nil
 }
 
 // handlerConfig returns the handler's configuration, as yet without apps and telemetry.
@@ -134,6 +141,23 @@ func (p Program) authenticator(settings Settings) (functions.Authenticator, erro
 	default:
 		return nil, nil
 	}
+}
+
+// addAppsOfRole is addApps, but lets a worker do without. One that only saves to memory need not have the agents' files or their keys.
+func (s *Service) addAppsOfRole(ctx context.Context, p Program, settings Settings, config *functions.Config) error {
+	if config.Role != functions.RoleWorker {
+		return s.addApps(ctx, p, settings, config)
+	}
+	if p.Apps == nil && settings.Agents == "" {
+		return nil
+	}
+	err := s.addApps(ctx, p, settings, config)
+	if err != nil && config.Queue == nil {
+		s.loadApps = nil
+		s.Logger.WarnContext(ctx, "this worker cannot load the apps, so it leaves runs to other processes", "error", err)
+		return nil
+	}
+	return err
 }
 
 // addApps puts the apps and the settings of summaries in config, and keeps the means to load the apps again.

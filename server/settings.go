@@ -31,6 +31,12 @@ type Settings struct {
 	IdleAfter  time.Duration `default:"30m" help:"How long after its last event a session is saved to memory."`
 	SessionTTL time.Duration `name:"session-ttl" default:"0" help:"How long after its last event a saved session is deleted. 0 means never."`
 
+	Queue         string `placeholder:"projects/P/locations/L/queues/Q" help:"The Cloud Tasks queue that wakes runs. Default: this process keeps timers."`
+	WorkerURL     string `name:"worker-url" placeholder:"URL" help:"The service whose /tasks/run the queue calls."`
+	WorkerAccount string `placeholder:"EMAIL" help:"The service account that the queue calls it as. Default: this service's own."`
+	WebhookURL    string `name:"webhook-url" placeholder:"URL" help:"Where the outcomes of runs and the requests for approval are posted."`
+	WebhookSecret string `placeholder:"whsec_…" help:"The secret that signs those posts."`
+
 	Lease         time.Duration `default:"15s" help:"How long a crashed turn keeps its session."`
 	TurnTimeout   time.Duration `default:"5m" help:"The longest that a turn may run."`
 	MaxModelCalls int           `default:"100" help:"The most model calls in a turn."`
@@ -68,6 +74,12 @@ func (s Settings) check() error {
 		return fmt.Errorf("--role (HEARTH_ROLE) is %q; use api or worker", s.Role)
 	case usesOIDC && s.Role == "worker":
 		return errors.New("--role worker is not for end users; run it as a private service, with --auth iam")
+	case (s.Queue == "") != (s.WorkerURL == ""):
+		return errors.New("--queue (HEARTH_QUEUE) and --worker-url (HEARTH_WORKER_URL) go together: give both or neither")
+	case s.WorkerAccount != "" && s.Queue == "":
+		return errors.New("--worker-account (HEARTH_WORKER_ACCOUNT) needs --queue")
+	case (s.WebhookURL == "") != (s.WebhookSecret == ""):
+		return errors.New("--webhook-url (HEARTH_WEBHOOK_URL) and --webhook-secret (HEARTH_WEBHOOK_SECRET) go together: give both or neither")
 	case s.RateLimit < 0:
 		return errors.New("--rate-limit (HEARTH_RATE_LIMIT) cannot be negative")
 	case s.Lease < 100*time.Millisecond:

@@ -137,15 +137,17 @@ type audience struct {
 const (
 	ModelFailed  = "The model failed."
 	AgentFailed  = "The agent failed."
+	runRefused   = "The run's message or its change of state was refused when its time came."
 	limitReached = "The turn reached a limit on its time, its model calls or the size of its data."
 )
 
 // endUserMessages maps an event's ErrorCode to the ErrorMessage that an end user gets.
 var endUserMessages = map[string]string{
-	agent.CodeModelError:    ModelFailed,
-	agent.CodeModelRejected: ModelFailed,
-	agent.CodeAgentError:    AgentFailed,
-	agent.CodeLimit:         limitReached,
+	agent.CodeModelError:     ModelFailed,
+	agent.CodeModelRejected:  ModelFailed,
+	agent.CodeAgentError:     AgentFailed,
+	agent.CodeLimit:          limitReached,
+	sessionstore.CodeRefused: runRefused,
 }
 
 func (a audience) errorBody(failure Failure) errorBody {
@@ -161,6 +163,26 @@ func (a audience) visibleState(state sessionstore.State) sessionstore.State {
 		return state
 	}
 	return state.In(enduser.Scopes()...)
+}
+
+func (a audience) visibleRun(run sessionstore.Run) sessionstore.Run {
+	if a.trusted {
+		return run
+	}
+	run.RunResult = resultForEndUser(run.RunResult)
+	if run.Last != nil {
+		last := *run.Last
+		last.RunResult = resultForEndUser(last.RunResult)
+		run.Last = &last
+	}
+	return run
+}
+
+func resultForEndUser(result sessionstore.RunResult) sessionstore.RunResult {
+	if message, ok := endUserMessages[result.ErrorCode]; ok {
+		result.Error = message
+	}
+	return result
 }
 
 // encodeEvent returns the JSON of as much of an event as the audience may see.

@@ -75,6 +75,22 @@ func Event(event *sessionstore.Event) Value {
 	}}
 }
 
+// Run is as much of a run as the caller may see.
+func Run(run sessionstore.Run) Value {
+	return Value{writeTo: func(out *jsonWriter) error { return out.marshal(out.gate.audience.visibleRun(run)) }}
+}
+
+// Delivery is as much of a delivery as the caller may see.
+func Delivery(delivery sessionstore.Delivery) Value {
+	return Value{writeTo: func(out *jsonWriter) error {
+		visible := delivery
+		if delivery.Run != nil {
+			visible.Run = new(out.gate.audience.visibleRun(*delivery.Run))
+		}
+		return out.marshal(visible)
+	}}
+}
+
 // Session is as much of a session as the caller may see, followed by any more members.
 // Its events are the given ones or, if those are nil, session.Events.
 func Session(session *sessionstore.Session, events Events, more ...Member) Value {
