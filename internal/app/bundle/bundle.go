@@ -7,6 +7,7 @@ import (
 	"github.com/hearth/hearth/memorybank/pubsub"
 	"github.com/hearth/hearth/memorybank/rag"
 	"github.com/hearth/hearth/memorybank/vertex"
+	"github.com/hearth/hearth/runs/cloudtasks"
 	"github.com/hearth/hearth/server"
 	"github.com/hearth/hearth/server/telemetry"
 	"github.com/hearth/hearth/sessionstore/firestore"
@@ -30,6 +31,7 @@ func Program() server.Program {
 		Banks:      server.Banks{"vertex": vertex.Open, "rag": rag.Open},
 		MoreModels: openai.Models,
 		Publisher:  pubsub.Open,
+		Queue:      cloudtasks.Open,
 		Embedder:   embed.Open,
 		Telemetry:  telemetry.Open,
 	}
