@@ -8,6 +8,9 @@ import (
 	"strings"
 
 	"github.com/hearth/hearth/emulator"
+	standin "github.com/hearth/hearth/emulator/cloudtasks"
+	"github.com/hearth/hearth/runs"
+	"github.com/hearth/hearth/runs/cloudtasks"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -33,7 +36,7 @@ func (c *command) chooseStore(ctx context.Context, w *workbench) error {
 	return nil
 }
 
-// startCloud starts Google's emulators and the Vertex AI stand-in, and points the program at them.
+// startCloud starts Google's emulators and the stand-ins, and points the program at them.
 func (c *command) startCloud(ctx context.Context, w *workbench) error {
 	fmt.Println("Starting the local cloud…")
 	cloud, err := emulator.Start(ctx, emulator.Options{Project: localProject, Logger: w.program.Logger})
@@ -43,6 +46,9 @@ func (c *command) startCloud(ctx context.Context, w *workbench) error {
 	w.closers = append(w.closers, cloud.Close)
 	w.settings.Store = cloud.StoreURL()
 	if err := c.startTopic(ctx, w, cloud); err != nil {
+		return err
+	}
+	if err := c.startQueue(w); err != nil {
 		return err
 	}
 	if _, err := startVertexStandIn(w); err != nil {
@@ -79,5 +85,29 @@ func (c *command) startTopic(ctx context.Context, w *workbench, cloud *emulator.
 	w.settings.Topic = topic
 	w.program.Publisher = cloud.Publisher
 	w.banner = append(w.banner, "Saves: pushed by Google's Pub/Sub emulator")
+	return nil
+}
+
+// startQueue starts the stand-in for Cloud Tasks, with a queue that calls this server.
+func (c *command) startQueue(w *workbench) error {
+	if c.Queue != "" || c.WorkerURL != "" || c.WorkerAccount != "" {
+		return errors.New("--emulator makes its own queue; leave out --queue, --worker-url and --worker-account")
+	}
+	if c.signsIn(w.program) || c.Role == "api" {
+		w.banner = append(w.banner, "Runs: on timers, because a queue may not call this server")
+		return nil
+	}
+	const queue = "projects/" + localProject + "/locations/us-central1/queues/runs"
+	tasks, err := standin.Start(queue)
+	if err != nil {
+		return err
+	}
+	w.closers = append(w.closers, tasks.Close)
+	w.settings.Queue = queue
+	w.settings.WorkerURL = w.url
+	w.program.Queue = func(_ context.Context, config runs.QueueConfig) (runs.Queue, error) {
+		return cloudtasks.New(cloudtasks.Config{QueueConfig: config, EmulatorHost: tasks.Addr()})
+	}
+	w.banner = append(w.banner, "Runs: woken by the stand-in for Cloud Tasks")
 	return nil
 }

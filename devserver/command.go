@@ -143,8 +143,10 @@ func (c *command) run(program server.Program, scripts fs.FS) (err error) {
 		fmt.Printf("Open %s for the console, or run: hearth chat %s --url %[1]s\n", w.url, w.apps[0])
 	}
 	var background sync.WaitGroup
-	background.Go(func() { sweepUntilDone(ctx, service, c.IdleAfter) })
+	background.Go(func() { sweepUntilDone(ctx, service.Memory.Sweep, c.IdleAfter, service.Logger) })
 	background.Go(func() { agents.watch(ctx) })
+	// Runs have a loop of their own, since a turn may be long. It is not waited for: Close is what stops its turns.
+	go sweepUntilDone(ctx, service.Runs().Sweep, c.IdleAfter, service.Logger)
 	return listen.Serve(ctx, listener, handler, func(ctx context.Context) error {
 		stop()
 		background.Wait()
@@ -155,8 +157,11 @@ func (c *command) run(program server.Program, scripts fs.FS) (err error) {
 // servesConsole reports whether to serve the web console. A server that signs in end users does not:
 // the console cannot sign in, and its traces show what end users must not see.
 func (c *command) servesConsole(program server.Program) bool {
-	signsIn := c.Auth == "oidc" || program.Authenticate != nil
-	return !signsIn && c.Role != "worker"
+	return !c.signsIn(program) && c.Role != "worker"
+}
+
+func (c *command) signsIn(program server.Program) bool {
+	return c.Auth == "oidc" || program.Authenticate != nil
 }
 
 // The sweep runs twice in each --idle-after, within these bounds.
@@ -165,8 +170,11 @@ const (
 	maxSweepInterval = 15 * time.Second
 )
 
-// sweepUntilDone runs the sweep at intervals, as Cloud Scheduler does for a deployed server.
-func sweepUntilDone(ctx context.Context, service *server.Service, idleAfter time.Duration) {
+// A sweep does the chores of one kind that are due.
+type sweep func(context.Context) (sessionstore.SweepReport, error)
+
+// sweepUntilDone runs a sweep at intervals, as Cloud Scheduler does for a deployed server.
+func sweepUntilDone(ctx context.Context, sweep sweep, idleAfter time.Duration, logger *slog.Logger) {
 	ticker := time.NewTicker(min(max(idleAfter/2, minSweepInterval), maxSweepInterval))
 	defer ticker.Stop()
 	for {
@@ -174,8 +182,8 @@ func sweepUntilDone(ctx context.Context, service *server.Service, idleAfter time
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			if _, err := service.Memory.Sweep(ctx); err != nil {
-				service.Logger.ErrorContext(ctx, "the sweep failed", "error", err)
+			if _, err := sweep(ctx); err != nil {
+				logger.ErrorContext(ctx, "the sweep failed", "error", err)
 			}
 		}
 	}

@@ -16,15 +16,17 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/functions"
 	"github.com/hearth/hearth/internal/app/bundle"
 	"github.com/hearth/hearth/memorybank"
+	"github.com/hearth/hearth/runs"
 	"github.com/hearth/hearth/server"
 	"github.com/hearth/hearth/server/oidc"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-// This file has the doctor's flags and its quick checks. doctor_full.go runs the full ones.
+// This file has the doctor's flags and its quick checks. doctor_queue.go has those of the queue, and doctor_full.go runs the full ones.
 
 type doctorCommand struct {
 	server.Settings
@@ -66,8 +68,14 @@ func (c *doctorCommand) runQuick() error {
 	var warnings bytes.Buffer
 	program.Logger = slog.New(slog.NewTextHandler(&warnings, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	models := recordModels(ctx, &program)
+	var queue runs.Queue
+	program.Configure = func(config *functions.Config) {
+		queue = config.Queue
+		// Always give the service a queue. With none it would keep timers, and start the users' runs.
+		config.Queue = noQueue{}
+	}
 	if c.Agents == "" {
-		// Open as a worker, which loads no agents: those written in Go are not in this binary.
+		// Open as a worker, which can do without agents: those written in Go are not in this binary.
 		c.Role = "worker"
 		fmt.Println("skip  agents and models: no --agents")
 	}
@@ -93,9 +101,13 @@ func (c *doctorCommand) runQuick() error {
 		return errors.New("nothing else can be checked until the settings are right")
 	}
 	defer service.Close(ctx)
+	if c.WebhookURL != "" {
+		fmt.Println("ok    webhook: the URL and the secret") // The service would not have opened otherwise.
+	}
 
 	checkups := c.storeCheckups(program, service)
 	checkups = append(checkups, c.memoryCheckups(service.Memory, &warnings)...)
+	checkups = append(checkups, queueCheckups(queue)...)
 	for _, name := range slices.Sorted(maps.Keys(models)) {
 		checkups = append(checkups, modelCheckup(models[name]))
 	}
@@ -131,11 +143,16 @@ func runCheckups(ctx context.Context, checkups []checkup) error {
 	return nil
 }
 
-// run tries the checkup, prints the outcome and reports whether it passed.
+// run tries the checkup, prints the outcome and reports whether it passed or was skipped.
 func (c checkup) run(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, checkupTimeout)
 	defer cancel()
-	if err := c.try(ctx); err != nil {
+	err := c.try(ctx)
+	if errors.Is(err, errNotAllowed) {
+		fmt.Printf("skip  %s: %v\n", c.what, err)
+		return true
+	}
+	if err != nil {
 		fmt.Printf("FAIL  %s: %s\n      %s\n", c.what, printable(err.Error()), c.remedy)
 		return false
 	}

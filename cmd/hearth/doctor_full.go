@@ -9,18 +9,23 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/hearth/hearth/agent/gemini"
 	"github.com/hearth/hearth/emulator"
+	"github.com/hearth/hearth/emulator/cloudtasks"
 	"github.com/hearth/hearth/emulator/embeddings"
 	"github.com/hearth/hearth/emulator/vertexai"
+	"github.com/hearth/hearth/functions"
 	"github.com/hearth/hearth/internal/app/bundle"
 	"github.com/hearth/hearth/internal/app/doctor"
 	"github.com/hearth/hearth/internal/base/listen"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/memorybank/embed"
+	"github.com/hearth/hearth/sessionstore"
+	"github.com/hearth/hearth/sessionstore/memstore"
 )
 
 // This file runs "hearth doctor --full", on the services that the settings name or on a local cloud of its own.
@@ -68,7 +73,20 @@ func runOnLocalCloud(ctx context.Context, config doctor.Config) error {
 	embedder := httptest.NewServer(embeddings.Handler())
 	defer embedder.Close()
 
-	for _, variable := range append(cloud.Env(), vertex.Env()...) {
+	queue := "projects/" + cloud.Project + "/locations/us-central1/queues/runs"
+	tasks, err := cloudtasks.Start(queue)
+	if err != nil {
+		return err
+	}
+	defer tasks.Close()
+	worker, err := openIdleWorker()
+	if err != nil {
+		return err
+	}
+	workerServer := httptest.NewServer(worker)
+	defer workerServer.Close()
+
+	for _, variable := range slices.Concat(cloud.Env(), vertex.Env(), tasks.Env()) {
 		name, value, _ := strings.Cut(variable, "=")
 		if err := os.Setenv(name, value); err != nil {
 			return err
@@ -85,6 +103,8 @@ func runOnLocalCloud(ctx context.Context, config doctor.Config) error {
 	}
 	settings := &config.Settings
 	settings.Topic = topic
+	settings.Queue = queue
+	settings.WorkerURL = workerServer.URL
 	settings.Store = cmp.Or(settings.Store, cloud.StoreURL())
 	if settings.Memory == "" && settings.Embedder == "" {
 		settings.Memory = "vertex://" + cloud.Project + "/us-central1/1"
@@ -92,7 +112,13 @@ func runOnLocalCloud(ctx context.Context, config doctor.Config) error {
 	return doctor.Run(ctx, config)
 }
 
-// checkIsLocal refuses a store, bank or topic that the local cloud does not stand in for.
+// openIdleWorker returns a worker with an empty store of its own, for the queue to call.
+func openIdleWorker() (*functions.Handler, error) {
+	store := sessionstore.New(memstore.New(), sessionstore.Options{})
+	return functions.New(functions.Config{Store: store, Role: functions.RoleWorker})
+}
+
+// checkIsLocal refuses a store, bank, topic or queue that the local cloud does not stand in for.
 func checkIsLocal(config doctor.Config) error {
 	settings := config.Settings
 	isStandIn := func(url string) bool {
@@ -105,6 +131,8 @@ func checkIsLocal(config doctor.Config) error {
 		return errors.New("with --emulator, leave out --memory (HEARTH_MEMORY) or give a vertex:// or rag:// URL")
 	case settings.Topic != "":
 		return errors.New("--emulator makes its own topic; leave out --topic (HEARTH_TOPIC)")
+	case settings.Queue != "" || settings.WorkerURL != "" || settings.WorkerAccount != "":
+		return errors.New("--emulator makes its own queue; leave out --queue, --worker-url and --worker-account")
 	}
 	return nil
 }

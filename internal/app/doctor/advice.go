@@ -44,7 +44,14 @@ var (
 		missing:   "Create the topic, or mend its name in --topic.",
 		otherwise: "Check --topic, and that these credentials may publish to it.",
 	}
-	modelAdvice = advice{
+	queueAdvice = advice{
+		denied: "Enable cloudtasks.googleapis.com. Grant the account roles/cloudtasks.enqueuer on the queue, " +
+			"and roles/iam.serviceAccountUser on the account in --worker-account.",
+		missing:   "Create the queue, or mend its name in --queue. A deleted queue's name cannot be used again for days.",
+		otherwise: "Check --queue, --worker-url and --worker-account, which must be in the queue's project.",
+	}
+	webhookAdvice = advice{otherwise: "Mend --webhook-url and --webhook-secret. Terraform's output env leaves the secret out, so export it."}
+	modelAdvice   = advice{
 		denied:    "Check GOOGLE_API_KEY or OPENAI_API_KEY. On Vertex AI, enable aiplatform.googleapis.com and grant roles/aiplatform.user.",
 		missing:   "Check the model's name. On Vertex AI, some models need GOOGLE_CLOUD_LOCATION=global.",
 		otherwise: "Check the model's name, its key, and that its server can be reached.",

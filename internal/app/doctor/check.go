@@ -69,6 +69,10 @@ func (p *part) runOne(ctx context.Context, c check) bool {
 		p.exam.report.pass(title, took)
 		return true
 	}
+	if errors.Is(err, errNeeds) {
+		p.note(skipped, c.name+": "+err.Error())
+		return false
+	}
 	p.failed = true
 	p.stopped = c.vital
 	if ctx.Err() != nil {
@@ -93,6 +97,9 @@ func (p *part) noteCaveat(service any) bool {
 	}
 	return ok
 }
+
+// errNeeds marks a check that cannot be made without something that a server does not need. It is skipped.
+var errNeeds = errors.New("to check this, the account needs")
 
 var errDeadline = errors.New("not finished")
 

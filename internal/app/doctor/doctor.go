@@ -1,7 +1,7 @@
 // Package doctor is "hearth doctor --full": a short version of the conformance suites, for real services.
 //
 // The services may be live. So a run writes only under a [throwaway] app name, to users that nobody else has,
-// and it removes all that it wrote however it ends. It never sweeps, and it prints no stored value.
+// and it removes all that it wrote however it ends. It never sweeps or starts a run, and it prints no stored value.
 //
 // Start with [Run], which lists the parts in order. check.go runs the checks of a part, and report.go prints them.
 package doctor
@@ -68,6 +68,8 @@ func Run(ctx context.Context, config Config) error {
 	e.bank.checkMemories(ctx)
 	e.store.checkSessions(ctx)
 	e.checkTopic(ctx)
+	e.checkQueue(ctx)
+	e.checkWebhook(ctx)
 	e.checkModels(ctx)
 	e.checkSignIn(ctx)
 	interrupted := ctx.Err() != nil

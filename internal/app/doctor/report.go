@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/internal/base/version"
+	"github.com/hearth/hearth/internal/provider/googleapi"
 	"github.com/hearth/hearth/internal/provider/vertexapi"
 	"github.com/hearth/hearth/server"
 )
@@ -48,6 +49,7 @@ func (r *report) header(settings server.Settings, names throwaway) {
 	r.printf("store   %s\n", storeKind(settings.Store))
 	r.printf("memory  %s\n", bankKind(cmp.Or(settings.Memory, settings.Store)))
 	r.printf("topic   %s\n", topicKind(settings.Topic))
+	r.printf("queue   %s\n", queueKind(settings.Queue))
 	r.printf("app     %s\n\n", names.app)
 }
 
@@ -139,6 +141,13 @@ func topicKind(topic string) string {
 		return notConfigured
 	}
 	return "Pub/Sub" + emulated("PUBSUB_EMULATOR_HOST")
+}
+
+func queueKind(queue string) string {
+	if queue == "" {
+		return notConfigured
+	}
+	return "Cloud Tasks" + emulated(googleapi.TasksEmulatorVariable)
 }
 
 // emulated marks a service that a variable redirects, so that nobody takes the report for one on the real thing.

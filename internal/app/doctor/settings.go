@@ -12,8 +12,9 @@ import (
 func (e *exam) checkSettings(ctx context.Context) {
 	settings := withoutServices(e.Settings)
 	if settings.Role == "" || settings.Role == "api" {
-		settings.Role = "worker" // A worker loads no agents. They have a check of their own.
+		settings.Role = "worker" // A worker can do without agents.
 	}
+	settings.Agents = "" // They have a check of their own.
 	p := e.newPart("settings", settingsAdvice)
 	p.run(ctx, check{name: "each is in range, and they agree", try: func(ctx context.Context) error {
 		return startAndStop(ctx, e.Program, settings)
@@ -30,6 +31,13 @@ func withoutServices(settings server.Settings) server.Settings {
 	settings.Embedder = ""
 	settings.Topic = ""
 	settings.Telemetry = "off"
+	// These two have checks of their own. Keep what is given without them, for the server to refuse.
+	if settings.Queue != "" {
+		settings.Queue, settings.WorkerURL, settings.WorkerAccount = "", "", ""
+	}
+	if settings.WebhookURL != "" {
+		settings.WebhookURL, settings.WebhookSecret = "", ""
+	}
 	// Keep a sign-in that is half set up, or set up on a worker, for the server to refuse.
 	if signsIn(settings) && settings.Role != "worker" {
 		settings.Auth = "iam"

@@ -30,7 +30,7 @@ func TestTheFullDoctorPassesOnALocalCloudOfItsOwn(t *testing.T) {
 	} {
 		output, err := hearth(t, env, "", strings.Fields("doctor --full --emulator "+flags)...)
 		apitest.Equal(t, output, err, nil)
-		apitest.Contains(t, flags, output, append(want, "ok    topic: publish", "ok    model gemini-3.8-flash: a tool call", "PASSED")...)
+		apitest.Contains(t, flags, output, append(want, "ok    topic: publish", "ok    queue: the worker accepts", "ok    model gemini-3.8-flash: a tool call", "PASSED")...)
 	}
 }
 

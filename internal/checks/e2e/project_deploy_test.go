@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/hearth/hearth/emulator"
+	"github.com/hearth/hearth/emulator/cloudtasks"
 	"github.com/hearth/hearth/emulator/vertexai"
 	"github.com/hearth/hearth/internal/app/client"
 	"github.com/hearth/hearth/internal/testkit/apitest"
@@ -21,6 +22,7 @@ import (
 func onLocalCloud(t *testing.T, cloud *emulator.Cloud, planned []string) []string {
 	// With no topic, a session is saved within the request that ends it.
 	env := slices.Concat(planned, vertexai.New(t).Env(), []string{identity(t), "HEARTH_TELEMETRY=off", "HEARTH_TOPIC="})
+	env = append(env, cloudtasks.New(t).Env()...) // It has no queue. A test that needs one adds another.
 	for _, variable := range cloud.Env() {
 		if strings.Contains(variable, "_EMULATOR_HOST=") || strings.Contains(variable, "_BASE_URL=") {
 			env = append(env, strings.Replace(variable, "GEMINI", "VERTEX", 1))
@@ -105,10 +107,12 @@ func TestTheDoctorRunsWithANewProjectsVariables(t *testing.T) {
 
 	cloud := emulator.New(t)
 	cloud.NeedFirestore(t)
-	planned := planIn(t, dir, "project_id = "+apitest.Quote(cloud.Project)).env("api", nil)
-	report, err := hearth(t, onLocalCloud(t, cloud, planned), "", "doctor", "--full")
+	planned := planIn(t, dir, "project_id = "+apitest.Quote(cloud.Project))
+	worker := launch(t, command(t, binary(t, "cmd/hearth-server"), onLocalCloud(t, cloud, planned.env("worker", nil))), freePort(t))
+	env := append(onLocalCloud(t, cloud, planned.env("api", nil)), planned.queue(worker.URL).Env()...)
+	report, err := hearth(t, env, "", "doctor", "--full")
 	apitest.Equal(t, "the doctor, which printed "+report, err, nil)
-	apitest.Contains(t, "its report", report, "Firestore", "ok    memory: save")
+	apitest.Contains(t, "its report", report, "Firestore", "ok    memory: save", "ok    queue: the worker accepts")
 }
 
 func TestANewProjectRefusesAMisspeltField(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/emulator"
+	"github.com/hearth/hearth/emulator/cloudtasks"
 	"github.com/hearth/hearth/emulator/scripted"
 	"github.com/hearth/hearth/emulator/vertexai"
 	"github.com/hearth/hearth/internal/app/client"
@@ -127,6 +128,17 @@ func (p plan) env(role string, secrets map[string]string) (env []string) {
 	return env
 }
 
+// queue starts a stand-in for Cloud Tasks, with the queue of the plan, whose tasks reach a worker at workerURL.
+func (p plan) queue(workerURL string) *cloudtasks.Server {
+	const queue = "google_cloud_tasks_queue.runs"
+	name := fmt.Sprintf("projects/%s/locations/%s/queues/%s", p.text(queue, "project"), p.text(queue, "location"), p.text(queue, "name"))
+	tasks := cloudtasks.New(p.t, name)
+	// This is the URL that Cloud Run gives the worker. The mocked project's number is 1234.
+	const grant = "google_cloud_run_v2_service_iam_member.worker"
+	tasks.Route(fmt.Sprintf("https://%s-1234.%s.run.app", p.text(grant, "name"), p.text(grant, "location")), workerURL)
+	return tasks
+}
+
 func (p plan) urlPath(address, attribute string) string {
 	return "/" + strings.SplitN(strings.TrimPrefix(p.text(address, attribute), "https://"), "/", 2)[1]
 }
@@ -170,7 +182,7 @@ func TestThePlanAndTheCodeWorkAsAPair(t *testing.T) {
 			apitest.Equal(t, "Topic", err, nil)
 
 			// Only the addresses of the services come from outside the plan.
-			outside := append(vertexai.New(t).Env(), identity(t))
+			outside := slices.Concat(vertexai.New(t).Env(), p.queue("http://127.0.0.1:"+ports["worker"]).Env(), []string{identity(t)})
 			for _, variable := range cloud.Env() {
 				if strings.Contains(variable, "_EMULATOR_HOST=") || strings.Contains(variable, "_BASE_URL=") {
 					outside = append(outside, strings.Replace(variable, "GEMINI", "VERTEX", 1))
@@ -204,6 +216,7 @@ func TestThePlanAndTheCodeWorkAsAPair(t *testing.T) {
 			key.ID = "second"
 			apitest.Equal(t, "later", api.Say(key, "Where does my sister live?").Answer(), "on Vertex: true, recalled: true")
 			apitest.Contains(t, "the list", api.Do("GET", client.UserPath(key.Owner())+"/sessions", "").OK().Body, "first", "second")
+			apitest.Contains(t, "a run, which only the worker can start", answerOfRun(t, api, postRun(t, api, key, "")), "on Vertex: true")
 			worker.Do("GET", client.SessionPath(key), "").Fails(404, "no_such_route", "")
 			api.Do("POST", "/tasks/sweep", "").Fails(404, "no_such_route", "")
 		})
