@@ -29,6 +29,7 @@ var markedImport = strings.ReplaceAll(`{"sessionId":"s1","events":[{
 // withMarkedState has the shop hold marked values, and quote them in the ways that code does by accident.
 func (w *world) withMarkedState(s *setup) {
 	s.InitialState = sessionstore.State{"app:margin": []byte(mark + ".5")}
+	s.Deliver = func(context.Context, sessionstore.Delivery) error { return errors.New("down") }
 	hide := w.tool("hide", func(_ context.Context, call *agent.Call) (string, error) {
 		state := call.State
 		return "", errors.Join(state.Set("app:a", mark), state.Append("app:b", mark), state.Set("temp:c", mark), state.Append("temp:d", mark))
@@ -62,6 +63,15 @@ func plantMarks(t *testing.T, trusted apitest.API) {
 	trusted.Do("POST", sessionsPath, byKey).OK()
 }
 
+// plantMarkedRuns leaves a run with a marked delta, and one with a marked error, whose id it returns. The news of that stays undelivered.
+func plantMarkedRuns(t *testing.T, trusted apitest.API) string {
+	createRun(trusted, "later", `"delaySeconds":3600`, `"stateDelta":{"app:a":"`+mark+`"}`)
+	failed := createRun(trusted.Keyed("run"), "fail the agent")
+	trusted.Do("POST", "/tasks/run", fmt.Sprintf(`{"appName":%q,"userId":%q,"sessionId":%q}`, chat.App, chat.User, chat.ID)).OK()
+	apitest.Contains(t, "what a backend sees of a run", getRun(trusted, failed.ID).Error, mark)
+	return failed.ID
+}
+
 // A visit is an end user's request to a route.
 type visit struct {
 	// route is as in the route table, and rest follows its path.
@@ -82,6 +92,7 @@ func visits() []visit {
 		{route: "GET /list-apps", rest: "?detailed=true", status: 200},
 		{route: "POST /tasks/save-memory", status: 403},
 		{route: "POST /tasks/sweep", status: 403},
+		{route: "POST /tasks/run", status: 403},
 	}
 	for _, route := range []string{"POST /run", "POST /run_sse"} {
 		for _, text := range []string{"use hide", "use get_session_state"} {
@@ -95,6 +106,11 @@ func visits() []visit {
 		)
 	}
 	return append(all, []visit{
+		{route: "POST " + session + "/runs", key: "run", body: runBody("fail the agent"), status: 202},
+		{route: "GET " + session + "/runs", status: 200},
+		{route: "GET " + user + "/runs", status: 200},
+		{route: "GET " + session + "/runs/{run}", status: 200},
+		{route: "DELETE " + session + "/runs/{run}", status: 200},
 		{route: "POST " + session + "/fork", status: 200},
 		{route: "GET " + session + "/stream", status: 200},
 		{route: "POST " + session + "/cancel", status: 200},
@@ -129,10 +145,11 @@ func TestNoRouteShowsAnEndUserAppOrTempValues(t *testing.T) {
 			t.Errorf("%s has no visit", name)
 		}
 	}
-	fill := strings.NewReplacer("{app}", chat.App, "{user}", chat.User, "{session}", chat.ID, "{name...}", "a", "{memory}", "none")
 	onEveryStore(t, func(t *testing.T, w *world) {
-		api := w.start(signIn, w.withMarkedState)
+		api := w.start(signIn, withQueue, w.withMarkedState)
 		plantMarks(t, api.With("Who", "backend"))
+		run := plantMarkedRuns(t, api.With("Who", "backend"))
+		fill := strings.NewReplacer("{app}", chat.App, "{user}", chat.User, "{session}", chat.ID, "{name...}", "a", "{memory}", "none", "{run}", run)
 		for _, v := range visits() {
 			method, path, _ := strings.Cut(fill.Replace(v.route)+v.rest, " ")
 			response := api.With("Who", chat.User).Keyed(v.key).Do(method, path, v.body)

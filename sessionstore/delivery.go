@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"iter"
 	"time"
 
@@ -75,8 +76,9 @@ func (d deliveryRecord) job(key Key) Job {
 }
 
 // addDelivery makes news part of the commit, and asks for its wake.
-func (c *change) addDelivery(d deliveryRecord) error {
-	d.ID = "msg_" + rand.Text()
+// The subject says what happened, and gives the news its id. So even a commit that is made twice sends under one id.
+func (c *change) addDelivery(d deliveryRecord, subject ...string) error {
+	d.ID = "msg_" + record.Digest(fmt.Appendf(nil, "%s %q", d.Type, subject))
 	d.Time = c.now
 	d.TryAt = c.now
 	w, err := d.write(c.key, backend.Any)
@@ -116,7 +118,7 @@ func (c *change) announceApprovals(drafts []*draft) error {
 				approval.Args = question.Call.Args
 				argBytesLeft -= len(approval.Args)
 			}
-			if err := c.addDelivery(deliveryRecord{Type: DeliveryApprovalRequested, Approval: approval}); err != nil {
+			if err := c.addDelivery(deliveryRecord{Type: DeliveryApprovalRequested, Approval: approval}, d.event.ID, call.ID); err != nil {
 				return err
 			}
 		}

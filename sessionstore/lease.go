@@ -335,7 +335,7 @@ func (a *admission) disarmRepeats(c *change) {
 
 // noteInterrupters looks for a request that interrupts, and if there is one, ends the contexts of UntilInterrupted.
 func (t *Turn) noteInterrupters(h head) {
-	asked := slices.ContainsFunc(h.Queue, func(waiter claim) bool { return waiter.Interrupts != "" && waiter.isLive(t.store.now()) })
+	asked := slices.ContainsFunc(h.Queue, func(waiter claim) bool { return t.yieldsTo(waiter.Interrupts) && waiter.isLive(t.store.now()) })
 	t.mu.Lock()
 	t.askedToYield = asked
 	t.mu.Unlock()
@@ -358,8 +358,10 @@ func (t *Turn) cancelIfInterrupted() {
 func (t *Turn) Interrupted() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.askedToYield || t.store.interrupters.latest(t.snap.key) != ""
+	return t.askedToYield || t.yieldsTo(t.store.interrupters.latest(t.snap.key))
 }
+
+func (t *Turn) yieldsTo(name string) bool { return name != "" && name != t.interrupterName }
 
 // UntilInterrupted returns a context for work that can be dropped. It ends with ErrInterrupted once Interrupted is true.
 func (t *Turn) UntilInterrupted(parent context.Context) (ctx context.Context, release func()) {

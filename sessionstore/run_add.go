@@ -56,8 +56,8 @@ const (
 	inlineMessageBytes = 8 << 10
 )
 
-// AddRun stores a run, in one read and one commit. The jobs are for the caller to wake.
-// If it does not, the run starts once a sweep finds it overdue.
+// AddRun stores a run, in one read and one commit. The jobs are for the caller to wake, even after
+// an error, which may hide a commit. If it does not, the run starts once a sweep finds it overdue.
 func (s *Store) AddRun(ctx context.Context, request RunRequest) (Run, []Job, error) {
 	d, err := s.newRunDraft(request)
 	if err != nil {
@@ -69,7 +69,7 @@ func (s *Store) AddRun(ctx context.Context, request RunRequest) (Run, []Job, err
 	}
 	u, err := s.update(ctx, request.Session, loadOptions{records: a.records()}, a.step)
 	if err != nil {
-		return Run{}, nil, err
+		return Run{}, u.jobsSoFar(), err
 	}
 	return a.run.Run, u.jobs, nil
 }
@@ -147,7 +147,10 @@ func (a *acceptance) step(c *change) error {
 	}
 
 	// Refuse now what the turn would refuse, while there is a caller to tell.
-	if _, err := c.head.readAnswers(&a.draft.message.event); err != nil {
+	// A question that the latest turn has answered is open again if that turn stops before it acts.
+	h := c.head
+	h.Open = slices.Concat(h.Open, h.Turn.Answered)
+	if _, err := h.readAnswers(&a.draft.message.event); err != nil {
 		return err
 	}
 	if err := book.checkRoom(a.draft); err != nil {

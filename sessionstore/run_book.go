@@ -228,6 +228,7 @@ func (b *runBook) put(run *runRecord) {
 
 // conclude records the outcome of a run's turn, and stores the news of it. A cron run then waits for its next time.
 func (b *runBook) conclude(run *runRecord, status RunStatus, result RunResult) error {
+	turn := run.Turn
 	if run.isCron() {
 		if err := b.concludeCron(run, status, result); err != nil {
 			return err
@@ -245,7 +246,8 @@ func (b *runBook) conclude(run *runRecord, status RunStatus, result RunResult) e
 	if !run.Announce || status == RunCancelled {
 		return nil
 	}
-	return b.c.addDelivery(deliveryRecord{Type: "run." + string(status), Run: new(run.Run)})
+	news := deliveryRecord{Type: "run." + string(status), Run: new(run.Run)}
+	return b.c.addDelivery(news, run.Run.ID, turn.Invocation, turn.RunAt.Format(time.RFC3339Nano))
 }
 
 func (b *runBook) concludeCron(run *runRecord, status RunStatus, result RunResult) error {

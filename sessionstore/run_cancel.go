@@ -24,7 +24,7 @@ func (s *Store) CancelRun(ctx context.Context, key Key, id string) (Run, []Job, 
 	options := loadOptions{pages: 1, records: []backend.Key{key.agendaRecord(), key.runRecord(id)}}
 	u, err := s.update(ctx, key, options, func(c *change) error { return x.step(ctx, c) })
 	if err != nil {
-		return Run{}, nil, err
+		return Run{}, u.jobsSoFar(), err
 	}
 	if x.stillRunning(u.snap.head) {
 		if err := x.seeThrough(ctx); err != nil {
@@ -79,6 +79,8 @@ func (x *runCancellation) stopWork(c *change) error {
 	turn := x.run.Turn
 	if turn.goesOn(c.head) {
 		x.invocation = turn.Invocation
+		// The cancel of a turn that only brought a report would leave its work paused.
+		c.head.Turn.OnlyProgress = false
 		if c.head.Turn.running() {
 			return x.endOrAsk(c)
 		}

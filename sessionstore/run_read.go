@@ -152,12 +152,12 @@ func (s *Store) checkExists(ctx context.Context, key Key) error {
 // maxDueJobs bounds what one call of DueJobs holds in memory.
 const maxDueJobs = 10_000
 
-// DueJobs returns the jobs whose time comes before until, the earliest first. It reads nothing of those that come later.
+// DueJobs returns the jobs that are due by until, the earliest first. It reads nothing of those that come later.
 // It stops at about 10,000, and then says that there are more.
 func (s *Store) DueJobs(ctx context.Context, until time.Time) (jobs []Job, more bool, err error) {
 	var scans []backend.Scan
 	for _, shard := range []byte(dueShards) {
-		scan := dueAsJob.scan(shard, until, sweepPage)
+		scan := dueAsJob.scan(shard, until.Add(time.Microsecond), sweepPage)
 		scan.MayLead = true
 		scan.EnoughBytes = sweepPageBytes
 		scans = append(scans, scan)

@@ -100,10 +100,7 @@ func (l *look) take(ctx context.Context) ([]Job, error) {
 	if errors.Is(err, ErrNotFound) {
 		return nil, l.store.clearOrphanedRuns(ctx, u.snap)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return u.jobs, nil
+	return u.jobsSoFar(), err
 }
 
 func (l *look) step(ctx context.Context, c *change) error {

@@ -41,6 +41,8 @@ type Turn struct {
 	history     turnHistory
 	// announces is TurnRequest.Announce.
 	announces bool
+	// interrupterName is that of the turn's request, whose repeats do not interrupt it.
+	interrupterName string
 	// sessionPlace holds back this process's next turn on the session.
 	sessionPlace *line.Place
 
@@ -87,20 +89,21 @@ var errEnded = errors.New("the turn has ended")
 // events are those that the turn has stored so far, from the user's message on.
 func (a *admission) newTurn(ctx context.Context, snap *snapshot, events []*Event, resumed bool) (*Turn, error) {
 	t := &Turn{
-		store:        a.store,
-		owner:        a.owner,
-		invocation:   events[0].InvocationID,
-		incarnation:  snap.head.Incarnation,
-		resumed:      resumed,
-		announces:    a.Announce,
-		jobs:         a.jobs,
-		sessionPlace: a.sessionPlace,
-		commitLock:   make(chan struct{}, 1),
-		checkNow:     make(chan struct{}, 1),
-		renewerDone:  make(chan struct{}),
-		snap:         snap.forCommits(),
-		events:       events,
-		checkpoint:   snap.head.Turn.Checkpoint,
+		store:           a.store,
+		owner:           a.owner,
+		invocation:      events[0].InvocationID,
+		incarnation:     snap.head.Incarnation,
+		resumed:         resumed,
+		announces:       a.Announce,
+		jobs:            a.jobs,
+		interrupterName: a.interrupterName(),
+		sessionPlace:    a.sessionPlace,
+		commitLock:      make(chan struct{}, 1),
+		checkNow:        make(chan struct{}, 1),
+		renewerDone:     make(chan struct{}),
+		snap:            snap.forCommits(),
+		events:          events,
+		checkpoint:      snap.head.Turn.Checkpoint,
 	}
 	t.ctx, t.stop = context.WithCancelCause(ctx)
 	renewing, stopRenewer := context.WithCancel(context.WithoutCancel(ctx))

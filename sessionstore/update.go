@@ -54,6 +54,14 @@ type uploadedPiece struct {
 // lastPlaced returns the step's own event. Any before it close what an earlier turn left open.
 func (u *update) lastPlaced() placedEvent { return u.placed[len(u.placed)-1] }
 
+// jobsSoFar returns the jobs of an update that may have failed, or never begun.
+func (u *update) jobsSoFar() []Job {
+	if u == nil {
+		return nil
+	}
+	return u.jobs
+}
+
 // update loads a session and commits what step makes of it. If the step or the commit
 // fails, the update is returned with the error, for the sake of its snapshot.
 func (s *Store) update(ctx context.Context, key Key, options loadOptions, step stepFunc) (*update, error) {

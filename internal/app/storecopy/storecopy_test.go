@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/genai"
 
@@ -59,6 +60,8 @@ func TestEverythingSurvivesATourOfTheStores(t *testing.T) {
 			must(keeper.Store.Create(ctx, key, sessionstore.Seed{}))
 			must(keeper.Store.Append(ctx, key, event))
 			must(keeper.End(ctx, key))
+			_, _, err := keeper.Store.AddRun(ctx, sessionstore.RunRequest{Session: key, Message: event.Content, Cron: "0 9 * * *"})
+			must(nil, err)
 		}
 		describe := func(b backend.Backend) string {
 			var all []any
@@ -67,8 +70,10 @@ func TestEverythingSurvivesATourOfTheStores(t *testing.T) {
 				session, err := k.Store.Get(ctx, key)
 				big, bigErr := k.Store.Artifact(ctx, key, "user:big", 0)
 				memories, searchErr := k.Search(ctx, key.Owner(), "heron", 0)
-				must(nil, errors.Join(err, bigErr, searchErr))
-				all = append(all, session, len(big.Part.Text), memories[0].Text)
+				runs, _, runsErr := k.Store.ListRuns(ctx, sessionstore.Key{App: key.App, User: key.User}, sessionstore.Page{})
+				jobs, _, jobsErr := k.Store.DueJobs(ctx, time.Now().Add(48*time.Hour))
+				must(nil, errors.Join(err, bigErr, searchErr, runsErr, jobsErr))
+				all = append(all, session, len(big.Part.Text), memories[0].Text, runs[0], len(jobs))
 			}
 			text, err := json.Marshal(all)
 			must(nil, err)

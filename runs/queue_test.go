@@ -1,0 +1,60 @@
+package runs_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/hearth/hearth/internal/testkit/apitest"
+	"github.com/hearth/hearth/sessionstore"
+)
+
+func TestWithAQueueNothingHappensUntilItBringsAJob(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		queue := new(heldQueue)
+		a := r.start(queue.use)
+		run := r.create(a, "hi", request{Delay: time.Hour})
+		r.pass(day)
+		r.is(run, "scheduled")
+		r.ok(a.Work(r.Context(), queue.jobs[0]))
+		r.ok(a.Work(r.Context(), queue.jobs[0]))
+		r.is(run, "succeeded heard hi")
+		apitest.Equal(r, "news before its own job", r.types(), "")
+		r.ok(a.Work(r.Context(), queue.jobs[1]))
+		r.ok(a.Work(r.Context(), queue.jobs[1]))
+		apitest.Equal(r, "news", r.types(), "run.succeeded")
+		apitest.Equal(r, "jobs in all", len(queue.jobs), 2)
+	})
+}
+
+func TestAJobThatComesEarlyIsNeitherRunNorLost(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		queue := new(heldQueue)
+		a := r.start(queue.use)
+		r.create(a, "hi", request{Delay: time.Minute})
+		job := queue.jobs[0]
+		apitest.Contains(r, "a minute early", fmt.Sprint(a.Work(r.Context(), job)), "before its time")
+
+		hop := job
+		hop.At = time.Now()
+		r.ok(a.Work(r.Context(), hop))
+		apitest.Equal(r, "the job after a hop", queue.jobs[1], job)
+
+		r.pass(59 * time.Second)
+		r.ok(a.Work(r.Context(), job))
+		apitest.Equal(r, "starts", fmt.Sprint(r.asked), "[1m0s]")
+	})
+}
+
+func TestASweepDoesWhatABrokenQueueLeaves(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		a := r.start((&heldQueue{err: errors.New("down")}).use)
+		r.create(a, "one", request{})
+		r.create(a, "two", request{})
+		r.pass(time.Second)
+		report, err := a.Sweep(r.Context())
+		r.ok(err)
+		apitest.Equal(r, "the report", report, sessionstore.SweepReport{Ran: 2, Delivered: 2, Complete: true})
+	})
+}
