@@ -40,6 +40,9 @@ func parseURLTemplate(address string) (*urlTemplate, error) {
 	if placeholder.MatchString(serverPart.FindString(address)) {
 		return nil, errors.New("a {placeholder} may be in the path or the query, and cannot choose the scheme, the host or the port")
 	}
+	if strings.Contains(address, "${") {
+		return nil, errors.New("cannot hold ${NAME}, since only a header reads the environment; write a placeholder as {order} or {$user}")
+	}
 	// Parse with markers of plain letters, which net/url leaves as they are while it escapes the text around them.
 	prefix := "x" + rand.Text()
 	t := &urlTemplate{marker: regexp.MustCompile(prefix + `\d+x`), names: map[string]string{}}
@@ -82,7 +85,7 @@ func (t *urlTemplate) checkNames(parameters json.RawMessage) error {
 			return fmt.Errorf("{%s} is not one of %s", name, slots.Builtins())
 		case schema.Properties[name] == nil:
 			return fmt.Errorf("{%s} is not one of the properties in parameters, which are %q; "+
-				"a URL cannot read state or the environment, but a header can", name, slices.Sorted(maps.Keys(schema.Properties)))
+				"a URL cannot read state, but a header can", name, slices.Sorted(maps.Keys(schema.Properties)))
 		}
 	}
 	return nil

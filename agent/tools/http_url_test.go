@@ -75,6 +75,7 @@ func TestAMistakeInAURLIsFoundAtOnce(t *testing.T) {
 		"https://shop.example:{order}/":     server,
 		"https://{$user}@shop.example/":     server,
 		"${SHOP}/orders":                    server,
+		"https://shop.example/${order}":     "cannot hold ${NAME}",
 		"https://shop.example/{$usr}":       "{$usr} is not one of {$app}, {$user}, {$session}, {$today}, {$now}",
 		"https://shop.example/{ordre}":      `{ordre} is not one of the properties in parameters, which are ["line-id" "note" "order"]`,
 		"https://shop.example/{user:id}":    "a URL cannot read state",
