@@ -28,6 +28,7 @@ type LLM struct {
 	Model       Model
 	// Instruction is a template, filled from state before each model call: {key},
 	// {user:key}, {key.field}, {artifact.name}, and {key?} if the key may be missing. {{key}} gives {key}.
+	// {$app}, {$user}, {$session}, {$today} and {$now} come from the request and the clock.
 	Instruction string
 	// InstructionFunc, if not nil, gives text to follow Instruction. It is called before each
 	// model call, and its text is not a template.

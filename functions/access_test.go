@@ -52,7 +52,7 @@ func TestEveryRouteHasAnAccessRule(t *testing.T) {
 	public := map[string]bool{"/health": true}
 	forAnyUser := map[string]bool{"/version": true, "/list-apps": true, "/openapi.json": true}
 	w, database := inMemory(t), &counting{}
-	api := w.start(signIn, func(s *setup) {
+	api := w.start(signIn, withQueue, func(s *setup) {
 		s.wrap = func(b backend.Backend) backend.Backend { database.Backend = b; return database }
 	})
 	worker := w.start(signIn, func(s *setup) { s.Role = functions.RoleWorker }).With("Who", "backend")

@@ -58,3 +58,25 @@ func TestASweepDoesWhatABrokenQueueLeaves(t *testing.T) {
 		apitest.Equal(r, "the report", report, sessionstore.SweepReport{Ran: 2, Delivered: 2, Complete: true})
 	})
 }
+
+func TestAFollowerWaitsForARunThatIsDue(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		queue := new(heldQueue)
+		a := r.start(queue.use)
+		follow := func() string {
+			start := time.Now()
+			var events []*sessionstore.Event
+			for event, err := range r.store.Follow(r.Context(), chat, 0) {
+				r.ok(err)
+				events = append(events, event)
+			}
+			return fmt.Sprint(time.Since(start).Truncate(time.Second), " ", apitest.Outline(events))
+		}
+		r.create(a, "later", request{Delay: time.Hour})
+		apitest.Equal(r, "with none due", follow(), "0s ")
+		r.create(a, "use slow", request{})
+		apitest.Equal(r, "with a lost wake", follow(), "10s ")
+		time.AfterFunc(2*time.Second, func() { apitest.Equal(r, "the error", a.Work(r.Context(), queue.jobs[1]), nil) })
+		apitest.Equal(r, "with a slow wake", follow(), "5s user:use slow call:slow result:slow clerk:done")
+	})
+}

@@ -113,7 +113,8 @@
 //   - create.go creates and imports sessions. An import takes several updates, and calls delete.go
 //     to clear away one that was cut short.
 //   - run_book.go has the stored runs and their agenda, which a step reads and changes through a runBook.
-//   - run_add.go checks and stores a run, and run_cancel.go cancels one.
+//   - run_add.go checks and stores a run.
+//   - run_cancel.go cancels a run.
 //   - run_turn.go starts and resumes a run's turn, and commits the runs that a tool schedules.
 //   - run_work.go decides what a session's next run needs, and records its outcome. It also clears away the runs of a session that is gone.
 //

@@ -201,7 +201,8 @@ func (s *Store) UserState(ctx context.Context, user User) (State, error) {
 }
 
 // Follow yields the events that come after a seq, as they are committed, until
-// the turn that is running ends. With no turn running it yields what is there.
+// the turn that is running ends. With no turn running it yields what is there,
+// but if a run is due, it first waits up to ten seconds for that to start.
 func (s *Store) Follow(ctx context.Context, key Key, after int64) iter.Seq2[*Event, error] {
 	return streamOf(func(yield func(*Event) bool) error { return s.follow(ctx, key, after, yield) })
 }
@@ -214,6 +215,10 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 		return invalid("after cannot be negative")
 	}
 	snap, err := s.loadToRead(ctx, key, loadOptions{pages: 1})
+	if err != nil {
+		return err
+	}
+	snap, err = s.awaitDueRun(ctx, snap)
 	if err != nil {
 		return err
 	}

@@ -340,7 +340,7 @@ func (b *runBook) add(d *runDraft) (*runRecord, error) {
 // checkRoom refuses a run that the session or its user has no room for.
 func (b *runBook) checkRoom(d *runDraft) error {
 	if len(b.agenda.Runs) >= maxOpenRuns {
-		return fmt.Errorf("%w, and has %d runs that have not ended", &BusyError{RetryAfter: time.Minute}, maxOpenRuns)
+		return fmt.Errorf("the limit of %d runs that have not ended is reached: %w", maxOpenRuns, &BusyError{RetryAfter: time.Minute})
 	}
 	if !d.isForLater() {
 		return nil

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hearth/hearth/internal/base/retry"
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -145,6 +146,51 @@ func (s *Store) checkExists(ctx context.Context, key Key) error {
 		return notFound(key)
 	}
 	return nil
+}
+
+// dueRunWait is how long a follower waits for a run to start. It allows for a worker's cold start.
+const dueRunWait = 10 * time.Second
+
+// awaitDueRun lets a client follow a run that it has only just created. It returns the session as it is once that run has started.
+func (s *Store) awaitDueRun(ctx context.Context, snap *snapshot) (*snapshot, error) {
+	hasRuns := !snap.head.KeptUntil.IsZero()
+	if !hasRuns || snap.head.Turn.Lease.isLive(s.now()) {
+		return snap, nil
+	}
+	deadline := time.Now().Add(dueRunWait)
+	pacer := retry.NewPacer(20*time.Millisecond, 300*time.Millisecond)
+	for time.Now().Before(deadline) {
+		waits, err := s.runIsAboutToStart(ctx, snap)
+		if err != nil {
+			return nil, err
+		}
+		if !waits {
+			break
+		}
+		if err := pacer.Pause(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return s.loadToRead(ctx, snap.key, snap.options)
+}
+
+// runIsAboutToStart reports whether a scheduled run is due, and no turn has begun since the snapshot.
+func (s *Store) runIsAboutToStart(ctx context.Context, snap *snapshot) (bool, error) {
+	result, err := s.db.Load(ctx, backend.Query{Keys: []backend.Key{snap.key.headRecord(), snap.key.agendaRecord()}})
+	if err != nil {
+		return false, err
+	}
+	h, err := decodeStateless(result.Records[0])
+	if err != nil {
+		return false, err
+	}
+	var runs agenda
+	if err := record.Decode(result.Records[1], &runs); err != nil {
+		return false, err
+	}
+	isDue := func(entry agendaEntry) bool { return !entry.LookAt.After(s.now()) }
+	sameTurn := h.Turn.Invocation == snap.head.Turn.Invocation
+	return sameTurn && slices.ContainsFunc(runs.inStage(RunScheduled), isDue), nil
 }
 
 // Finding jobs.
