@@ -59,8 +59,12 @@ var pausingShapes = []shape{
 	},
 }
 
+func (s shape) pauses() bool {
+	return slices.ContainsFunc(pausingShapes, func(other shape) bool { return other.name == s.name })
+}
+
 func llm(name string, more ...agent.Tool) *agent.LLM {
-	return &agent.LLM{Name: name, Model: model{}, Tools: append([]agent.Tool{unsafeTool, safeTool}, more...)}
+	return &agent.LLM{Name: name, Model: model{}, Tools: append([]agent.Tool{unsafeTool, safeTool, remindTool, unremindTool}, more...)}
 }
 
 func sequence(agents ...agent.Agent) agent.Agent { return &agent.Sequence{Name: "all", Agents: agents} }

@@ -14,6 +14,9 @@ import (
 
 // calmDown ends the faults, and then asks for what must now succeed: a last turn on each session, and a sweep.
 func (w *world) calmDown() {
+	if w.theme.runs {
+		w.settleRuns()
+	}
 	fresh := w.newInstance(len(w.instances), 0)
 	w.locked(func() {
 		w.calm = true
@@ -87,7 +90,7 @@ func (w *world) tidyUp() {
 // outlivesSessions reports whether a record may stay when all of a user's sessions are deleted.
 func (w *world) outlivesSessions(user sessionstore.User, id string) bool {
 	if !strings.HasPrefix(id, familyPrefix) {
-		return id == userRecord || strings.HasPrefix(id, memoryPrefix)
+		return id == userRecord || id == laterRunsRecord || strings.HasPrefix(id, memoryPrefix)
 	}
 	// What forks share is removed after the last of them. If a fault comes between, it waits for an erase.
 	return slices.ContainsFunc(w.requests, func(r *request) bool {

@@ -20,6 +20,12 @@ const (
 	approvalsHold  = "an answer to a waiting call is not lost"
 	reachesMemory  = "every conversation reaches memory, once"
 	staysTheirs    = "a user's data is theirs"
+	getsDone       = "accepted work gets done"
+	endsOnce       = "a run ends once"
+	onTime         = "runs start on time and in order"
+	agreesWithLog  = "a run reports what its log shows"
+	staysCancelled = "a cancelled run stays so"
+	isDelivered    = "every outcome is delivered"
 )
 
 // evidence is what was seen from outside the store.
@@ -31,6 +37,8 @@ type evidence struct {
 	effects []effect
 	// returned says, by label and invocation, when each call that succeeded gave its result.
 	returned map[string]time.Time
+	// ranFor holds, by the same key, the requests in which each call began to run.
+	ranFor map[string][]*request
 	// troubled is when the first fault struck.
 	troubled time.Time
 	// histories holds, for each request to the model, the user's messages in it.
@@ -41,6 +49,16 @@ type evidence struct {
 	// swept is when the last sweep had ended.
 	swept             tick
 	recordsAfterSweep map[sessionstore.User][]backend.Record
+
+	// orders holds what was asked of each run, by its label.
+	orders    map[string]order
+	sightings []sighting
+	arrivals  []arrival
+	debts     []debt
+	// wakesMayBeLost says that a fault has excused Hearth from waking its runs by itself.
+	wakesMayBeLost bool
+	// runsSettled is when every run should have ended, and all news been sent.
+	runsSettled tick
 }
 
 // An ack is an event that a client was shown.
@@ -78,6 +96,7 @@ func (w *world) check() {
 	w.checkEffects()
 	w.checkHistories()
 	w.checkMemories()
+	w.checkRuns()
 }
 
 func (w *world) checkRequest(r *request) {
@@ -193,7 +212,7 @@ func (w *world) checkEffects() {
 			w.t.Errorf("%s: the call %s ran with no approval", acknowledged, e.label)
 		case keyOf[call] != "" && keyOf[call] != e.key, callOf[e.key] != "" && callOf[e.key] != call:
 			w.t.Errorf("%s: the call %s has no one key of its own", repeatsNothing, e.label)
-		case ran[e] && e.tool != safeTool.Name:
+		case ran[e] && !slices.Contains([]string{safeTool.Name, remindTool.Name, unremindTool.Name}, e.tool):
 			w.t.Errorf("%s: the call %s ran twice", repeatsNothing, e.label)
 		}
 		ran[e], keyOf[call], callOf[e.key] = true, e.key, call

@@ -30,7 +30,9 @@ type action func(client)
 
 // A theme is a mix of actions. A seed draws one, since a few kinds of action meet each other more often than all would.
 type theme struct {
-	name             string
+	name string
+	// runs gives the instances a Dispatcher, and the agents tools that schedule. Such a seed begins with a run.
+	runs             bool
 	clients, actions int
 	// maxRounds is how many times an agent may call tools in a turn.
 	maxRounds int
@@ -40,7 +42,7 @@ type theme struct {
 	mix    []action
 }
 
-var themes = []theme{
+var turnThemes = []theme{
 	{
 		name: "turns", clients: 4, actions: 2, maxRounds: 3, pause: time.Second, shapes: shapes,
 		mix: slices.Concat(times(7, client.talk), times(2, client.patch, client.cancel)),
@@ -70,6 +72,11 @@ func times(n int, actions ...action) []action { return slices.Repeat(actions, n)
 
 // runClients lets the clients do their worst.
 func (w *world) runClients() {
+	// opener is an action that makes its session.
+	opener := client.talk
+	if w.theme.runs {
+		opener = client.schedule
+	}
 	var clients sync.WaitGroup
 	for number := range w.theme.clients {
 		clients.Go(func() {
@@ -79,13 +86,20 @@ func (w *world) runClients() {
 				c := client{world: w, rand: dice, name: fmt.Sprintf("%d.%d", number, step), session: w.pickSession(dice)}
 				act := oneOf(dice, w.theme.mix...)
 				if !w.exists(c.session) {
-					act = oneOf(dice, client.talk, client.talk, client.talk, act)
+					act = oneOf(dice, opener, opener, opener, act)
+				}
+				if w.theme.runs && number == 0 && step == 0 {
+					act = opener
 				}
 				act(c)
 			}
 		})
 	}
 	clients.Wait()
+	if w.theme.runs {
+		// Runs outlast their clients, and so do the faults.
+		time.Sleep(upTo(w.dice("linger"), 3*max(w.theme.pause, lease)))
+	}
 }
 
 // pickSession favours one session, so that requests meet.

@@ -12,6 +12,7 @@ import (
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/memorybank/builtin"
+	"github.com/hearth/hearth/runs"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -29,6 +30,13 @@ const (
 	midReply     boundary = "within the model's reply"
 	beforeTool   boundary = "before a tool's effect"
 	afterTool    boundary = "after a tool's effect"
+	enqueuing    boundary = "at the queue"
+	receiving    boundary = "at the receiver"
+)
+
+var (
+	turnBoundaries = []boundary{beforeLoad, afterLoad, beforeCommit, afterCommit, listing, beforeModel, midReply, beforeTool, afterTool}
+	runBoundaries  = []boundary{enqueuing, receiving}
 )
 
 type fault string
@@ -48,6 +56,14 @@ const (
 	panics fault = "panic"
 	// missing leaves a tool out of a listing.
 	missing fault = "missing"
+	// lost, repeated and delayed are what becomes of a wake that the queue has accepted.
+	lost     fault = "lost"
+	repeated fault = "repeated"
+	delayed  fault = "delayed"
+	// unanswered is for a queue or a receiver that acts, and whose reply is lost.
+	unanswered fault = "unanswered"
+	// hang keeps a sender waiting for as long as it will.
+	hang fault = "hang"
 )
 
 // commonFaults can strike at every boundary.
@@ -63,11 +79,24 @@ var faultsAt = map[boundary][]fault{
 	midReply:     {failure, failure},
 	beforeTool:   {failure, panics},
 	afterTool:    {failure, panics},
+	enqueuing:    {failure, unanswered, lost, lost, repeated, repeated, repeated, delayed, delayed},
+	receiving:    {failure, failure, failure, unanswered, unanswered, hang},
 }
 
 type strike struct {
 	at boundary
 	fault
+}
+
+// losesWakes reports whether a strike can leave work that only a sweep or a restart will find.
+func (w *world) losesWakes(s strike) bool {
+	switch s.fault {
+	case crash, outage, late, lost:
+		return true
+	case suspend:
+		return w.waking == byTimers
+	}
+	return s == strike{enqueuing, failure}
 }
 
 var errCrashed = errors.New("the instance crashed")
@@ -79,6 +108,8 @@ type instance struct {
 	runner           *agent.Runner
 	store            *sessionstore.Store
 	keeper           *memorybank.Keeper
+	// dispatcher is nil unless runs are under way.
+	dispatcher *runs.Dispatcher
 	// life ends with a crash. From then on the backend, the model and the tools do nothing.
 	life context.Context
 	kill context.CancelCauseFunc
@@ -104,8 +135,13 @@ func (w *world) newInstance(slot, generation int) *instance {
 		// No log outgrows the window, so the model is always shown every message.
 		Limits: agent.Limits{Timeout: 5*lease + upTo(dice, time.Second), Window: 1000},
 	}
+	if w.theme.runs && w.queueOpen.Err() == nil {
+		in.startDispatcher()
+	}
 	return in
 }
+
+func (in *instance) runnerOf(string) *agent.Runner { return in.runner }
 
 func (in *instance) String() string { return fmt.Sprintf("i%d.%d", in.slot, in.generation) }
 
@@ -153,6 +189,8 @@ func (w *world) odds(r *request, at boundary) int {
 	switch {
 	case at == listing && r.subject != "":
 		return 4 // This is the one step between an approval and its call.
+	case at == enqueuing || at == receiving:
+		return max(w.oneIn/5, 4)
 	case slices.Contains(w.victims, r.verb):
 		return 12
 	case isLoad:
@@ -177,9 +215,10 @@ func (in *instance) stopped(ctx context.Context) error {
 func (in *instance) suffer(s strike, length time.Duration) fault {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.calm {
+	if in.calm || in.gentle && in.losesWakes(s) {
 		return ""
 	}
+	in.wakesMayBeLost = in.wakesMayBeLost || in.losesWakes(s)
 	if len(in.struck) == 0 {
 		in.troubled = time.Now()
 	}
@@ -216,6 +255,7 @@ func (in *instance) callStore(ctx context.Context, at boundary, subject int) (fa
 }
 
 func (in *instance) Load(ctx context.Context, query backend.Query) (backend.Result, error) {
+	ctx = in.orTimers(ctx)
 	subject := in.ledger.fingerprint(query)
 	if _, err := in.callStore(ctx, beforeLoad, subject); err != nil {
 		return backend.Result{}, err
@@ -251,6 +291,8 @@ func (in *instance) Commit(ctx context.Context, writes []backend.Write) ([]backe
 	}
 	versions, err := commit()
 	if _, err := in.callStore(ctx, afterCommit, 0); err != nil {
+		// A caller that has run out of time cannot find out that it has jobs to wake.
+		in.locked(func() { in.wakesMayBeLost = in.wakesMayBeLost || ctx.Err() != nil })
 		return nil, err
 	}
 	return versions, err
@@ -265,6 +307,9 @@ func describe(writes []backend.Write) []string {
 		kind, _, _ := strings.Cut(write.Key.ID, ".")
 		if strings.HasPrefix(write.Key.ID, headPrefix) {
 			kind = write.Key.ID
+		}
+		if name := nameInSession(write.Key); name != "" {
+			kind, _, _ = strings.Cut(name, ".")
 		}
 		kinds = append(kinds, map[backend.Op]string{backend.Delete: "-", backend.Check: "?"}[write.Op]+kind)
 	}

@@ -24,10 +24,16 @@ const never tick = math.MaxInt
 
 // The ids of records that the ledger knows, from docs/architecture.md.
 const (
-	headPrefix   = "head."
-	memoryPrefix = "memory."
-	familyPrefix = "family."
-	userRecord   = "user"
+	headPrefix      = "head."
+	memoryPrefix    = "memory."
+	familyPrefix    = "family."
+	userRecord      = "user"
+	laterRunsRecord = "later"
+	// sessionPrefix is followed by a session's id, a dot, and a name such as those below.
+	sessionPrefix  = "s."
+	runPrefix      = "run."
+	agendaName     = "agenda"
+	deliveryPrefix = "delivery."
 )
 
 // A ledger applies every commit, and remembers what a delete or an erase would take from the checks:
@@ -47,6 +53,8 @@ type ledger struct {
 	// written says when each record that exists was last written.
 	written  map[backend.Key]tick
 	erasures []*erasure
+	// deliveryNumbers counts the deliveries by their records' names, in the order in which they were stored.
+	deliveryNumbers map[string]int
 }
 
 // An erasure lasts from the commit that records it to the one that takes the user's last records. Several requests may share one.
@@ -65,10 +73,12 @@ type life struct {
 	// storedAt says when each event was committed, and storedBy for which request.
 	storedAt []tick
 	storedBy []*request
+	// runs are in the order in which they were accepted.
+	runs []*run
 	// Session is how it stood at the tick readAt: just before its removal, or when the run ended.
 	*sessionstore.Session
 	readAt tick
-	reading
+	logReading
 }
 
 // seqAt returns the seq of the last event that was stored by a tick.
@@ -100,7 +110,7 @@ func newLedger(t *testing.T, database backend.Backend) *ledger {
 	return &ledger{
 		t: t, database: database,
 		store: sessionstore.New(database, sessionstore.Options{}), bank: builtin.New(database, builtin.Options{}),
-		times: []time.Time{time.Now()}, written: map[backend.Key]tick{},
+		times: []time.Time{time.Now()}, written: map[backend.Key]tick{}, deliveryNumbers: map[string]int{},
 	}
 }
 
@@ -136,6 +146,7 @@ func (l *ledger) commit(by *request, writes []backend.Write) ([]backend.Version,
 		l.noteHead(by, key, h)
 	}
 	l.noteRecords(by, writes)
+	l.noteRuns(by, writes)
 	return versions, nil
 }
 

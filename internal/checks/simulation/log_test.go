@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -8,8 +9,8 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// A reading is what the checks make of a session's log, by the documented rules alone.
-type reading struct {
+// A logReading is what the checks make of a session's log, by the documented rules alone.
+type logReading struct {
 	// inherited counts the events that a fork copied.
 	inherited int
 	// after and marks are indexed by seq, from 0.
@@ -20,6 +21,9 @@ type reading struct {
 	// turns holds the session's own turns by their labels.
 	turns   map[string]*turn
 	rewinds int
+	// scheduledBy holds, by a run's id, the seq of the tool's result that made it. cancelledBy says when results that cancel it were stored.
+	scheduledBy map[string]int
+	cancelledBy map[string][]tick
 }
 
 // A standing is what counts at one point of a log. A rewind goes back to an earlier one.
@@ -44,12 +48,21 @@ func (s standing) isLive(seq int) bool {
 	return found
 }
 
-func (r *reading) last() standing { return r.after[len(r.after)-1] }
+func (r *logReading) last() standing { return r.after[len(r.after)-1] }
 
 func (l *life) event(seq int) *sessionstore.Event { return l.Events[seq-1] }
 
 func isMessage(event *sessionstore.Event) bool {
 	return event.Author == sessionstore.UserAuthor && event.Content != nil
+}
+
+// labelOf returns the label of a message's turn. That is its text, which a cron run's turns follow with their seq.
+func (l *life) labelOf(message *sessionstore.Event) string {
+	r := l.runLabelled(message.Text())
+	if r != nil && r.isCron() {
+		return fmt.Sprint(message.Text(), "@", message.Seq)
+	}
+	return message.Text()
 }
 
 // A reader goes through one log, and checks each turn as it ends.
@@ -69,7 +82,10 @@ func (w *world) readLog(l *life) {
 	}
 	r := &reader{world: w, life: l, called: map[string]bool{}}
 	r.now = standing{waits: map[string]wait{}, flows: map[string]flow{}}
-	l.reading = reading{after: []standing{r.now}, marks: [][]string{nil}, firstSeq: map[string]int{}, turns: map[string]*turn{}}
+	l.logReading = logReading{
+		after: []standing{r.now}, marks: [][]string{nil}, firstSeq: map[string]int{}, turns: map[string]*turn{},
+		scheduledBy: map[string]int{}, cancelledBy: map[string][]tick{},
+	}
 	copied := 0
 	if l.creator.verb == forking {
 		l.inherited, copied = w.checkFork(l), l.seqAt(l.born)
@@ -119,7 +135,8 @@ func (r *reader) noteEvent(seq int, event *sessionstore.Event) {
 }
 
 func (r *reader) readEvent(seq int, event *sessionstore.Event) {
-	if isMessage(event) {
+	endsWait := r.endsWaitOfRun(event)
+	if isMessage(event) || endsWait && !r.goesOnAfter(seq) {
 		r.endTurn()
 	}
 	r.now.live = append(slices.Clip(r.now.live), seq)
@@ -128,6 +145,8 @@ func (r *reader) readEvent(seq int, event *sessionstore.Event) {
 		r.beginTurn(event)
 	case event.Author == sessionstore.UserAuthor:
 		// A change of state from outside is at home anywhere.
+	case endsWait:
+		r.endWaitOfRun(event)
 	case r.turn != nil && closesQuestions(event):
 		r.closeQuestions(event)
 	case r.turn != nil && event.InvocationID == r.turn.message.InvocationID:

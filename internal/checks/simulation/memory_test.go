@@ -26,7 +26,9 @@ func (w *world) placesOf(m *memory) []place {
 }
 
 // isSaid reports whether an event holds something to remember.
-func isSaid(event *sessionstore.Event) bool { return event.Text() != "" && !event.InTool() }
+func isSaid(event *sessionstore.Event) bool {
+	return event.Text() != "" && !event.InTool() && event.Trigger() == ""
+}
 
 func (w *world) checkMemories() {
 	stays := map[string]int{}

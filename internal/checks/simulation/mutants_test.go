@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-var runMutants = flag.Bool("mutants", false, "build the simulation without each safeguard in turn, and expect it to fail")
+var buildMutants = flag.Bool("mutants", false, "build the simulation without each safeguard in turn, and expect it to fail")
 
 // A mutant takes one safeguard out of the product, by adding text after an anchor.
 type mutant struct {
@@ -21,7 +21,7 @@ type mutant struct {
 	breaks string
 }
 
-var mutants = []mutant{
+var turnMutants = []mutant{
 	{"fencing", "lease.go", "func (t *Turn) checkLease(h head) error {", "return nil;", oneAtATime + "|" + repeatsNothing},
 	{"lost-reply detection", "update.go", "slices.Backward(u.unconfirmed", "[:0]", repeatsNothing},
 	{"call closing", "calls.go", "closeCalls(match func(openCall) bool) error {", "return nil;", poisonsNothing},
@@ -34,6 +34,22 @@ var mutants = []mutant{
 	{"saving what a fork inherits", "fork.go", "c.head.Inherits = ", "false && ", reachesMemory + ".* inherited event"},
 }
 
+var runMutants = []mutant{
+	{"the start of a run in its message's commit", "run_turn.go", "start(run *runRecord) error {", "return nil;", repeatsNothing + ".* stored twice"},
+	{"the second look before a run starts", "run_turn.go", "first, _ := book.agenda.first()", ";if true { return run, nil }", repeatsNothing + ".* stored twice|" + staysCancelled + ".* started when"},
+	{"a run's receipt", "run_add.go", "if r.Version == backend.Absent {\n\t\treturn nil, ErrNoRun\n\t}", ";if true { return nil, ErrNoRun }", repeatsNothing + ".* accepted twice"},
+	{"a run's time", "run_work.go", "!first.LookAt.After(book.c.now", ".Add(10*time.Second)", onTime + ".* before its time"},
+	{"the order of runs due at once", "run_add.go", "if run.AtOnce && earlier.AtOnce", " && false", onTime + ".* ahead of"},
+	{"skipping missed cron times", "run_turn.go", "nextCronTime(laterOf(dueAt, b.c.now", ".Add(-time.Hour)", onTime + ".* its next time"},
+	{"the limit on tries", "run_work.go", "run.Turn.Failures >= maxTries", "+1", repeatsNothing + ".* tried 6 times"},
+	{"stopping a cancelled run's work", "run_cancel.go", "stopWork(c *change) error {", "return nil;", staysCancelled + ".* went on"},
+	{"cancelling runs on a rewind", "run_cancel.go", "cancelRewoundRuns() error {", "return nil;", staysCancelled + ".* was rewound"},
+	{"a tool's runs in its result's commit", "run_turn.go", "applyRunChanges(changes []RunChange) error {", "return nil;", getsDone + ".* without its run"},
+	{"the wake of the next run", "run_book.go", "wakeForNext() {", "return;", getsDone + ": no wake was lost"},
+	{"keeping a delivery that failed", "delivery.go", "if sendErr == nil", " || true", isDelivered + ".* never got"},
+	{"news of approvals", "delivery.go", "announceApprovals(drafts []*draft) error {", "return nil;", isDelivered + ".* never got approval"},
+}
+
 // mutantSeeds is the most that a mutant gets. The run stops at the first that fails.
 const mutantSeeds = "2000"
 
@@ -41,14 +57,19 @@ var failedSeed = regexp.MustCompile(`seed \d+ failed`)
 
 // Without -mutants, this only checks that each mutant still fits the source.
 func TestMutantsAreFound(t *testing.T) {
+	findMutants(t, "TestInMemory", turnMutants)
+	findMutants(t, "TestRuns", runMutants)
+}
+
+func findMutants(t *testing.T, test string, mutants []mutant) {
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
 			overlay := m.overlay(t)
-			if !*runMutants {
+			if !*buildMutants {
 				return
 			}
 			output, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", ".",
-				"-run", "^TestInMemory$", "-tags", "memoryonly", "-seeds", mutantSeeds).CombinedOutput()
+				"-run", "^"+test+"$", "-tags", "memoryonly", "-seeds", mutantSeeds).CombinedOutput()
 			seed, violation := failedSeed.Find(output), regexp.MustCompile(`(`+m.breaks+`).*`).Find(output)
 			if err == nil || seed == nil || violation == nil {
 				t.Fatalf("the simulation did not find it (%v):\n%s", err, output)

@@ -27,6 +27,12 @@ const (
 	sweeping   verb = "sweep"
 	forgetting verb = "forget"
 	erasing    verb = "erase"
+
+	scheduling    verb = "run"
+	cancellingRun verb = "cancel run"
+	reading       verb = "read runs"
+	working       verb = "wake"
+	sweepingRuns  verb = "sweep runs"
 )
 
 // A request is one try of a client, as the checks need to know it.
@@ -35,8 +41,10 @@ type request struct {
 	name string
 	// session has no id in a request about a user, and is zero in a sweep.
 	session sessionstore.Key
-	// subject is the invocation that a rewind or a fork names, the call that a turn answers, or the memory to forget.
+	// subject is the invocation that a rewind or a fork names, the call that a turn or a run answers, the run to cancel, or the memory to forget.
 	subject string
+	// interrupts is the label of a message that asks other turns to give way.
+	interrupts string
 
 	// from and to are when it was sent and when it returned.
 	from, to tick
@@ -48,7 +56,7 @@ type request struct {
 }
 
 func (r *request) concerns(user sessionstore.User) bool {
-	return r.verb == sweeping || r.session.Owner() == user
+	return r.session == sessionstore.Key{} || r.session.Owner() == user
 }
 
 // An attempt makes a request of an instance.
@@ -137,6 +145,8 @@ func (w *world) explained(r *request) bool {
 	switch {
 	case errors.Is(r.err, sessionstore.ErrErasing):
 		return slices.ContainsFunc(w.ledger.erasures, func(e *erasure) bool { return r.concerns(e.user) && e.began <= r.to && r.from <= e.ended })
+	case errors.Is(r.err, sessionstore.ErrNoRun):
+		return session == nil || session.runWithID(r.subject) == nil
 	case errors.Is(r.err, sessionstore.ErrNotFound):
 		return session == nil
 	case errors.Is(r.err, sessionstore.ErrNoInvocation):

@@ -32,12 +32,30 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func TestInMemory(t *testing.T) {
-	total := simulate(t, 200, func(*testing.T) backend.Backend { return memstore.New() })
+// A suite is the themes that seeds draw from, and what its usual few seeds must reach.
+type suite struct {
+	name       string
+	themes     []theme
+	boundaries []boundary
+	verbs      []verb
+	milestones []milestone
+}
+
+var (
+	turnSuite = suite{"turns", turnThemes, turnBoundaries, verbs, milestones}
+	runSuite  = suite{"runs", runThemes, runBoundaries, runVerbs, runMilestones}
+)
+
+func TestInMemory(t *testing.T) { simulateInMemory(t, turnSuite, 200) }
+
+func TestRuns(t *testing.T) { simulateInMemory(t, runSuite, 150) }
+
+func simulateInMemory(t *testing.T, s suite, seeds int) {
+	total := simulate(t, s, seeds, func(*testing.T) backend.Backend { return memstore.New() })
 	if t.Failed() || *onlySeed != 0 || *seedCount != 0 {
 		return
 	}
-	for _, gap := range total.gaps() {
+	for _, gap := range total.gaps(s) {
 		t.Errorf("no seed had %s", gap)
 	}
 }
@@ -45,14 +63,20 @@ func TestInMemory(t *testing.T) {
 func TestOnOtherStores(t *testing.T) {
 	for _, kind := range teststores.All[1:] {
 		t.Run(kind.Name, func(t *testing.T) {
-			simulate(t, 2, func(t *testing.T) backend.Backend { return newDatabase(t, kind.Open(t)) })
+			eachSuite(t, func(t *testing.T, s suite) {
+				simulate(t, s, 2, func(t *testing.T) backend.Backend { return newDatabase(t, kind.Open(t)) })
+			})
 		})
 	}
 }
 
 func TestSeedAloneDecidesARun(t *testing.T) {
+	eachSuite(t, compareTwoRuns)
+}
+
+func compareTwoRuns(t *testing.T, s suite) {
 	eachSeed(t, 15, func(t *testing.T, seed int) {
-		first, second := runSeed(t, seed, memstore.New(), true), runSeed(t, seed, memstore.New(), true)
+		first, second := runSeed(t, s, seed, memstore.New(), true), runSeed(t, s, seed, memstore.New(), true)
 		for i := range min(len(first.trace), len(second.trace)) {
 			if first.trace[i] != second.trace[i] {
 				t.Fatalf("two runs part ways:\n%s\n%s", first.trace[i], second.trace[i])
@@ -64,13 +88,19 @@ func TestSeedAloneDecidesARun(t *testing.T) {
 	})
 }
 
+func eachSuite(t *testing.T, test func(*testing.T, suite)) {
+	for _, s := range []suite{turnSuite, runSuite} {
+		t.Run(s.name, func(t *testing.T) { test(t, s) })
+	}
+}
+
 // simulate runs each seed on an empty backend.
-func simulate(t *testing.T, seeds int, open func(*testing.T) backend.Backend) tally {
+func simulate(t *testing.T, s suite, seeds int, open func(*testing.T) backend.Backend) tally {
 	total := newTally()
 	eachSeed(t, seeds, func(t *testing.T, seed int) {
-		total.add(runSeed(t, seed, open(t), *onlySeed != 0).tally)
+		total.add(runSeed(t, s, seed, open(t), *onlySeed != 0).tally)
 	})
-	t.Log(total.report())
+	t.Log(total.report(s))
 	return total
 }
 
@@ -93,11 +123,11 @@ func eachSeed(t *testing.T, seeds int, test func(*testing.T, int)) {
 }
 
 // runSeed also fails if a goroutine is left, as any synctest bubble does.
-func runSeed(t *testing.T, seed int, database backend.Backend, tracing bool) (w *world) {
+func runSeed(t *testing.T, s suite, seed int, database backend.Backend, tracing bool) (w *world) {
 	synctest.Test(t, func(t *testing.T) {
 		// Records that are named by an incarnation are scanned in its order, so those must be the seed's too.
 		cryptotest.SetGlobalRandom(t, uint64(seed))
-		w = newWorld(t, seed, database, tracing)
+		w = newWorld(t, seed, s.themes, database, tracing)
 		defer func() {
 			slices.Sort(w.trace)
 			if *onlySeed != 0 {

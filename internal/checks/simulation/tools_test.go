@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/sessionstore"
 )
 
 var (
@@ -35,6 +36,9 @@ func runTool(ctx context.Context, call *agent.Call, args toolArgs) (toolArgs, er
 		dice := in.dice(args.Label, at)
 		sleep(ctx, upTo(dice, oneOf(dice, time.Millisecond, 50*time.Millisecond, lease/4)))
 		f, err := in.cross(ctx, at, 0)
+		if errors.Is(context.Cause(ctx), sessionstore.ErrInterrupted) {
+			in.t.Errorf("%s: an interrupt stopped the running call %s", poisonsNothing, args.Label)
+		}
 		switch f {
 		case panics:
 			panic(errInjected)
@@ -43,6 +47,8 @@ func runTool(ctx context.Context, call *agent.Call, args toolArgs) (toolArgs, er
 		}
 		return err
 	}
+	invoked := args.Label + call.InvocationID
+	in.locked(func() { in.ranFor[invoked] = append(in.ranFor[invoked], actorOf(ctx).request) })
 	if err := step(beforeTool); err != nil {
 		return args, err
 	}
@@ -56,7 +62,7 @@ func runTool(ctx context.Context, call *agent.Call, args toolArgs) (toolArgs, er
 	if err := step(afterTool); err != nil {
 		return args, err
 	}
-	in.locked(func() { in.returned[args.Label+call.InvocationID] = time.Now() })
+	in.locked(func() { in.returned[invoked] = time.Now() })
 	return args, nil
 }
 

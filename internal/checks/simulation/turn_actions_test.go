@@ -27,10 +27,13 @@ func (c client) message() agent.Request {
 }
 
 // talk sends a message, perhaps twice at once, and answers what the agent then waits for.
-func (c client) talk() {
+func (c client) talk() { c.say(sessionstore.Enqueue) }
+
+func (c client) say(onBusy sessionstore.OnBusy) {
 	message := c.message()
 	message.Stream = oneIn(c.rand, 2)
-	if oneIn(c.rand, 4) {
+	message.OnBusy = onBusy
+	if oneIn(c.rand, 4) && onBusy == sessionstore.Enqueue {
 		message.OnBusy = sessionstore.Reject
 	}
 	if !oneIn(c.rand, 3) {
@@ -73,7 +76,7 @@ func (c client) answer(call clientCall) {
 		progress := c.step("progress")
 		message := progress.answerTo(call)
 		message.Message.Parts[1].FunctionResponse.WillContinue = new(true)
-		progress.converse(message)
+		progress.sendAnswer(message)
 	}
 	var rival sync.WaitGroup
 	if oneIn(c.rand, 3) {
@@ -81,15 +84,31 @@ func (c client) answer(call clientCall) {
 		message, delay := other.answerTo(call), upTo(c.rand, time.Second)
 		rival.Go(func() {
 			time.Sleep(delay)
-			other.converse(message)
+			other.sendAnswer(message)
 		})
 	}
 	time.Sleep(upTo(c.rand, time.Second))
-	if !c.converse(c.answerTo(call)) {
+	if !c.sendAnswer(c.answerTo(call)) {
 		afresh := c.step("afresh")
 		afresh.converse(afresh.answerTo(call))
 	}
 	rival.Wait()
+}
+
+// sendAnswer sends an answer as an ordinary turn, or as a run.
+func (c client) sendAnswer(message agent.Request) bool {
+	if c.theme.runs && oneIn(c.dice(c.name, "as a run"), 2) {
+		return c.createRun(runOf(message))
+	}
+	return c.converse(message)
+}
+
+// callAnsweredBy returns the id of a call, or "" if the message answers none.
+func callAnsweredBy(message *genai.Content) string {
+	if len(message.Parts) == 1 {
+		return ""
+	}
+	return message.Parts[1].FunctionResponse.ID
 }
 
 // answerAgain answers a call that may have been answered, closed or rewound.
@@ -117,9 +136,9 @@ func (c client) answerTo(call clientCall) agent.Request {
 
 // converse repeats a message with no key only if it was refused as busy.
 func (c client) converse(message agent.Request) bool {
-	r := request{verb: running, name: c.name, session: c.session}
-	if parts := message.Message.Parts; len(parts) > 1 {
-		r.subject = parts[1].FunctionResponse.ID
+	r := request{verb: running, name: c.name, session: c.session, subject: callAnsweredBy(message.Message)}
+	if message.OnBusy == sessionstore.Interrupt {
+		r.interrupts = message.Message.Parts[0].Text
 	}
 	repeatable := ifBusy
 	if message.IdempotencyKey != "" {

@@ -30,14 +30,21 @@ type turn struct {
 	// interim counts the texts that the model gave while a long-running call was open.
 	interim         int
 	closedQuestions bool
+	// lost holds the calls that were closed with their outcome unknown.
+	lost []*storedCall
 	// ending is the code that it ended with, if any. cutShort says that the log ended before it could get one.
 	ending   string
 	cutShort bool
+	// gaveWay says that it ended for a message that interrupted it.
+	gaveWay bool
 	// reopened says that it failed before it acted on its answer.
 	reopened bool
 }
 
 func (t *turn) whole() bool { return t.ending == "" && !t.cutShort }
+
+// cancelled is also true of a turn that gave way, which leaves its calls and questions as a cancel does.
+func (t *turn) cancelled() bool { return t.ending == sessionstore.CodeCancelled || t.gaveWay }
 
 func isLast(label string) bool {
 	return strings.HasPrefix(label, lastPrefix) && !strings.HasSuffix(label, ".again")
@@ -58,11 +65,11 @@ type flow struct {
 }
 
 func (r *reader) beginTurn(message *sessionstore.Event) {
-	label, seq := message.Text(), int(message.Seq)
+	label, seq := r.labelOf(message), int(message.Seq)
 	if r.turns[label] != nil {
 		r.t.Errorf("%s: %s is stored twice", repeatsNothing, label)
 	}
-	if !slices.Equal(r.marks[seq], []string{label}) {
+	if !slices.Equal(r.marks[seq], []string{message.Text()}) {
 		r.t.Errorf("%s: %s is stored with the marks %q", acknowledged, label, r.marks[seq])
 	}
 	t := &turn{label: label, message: message, lastSeq: seq, flow: label, calls: map[string]*storedCall{}, open: map[string][]*storedCall{}}
@@ -73,6 +80,9 @@ func (r *reader) beginTurn(message *sessionstore.Event) {
 	}
 	r.turn, r.turns[label] = t, t
 	r.reach(turnStored)
+	if own := r.runLabelled(message.Text()); own != nil {
+		own.starts = append(own.starts, t)
+	}
 	r.now = r.now.clone()
 	for _, result := range message.Results() {
 		r.takeAnswer(result)
@@ -92,10 +102,13 @@ func (r *reader) continueTurn(event *sessionstore.Event) {
 		r.readResults(event)
 		return
 	}
-	t.ending = event.ErrorCode
+	t.ending, t.gaveWay = event.ErrorCode, givesWay(event)
+	if t.gaveWay {
+		r.checkGivingWay(event)
+	}
 	work := r.now.flows[t.flow]
 	for _, mark := range r.marks[event.Seq] {
-		work.marks = append(slices.Clip(work.marks), strings.TrimPrefix(mark, t.flow+"/"))
+		work.marks = append(slices.Clip(work.marks), strings.TrimPrefix(mark, r.turns[t.flow].message.Text()+"/"))
 	}
 	switch {
 	case event.Text() == "" || event.InTool():
@@ -113,7 +126,7 @@ func (r *reader) continueTurn(event *sessionstore.Event) {
 func (r *reader) readCall(event *sessionstore.Event, made *genai.FunctionCall) {
 	t := r.turn
 	if made.Name == sessionstore.ConfirmationCall {
-		r.noteQuestion(made)
+		r.noteQuestion(made, event)
 		return
 	}
 	call := &storedCall{made, labelOf(made.Args), event.ID}
@@ -144,6 +157,7 @@ func (r *reader) readResults(event *sessionstore.Event) {
 		t.open[event.Branch] = slices.Delete(open, i, i+1)
 		r.noteResult(call, result, event)
 		if isInterrupted(result) {
+			t.lost = append(t.lost, call)
 			r.checkResultWasLost(call, event)
 		}
 		label := labelOf(result.Response)
@@ -153,6 +167,7 @@ func (r *reader) readResults(event *sessionstore.Event) {
 		if label != call.label || !r.tookEffect(call) {
 			r.t.Errorf("%s: the call %s has a result that its tool never gave", acknowledged, call.label)
 		}
+		r.noteRunChange(result, event)
 		if r.callMarks(label) {
 			marks = append(marks, label)
 		}

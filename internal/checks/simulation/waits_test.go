@@ -40,6 +40,16 @@ func (s standing) pauses(flow string) bool {
 	return false
 }
 
+// holdsCallOf reports whether an answer to some call would carry a flow on.
+func (s standing) holdsCallOf(flow string) bool {
+	for _, w := range s.waits {
+		if w.flow == flow {
+			return true
+		}
+	}
+	return false
+}
+
 // stillWaits reports whether a flow has a wait that it had at an earlier point too.
 func (s standing) stillWaits(flow string, earlier standing) bool {
 	for id, w := range s.waits {
@@ -77,7 +87,7 @@ func (s standing) tear(label string) {
 	}
 }
 
-func (r *reader) noteQuestion(question *genai.FunctionCall) {
+func (r *reader) noteQuestion(question *genai.FunctionCall, event *sessionstore.Event) {
 	var original genai.FunctionCall
 	if err := jsonx.Convert(question.Args["originalFunctionCall"], &original); err != nil {
 		r.t.Fatal(err)
@@ -88,6 +98,10 @@ func (r *reader) noteQuestion(question *genai.FunctionCall) {
 		return
 	}
 	r.now.waits[question.ID] = wait{call: call, question: true, flow: r.turn.flow}
+	if r.theme.runs {
+		asks := news{session: r.key, kind: sessionstore.DeliveryApprovalRequested, subject: question.ID, tool: call.Name, call: call.label}
+		r.owe(r.life, asks, call.label, r.storedAt[event.Seq-1])
+	}
 }
 
 // takeAnswer joins the present turn to the flow that its message answers.
@@ -137,6 +151,41 @@ func (r *reader) closeQuestions(event *sessionstore.Event) {
 	}
 }
 
+// endsWaitOfRun reports whether an event closes calls because their run was cancelled while it waited, and had no turn to cancel.
+func (r *reader) endsWaitOfRun(event *sessionstore.Event) bool {
+	return r.storedBy[event.Seq-1].verb == cancellingRun && r.lastOfCommit(event).ErrorCode != sessionstore.CodeCancelled
+}
+
+func (l *life) lastOfCommit(event *sessionstore.Event) *sessionstore.Event {
+	return l.event(l.seqAt(l.storedAt[event.Seq-1]))
+}
+
+// goesOnAfter reports whether the present turn, which may have stopped midway, has events that are stored later than a seq's.
+func (r *reader) goesOnAfter(seq int) bool {
+	later := r.Events[r.seqAt(r.storedAt[seq-1]):]
+	end := slices.IndexFunc(later, func(e *sessionstore.Event) bool { return isMessage(e) || e.RewindBefore != "" })
+	if end >= 0 {
+		later = later[:end]
+	}
+	return r.turn != nil && slices.ContainsFunc(later, func(e *sessionstore.Event) bool {
+		return e.InvocationID == r.turn.message.InvocationID && !r.endsWaitOfRun(e)
+	})
+}
+
+// endWaitOfRun takes in such an event, which may close only the calls of the run's own work.
+func (r *reader) endWaitOfRun(event *sessionstore.Event) {
+	cancelled := r.runWithID(r.storedBy[event.Seq-1].subject)
+	r.now = r.now.clone()
+	for _, result := range event.Results() {
+		w := r.now.waits[result.ID]
+		owns := slices.ContainsFunc(cancelled.starts, func(t *turn) bool { return t.flow == w.flow })
+		if !owns && !w.doubtful {
+			r.t.Errorf("%s: the cancel of the run %s closes a call that is not its work's", approvalsHold, cancelled.label)
+		}
+		delete(r.now.waits, result.ID)
+	}
+}
+
 // noteResult follows what an agent's result says about a call that involves the client.
 func (r *reader) noteResult(call *storedCall, result *genai.FunctionResponse, event *sessionstore.Event) {
 	t, failure := r.turn, errorOf(result)
@@ -172,9 +221,8 @@ func (r *reader) leaveToClient(call *storedCall) {
 // The attempt that ran it would know the outcome, unless that attempt was cancelled.
 func (r *reader) mayHaveStarted(event *sessionstore.Event) bool {
 	by := r.storedBy[event.Seq-1]
-	lastOfCommit := r.event(r.seqAt(r.storedAt[event.Seq-1]))
 	return slices.ContainsFunc(r.listed[event.InvocationID], func(attempt *request) bool {
-		return attempt != by || lastOfCommit.ErrorCode == sessionstore.CodeCancelled
+		return attempt != by || r.lastOfCommit(event).ErrorCode == sessionstore.CodeCancelled
 	})
 }
 
@@ -192,7 +240,7 @@ func (r *reader) settleAnswer() bool {
 		return false
 	}
 	i := slices.Index(t.open[""], a.call)
-	cancelled := t.ending == sessionstore.CodeCancelled
+	cancelled := t.cancelled()
 	if i < 0 || t.whole() && !a.doubtful || t.cutShort || cancelled && a.approves && !a.doubtful {
 		return false
 	}
@@ -209,12 +257,21 @@ func (r *reader) settleAnswer() bool {
 	return true
 }
 
+// cancelledWithRun reports whether a turn ended because a client cancelled the run whose work it did.
+func (l *life) cancelledWithRun(t *turn) bool {
+	return t.cancelled() && slices.ContainsFunc(l.runs, func(r *run) bool {
+		last := r.latest()
+		doesItsWork := len(r.starts) > 0 && r.starts[len(r.starts)-1].flow == t.flow
+		return doesItsWork && last.by.verb == cancellingRun && l.began(t) < last.at && last.at <= l.storedAt[t.lastSeq-1]
+	})
+}
+
 // settleWaits fixes what the session waits for once the present turn is over.
 func (r *reader) settleWaits(reopened bool) {
 	t := r.turn
 	// A turn that only brought a report leaves its work paused, however it ends.
-	onlyReported := t.answer != nil && t.answer.progress && t.answer.flow != ""
-	mayVoid := t.ending == sessionstore.CodeCancelled && !onlyReported
+	onlyReported := t.answer != nil && t.answer.progress && t.answer.flow != "" && !r.cancelledWithRun(t)
+	mayVoid := t.cancelled() && !onlyReported
 	if t.closedQuestions && !mayVoid && !r.now.flows[t.flow].torn {
 		r.t.Errorf("%s: %s voids approvals of work that goes on", approvalsHold, t.label)
 	}
@@ -222,7 +279,7 @@ func (r *reader) settleWaits(reopened bool) {
 		return
 	}
 	goesOn := r.now.asks(t.flow) || (t.whole() || onlyReported) && r.now.pauses(t.flow)
-	failed := !t.whole() && t.ending != sessionstore.CodeCancelled
+	failed := !t.whole() && !t.cancelled()
 	goesOn = goesOn || failed && r.now.stillWaits(t.flow, r.after[t.message.Seq-1])
 	for id, w := range r.now.waits {
 		if w.flow == t.flow && !goesOn && !r.now.flows[t.flow].torn {
@@ -267,7 +324,7 @@ func (w *world) mayStillRun(l *life, seq int, r *request) bool {
 	var latest *turn
 	for _, event := range l.Events[:seq] {
 		if isMessage(event) || event.RewindBefore != "" {
-			latest = l.turns[event.Text()]
+			latest = l.turns[l.labelOf(event)]
 		}
 	}
 	if latest == nil || latest.flow != l.after[seq].waits[r.subject].flow || latest.ending != "" {

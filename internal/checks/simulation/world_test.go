@@ -41,10 +41,23 @@ type world struct {
 	// background counts the commits that are still on their way.
 	background sync.WaitGroup
 
+	// These are set only if the theme has runs.
+	waking waking
+	// gentle spares the faults that can lose a wake, so that Hearth's own waking must suffice.
+	gentle bool
+	// The receiver refuses all news until the first of these, and the queue holds all wakes until the second.
+	receiverDownUntil, queueDownUntil time.Time
+	// workers counts the Dispatchers and the queue's tasks. Those wait no longer once queueOpen ends.
+	workers    sync.WaitGroup
+	queueOpen  context.Context
+	closeQueue context.CancelFunc
+
 	mu        sync.Mutex
 	instances []*instance
 	// calm says that the faults are over.
 	calm bool
+	// tasks holds every job that the queue was given.
+	tasks map[sessionstore.Job]bool
 	tally
 	// sessions are those that clients choose from, and known is what they have learned of each.
 	sessions []sessionstore.Key
@@ -55,13 +68,13 @@ type world struct {
 	evidence
 }
 
-func newWorld(t *testing.T, seed int, database backend.Backend, tracing bool) *world {
+func newWorld(t *testing.T, seed int, themes []theme, database backend.Backend, tracing bool) *world {
 	w := &world{
 		t: t, seed: seed, start: time.Now(), ledger: newLedger(t, database), tracing: tracing,
 		tally:    newTally(),
 		sessions: firstSessions, known: map[sessionstore.Key]*knowledge{},
 	}
-	w.listed, w.returned = map[string][]*request{}, map[string]time.Time{}
+	w.listed, w.returned, w.ranFor = map[string][]*request{}, map[string]time.Time{}, map[string][]*request{}
 	dice := w.dice("world")
 	w.theme = oneOf(dice, themes...)
 	w.shape = oneOf(dice, w.theme.shapes...)
@@ -73,10 +86,36 @@ func newWorld(t *testing.T, seed int, database backend.Backend, tracing bool) *w
 	}
 	w.maxSkew = oneOf(dice, time.Millisecond, lease/5, lease/5, 2*lease)
 	w.note("world", "%s, %s, a fault in %d, skew up to %v", w.shape.name, w.theme.name, w.oneIn, w.maxSkew)
+	if w.theme.runs {
+		w.prepareRuns()
+	}
 	for slot := range 2 + dice.IntN(3) {
 		w.instances = append(w.instances, w.newInstance(slot, 0))
 	}
 	return w
+}
+
+func (w *world) prepareRuns() {
+	dice := w.dice("runs")
+	w.waking = oneOf(dice, byTimers, byQueue, byNamedTasks)
+	w.gentle = oneIn(dice, 3)
+	for _, v := range []verb{scheduling, cancellingRun} {
+		if oneIn(dice, 3) {
+			w.victims = append(w.victims, v)
+		}
+	}
+	w.tasks, w.orders = map[sessionstore.Job]bool{}, map[string]order{}
+	w.queueOpen, w.closeQueue = context.WithCancel(context.Background())
+	// Begin shortly before a full minute, so that cron times meet the faults.
+	time.Sleep(time.Minute - upTo(dice, 4*lease))
+	w.start = time.Now()
+	if oneIn(dice, 4) {
+		w.receiverDownUntil = w.start.Add(upTo(dice, 2*time.Minute))
+	}
+	if oneIn(dice, 8) {
+		w.queueDownUntil = w.start.Add(upTo(dice, 6*time.Minute))
+	}
+	w.note("world", "woken by %s, gentle: %t", w.waking, w.gentle)
 }
 
 // dice depend on the seed and the names alone. Goroutines that wake at one instant
@@ -108,6 +147,9 @@ func (w *world) locked(do func()) {
 	defer w.mu.Unlock()
 	do()
 }
+
+// count is reach for when other goroutines run.
+func (w *world) count(m milestone) { w.locked(func() { w.reach(m) }) }
 
 func (w *world) note(who, format string, args ...any) {
 	if !w.tracing {
