@@ -388,13 +388,14 @@ func (a *attempt) endWithError(ctx context.Context, cause error, lastSeq int64) 
 		errors.Is(cause, context.Cause(a.turn.Context()))
 	if interrupted {
 		sealed := a.sealCheckpoint()
-		_, _ = a.turn.End(sessionstore.Suspended, sessionstore.Step{Checkpoint: sealed})
+		_, _ = a.turn.End(sessionstore.Suspended, sessionstore.Step{Checkpoint: sealed, RetryAfter: retryAfter(cause)})
 		return nil
 	}
 
 	notice := &sessionstore.Event{Author: sessionstore.SystemAuthor, ErrorCode: errorCode(cause), ErrorMessage: cause.Error()}
 	sealed := a.sealCheckpoint()
-	stored, _ := a.turn.End(sessionstore.Failed, sessionstore.Step{Events: []*sessionstore.Event{notice}, Checkpoint: sealed})
+	last := sessionstore.Step{Events: []*sessionstore.Event{notice}, Checkpoint: sealed, RetryAfter: retryAfter(cause)}
+	stored, _ := a.turn.End(sessionstore.Failed, last)
 	if notice.ErrorCode != CodeLimit {
 		// The error says all that the notice does. With no event sent, a server can still choose its HTTP status.
 		return nil

@@ -174,6 +174,7 @@ func (r *Runner) turnRequest(request Request, yield func(*sessionstore.Event) bo
 		InitialState:   request.InitialState,
 		Window:         r.Window,
 		Run:            request.Run,
+		EndUser:        request.EndUser,
 		Announce:       r.Waker != nil && r.Waker.Announces(),
 		Replay: func(event *sessionstore.Event) error {
 			if !yield(event) {

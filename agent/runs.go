@@ -28,7 +28,7 @@ func (c *Call) ScheduleRun(ctx context.Context, request sessionstore.RunRequest)
 		return sessionstore.Run{}, err
 	}
 	request.EndUser = c.EndUser
-	change, err := c.attempt.turn.PlanRun(ctx, request)
+	change, err := c.attempt.turn.PlanRun(ctx, request, c.State.pendingRuns()...)
 	if err != nil {
 		return sessionstore.Run{}, err
 	}
@@ -65,20 +65,21 @@ type listingError struct{ error }
 
 func (e listingError) Unwrap() error { return e.error }
 
-// Passing reports whether a turn that failed with err may succeed if it is resumed later: its model was
-// out of reach or overloaded, or its tools could not be listed. wait is how long the provider asked for, or 0.
-func Passing(err error) (wait time.Duration, ok bool) {
-	if _, listing := errors.AsType[listingError](err); listing {
-		return 0, true
+// retryAfter returns how soon a turn that stopped with err is worth resuming, or 0 if the cause will not pass by itself.
+func retryAfter(err error) time.Duration {
+	const soon = time.Second
+	_, listing := errors.AsType[listingError](err)
+	if listing || errors.Is(err, sessionstore.ErrUnavailable) {
+		return soon
 	}
 	failure, ok := errors.AsType[*ModelError](err)
 	if !ok {
-		return 0, false
+		return 0
 	}
-	switch failure.Status {
-	case 0, http.StatusRequestTimeout, http.StatusTooManyRequests:
-		return failure.RetryAfter, true
-	default:
-		return failure.RetryAfter, failure.Status >= http.StatusInternalServerError
+	unanswered := failure.Status == 0 || failure.Status == http.StatusRequestTimeout
+	overloaded := failure.Status == http.StatusTooManyRequests || failure.Status >= http.StatusInternalServerError
+	if !unanswered && !overloaded {
+		return 0
 	}
+	return max(failure.RetryAfter, soon)
 }

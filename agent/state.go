@@ -241,6 +241,13 @@ func (s *State) changed(key string) bool {
 	return slices.ContainsFunc(s.pending.delta, func(op sessionstore.Op) bool { return op.Key == key })
 }
 
+// pendingRuns returns the changes to runs that are not yet in an event.
+func (s *State) pendingRuns() []sessionstore.RunChange {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.pending.runs)
+}
+
 // takeChanges removes and returns the pending changes. The next use of the State loads a new snapshot.
 func (s *State) takeChanges() stateChanges {
 	s.mu.Lock()

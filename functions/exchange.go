@@ -164,16 +164,23 @@ func (ex *exchange) decodeBody(target any) error {
 
 // decodeJSON decodes a body as ADK Python does: it ignores an unknown key at the top level, and refuses a nested one.
 func decodeJSON(data []byte, target any) error {
+	_, err := decodeWithUnknown(data, target)
+	return err
+}
+
+// decodeWithUnknown is decodeJSON, and also returns the keys that it ignored.
+func decodeWithUnknown(data []byte, target any) (ignored []string, err error) {
 	unknown, err := jsonx.DecodeADK(data, target)
 	if err != nil {
-		return badInput("request body: %v", err)
+		return nil, badInput("request body: %v", err)
 	}
 	for _, member := range unknown {
 		if len(member.Path) > 1 {
-			return badInput("request body: %.200s is not a known field", member.Path)
+			return nil, badInput("request body: %.200s is not a known field", member.Path)
 		}
+		ignored = append(ignored, member.Path...)
 	}
-	return nil
+	return ignored, nil
 }
 
 // readBody returns the request's body, or "{}" if there is none.

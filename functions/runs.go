@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"net/http"
+	"strings"
 	"time"
 
 	"google.golang.org/genai"
@@ -44,8 +45,8 @@ type newRunBody struct {
 }
 
 func (h *Handler) createRun(ex *exchange) error {
-	var body newRunBody
-	if err := ex.decodeBody(&body); err != nil {
+	body, err := ex.readNewRun()
+	if err != nil {
 		return err
 	}
 	if body.Trigger != "" && !ex.caller.Trusted {
@@ -79,6 +80,41 @@ func (h *Handler) createRun(ex *exchange) error {
 		return err
 	}
 	return ex.gate.Send(http.StatusAccepted, gate.Run(run))
+}
+
+// readNewRun ignores an unknown field, as every route does, unless it looks like a misspelt time. That run would start at once.
+func (ex *exchange) readNewRun() (newRunBody, error) {
+	data, err := ex.readBody()
+	if err != nil {
+		return newRunBody{}, err
+	}
+	var body newRunBody
+	unknown, err := decodeWithUnknown(data, &body)
+	if err != nil {
+		return newRunBody{}, err
+	}
+	for _, name := range unknown {
+		if meant := timeFieldLike(name); meant != "" {
+			return newRunBody{}, badInput("request body: %.40q is not a known field; did you mean %s?", name, meant)
+		}
+	}
+	return body, nil
+}
+
+// timeFieldLike returns the field that a name is a slip for, or "".
+func timeFieldLike(name string) string {
+	name = strings.ToLower(strings.ReplaceAll(name, "_", ""))
+	switch {
+	case name == "at" || strings.HasPrefix(name, "runat"):
+		return "runAt"
+	case strings.HasPrefix(name, "delay"):
+		return "delaySeconds"
+	case strings.HasPrefix(name, "cron") || name == "schedule":
+		return "cron"
+	case name == "tz" || strings.HasSuffix(name, "zone"):
+		return "timeZone"
+	}
+	return ""
 }
 
 // acceptTimeout outlasts the store's own retries.

@@ -110,6 +110,8 @@ func TestABadRunIsRefusedByTheNameOfItsField(t *testing.T) {
 		`"delaySeconds":1e30`:                          "delaySeconds",
 		`"delaySeconds":"5"`:                           "delaySeconds",
 		`"delaySeconds":0,"cron":"* * * * *"`:          "at most one",
+		`"delaySecond":60`:                             "delaySeconds",
+		`"at":"2030-01-01T09:00:00Z"`:                  "runAt",
 		`"cron":""`:                                    "cron",
 		`"cron":"* * * *"`:                             "cron",
 		`"cron":"0 0 30 2 *"`:                          "cron",

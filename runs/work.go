@@ -50,15 +50,17 @@ func (d *Dispatcher) workWhileDue(ctx context.Context, job sessionstore.Job) (se
 			return done, err
 		}
 
-		wait := result.next.Sub(d.store.Now())
-		cameEarly := result.next.Equal(job.At)
+		now := d.store.Now()
+		wait := max(result.next.Sub(now), 0)
+		// A job that is ahead of its time may be the only one that the queue will ever bring for that time.
+		cameEarly := job.At.After(now) && !result.next.After(job.At)
 		switch {
-		case cameEarly && (wait > longestEarlyWait || ctx.Err() != nil):
+		case cameEarly && (job.At.Sub(now) > longestEarlyWait || ctx.Err() != nil):
 			return done, errEarly
 		case cameEarly:
 			time.Sleep(wait)
 		case wait > 0 || ctx.Err() != nil || d.drain.Stopping():
-			job.At = result.next
+			job.At = now.Add(wait)
 			return done, d.enqueue(ctx, []sessionstore.Job{job}, rewakeTimeout)
 		}
 	}
@@ -88,7 +90,7 @@ func (d *Dispatcher) step(ctx context.Context, job sessionstore.Job) (stepResult
 	turn := &turnRunner{Dispatcher: d, awaitSummary: func() {}}
 	// The outcome goes out before a summary that is still being written.
 	defer func() { turn.awaitSummary() }()
-	worker := sessionstore.Worker{RunTurn: turn.run, Passing: agent.Passing, GaveUp: d.gaveUp}
+	worker := sessionstore.Worker{RunTurn: turn.run, GaveUp: d.gaveUp}
 	if d.Announces() {
 		worker.Deliver = d.deliver
 	}

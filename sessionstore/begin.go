@@ -61,6 +61,8 @@ type TurnRequest struct {
 	Run *DueRun
 	// Announce stores a Delivery for each request for approval, and for the outcomes of the runs that the turn schedules.
 	Announce bool
+	// EndUser is kept for a message that carries a run on, since a worker may have to resume its turn.
+	EndUser bool
 }
 
 // Begin commits the user's message and takes the session for one turn. The
@@ -112,6 +114,8 @@ type admission struct {
 	queued bool
 	// interrupting says that the request is among the store's interrupters.
 	interrupting bool
+	// wouldBeRefused says that the message answers no open call, as of the last look. It then interrupts nothing.
+	wouldBeRefused bool
 	// replayed is the seq up to which an earlier request's events have been passed to Replay.
 	replayed int64
 	// jobs are those that the commit of the message called for.
@@ -212,13 +216,13 @@ func (a *admission) run(ctx context.Context) (*Turn, error) {
 }
 
 // awaitFirstTry waits until the store is worth a look. A request with a key does not
-// wait for the turns ahead of it first, since it may be a repeat of one of them.
+// wait for the turns ahead of it first, since it may be a repeat of one of them. Nor does one that interrupts them.
 func (a *admission) awaitFirstTry(ctx context.Context) error {
 	if a.keyPlace != nil {
 		return a.awaitSameKey(ctx)
 	}
-	if !a.sessionPlace.AtFront() {
-		a.startInterrupting()
+	if a.OnBusy == Interrupt {
+		return nil
 	}
 	return a.awaitLocalTurns(ctx)
 }
@@ -237,6 +241,10 @@ func (a *admission) tryToOpen(c *change, atFront bool) error {
 		if err := a.checkRunIsDue(c); err != nil {
 			return err
 		}
+	}
+	if a.OnBusy == Interrupt {
+		_, err := c.head.readAnswers(&a.message.event)
+		a.wouldBeRefused = err != nil
 	}
 	if !atFront {
 		return errUnchanged
@@ -274,6 +282,11 @@ func (a *admission) openTurn(c *change) error {
 	}
 	if err := c.closeCalls(endsWithTurn); err != nil {
 		return err
+	}
+	if a.Run != nil {
+		if err := a.makeWayForRun(c); err != nil {
+			return err
+		}
 	}
 	message := &a.message.event
 	answered, err := c.head.readAnswers(message)

@@ -22,9 +22,8 @@ const (
 	deliveryTimeout = 20 * time.Second
 	// deliveryClaim is how long a try keeps others from trying.
 	deliveryClaim = deliveryTimeout + 10*time.Second
-	// longestDeliveryPause and deliveryLife bound the tries.
-	longestDeliveryPause = time.Hour
-	deliveryLife         = 3 * 24 * time.Hour
+	// deliveryLife is how long a delivery is tried for.
+	deliveryLife = 3 * 24 * time.Hour
 )
 
 // A deliveryRecord is a stored Delivery.
@@ -230,9 +229,9 @@ type retryAfterError interface {
 
 // postpone sets the time of the next try, after this one has failed.
 func (x *sending) postpone(ctx context.Context, sendErr error) error {
-	pause := backoff(x.stored.Tries-1, longestDeliveryPause)
+	pause := backoff(x.stored.Tries-1, longestPause)
 	if asked, ok := errors.AsType[retryAfterError](sendErr); ok {
-		pause = min(max(pause, asked.RetryAfter()), longestDeliveryPause)
+		pause = min(max(pause, asked.RetryAfter()), longestPause)
 	}
 	return x.update(ctx, func() bool {
 		if x.stored.Sender != x.name {

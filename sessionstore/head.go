@@ -50,8 +50,8 @@ type head struct {
 	// KeptUntil is the time of the session's last scheduled run. It keeps the head out of the sweep's sight until then.
 	// A release without this field drops it. That is safe: sweeper.expire looks at the runs themselves.
 	KeptUntil time.Time `json:"keptUntil,omitzero"`
-	// Uploads counts the commits of pieces ahead of their event, and of runs. Its only use is to change the head.
-	Uploads int `json:"uploads,omitempty"`
+	// Touches counts the commits that change a session's runs, or write pieces ahead of their event. Its only use is to change the head.
+	Touches int `json:"uploads,omitempty"`
 	// Imported counts the artifacts that an import has written so far.
 	Imported int `json:"imported,omitempty"`
 
@@ -85,6 +85,8 @@ type turnRecord struct {
 	// OnlyProgress says that the message reported on long-running calls and ended none of them.
 	// The flow then stays paused, whatever becomes of this turn.
 	OnlyProgress bool `json:"onlyProgress,omitempty"`
+	// RetryAfter is the Step.RetryAfter that the turn ended with. A release without this field drops it, and a run then does not try again.
+	RetryAfter time.Duration `json:"retryAfter,omitempty"`
 	// Canceller names the first cancel that asked the turn to end, so that only one of several reports success.
 	Canceller string `json:"canceller,omitempty"`
 	// Answered holds the approval questions that the message answered, until their calls start.

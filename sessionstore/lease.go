@@ -309,7 +309,7 @@ func (a *admission) interrupterName() string {
 
 // startInterrupting is called once the request knows that it must wait, and is no repeat.
 func (a *admission) startInterrupting() {
-	if a.OnBusy != Interrupt || a.interrupting {
+	if a.OnBusy != Interrupt || a.interrupting || a.wouldBeRefused {
 		return
 	}
 	a.interrupting = true
@@ -322,6 +322,12 @@ func (a *admission) stopInterrupting() {
 		a.interrupting = false
 		a.store.interrupters.remove(a.Session, a.interrupterName())
 	}
+}
+
+// interrupterWaits reports whether any request waits to interrupt. The head's queue has only live claims by now.
+func (a *admission) interrupterWaits(c *change) bool {
+	elsewhere := slices.ContainsFunc(c.head.Queue, func(waiter claim) bool { return waiter.Interrupts != "" })
+	return elsewhere || a.store.interrupters.latest(a.Session) != ""
 }
 
 // disarmRepeats is for a request whose turn opens. Its repeats in other processes have nothing left to interrupt for.

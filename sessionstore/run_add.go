@@ -424,7 +424,8 @@ func (b *runBook) dropOrphans(later *laterRuns) error {
 		return err
 	}
 	for i, r := range records {
-		if r.Version == backend.Absent {
+		isPending := slices.ContainsFunc(b.changed, func(run *runRecord) bool { return run.Run.ID == entries[i].ID })
+		if r.Version == backend.Absent && !isPending {
 			later.remove(entries[i].ID)
 		}
 	}

@@ -17,7 +17,17 @@ import (
 // This file has the stored form of a session's runs, and the runBook, through which a step reads and changes them.
 // Every such change also changes the head. So the head's condition guards the runs as it does the log.
 
-// A runRecord is a stored run.
+// A runRecord is a stored run. Its Stage moves like this:
+//
+//	From       To         When                                          By
+//	scheduled  running    its message is committed                      start
+//	running    running    its turn is resumed                           resumeRun
+//	running    waiting    its turn has paused                           conclude
+//	waiting    running    a client's turn brings the answer             carryOn
+//	running    succeeded  its turn is over; or else failed or cancelled conclude
+//	any        cancelled  a client, a tool or a rewind says so          cancel
+//
+// For a cron run, conclude leads back to scheduled instead.
 type runRecord struct {
 	Run Run `json:"run"`
 	// Stage is the status that the store acts on. It differs from Run.Status only while a cron run has a turn.
@@ -40,6 +50,8 @@ type runRecord struct {
 
 	// version is the record's version when it was read.
 	version backend.Version
+	// size is that of the record's data.
+	size int
 }
 
 // A runTurn is what a run knows of its turn.
@@ -52,9 +64,11 @@ type runTurn struct {
 	RunAt time.Time `json:"runAt"`
 	// Carried says that the turn is a client's, which brought what the run waited for.
 	Carried bool `json:"carried,omitempty"`
+	// EndUser says that this client was an end user, so that a resume has no more rights than the turn had.
+	EndUser bool `json:"endUser,omitempty"`
 	// Resumes counts the times that the turn was taken up again, for any reason.
 	Resumes int `json:"resumes,omitempty"`
-	// Failures counts its passing failures, and Counted says that its latest stop is among them.
+	// Failures counts its passing failures. Counted says that the latest has been given its pause, which ends at LookAt.
 	Failures int  `json:"failures,omitempty"`
 	Counted  bool `json:"counted,omitempty"`
 }
@@ -92,7 +106,7 @@ func runPlace(id string) string {
 }
 
 func decodeRun(r backend.Record) (*runRecord, error) {
-	run := &runRecord{version: r.Version}
+	run := &runRecord{version: r.Version, size: len(r.Data)}
 	if err := record.Decode(r, run); err != nil {
 		return nil, err
 	}
@@ -116,7 +130,9 @@ type agendaEntry struct {
 	LookAt time.Time `json:"lookAt"`
 	AtOnce bool      `json:"atOnce,omitempty"`
 	MadeAt int64     `json:"madeAt,omitempty"`
-	Flow   string    `json:"flow,omitempty"`
+	// Invocation and Flow are those of the run's turn.
+	Invocation string `json:"invocation,omitempty"`
+	Flow       string `json:"flow,omitempty"`
 }
 
 // first returns the run that needs attention next. One that has a turn holds back all the others, which keeps their order.
@@ -162,7 +178,10 @@ func (a *agenda) note(run *runRecord) {
 		a.remove(run.Run.ID)
 		return
 	}
-	entry := agendaEntry{ID: run.Run.ID, Stage: run.Stage, LookAt: run.LookAt, AtOnce: run.AtOnce, MadeAt: run.MadeAt, Flow: run.Turn.Flow}
+	entry := agendaEntry{
+		ID: run.Run.ID, Stage: run.Stage, LookAt: run.LookAt, AtOnce: run.AtOnce, MadeAt: run.MadeAt,
+		Invocation: run.Turn.Invocation, Flow: run.Turn.Flow,
+	}
 	i := slices.IndexFunc(a.Runs, func(known agendaEntry) bool { return known.ID == entry.ID })
 	if i < 0 {
 		a.Runs = append(a.Runs, entry)
@@ -253,11 +272,12 @@ func (b *runBook) conclude(run *runRecord, status RunStatus, result RunResult) e
 func (b *runBook) concludeCron(run *runRecord, status RunStatus, result RunResult) error {
 	run.Run.Last = &LastRun{Status: status, RunAt: run.Turn.RunAt, RunResult: result}
 	run.Stage = run.Run.Status // That is scheduled, unless the run's own turn cancelled it.
+	// Skip the times that passed during the run's own turn. An answer to an earlier question only delays one.
+	skips := !run.Run.RunAt.After(b.c.now) && !run.Turn.Carried
 	if status != RunWaiting {
 		run.Turn = runTurn{}
 	}
-	// Skip the times that passed during the turn.
-	if !run.Run.RunAt.After(b.c.now) {
+	if skips {
 		next, err := run.nextCronTime(b.c.now)
 		if err != nil {
 			return err
@@ -281,7 +301,7 @@ func (b *runBook) save() error {
 		return nil
 	}
 	c := b.c
-	c.head.Uploads++
+	c.head.Touches++
 	c.head.KeptUntil = b.agenda.keptUntil()
 	for _, run := range b.changed {
 		w, err := putWrite(c.key.runRecord(run.Run.ID), backend.Any, run)

@@ -7,13 +7,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hearth/hearth/internal/base/retry"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
 // This file cancels runs: on request, and after a rewind.
 
 // CancelRun cancels a run and returns it. If the run has a turn, that stops as after Cancel. If it waits
-// for the client, its open calls are closed, which is ErrBusy while another turn runs. A run that has
+// for the client, its open calls are closed, for which CancelRun waits for any other turn, as Begin does. A run that has
 // ended is returned as it is. The jobs are for the caller to wake.
 func (s *Store) CancelRun(ctx context.Context, key Key, id string) (Run, []Job, error) {
 	if err := key.Validate(); err != nil {
@@ -21,8 +22,7 @@ func (s *Store) CancelRun(ctx context.Context, key Key, id string) (Run, []Job, 
 	}
 	x := &runCancellation{cancellation: cancellation{store: s, key: key, id: rand.Text()}, runID: id}
 	defer s.alertTurn(key)
-	options := loadOptions{pages: 1, records: []backend.Key{key.agendaRecord(), key.runRecord(id)}}
-	u, err := s.update(ctx, key, options, func(c *change) error { return x.step(ctx, c) })
+	u, err := x.commitOnceIdle(ctx)
 	if err != nil {
 		return Run{}, u.jobsSoFar(), err
 	}
@@ -39,6 +39,22 @@ type runCancellation struct {
 	cancellation
 	runID string
 	run   *runRecord
+}
+
+// commitOnceIdle tries the step until it does not find the session busy, or MaxWait has passed.
+func (x *runCancellation) commitOnceIdle(ctx context.Context) (*update, error) {
+	options := loadOptions{pages: 1, records: []backend.Key{x.key.agendaRecord(), x.key.runRecord(x.runID)}}
+	deadline := time.Now().Add(x.store.maxWait)
+	pacer := retry.NewPacer(50*time.Millisecond, time.Second)
+	for {
+		u, err := x.store.update(ctx, x.key, options, func(c *change) error { return x.step(ctx, c) })
+		if !errors.Is(err, ErrBusy) || time.Now().After(deadline) {
+			return u, err
+		}
+		if err := pacer.Pause(ctx); err != nil {
+			return u, err
+		}
+	}
 }
 
 func (x *runCancellation) step(ctx context.Context, c *change) error {
@@ -92,13 +108,18 @@ func (x *runCancellation) stopWork(c *change) error {
 	if err := c.checkIdle(c.now); err != nil {
 		return err
 	}
+	return c.closeFlow(turn.Flow)
+}
+
+// closeFlow closes the calls that paused work waits for, so that nothing can carry it on.
+func (c *change) closeFlow(flow string) error {
 	if err := c.saveClientWait(); err != nil {
 		return err
 	}
-	if err := c.closeCalls(func(call openCall) bool { return call.Flow == turn.Flow }); err != nil {
+	if err := c.closeCalls(func(call openCall) bool { return call.Flow == flow }); err != nil {
 		return err
 	}
-	c.head.updatePaused(turnRecord{Flow: turn.Flow})
+	c.head.updatePaused(turnRecord{Flow: flow})
 	return nil
 }
 
@@ -130,6 +151,7 @@ func (c *change) cancelRewoundRuns() error {
 	if err != nil {
 		return err
 	}
+	bytesLeft := backend.MaxRecordBytes
 	for _, entry := range slices.Clone(book.agenda.Runs) {
 		waitIsGone := entry.Stage == RunWaiting && c.head.Paused[entry.Flow] == nil
 		if !waitIsGone && !c.head.Rewound.contains(entry.MadeAt) {
@@ -141,6 +163,10 @@ func (c *change) cancelRewoundRuns() error {
 		}
 		if err != nil {
 			return err
+		}
+		bytesLeft -= run.size
+		if bytesLeft < 0 {
+			break // The commit has no room for the rest. Each is cancelled when it falls due.
 		}
 		if err := book.cancel(run); err != nil {
 			return err

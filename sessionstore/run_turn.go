@@ -28,9 +28,8 @@ type DueRun struct {
 
 	// seen is the run as Work found it. Begin goes ahead only if it has not changed since.
 	seen *runRecord
-	// began says that Begin has taken the session, and attempt is the run's turn as that commit left it.
-	began   bool
-	attempt runTurn
+	// began says that Begin has taken the session.
+	began bool
 }
 
 func (d *DueRun) resumes() bool { return d.seen.Stage == RunRunning }
@@ -78,6 +77,20 @@ func (a *admission) checkRunIsDue(c *change) error {
 	return err
 }
 
+// makeWayForRun comes just before a run's message is stored.
+func (a *admission) makeWayForRun(c *change) error {
+	// A turn that opened now would be interrupted at once. The run can as well go after that message.
+	if a.interrupterWaits(c) {
+		return busy()
+	}
+	// A cron run never overlaps itself, so what its last turn still waits for lapses now.
+	last := a.Run.seen.Turn
+	if !last.isPaused(c.head) {
+		return nil
+	}
+	return c.closeFlow(last.Flow)
+}
+
 // noteTurnInRuns follows the opening of a turn. It marks the request's own run as running, and the run whose wait the message ends.
 func (a *admission) noteTurnInRuns(c *change) error {
 	book, err := c.openRunBook()
@@ -91,14 +104,13 @@ func (a *admission) noteTurnInRuns(c *change) error {
 			return err
 		}
 	}
-	if err := book.carryOn(own); err != nil {
+	if err := book.carryOn(own, a.EndUser); err != nil {
 		return err
 	}
 	if own != nil {
 		if err := book.start(own); err != nil {
 			return err
 		}
-		a.Run.attempt = own.Turn
 	}
 	return book.save()
 }
@@ -133,7 +145,7 @@ func (b *runBook) giveTurn(run *runRecord, dueAt time.Time) {
 
 // carryOn passes the turn that has just opened to the run that waited for its message, if there is one.
 // If the message came by another run, that one takes the work over, so that the answer is reported once.
-func (b *runBook) carryOn(by *runRecord) error {
+func (b *runBook) carryOn(by *runRecord, endUser bool) error {
 	i := slices.IndexFunc(b.agenda.Runs, func(entry agendaEntry) bool { return entry.Flow == b.c.head.Turn.Flow })
 	if i < 0 {
 		return nil
@@ -148,6 +160,7 @@ func (b *runBook) carryOn(by *runRecord) error {
 	if by == nil {
 		b.giveTurn(run, run.Turn.RunAt)
 		run.Turn.Carried = true
+		run.Turn.EndUser = endUser
 		b.c.wakeAt(b.c.now)
 		return nil
 	}
@@ -188,7 +201,6 @@ func (a *admission) resumeRun(ctx context.Context) (*Turn, error) {
 		c.head.Turn.Lease = a.newLease(c.now)
 		run.Turn.Resumes++
 		run.Turn.Counted = false
-		a.Run.attempt = run.Turn
 		book.put(run)
 		return book.save()
 	})
@@ -211,7 +223,8 @@ type RunChange struct {
 }
 
 // PlanRun checks a request for a run in the turn's own session, and stores nothing. A rewind past the step that commits it cancels the run.
-func (t *Turn) PlanRun(ctx context.Context, request RunRequest) (RunChange, error) {
+// pending are the changes that will be committed with this one, which count toward the limits.
+func (t *Turn) PlanRun(ctx context.Context, request RunRequest, pending ...RunChange) (RunChange, error) {
 	request.Session = t.latest().key
 	request.Announce = t.announces
 	d, err := t.store.newRunDraft(request)
@@ -221,6 +234,11 @@ func (t *Turn) PlanRun(ctx context.Context, request RunRequest) (RunChange, erro
 	book, err := t.readRunBook(ctx, request.Session.Owner().laterRunsRecord())
 	if err != nil {
 		return RunChange{}, err
+	}
+	for _, change := range pending {
+		if err := book.apply(change); err != nil {
+			return RunChange{}, err
+		}
 	}
 	if err := book.checkRoom(d); err != nil {
 		return RunChange{}, err

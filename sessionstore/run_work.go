@@ -3,11 +3,9 @@ package sessionstore
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/hearth/hearth/internal/core/abridge"
-	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -18,8 +16,6 @@ import (
 type Worker struct {
 	// RunTurn runs one turn, with the run in its TurnRequest, and returns the turn's error.
 	RunTurn func(context.Context, *DueRun) error
-	// Passing reports whether a turn that failed with err is worth another try, and the least time to wait for that.
-	Passing func(err error) (wait time.Duration, ok bool)
 	// Deliver sends news, and is given 20 seconds. If its error has a method RetryAfter() time.Duration,
 	// the next try waits that long. It may be nil: deliveries are then left for a worker that has it.
 	Deliver func(context.Context, Delivery) error
@@ -45,7 +41,7 @@ func (s *Store) Work(ctx context.Context, job Job, worker Worker) (WorkReport, e
 	if job.Delivery != "" {
 		return s.deliver(ctx, job, worker)
 	}
-	before := &look{store: s, key: job.key(), worker: worker}
+	before := &look{store: s, key: job.key()}
 	jobs, err := before.take(ctx)
 	if err != nil || before.due == nil {
 		return WorkReport{Next: jobs}, err
@@ -60,7 +56,7 @@ func (s *Store) Work(ctx context.Context, job Job, worker Worker) (WorkReport, e
 	// Record the outcome even during a shutdown, or it would wait for the next wake.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), outcomeTimeout)
 	defer cancel()
-	after := &look{store: s, key: job.key(), worker: worker, tried: due, turnErr: turnErr}
+	after := &look{store: s, key: job.key(), tried: due, turnErr: turnErr}
 	jobs, err = after.take(ctx)
 	return WorkReport{Ran: due.began, Next: jobs}, err
 }
@@ -72,16 +68,14 @@ const (
 	maxResumes = 25
 	// outcomeTimeout bounds the recording of an outcome.
 	outcomeTimeout = 15 * time.Second
-	// maxAnswerBytes keeps a run, and its delivery, within one record.
-	maxAnswerBytes = 256 << 10
-	maxErrorBytes  = 4 << 10
+	// longestPause bounds the wait between two tries, at a turn or at a delivery.
+	longestPause = time.Hour
 )
 
 // A look is one decision on a session's runs.
 type look struct {
-	store  *Store
-	key    Key
-	worker Worker
+	store *Store
+	key   Key
 	// tried is the run whose turn this process has just tried, and turnErr is what came of that. Both are nil before a try.
 	tried   *DueRun
 	turnErr error
@@ -127,10 +121,11 @@ func (l *look) step(ctx context.Context, c *change) error {
 	return book.save()
 }
 
-// choose returns the run to attend to: the one that was just tried, or else the first, if that is due.
+// choose returns the run to attend to: one whose turn is over, or else the first, if that is due.
 func (l *look) choose(book *runBook) (entry agendaEntry, ok bool) {
 	for _, entry := range book.agenda.inStage(RunRunning) {
-		if l.tried != nil && entry.ID == l.tried.Run.ID && l.tried.began {
+		// Do not sit out the pause of a turn that another has overtaken.
+		if !(runTurn{Invocation: entry.Invocation}).goesOn(book.c.head) {
 			return entry, true
 		}
 	}
@@ -180,7 +175,7 @@ func (l *look) failRefused(book *runBook, run *runRecord) error {
 		run.Turn = runTurn{RunAt: run.Run.RunAt}
 	}
 	result := RunResult{InvocationID: run.Turn.Invocation, ErrorCode: CodeRefused, Error: abridge.Text(l.turnErr.Error(), maxErrorBytes)}
-	return book.conclude(run, RunFailed, result)
+	return book.giveUp(run, result)
 }
 
 // findDue makes the DueRun of a run that should start or resume. After a try it only asks for another look.
@@ -200,8 +195,9 @@ func (l *look) findDue(ctx context.Context, book *runBook, run *runRecord) error
 	if err != nil {
 		return err
 	}
+	resumesEndUser := run.Stage == RunRunning && run.Turn.EndUser
 	l.due = &DueRun{
-		Run: run.Run, Message: message.Content, Delta: message.Delta, EndUser: run.EndUser,
+		Run: run.Run, Message: message.Content, Delta: message.Delta, EndUser: run.EndUser || resumesEndUser,
 		Since: laterOf(run.LookAt, run.Accepted), seen: run,
 	}
 	return nil
@@ -224,58 +220,58 @@ func (b *runBook) checkWait(run *runRecord) error {
 func (l *look) attendTurn(ctx context.Context, book *runBook, run *runRecord) error {
 	c := book.c
 	turn := c.head.Turn
+	mayPass := turn.RetryAfter > 0
 	switch {
 	case turn.Lease.isLive(c.now):
 		c.wakeAt(turn.Lease.Renewed.Add(turn.Lease.Term))
 		return nil
-	case turn.Outcome == Failed && !run.Turn.Counted:
-		return l.judgeFailure(ctx, book, run)
+	case run.Turn.Counted:
+		return l.findDue(ctx, book, run)
+	case turn.Outcome == Failed && mayPass && run.Turn.Failures+1 < maxTries:
+		run.Turn.Failures++
+		book.pause(run, max(turn.RetryAfter, backoff(run.Turn.Failures, longestPause)))
+		return nil
+	case turn.Outcome == Failed:
+		events, err := l.store.turnEvents(ctx, &c.snapshot, run.Turn.Invocation, run.Turn.Seq)
+		if err != nil {
+			return err
+		}
+		_, result := outcomeOf(events)
+		return book.giveUp(run, result)
 	case run.Turn.Resumes >= maxResumes:
-		result := RunResult{InvocationID: turn.Invocation, ErrorCode: CodeInterrupted, Error: "The turn stopped midway too often."}
-		return book.conclude(run, RunFailed, result)
-	case l.ranLast(run) && errors.Is(l.turnErr, ErrUnavailable):
-		run.LookAt = c.now.Add(backoff(run.Turn.Resumes, time.Minute))
-		book.put(run)
+		return book.giveUp(run, RunResult{InvocationID: turn.Invocation, ErrorCode: CodeInterrupted, Error: "The turn stopped midway too often."})
+	case turn.Outcome == Suspended && mayPass:
+		// The store was out of reach. That is no failure of the run's, so it costs no try.
+		book.pause(run, backoff(run.Turn.Resumes, time.Minute))
 		return nil
 	}
 	return l.findDue(ctx, book, run)
 }
 
-// ranLast reports whether the turn's latest attempt was this process's try.
-func (l *look) ranLast(run *runRecord) bool {
-	if l.tried == nil || !l.tried.began || l.tried.Run.ID != run.Run.ID {
-		return false
-	}
-	return run.Turn.Invocation == l.tried.attempt.Invocation && run.Turn.Resumes == l.tried.attempt.Resumes
+// pause sets the time of a turn's next try.
+func (b *runBook) pause(run *runRecord, wait time.Duration) {
+	run.Turn.Counted = true
+	run.LookAt = b.c.now.Add(min(wait, longestPause))
+	b.put(run)
 }
 
-// judgeFailure sets a time for another try at a turn that has failed, or else fails its run.
-func (l *look) judgeFailure(ctx context.Context, book *runBook, run *runRecord) error {
-	c := book.c
-	// Only the process that met the failure has its error. Give that one a lease's time to judge it.
-	judgedBy := c.head.Updated.Add(l.store.lease)
-	if !l.ranLast(run) && c.now.Before(judgedBy) {
-		c.wakeAt(judgedBy)
-		return nil
+// giveUp fails a run that will get no more tries. If its turn leaves a question open, the run waits for that again instead.
+func (b *runBook) giveUp(run *runRecord, result RunResult) error {
+	c := b.c
+	if !run.Turn.goesOn(c.head) {
+		return b.conclude(run, RunFailed, result)
 	}
-	events, err := l.store.turnEvents(ctx, &c.snapshot, run.Turn.Invocation, run.Turn.Seq)
-	if err != nil {
-		return err
+	// End the turn for good if a client could still carry its work on, which would then go unreported.
+	turn := c.head.Turn
+	if run.Turn.Carried || len(turn.Answered) > 0 || c.head.leavesWorkPaused(turn) {
+		if err := c.supersedeTurn(); err != nil {
+			return err
+		}
 	}
-	_, result := outcomeOf(events)
-	wait := time.Duration(0)
-	passing := result.ErrorCode == conversation.CodeModelError
-	if l.ranLast(run) {
-		wait, passing = l.worker.Passing(l.turnErr)
+	if run.Turn.isPaused(c.head) && !run.Turn.goesOn(c.head) {
+		return b.conclude(run, RunWaiting, result)
 	}
-	run.Turn.Failures++
-	if !passing || run.Turn.Failures >= maxTries {
-		return book.conclude(run, RunFailed, result)
-	}
-	run.Turn.Counted = true
-	run.LookAt = c.now.Add(min(max(wait, backoff(run.Turn.Failures, time.Hour)), time.Hour))
-	book.put(run)
-	return nil
+	return b.conclude(run, RunFailed, result)
 }
 
 // backoff returns a second, doubled so many times, up to a limit.
@@ -319,43 +315,6 @@ func (b *runBook) undoStart(run *runRecord) error {
 	run.Turn = runTurn{}
 	b.put(run)
 	return nil
-}
-
-// outcomeOf reads how a turn ended from its events, of which the first is its message.
-func outcomeOf(events []*Event) (RunStatus, RunResult) {
-	result := RunResult{InvocationID: events[0].InvocationID}
-	for _, event := range events[1:] {
-		if event.Final() && !event.InTool() && event.Text() != "" {
-			result.Answer = fitAnswer(event.Text())
-		}
-	}
-	for _, event := range slices.Backward(events) {
-		// Look past what may follow the event that ends a turn: the closing of its calls, and changes of state.
-		closesCalls := len(event.Results()) > 0 && !event.Actions.SkipSummarization
-		saysNothing := event.Content == nil && event.ErrorCode == ""
-		if closesCalls || saysNothing || event.InTool() {
-			continue
-		}
-		if event.ErrorCode == "" {
-			break
-		}
-		if event.ErrorCode == CodeCancelled {
-			return RunCancelled, result
-		}
-		result.ErrorCode = event.ErrorCode
-		result.Error = abridge.Text(event.ErrorMessage, maxErrorBytes)
-		return RunFailed, result
-	}
-	return RunSucceeded, result
-}
-
-// fitAnswer cuts the middle out of a text that is over maxAnswerBytes, and more if its JSON would be mostly escapes.
-func fitAnswer(text string) string {
-	fitted := abridge.Text(text, maxAnswerBytes)
-	for keep := maxAnswerBytes / 2; abridge.Size(fitted) > 2*maxAnswerBytes; keep /= 2 {
-		fitted = abridge.Text(text, keep)
-	}
-	return fitted
 }
 
 // clearOrphanedRuns deletes the open runs of a session that another runtime has deleted, in a store that it shares.

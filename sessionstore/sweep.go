@@ -314,7 +314,7 @@ func (w *sweeper) expire(ctx context.Context, key Key, scanned head) (SweepRepor
 		now := w.store.now()
 		expired := h.dueClass() == dueToExpire && now.Sub(h.Updated) >= w.TTL
 		held := h.Turn.Lease.isLive(now)
-		runsChanged := h.Uploads != scanned.Uploads
+		runsChanged := h.Touches != scanned.Touches
 		removed = expired && !held && !runsChanged
 		return removed
 	})

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/hearth/hearth/internal/base/line"
 )
@@ -81,6 +82,9 @@ type Step struct {
 	Checkpoint json.RawMessage
 	// Runs are changes to the session's runs. They need at least one event.
 	Runs []RunChange
+	// RetryAfter is for the last step of a turn that ends as Failed or Suspended. If it is positive, the cause
+	// may pass, and a run resumes the turn no sooner than this.
+	RetryAfter time.Duration
 }
 
 var errEnded = errors.New("the turn has ended")
@@ -251,6 +255,7 @@ func (t *Turn) commitLast(step Step, outcome Outcome) ([]*Event, error) {
 		if err := t.addStep(c, drafts, step); err != nil {
 			return err
 		}
+		c.head.Turn.RetryAfter = step.RetryAfter
 		return c.endTurn(outcome)
 	})
 	if isRefusal(err) {

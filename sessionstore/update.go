@@ -260,7 +260,7 @@ func (u *update) upload(ctx context.Context, c *change, pieces []backend.Write) 
 		u.reservedIncarnation = c.head.Incarnation
 	}
 	for len(pieces) > 0 {
-		staged.head.Uploads++
+		staged.head.Touches++
 		writes, err := staged.writes()
 		if err != nil {
 			return 0, err

@@ -274,7 +274,6 @@ func (w *world) dueJobs() []ss.Job {
 // worker returns a Worker whose turns are played by a function.
 func (w *world) worker(on *instance, play func(*ss.Turn) error) ss.Worker {
 	return ss.Worker{
-		Passing: func(error) (time.Duration, bool) { return 0, false },
 		RunTurn: func(ctx context.Context, due *ss.DueRun) error {
 			turn, err := on.Begin(ctx, ss.TurnRequest{Session: w.key, Message: due.Message, Delta: due.Delta, Run: due})
 			if errors.Is(err, ss.ErrReplayed) {

@@ -63,6 +63,3 @@ func SaysNothing(result map[string]any) bool {
 	onlyNull := len(result) == 1 && wrapped && value == nil
 	return len(result) == 0 || onlyNull
 }
-
-// CodeModelError is the code of the event that ends a turn whose model failed, and may work later.
-const CodeModelError = "MODEL_ERROR"
