@@ -141,3 +141,14 @@ func TestATurnGoesOnIfTheMessageThatInterruptsGivesUp(t *testing.T) {
 		b.wantLog("user: one", "bot: book()", `bot: book={"result":"booked"}`, "bot: done")
 	})
 }
+
+func TestAMessageThatIsRefusedInterruptsNothing(t *testing.T) {
+	onOneAndTwoInstances(t, func(b *burst, other *agent.Runner) {
+		b.answerSlowly()
+		b.send(b.runner, 0, ask("one"))
+		b.send(other, 5*time.Second, agent.Request{Session: session, Message: agent.Approve("stale", true)})
+		b.senders.Wait()
+		b.equal("the second's error", errors.Is(b.errs[""], sessionstore.ErrInvalid), true)
+		b.wantLog("user: one", "bot: done")
+	})
+}

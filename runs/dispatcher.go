@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -41,6 +42,10 @@ type Dispatcher struct {
 	// timers is the queue, if none was given. Otherwise it is nil.
 	timers *timers
 	drain  *drain.Drain
+
+	// queuedDeliveries counts the calls of Work that are on a delivery, and lastDeliveryTook is the length of the last try.
+	queuedDeliveries atomic.Int64
+	lastDeliveryTook atomic.Int64
 }
 
 // New returns a Dispatcher. It starts nothing.

@@ -1,12 +1,16 @@
 package runs_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/hearth/hearth/internal/testkit/apitest"
+	"github.com/hearth/hearth/runs"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -78,5 +82,72 @@ func TestAFollowerWaitsForARunThatIsDue(t *testing.T) {
 		apitest.Equal(r, "with a lost wake", follow(), "10s ")
 		time.AfterFunc(2*time.Second, func() { apitest.Equal(r, "the error", a.Work(r.Context(), queue.jobs[1]), nil) })
 		apitest.Equal(r, "with a slow wake", follow(), "5s user:use slow call:slow result:slow clerk:done")
+	})
+}
+
+// A punctualQueue brings each job once, a little ahead of its time, and again after an error. It drops a job that it has had.
+type punctualQueue struct {
+	ahead  time.Duration
+	worker instance
+	seen   sync.Map
+	// underWay counts the jobs that the worker has.
+	underWay atomic.Int64
+}
+
+func (q *punctualQueue) Enqueue(_ context.Context, job sessionstore.Job) error {
+	_, had := q.seen.LoadOrStore(job, true)
+	if !had {
+		time.AfterFunc(time.Until(job.At)-q.ahead, func() { q.bring(job) })
+	}
+	return nil
+}
+
+func (q *punctualQueue) bring(job sessionstore.Job) {
+	q.underWay.Add(1)
+	defer q.underWay.Add(-1)
+	if err := q.worker.Work(context.Background(), job); err != nil {
+		time.AfterFunc(time.Second, func() { q.bring(job) })
+	}
+}
+
+func (r *rig) startWith(queue *punctualQueue) instance {
+	queue.worker = r.start(func(config *runs.Config) { config.Queue = queue })
+	return queue.worker
+}
+
+func TestNoWakeIsLostWhenTheQueuesClockIsAhead(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		a := r.startWith(&punctualQueue{ahead: 300 * time.Millisecond})
+		r.create(a, "one", request{Delay: time.Minute})
+		r.pass(100 * time.Millisecond)
+		r.create(a, "two", request{Delay: time.Minute})
+		r.pass(time.Hour)
+		apitest.Equal(r, "starts", fmt.Sprint(r.asked), "[1m0s 1m0.1s]")
+	})
+}
+
+func TestAReceiverThatHangsDoesNotFillTheQueue(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		var hangs atomic.Bool
+		var delivered atomic.Int64
+		hangs.Store(true)
+		r.receive = func(ctx context.Context) error {
+			if hangs.Load() {
+				<-ctx.Done()
+				return ctx.Err()
+			}
+			delivered.Add(1)
+			return nil
+		}
+		queue := new(punctualQueue)
+		a := r.startWith(queue)
+		for i := range 100 {
+			r.create(a, "hi", request{Session: sessionstore.Key{App: "shop", User: fmt.Sprint(i), ID: "s"}})
+		}
+		r.pass(10 * time.Second)
+		apitest.Equal(r, "jobs under way", queue.underWay.Load(), 32)
+		hangs.Store(false)
+		r.pass(time.Minute)
+		apitest.Equal(r, "deliveries", delivered.Load(), 100)
 	})
 }

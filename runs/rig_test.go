@@ -75,6 +75,11 @@ type instance struct {
 	runner *agent.Runner
 }
 
+func (i instance) add(tool agent.Tool) {
+	clerk := i.runner.Agent.(*agent.LLM)
+	clerk.Tools = append(clerk.Tools, tool)
+}
+
 func (r *rig) start(adjust ...func(*runs.Config)) instance {
 	count := func(context.Context, *agent.Call, struct{}) (int64, error) { return r.toolRuns.Add(1), nil }
 	slow := func(ctx context.Context, call *agent.Call, none struct{}) (int64, error) {
@@ -188,8 +193,14 @@ func (r *rig) is(run sessionstore.Run, want string) {
 }
 
 // say runs an ordinary turn.
-func (r *rig) say(on instance, message *genai.Content) (err error) {
-	for _, err = range on.runner.Run(r.Context(), agent.Request{Session: chat, Message: message, CreateSession: true}) {
+func (r *rig) say(on instance, message *genai.Content) error {
+	return r.turn(on, agent.Request{Message: message})
+}
+
+func (r *rig) turn(on instance, request agent.Request) (err error) {
+	request.Session = chat
+	request.CreateSession = true
+	for _, err = range on.runner.Run(r.Context(), request) {
 		continue
 	}
 	return err

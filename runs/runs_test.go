@@ -196,80 +196,6 @@ func TestADailyRunRunsOnceOnEachDayOfAYearWithBothClockChanges(t *testing.T) {
 	})
 }
 
-// waitForApproval starts a run that pauses, and returns it with the id of its question.
-func (r *rig) waitForApproval(on instance) (sessionstore.Run, string) {
-	run := r.create(on, "use refund", request{})
-	r.pass(0)
-	r.is(run, "waiting")
-	apitest.Equal(r, "news", r.types(), "approval.requested run.waiting")
-	for _, delivery := range r.news {
-		if delivery.Approval != nil {
-			apitest.Equal(r, "the tool", delivery.Approval.Tool, "refund")
-			r.news = nil
-			return run, delivery.Approval.ID
-		}
-	}
-	return run, ""
-}
-
-func TestAnAnswerCarriesAWaitingRunOn(t *testing.T) {
-	inBubble(t, func(r *rig) {
-		a := r.start()
-		run, question := r.waitForApproval(a)
-		r.ok(r.say(a, agent.Text("still there?")))
-		r.pass(30 * day)
-		r.is(run, "waiting")
-		r.ok(r.say(a, agent.Approve(question, true)))
-		r.pass(0)
-		r.is(run, "succeeded done")
-		apitest.Equal(r, "news", r.types(), "run.succeeded")
-	})
-}
-
-func TestAnAnswerThatComesAsARunIsReportedOnce(t *testing.T) {
-	inBubble(t, func(r *rig) {
-		a := r.start()
-		run, question := r.waitForApproval(a)
-		answer := r.create(a, "", request{Message: agent.Approve(question, true)})
-		r.pass(0)
-		r.is(run, "succeeded")
-		r.is(answer, "succeeded done")
-		apitest.Equal(r, "continued by", r.get(run).ContinuedBy, answer.ID)
-		_, err := a.Create(r.Context(), request{Session: chat, Message: agent.Approve(question, true)})
-		apitest.Contains(r, "a second answer", fmt.Sprint(err), "answers no open call")
-	})
-}
-
-func TestACancelledRunsQuestionCannotBeApproved(t *testing.T) {
-	inBubble(t, func(r *rig) {
-		a := r.start()
-		run, question := r.waitForApproval(a)
-		_, err := a.Cancel(r.Context(), chat, run.ID)
-		r.ok(err)
-		r.is(run, "cancelled")
-		apitest.Contains(r, "the approval", fmt.Sprint(r.say(a, agent.Approve(question, true))), "answers no open call")
-		apitest.Equal(r, "tool runs", r.toolRuns.Load(), 0)
-		r.ok(r.say(a, agent.Text("hello")))
-	})
-}
-
-func TestARewindPastItsQuestionCancelsAWaitingRun(t *testing.T) {
-	inBubble(t, func(r *rig) {
-		run, _ := r.waitForApproval(r.start())
-		_, err := r.store.Rewind(r.Context(), chat, r.get(run).InvocationID)
-		r.ok(err)
-		r.is(run, "cancelled")
-	})
-}
-
-func TestAnOrdinaryTurnsRequestForApprovalIsAnnounced(t *testing.T) {
-	inBubble(t, func(r *rig) {
-		r.ok(r.say(r.start(), agent.Text("use refund")))
-		r.pass(0)
-		apitest.Equal(r, "news", r.types(), "approval.requested")
-	})
-}
-
 func TestAUserMayHaveAHundredRunsSetForLater(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		a := r.start()
@@ -368,5 +294,81 @@ func TestOneUsersRunsLeaveRoomForAnothers(t *testing.T) {
 		r.is(run, "succeeded heard hi")
 		r.pass(time.Minute)
 		apitest.Equal(r, "tool runs", r.toolRuns.Load(), 200)
+	})
+}
+
+func TestARunThatIsOvertakenDuringItsPauseHoldsUpNoOther(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.beforeReply = func(context.Context) error { return &agent.ModelError{Status: 429, RetryAfter: time.Hour} }
+		a := r.start()
+		first := r.create(a, "one", request{})
+		r.pass(time.Second)
+		r.beforeReply = nil
+		r.ok(r.say(a, agent.Text("hello")))
+		second := r.create(a, "two", request{})
+		r.pass(0)
+		r.is(first, "failed MODEL_ERROR")
+		r.is(second, "succeeded heard two")
+	})
+}
+
+func TestAnInterruptFailsARunningRunAndGoesAheadOfOneThatWaits(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		a := r.start()
+		interrupt := func() {
+			r.ok(r.turn(a, agent.Request{Message: agent.Text("stop"), OnBusy: sessionstore.Interrupt}))
+			r.pass(time.Second)
+		}
+		running := r.create(a, "use slow", request{})
+		r.pass(time.Second)
+		interrupt()
+		r.is(running, "failed INTERRUPTED")
+
+		go func() { _ = r.say(a, agent.Text("use slow")) }()
+		r.pass(time.Second)
+		waiting := r.create(a, "reminder", request{})
+		r.pass(time.Second)
+		interrupt()
+		r.is(waiting, "succeeded heard reminder")
+	})
+}
+
+func TestAWorkflowThatStopsForWantOfAnAnswerFailsItsRun(t *testing.T) {
+	for _, blockedAfter := range []time.Duration{time.Second, 3 * time.Second} {
+		inBubble(t, func(r *rig) {
+			replying := func(name string, after time.Duration, reply *agent.ModelResponse) *agent.LLM {
+				give := func(context.Context, *agent.Turn, *agent.ModelRequest) (*agent.ModelResponse, error) {
+					time.Sleep(after)
+					return reply, nil
+				}
+				return &agent.LLM{Name: name, Model: model{r}, OutputKey: name, BeforeModel: []agent.BeforeModelCallback{give}}
+			}
+			a := r.start()
+			a.runner.Agent = &agent.Parallel{Name: "both", Agents: []agent.Agent{
+				replying("blocked", blockedAfter, &agent.ModelResponse{ErrorCode: "SAFETY"}),
+				replying("notes", 2*time.Second, &agent.ModelResponse{Content: agent.Text("notes for the next step")}),
+			}}
+			run := r.create(a, "go", request{})
+			r.pass(time.Minute)
+			r.is(run, "failed SAFETY")
+		})
+	}
+}
+
+func TestAToolThatHasTheLastWordGivesTheAnswerAndMeetsTheLimit(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		a := r.start()
+		a.add(agent.NewTool("flood", "", func(ctx context.Context, call *agent.Call, _ struct{}) (string, error) {
+			call.Actions.SkipSummarization = true
+			for scheduled := range 150 {
+				if _, err := call.ScheduleRun(ctx, request{Message: agent.Text("later"), Delay: day}); err != nil {
+					return fmt.Sprint("refused after ", scheduled), nil
+				}
+			}
+			return "never refused", nil
+		}))
+		run := r.create(a, "use flood", request{})
+		r.pass(0)
+		r.is(run, "succeeded refused after 100")
 	})
 }

@@ -17,10 +17,9 @@ const (
 	horizon = 10 * time.Minute
 	// lookAhead is how long before a later job's time the store is read.
 	lookAhead = time.Minute
-	// The most turns, and deliveries, that are under way at once. One user may have half of the turns.
-	maxTurns      = 128
-	maxUserTurns  = maxTurns / 2
-	maxDeliveries = 32
+	// The most turns that are under way at once. One user may have half of them.
+	maxTurns     = 128
+	maxUserTurns = maxTurns / 2
 	// A job or a look that fails is tried again after a pause, which doubles from firstPause to longestPause.
 	firstPause   = time.Second
 	longestPause = 2 * time.Minute

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"runtime/debug"
 	"time"
 
@@ -19,6 +20,8 @@ const (
 	startTime = 150 * time.Second
 	// longestEarlyWait is how long a job that came early is held. That covers clocks which differ a little.
 	longestEarlyWait = 5 * time.Second
+	// maxDeliveries is how many deliveries a process has under way at once, for a queue or for its timers.
+	maxDeliveries = 32
 	// missingAppTime is how long a run is left for a process that has its app.
 	missingAppTime = 24 * time.Hour
 )
@@ -29,10 +32,25 @@ var errEarly = fmt.Errorf("%w: the job came before its time", sessionstore.ErrUn
 // Work does a job that a Queue has brought: all that is due of it, and the next wake. After an error, the job must be brought again.
 // The end of ctx keeps it from starting more turns. Only Shutdown stops one that has begun.
 func (d *Dispatcher) Work(ctx context.Context, job sessionstore.Job) error {
+	if isDelivery(job) {
+		underWay := d.queuedDeliveries.Add(1)
+		defer d.queuedDeliveries.Add(-1)
+		if underWay > maxDeliveries {
+			return d.putOff(ctx, job)
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, startTime)
 	defer cancel()
 	_, err := d.workWhileDue(ctx, job)
 	return err
+}
+
+// putOff hands a delivery back to the queue. Otherwise a receiver that hangs could fill the queue and the worker, which turns need too.
+func (d *Dispatcher) putOff(ctx context.Context, job sessionstore.Job) error {
+	// Spread the jobs over about the time that it takes for room to come free.
+	spread := time.Second + time.Duration(d.lastDeliveryTook.Load())
+	job.At = d.store.Now().Add(time.Second + rand.N(spread))
+	return d.enqueue(ctx, []sessionstore.Job{job}, rewakeTimeout)
 }
 
 // workWhileDue takes a job's steps for as long as one is due and ctx lasts. It counts them as a sweep does.
@@ -157,7 +175,9 @@ func (d *Dispatcher) deliver(ctx context.Context, delivery sessionstore.Delivery
 			err = errors.New("the delivery panicked")
 		}
 	}()
+	start := time.Now()
 	err = d.config.Deliver(ctx, delivery)
+	d.lastDeliveryTook.Store(int64(time.Since(start)))
 	if err != nil {
 		d.log.WarnContext(ctx, "a delivery failed", "type", delivery.Type, "id", delivery.ID, "error", err)
 	}

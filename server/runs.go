@@ -37,7 +37,7 @@ func (s *Service) openQueue(ctx context.Context, p Program, settings Settings) (
 	}
 	queue, err := p.Queue(ctx, runs.QueueConfig{Name: settings.Queue, WorkerURL: settings.WorkerURL, Account: settings.WorkerAccount})
 	if err != nil {
-		return nil, fmt.Errorf("--queue (HEARTH_QUEUE): %w", err)
+		return nil, fmt.Errorf("opening the queue: %w", err)
 	}
 	s.addPart(queue)
 	return queue, nil

@@ -68,8 +68,9 @@ func TestAProgramThatWasWrittenWithoutRunsStillStarts(t *testing.T) {
 	_, _, err = open(t, server.Program{}, "--role", "worker")
 	apitest.Equal(t, "the error of a worker with no apps", err, nil)
 
-	_, _, err = open(t, server.Program{Apps: lacksKey, Queue: openIdleQueue}, deployed...)
-	apitest.Contains(t, "the error of a worker that the queue relies on", fmt.Sprint(err), "no key")
+	_, log, err = open(t, server.Program{Apps: lacksKey, Queue: openIdleQueue}, deployed...)
+	apitest.Equal(t, "the error of a worker that lacks the API's secrets", err, nil)
+	apitest.Contains(t, "the log", log, "level=ERROR", "will start no runs", "no key")
 }
 
 func TestTheWebhookAndTheProgramBothGetTheNews(t *testing.T) {

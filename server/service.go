@@ -152,12 +152,11 @@ func (s *Service) addAppsOfRole(ctx context.Context, p Program, settings Setting
 		return nil
 	}
 	err := s.addApps(ctx, p, settings, config)
-	if err != nil && config.Queue == nil {
+	if err != nil {
 		s.loadApps = nil
-		s.Logger.WarnContext(ctx, "this worker cannot load the apps, so it leaves runs to other processes", "error", err)
-		return nil
+		s.Logger.ErrorContext(ctx, "this worker cannot load the apps, so it will start no runs", "error", err)
 	}
-	return err
+	return nil
 }
 
 // addApps puts the apps and the settings of summaries in config, and keeps the means to load the apps again.
