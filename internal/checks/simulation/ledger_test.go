@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"sort"
@@ -21,6 +22,11 @@ import (
 type tick int
 
 const never tick = math.MaxInt
+
+// mostCommits is far more than a seed needs. It stops work that would repeat for ever, so that the checks get to say what is wrong.
+const mostCommits tick = 3000
+
+var errRunaway = errors.New("the seed has made too many commits")
 
 // The ids of records that the ledger knows, from docs/architecture.md.
 const (
@@ -129,6 +135,9 @@ func (l *ledger) now() tick {
 func (l *ledger) commit(by *request, writes []backend.Write) ([]backend.Version, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.clock >= mostCommits {
+		return nil, errRunaway
+	}
 	heads := l.headsIn(writes)
 	for key, h := range heads {
 		current := l.current(key)

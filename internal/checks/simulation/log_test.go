@@ -135,8 +135,8 @@ func (r *reader) noteEvent(seq int, event *sessionstore.Event) {
 }
 
 func (r *reader) readEvent(seq int, event *sessionstore.Event) {
-	endsWait := r.endsWaitOfRun(event)
-	if isMessage(event) || endsWait && !r.goesOnAfter(seq) {
+	waiter := r.runWhoseWaitEnds(event)
+	if isMessage(event) || waiter != nil && !r.goesOnAfter(seq) {
 		r.endTurn()
 	}
 	r.now.live = append(slices.Clip(r.now.live), seq)
@@ -145,8 +145,8 @@ func (r *reader) readEvent(seq int, event *sessionstore.Event) {
 		r.beginTurn(event)
 	case event.Author == sessionstore.UserAuthor:
 		// A change of state from outside is at home anywhere.
-	case endsWait:
-		r.endWaitOfRun(event)
+	case waiter != nil:
+		r.endWaitOfRun(event, waiter)
 	case r.turn != nil && closesQuestions(event):
 		r.closeQuestions(event)
 	case r.turn != nil && event.InvocationID == r.turn.message.InvocationID:

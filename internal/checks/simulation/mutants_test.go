@@ -29,7 +29,7 @@ var turnMutants = []mutant{
 	{"the mark of a started call", "calls.go", "Unstarted(questionID string) bool {", "return false;", approvalsHold + ".* as interrupted"},
 	{"progress reports", "calls.go", "staysOpenAfter(result *genai.FunctionResponse) bool {", "return false;", approvalsHold},
 	{"results before a cancel", "lease.go", "runsSeveralCalls() bool {", "return false;", poisonsNothing + ".* had returned"},
-	{"saving after an undo", "save.go", "(spanFromTo(1, sv.origin.To))", ".without(spanFromTo(1, state.ledger.Mark))", reachesMemory + ".* once rewound event"},
+	{"saving after an undo", "save.go", "(spanFromTo(1, sv.origin.To))", ".without(spanFromTo(1, state.ledger.Mark))", reachesMemory + ".* (once rewound|inherited) event"},
 	{"the fence on the bank", "../internal/core/record/fence.go", "holds func(backend.Record) error) context.Context {", "return ctx;", staysTheirs + ": after the erase|" + reachesMemory + ".* removed the memory"},
 	{"saving what a fork inherits", "fork.go", "c.head.Inherits = ", "false && ", reachesMemory + ".* inherited event"},
 }
@@ -41,11 +41,12 @@ var runMutants = []mutant{
 	{"a run's time", "run_work.go", "!first.LookAt.After(book.c.now", ".Add(10*time.Second)", onTime + ".* before its time"},
 	{"the order of runs due at once", "run_add.go", "if run.AtOnce && earlier.AtOnce", " && false", onTime + ".* ahead of"},
 	{"skipping missed cron times", "run_turn.go", "nextCronTime(laterOf(dueAt, b.c.now", ".Add(-time.Hour)", onTime + ".* its next time"},
-	{"the limit on tries", "run_work.go", "run.Turn.Failures >= maxTries", "+1", repeatsNothing + ".* tried 6 times"},
+	{"ending a cron run's last wait", "run_turn.go", "if !last.isPaused(c.head)", " || true", oneAtATime + ".* could still carry on"},
+	{"the limit on tries", "run_work.go", "run.Turn.Failures+1 < maxTries", "+1", repeatsNothing + ".* tried 6 times"},
 	{"stopping a cancelled run's work", "run_cancel.go", "stopWork(c *change) error {", "return nil;", staysCancelled + ".* went on"},
 	{"cancelling runs on a rewind", "run_cancel.go", "cancelRewoundRuns() error {", "return nil;", staysCancelled + ".* was rewound"},
 	{"a tool's runs in its result's commit", "run_turn.go", "applyRunChanges(changes []RunChange) error {", "return nil;", getsDone + ".* without its run"},
-	{"the wake of the next run", "run_book.go", "wakeForNext() {", "return;", getsDone + ": no wake was lost"},
+	{"the wake of the next run", "run_book.go", "wakeForNext() {", "return;", getsDone + ".* still .*work"},
 	{"keeping a delivery that failed", "delivery.go", "if sendErr == nil", " || true", isDelivered + ".* never got"},
 	{"news of approvals", "delivery.go", "announceApprovals(drafts []*draft) error {", "return nil;", isDelivered + ".* never got approval"},
 }

@@ -89,6 +89,11 @@ func (w *world) checkOutcome(o outcome) {
 		return
 	}
 
+	// An erase that has stopped midway refuses a turn's commits, even that of its end. The run is given up at last, and soon goes.
+	if o.status == sessionstore.RunFailed && w.ledger.erasureAt(l.key.Owner(), o.at) != nil {
+		return
+	}
+
 	ending, answer := t.asOf(o.seq)
 	if o.Answer != answer {
 		w.t.Errorf("%s: the run %s has the answer %q, and the log has %q", agreesWithLog, r.label, o.Answer, answer)
@@ -114,7 +119,7 @@ func (w *world) checkOutcome(o outcome) {
 	w.reach(milestone("outcomes that say " + o.status))
 }
 
-// asOf returns the code that a turn had ended with by a seq, if any, and its last answer.
+// asOf returns the code that a turn had ended with by a seq, or else its last answer.
 func (t *turn) asOf(seq int) (ending, answer string) {
 	for _, event := range t.events {
 		if int(event.Seq) > seq || len(event.Results()) > 0 {
@@ -125,7 +130,10 @@ func (t *turn) asOf(seq int) (ending, answer string) {
 			answer = event.Text()
 		}
 	}
-	return ending, answer
+	if ending != "" {
+		return ending, ""
+	}
+	return "", answer
 }
 
 // actsAfter reports whether an agent said or called anything in a turn after a seq.

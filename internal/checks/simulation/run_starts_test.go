@@ -199,11 +199,18 @@ func (w *world) checkRepeat(r *run, previous, next *turn) {
 	if !due.After(previousDue) || !fitsLine {
 		w.t.Errorf("%s: the cron run %s ran for %v, and then for %v", repeatsNothing, r.label, previousDue, due)
 	}
-	// Work that waits for the client does not hold up the next time, but a turn that is to be resumed does.
 	last := r.asOf(l.began(next) - 1).Last
 	reported := last != nil && last.RunAt.Equal(previousDue)
 	if !reported || l.storedAt[previous.lastSeq-1] == l.began(next) && previous.ending == sessionstore.CodeInterrupted {
 		w.t.Errorf("%s: the cron run %s started before its last turn was over", oneAtATime, r.label)
+	}
+	if !reported || last.Status != sessionstore.RunWaiting {
+		return
+	}
+	w.reach(cronWaitLapsed)
+	seq := int(next.message.Seq)
+	if l.after[seq].holdsCallOf(previous.flow) && !l.rewindsBetween(int(previous.message.Seq), seq) {
+		w.t.Errorf("%s: the cron run %s started, and an answer could still carry on its last turn", oneAtATime, r.label)
 	}
 }
 

@@ -36,6 +36,7 @@ const (
 	laterRunStarted       milestone = "runs set for later that started"
 	runHeldBack           milestone = "due runs that waited for an earlier one"
 	cronTurn              milestone = "turns of cron runs"
+	cronWaitLapsed        milestone = "turns of cron runs that ended the last one's wait"
 	cronTimeSkipped       milestone = "cron runs that skipped a time"
 	runRetried            milestone = "runs that got past a failure of the model"
 	runOutOfTries         milestone = "runs that failed five times"
@@ -60,7 +61,7 @@ const (
 )
 
 var runMilestones = []milestone{
-	runAccepted, runRequestRepeated, laterRunStarted, runHeldBack, cronTurn, cronTimeSkipped,
+	runAccepted, runRequestRepeated, laterRunStarted, runHeldBack, cronTurn, cronWaitLapsed, cronTimeSkipped,
 	"outcomes that say succeeded", "outcomes that say waiting", "outcomes that say failed",
 	runRetried, runOutOfTries, runOvertaken, retryOvertaken, runGaveWay, runRefused, runCarriedOn, runContinuedByRun, runDeleted,
 	"runs cancelled while scheduled", "runs cancelled while running", "runs cancelled while waiting",

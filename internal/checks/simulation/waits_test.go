@@ -151,9 +151,21 @@ func (r *reader) closeQuestions(event *sessionstore.Event) {
 	}
 }
 
-// endsWaitOfRun reports whether an event closes calls because their run was cancelled while it waited, and had no turn to cancel.
-func (r *reader) endsWaitOfRun(event *sessionstore.Event) bool {
-	return r.storedBy[event.Seq-1].verb == cancellingRun && r.lastOfCommit(event).ErrorCode != sessionstore.CodeCancelled
+// runWhoseWaitEnds returns the run whose paused work an event closes the calls of, or nil.
+// That happens when the run is cancelled, and when a cron run's next turn starts.
+func (r *reader) runWhoseWaitEnds(event *sessionstore.Event) *run {
+	by, last := r.storedBy[event.Seq-1], r.lastOfCommit(event)
+	if by.verb == cancellingRun && last.ErrorCode != sessionstore.CodeCancelled {
+		return r.runWithID(by.subject)
+	}
+	starting := r.runLabelled(last.Text())
+	if starting == nil || event == last || len(event.Results()) == 0 || len(starting.starts) == 0 {
+		return nil
+	}
+	if r.now.waits[event.Results()[0].ID].flow != starting.starts[len(starting.starts)-1].flow {
+		return nil
+	}
+	return starting
 }
 
 func (l *life) lastOfCommit(event *sessionstore.Event) *sessionstore.Event {
@@ -168,19 +180,18 @@ func (r *reader) goesOnAfter(seq int) bool {
 		later = later[:end]
 	}
 	return r.turn != nil && slices.ContainsFunc(later, func(e *sessionstore.Event) bool {
-		return e.InvocationID == r.turn.message.InvocationID && !r.endsWaitOfRun(e)
+		return e.InvocationID == r.turn.message.InvocationID && r.runWhoseWaitEnds(e) == nil
 	})
 }
 
-// endWaitOfRun takes in such an event, which may close only the calls of the run's own work.
-func (r *reader) endWaitOfRun(event *sessionstore.Event) {
-	cancelled := r.runWithID(r.storedBy[event.Seq-1].subject)
+// endWaitOfRun wants the event to close only the calls of the run's own work.
+func (r *reader) endWaitOfRun(event *sessionstore.Event, waiter *run) {
 	r.now = r.now.clone()
 	for _, result := range event.Results() {
 		w := r.now.waits[result.ID]
-		owns := slices.ContainsFunc(cancelled.starts, func(t *turn) bool { return t.flow == w.flow })
+		owns := slices.ContainsFunc(waiter.starts, func(t *turn) bool { return t.flow == w.flow })
 		if !owns && !w.doubtful {
-			r.t.Errorf("%s: the cancel of the run %s closes a call that is not its work's", approvalsHold, cancelled.label)
+			r.t.Errorf("%s: the end of the wait of the run %s closes a call that is not its work's", approvalsHold, waiter.label)
 		}
 		delete(r.now.waits, result.ID)
 	}
