@@ -62,6 +62,8 @@ type office struct {
 
 	mu       sync.Mutex
 	payments map[string]int
+	// answered has each message that the model has given a final answer to.
+	answered map[string]bool
 	posts    []post
 	// refuses decides whether the receiver refuses its nth request. It may be nil.
 	refuses func(n int) bool
@@ -95,7 +97,7 @@ func newSQLiteOffice(t *testing.T) *office {
 }
 
 func newOffice(t *testing.T, cloud *emulator.Cloud, storeURL string) *office {
-	o := &office{t: t, cloud: cloud, storeURL: storeURL, payments: map[string]int{}}
+	o := &office{t: t, cloud: cloud, storeURL: storeURL, payments: map[string]int{}, answered: map[string]bool{}}
 	o.onCall = func(context.Context, callKind, string) {}
 	bank := httptest.NewServer(http.HandlerFunc(o.pay))
 	t.Cleanup(bank.Close)
@@ -128,9 +130,18 @@ func (o *office) reply(ctx context.Context, r *scripted.Request) *scripted.Reply
 		return &scripted.Reply{Calls: []scripted.Call{{Name: "schedule_run", Args: args}}}
 	}
 	if len(r.Results) > 0 || r.Function(verb) == nil {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.answered[r.User] = true
 		return &scripted.Reply{Text: "answered " + r.User}
 	}
 	return &scripted.Reply{Calls: []scripted.Call{{Name: verb, Args: map[string]any{"bill": bill}}}}
+}
+
+func (o *office) answerCount() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return len(o.answered)
 }
 
 func (o *office) pay(w http.ResponseWriter, r *http.Request) {
