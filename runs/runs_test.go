@@ -52,6 +52,18 @@ func TestAProcessThatStartsLaterTakesUpTheRunsAndTheNews(t *testing.T) {
 	})
 }
 
+func TestAProcessFindsARunWhoseCommitLandsJustAfterItsStart(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		dying := r.start(new(heldQueue).use)
+		r.create(dying, "far", request{Delay: 90 * day})
+		r.start()
+		r.pass(time.Second)
+		late := r.create(dying, "late", request{})
+		r.pass(time.Minute)
+		r.is(late, "succeeded heard late")
+	})
+}
+
 func TestAShutdownSuspendsARunAndAnotherProcessFinishesIt(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.beforeReply = func(context.Context) error {

@@ -17,6 +17,8 @@ const (
 	horizon = 10 * time.Minute
 	// lookAhead is how long before a later job's time the store is read.
 	lookAhead = time.Minute
+	// secondLookAfter is longer than a call to the database may take.
+	secondLookAfter = 15 * time.Second
 	// The most turns that are under way at once. One user may have half of them.
 	maxTurns     = 128
 	maxUserTurns = maxTurns / 2
@@ -194,7 +196,22 @@ func nextPause(last time.Duration) time.Duration { return min(max(2*last, firstP
 
 // Reading the store.
 
-func (t *timers) start() { go t.lookUntilDone(t.findFirst) }
+// start reads the store now and, if that has jobs, once more a little later.
+// A process that was killed just before this one began may have had a commit on its way.
+func (t *timers) start() {
+	go t.lookUntilDone(func() error {
+		found, err := t.setLookForNext(time.Time{})
+		if found {
+			t.setSecondLook()
+		}
+		return err
+	})
+}
+
+func (t *timers) setSecondLook() {
+	timer := time.AfterFunc(secondLookAfter, func() { t.lookUntilDone(t.look) })
+	context.AfterFunc(t.ctx, func() { timer.Stop() })
+}
 
 // setLook has the store read at a time, unless it is to be read earlier.
 func (t *timers) setLook(at time.Time) {
@@ -231,9 +248,6 @@ func (t *timers) lookUntilDone(look func() error) {
 	}
 }
 
-// findFirst sets the first look. In a store with no jobs it costs one read.
-func (t *timers) findFirst() error { return t.setLookForNext(time.Time{}) }
-
 // look sets an alarm for each job within the horizon, and the next look.
 func (t *timers) look() error {
 	store := t.dispatcher.store
@@ -250,18 +264,20 @@ func (t *timers) look() error {
 		t.setLook(store.Now().Add(lookAhead))
 	}
 	t.mu.Unlock()
-	return t.setLookForNext(edge)
+	_, err = t.setLookForNext(edge)
+	return err
 }
 
-func (t *timers) setLookForNext(from time.Time) error {
+// setLookForNext sets a look for the first job from a time on. In a store with no jobs it costs one read.
+func (t *timers) setLookForNext(from time.Time) (found bool, err error) {
 	next, ok, err := t.dispatcher.store.NextJob(t.ctx, from)
 	if err != nil || !ok {
-		return err
+		return false, err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.ctx.Err() == nil {
 		t.setLook(next.At.Add(-lookAhead))
 	}
-	return nil
+	return true, nil
 }
