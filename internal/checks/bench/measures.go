@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hearth/hearth/emulator/cloudtasks"
 	"github.com/hearth/hearth/emulator/proxy"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -30,6 +31,16 @@ var measures = []measure{
 	{name: "Latency at 10,000 events over 1,000", alone: true, take: warm(growth)},
 	{name: "The same on SQLite", alone: true, take: onSQLite(growth)},
 	{name: "CPU, one-tool turn on SQLite, ms", alone: true, take: onSQLite(cpuOfATurn)},
+	{name: "Plain turn, round trips", alone: true, take: warm(plainTurn(func(c proxy.Counts) int { return c.RoundTrips }))},
+	{name: "Plain turn, documents read", alone: true, take: warm(plainTurn(func(c proxy.Counts) int { return c.Reads }))},
+	{name: "Plain turn, documents written", alone: true, take: warm(plainTurn(func(c proxy.Counts) int { return c.Writes }))},
+	{name: "Runs: worst lateness by timer, ms", alone: true, take: withTimers(worstLateness)},
+	{name: "Runs: worst lateness by queue, ms", alone: true, take: withQueue(worstLateness)},
+	{name: "Runs: round trips to accept one", alone: true, take: withQueue(acceptTrips, cloudtasks.Fault{Lost: true})},
+	{name: "Runs: a sweep's reads with none", alone: true, take: sweepReads(0)},
+	{name: "Runs: a sweep's reads with 2,000 not yet due", alone: true, take: sweepReads(2000)},
+	{name: "Runs: a sweep's reads on SQLite with none", alone: true, take: sweepReadsOnSQLite(0)},
+	{name: "Runs: a sweep's reads on SQLite with 100,000 not yet due", alone: true, take: sweepReadsOnSQLite(100_000)},
 }
 
 // idleMemory reads one line of the process's status.

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,12 @@ type rig struct {
 	// answered counts the model's replies to the agent. While gate is set, it is called before each.
 	answered atomic.Int64
 	gate     atomic.Pointer[func()]
+	// env is added to the environment of each process that starts.
+	env []string
+
+	mu sync.Mutex
+	// asked has the time at which the model last got each message.
+	asked map[string]time.Time
 }
 
 // A program is the command of a server.
@@ -47,6 +54,7 @@ func newRig(ctx context.Context, o options) (*rig, error) {
 	r := &rig{
 		cloud:  cloud,
 		dir:    dir,
+		asked:  map[string]time.Time{},
 		hearth: program{cmp.Or(o.Server, filepath.Join(dir, "server")), "--agents", filepath.Join(dir, "yaml")},
 		adk:    program{o.Python, filepath.Join(dir, "peer/serve.py")},
 	}
@@ -95,6 +103,7 @@ func (r *rig) reply(_ context.Context, request *scripted.Request) *scripted.Repl
 	if request.Function("save_note") == nil {
 		return nil // The request is for a summary.
 	}
+	r.noteAsked(request.User)
 	if gate := r.gate.Load(); gate != nil {
 		(*gate)()
 	}
@@ -104,6 +113,18 @@ func (r *rig) reply(_ context.Context, request *scripted.Request) *scripted.Repl
 		return &scripted.Reply{Calls: []scripted.Call{{Name: "save_note", Args: args}}}
 	}
 	return &scripted.Reply{Text: "Answered: " + request.User}
+}
+
+func (r *rig) noteAsked(message string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.asked[message] = time.Now()
+}
+
+func (r *rig) askedAt(message string) time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.asked[message]
 }
 
 // with runs work against a new process. The clock for its start is read just before.
@@ -119,6 +140,7 @@ func (r *rig) with(p program, work func(*server) (float64, error)) (float64, err
 	var output bytes.Buffer
 	cmd := exec.Command(p[0], p[1:]...)
 	cmd.Env = append(r.cloud.Env(), "HEARTH_ADDR="+addr, "HOME="+r.dir, "GOOGLE_CLOUD_PROJECT="+r.cloud.Project)
+	cmd.Env = append(cmd.Env, r.env...)
 	cmd.Stdout, cmd.Stderr = &output, &output
 	s := &server{rig: r, url: "http://" + addr, started: time.Now()}
 	if err := cmd.Start(); err != nil {

@@ -1,0 +1,148 @@
+package main
+
+// This file measures what a sweep reads while many runs are not yet due.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/emulator"
+	"github.com/hearth/hearth/runs"
+	"github.com/hearth/hearth/sessionstore"
+	"github.com/hearth/hearth/sessionstore/backend"
+	"github.com/hearth/hearth/sessionstore/memstore"
+	"github.com/hearth/hearth/sessionstore/sqlstore/sqlite"
+)
+
+const (
+	// A user may have 100 runs set for later.
+	sessionsPerUser = 10
+	runsPerSession  = 10
+	sweepTTL        = 24 * time.Hour
+)
+
+// sweepReads returns the documents that POST /tasks/sweep reads, in a store with so many runs that are not yet due.
+// With 100,000 runs, the emulator does not answer a sweep's queries in time.
+func sweepReads(runCount int) func(*rig, program) (float64, error) {
+	return func(shared *rig, p program) (float64, error) {
+		// Use a project of its own, which has none of the other measures' sessions.
+		ctx := context.Background()
+		cloud, err := emulator.Start(ctx, emulator.Options{})
+		if err != nil {
+			return 0, err
+		}
+		defer cloud.Close()
+		if err := addRuns(ctx, cloud.Backend(), runCount); err != nil {
+			return 0, err
+		}
+		// Give it a queue, as in production. A process with timers reads the store when it starts.
+		p = append(slices.Clip(p), "--session-ttl", sweepTTL.String())
+		return withQueue(readsOfASweep)(&rig{cloud: cloud, dir: shared.dir}, p)
+	}
+}
+
+func readsOfASweep(s *server) (float64, error) {
+	s.cloud.Proxy.Reset()
+	var report sessionstore.SweepReport
+	if err := s.call(http.MethodPost, "/tasks/sweep", nil, &report); err != nil {
+		return 0, err
+	}
+	return float64(s.cloud.Proxy.Counts().Reads), checkIdle(report)
+}
+
+func checkIdle(report sessionstore.SweepReport) error {
+	if report != (sessionstore.SweepReport{Complete: true}) {
+		return fmt.Errorf("the sweep had nothing to do, and reported %+v", report)
+	}
+	return nil
+}
+
+// sweepReadsOnSQLite is sweepReads for SQLite. It has no proxy to count at, so this process does both halves of the sweep itself.
+func sweepReadsOnSQLite(runCount int) func(*rig, program) (float64, error) {
+	return func(r *rig, _ program) (float64, error) {
+		ctx := context.Background()
+		database, err := sqlite.Open(ctx, "sqlite:"+filepath.Join(r.dir, fmt.Sprintf("sweep-%d.db", runCount)))
+		if err != nil {
+			return 0, err
+		}
+		defer database.Close()
+		if err := addRuns(ctx, database, runCount); err != nil {
+			return 0, err
+		}
+		counter := &readCounter{Backend: database}
+		store := sessionstore.New(counter, sessionstore.Options{})
+
+		// With somewhere to announce sessions, the sweep also looks for those to save, as a server's does.
+		announce := func(context.Context, sessionstore.Key, string) error { return nil }
+		ofSessions, err := store.Sweep(ctx, sessionstore.Sweep{TTL: sweepTTL, Announce: announce})
+		if err != nil {
+			return 0, err
+		}
+		ofRuns, err := runs.New(runs.Config{Store: store, Runner: func(string) *agent.Runner { return nil }}).Sweep(ctx)
+		if err != nil {
+			return 0, err
+		}
+		return float64(counter.reads.Load()), errors.Join(checkIdle(ofSessions), checkIdle(ofRuns))
+	}
+}
+
+// A readCounter counts reads as Firestore bills them: one for each record, and one for a scan that finds none.
+type readCounter struct {
+	backend.Backend
+	reads atomic.Int64
+}
+
+func (c *readCounter) Load(ctx context.Context, query backend.Query) (backend.Result, error) {
+	result, err := c.Backend.Load(ctx, query)
+	c.reads.Add(int64(len(result.Records)))
+	for _, records := range result.Scans {
+		c.reads.Add(int64(max(len(records), 1)))
+	}
+	return result, err
+}
+
+func addRuns(ctx context.Context, to backend.Backend, runCount int) error {
+	for user := range runCount / (sessionsPerUser * runsPerSession) {
+		if err := addUserWithRuns(ctx, to, fmt.Sprint("u", user)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addUserWithRuns stores a user whose sessions are older than the TTL, and are kept only by their runs.
+// It has a store in memory make the records, and copies them in one commit, which spares the emulator hundreds of calls.
+func addUserWithRuns(ctx context.Context, to backend.Backend, user string) error {
+	memory := memstore.New()
+	longAgo := func() time.Time { return time.Now().Add(-3 * sweepTTL) }
+	store := sessionstore.New(memory, sessionstore.Options{Now: longAgo})
+	for i := range sessionsPerUser * runsPerSession {
+		request := sessionstore.RunRequest{
+			Session: sessionstore.Key{App: "notes", User: user, ID: fmt.Sprint("s", i%sessionsPerUser)},
+			Message: agent.Text("hello"),
+			At:      time.Now().Add(time.Duration(1+i) * time.Hour),
+			Create:  true,
+		}
+		if _, _, err := store.AddRun(ctx, request); err != nil {
+			return err
+		}
+	}
+	all := backend.Scan{Partition: backend.Partition{App: "notes", User: user}, To: "~", Limit: 500}
+	result, err := memory.Load(ctx, backend.Query{Scans: []backend.Scan{all}})
+	if err != nil {
+		return err
+	}
+	var writes []backend.Write
+	for _, r := range result.Scans[0] {
+		writes = append(writes, backend.Write{Op: backend.Put, Key: r.Key, If: backend.Any, Data: r.Data, Rank: r.Rank, Due: r.Due})
+	}
+	_, err = to.Commit(ctx, writes)
+	return err
+}
