@@ -106,8 +106,6 @@ func TestFiveHundredRunsEndOnceThroughTenKills(t *testing.T) {
 		k.awaitAllNews()
 		t.Logf("the kills took %v, and the last outcome arrived after %v", lastKill, time.Since(start))
 		k.check()
-		if o.cloud.Proxy != nil {
-		}
 	})
 }
 

@@ -166,7 +166,7 @@ type rollback struct {
 
 func TestTheReleasedBinaryServesAndSweepsSessionsThatHaveRuns(t *testing.T) {
 	released := releasedBinary(t)
-	inEachOffice(t, func(t *testing.T, o *office) {
+	inEachOffice(t, func(_ *testing.T, o *office) {
 		r := &rollback{office: o, backend: o.openBackend()}
 		r.beforeTheRollback()
 		r.onTheRelease(released)
