@@ -55,6 +55,8 @@ type evidence struct {
 	sightings []sighting
 	arrivals  []arrival
 	debts     []debt
+	// endedWaits holds the ids of the events that closed what a run waited for.
+	endedWaits map[string]bool
 	// wakesMayBeLost says that a fault has excused Hearth from waking its runs by itself.
 	wakesMayBeLost bool
 	// runsSettled is when every run should have ended, and all news been sent.
@@ -183,7 +185,8 @@ func (w *world) checkReplies() {
 	}
 	for _, r := range w.replies {
 		turns := w.turnsWhere(func(l *life, t *turn) bool { return l.key == r.session && t.label == r.label })
-		seen := seqs(r.events)
+		// A replay also has the results with which the end of a run's wait has since closed the turn's calls.
+		seen := seqs(slices.DeleteFunc(r.events, func(e *sessionstore.Event) bool { return w.endedWaits[e.ID] }))
 		if len(turns) == 0 {
 			w.t.Errorf("%s: %s succeeded and is not in the log", acknowledged, r.label)
 		} else if !slices.ContainsFunc(turns, func(t *turn) bool { return slices.Equal(seen, seqs(t.events)) }) {

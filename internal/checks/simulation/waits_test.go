@@ -186,6 +186,7 @@ func (r *reader) goesOnAfter(seq int) bool {
 
 // endWaitOfRun wants the event to close only the calls of the run's own work.
 func (r *reader) endWaitOfRun(event *sessionstore.Event, waiter *run) {
+	r.endedWaits[event.ID] = true
 	r.now = r.now.clone()
 	for _, result := range event.Results() {
 		w := r.now.waits[result.ID]

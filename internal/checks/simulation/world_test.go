@@ -104,7 +104,7 @@ func (w *world) prepareRuns() {
 			w.victims = append(w.victims, v)
 		}
 	}
-	w.tasks, w.orders = map[sessionstore.Job]bool{}, map[string]order{}
+	w.tasks, w.orders, w.endedWaits = map[sessionstore.Job]bool{}, map[string]order{}, map[string]bool{}
 	w.queueOpen, w.closeQueue = context.WithCancel(context.Background())
 	// Begin shortly before a full minute, so that cron times meet the faults.
 	time.Sleep(time.Minute - upTo(dice, 4*lease))
