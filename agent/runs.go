@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -22,17 +23,25 @@ type Waker interface {
 
 // ScheduleRun schedules a run in the call's session, with the rights of the call's turn. Of the request
 // it takes the message, the delta, the trigger and the time. The run is stored with the call's
-// result, or not at all, and a rewind past that result cancels it.
+// result, or not at all, and a rewind past that result cancels it. An end user's run can schedule another no sooner than a minute ahead.
 func (c *Call) ScheduleRun(ctx context.Context, request sessionstore.RunRequest) (sessionstore.Run, error) {
 	if err := c.catchUp(); err != nil {
 		return sessionstore.Run{}, err
 	}
 	request.EndUser = c.EndUser
+	if c.EndUser && c.attempt.request.Run != nil && isWithinAMinute(request, c.attempt.runner.Store.Now()) {
+		// No rate limit sees a run's turn, so one message could otherwise start turns without end, as fast as they go.
+		return sessionstore.Run{}, fmt.Errorf("%w: a run can schedule another only a minute or more ahead", sessionstore.ErrInvalid)
+	}
 	change, err := c.attempt.turn.PlanRun(ctx, request, c.State.pendingRuns()...)
 	if err != nil {
 		return sessionstore.Run{}, err
 	}
 	return c.changeRun(change)
+}
+
+func isWithinAMinute(request sessionstore.RunRequest, now time.Time) bool {
+	return request.Cron == "" && request.Delay < time.Minute && request.At.Sub(now) < time.Minute
 }
 
 // CancelRun cancels one of the session's scheduled runs, when the call's result is stored.
@@ -73,7 +82,7 @@ func retryAfter(err error) time.Duration {
 		return soon
 	}
 	failure, ok := errors.AsType[*ModelError](err)
-	if !ok {
+	if !ok || errors.Is(err, ErrBadOutput) {
 		return 0
 	}
 	unanswered := failure.Status == 0 || failure.Status == http.StatusRequestTimeout

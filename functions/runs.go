@@ -105,11 +105,11 @@ func (ex *exchange) readNewRun() (newRunBody, error) {
 func timeFieldLike(name string) string {
 	name = strings.ToLower(strings.ReplaceAll(name, "_", ""))
 	switch {
-	case name == "at" || strings.HasPrefix(name, "runat"):
+	case name == "at" || name == "when" || name == "scheduletime" || strings.HasPrefix(name, "runat"):
 		return "runAt"
 	case strings.HasPrefix(name, "delay"):
 		return "delaySeconds"
-	case strings.HasPrefix(name, "cron") || name == "schedule":
+	case strings.HasPrefix(name, "cron") || strings.HasPrefix(name, "schedule"):
 		return "cron"
 	case name == "tz" || strings.HasSuffix(name, "zone"):
 		return "timeZone"
@@ -127,7 +127,7 @@ func (b newRunBody) setTime(request *sessionstore.RunRequest) error {
 		given++
 		at, err := time.Parse(time.RFC3339, *b.RunAt)
 		if err != nil || at.IsZero() {
-			return badInput("runAt is %.60q and must be an RFC 3339 time with an offset, such as 2030-05-17T09:00:00+02:00", *b.RunAt)
+			return badInput("runAt is %.60q and must be an RFC 3339 time with an offset, as YYYY-MM-DDTHH:MM:SS+HH:MM", *b.RunAt)
 		}
 		request.At = at
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -75,6 +76,9 @@ func (h *Handler) runJob(ex *exchange) error {
 	var job sessionstore.Job
 	if err := ex.decodeBody(&job); err != nil {
 		return err
+	}
+	if job.Delivery == "" && len(*h.runners.Load()) == 0 {
+		return &apiError{status: http.StatusServiceUnavailable, code: "no_apps", text: "This worker has no apps, so it cannot start runs.", retryAfter: time.Minute}
 	}
 	if err := h.runs.Work(ex.ctx, job); err != nil {
 		return err

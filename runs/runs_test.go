@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/runs"
 	"github.com/hearth/hearth/sessionstore"
+	"github.com/hearth/hearth/sessionstore/backend"
 )
 
 type request = sessionstore.RunRequest
@@ -113,11 +115,12 @@ func TestWhichFailuresAreTriedAgain(t *testing.T) {
 		err          error
 		asked, final string
 	}{
-		"overloaded":   {&agent.ModelError{Status: 503}, "[0s 2s 6s 14s 30s]", "failed MODEL_ERROR"},
-		"unreachable":  {&agent.ModelError{}, "[0s 2s 6s 14s 30s]", "failed MODEL_ERROR"},
-		"told to wait": {&agent.ModelError{Status: 429, RetryAfter: time.Minute}, "[0s 1m0s 2m0s 3m0s 4m0s]", "failed MODEL_ERROR"},
-		"a wrong key":  {&agent.ModelError{Status: 401}, "[0s]", "failed MODEL_ERROR"},
-		"a bug":        {errors.New("bug"), "[0s]", "failed AGENT_ERROR"},
+		"overloaded":      {&agent.ModelError{Status: 503}, "[0s 2s 6s 14s 30s]", "failed MODEL_ERROR"},
+		"unreachable":     {&agent.ModelError{}, "[0s 2s 6s 14s 30s]", "failed MODEL_ERROR"},
+		"told to wait":    {&agent.ModelError{Status: 429, RetryAfter: time.Minute}, "[0s 1m0s 2m0s 3m0s 4m0s]", "failed MODEL_ERROR"},
+		"a wrong key":     {&agent.ModelError{Status: 401}, "[0s]", "failed MODEL_ERROR"},
+		"a misfit answer": {&agent.ModelError{Err: agent.ErrBadOutput}, "[0s]", "failed MODEL_ERROR"},
+		"a bug":           {errors.New("bug"), "[0s]", "failed AGENT_ERROR"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(r *rig) {
@@ -382,5 +385,48 @@ func TestAToolThatHasTheLastWordGivesTheAnswerAndMeetsTheLimit(t *testing.T) {
 		run := r.create(a, "use flood", request{})
 		r.pass(0)
 		r.is(run, "succeeded refused after 100")
+	})
+}
+
+func TestAnEndUserCannotStartAFastChainOfRuns(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		a := r.start()
+		a.add(agent.NewTool("again", "", func(ctx context.Context, call *agent.Call, _ struct{}) (sessionstore.Run, error) {
+			return call.ScheduleRun(ctx, request{Message: agent.Text("use again"), Delay: time.Second})
+		}))
+		r.ok(r.turn(a, agent.Request{Message: agent.Text("use again"), EndUser: true}))
+		r.pass(30 * time.Second)
+		apitest.Equal(r, "news", r.types(), "run.succeeded")
+	})
+}
+
+// A dyingBackend takes no commit once it is dead.
+type dyingBackend struct {
+	backend.Backend
+	dead atomic.Bool
+}
+
+func (b *dyingBackend) Commit(ctx context.Context, writes []backend.Write) ([]backend.Version, error) {
+	if b.dead.Load() {
+		return nil, errors.New("dead")
+	}
+	return b.Backend.Commit(ctx, writes)
+}
+
+func TestACrashedRunIsResumedBeforeAMessageThatWaits(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		dying := &dyingBackend{Backend: r.db}
+		a := r.start(func(config *runs.Config) { config.Store = sessionstore.New(dying, sessionstore.Options{}) })
+		a.runner.Store = sessionstore.New(dying, sessionstore.Options{})
+		run := r.create(a, "use slow", request{})
+		r.pass(time.Second)
+		dying.dead.Store(true)
+		b := r.start(new(heldQueue).use)
+		// The worker's wake comes a second after the lease has lapsed.
+		time.AfterFunc(16*time.Second, func() { _, _ = b.Sweep(context.Background()) })
+		r.ok(r.say(b, agent.Text("hello")))
+		r.pass(time.Second)
+		r.is(run, "succeeded done")
+		apitest.Equal(r, "tool runs", r.toolRuns.Load(), 1)
 	})
 }

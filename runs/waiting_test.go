@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/genai"
+
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/sessionstore"
@@ -153,7 +155,21 @@ func TestACronRunsQuestionLapsesAtItsNextTime(t *testing.T) {
 		r.ok(r.say(a, agent.Approve(questions[1], true)))
 		r.pass(0)
 		apitest.Equal(r, "the last answer", r.get(run).Last.Answer, "done")
+		apitest.Equal(r, "the answer in the news", r.news[len(r.news)-1].Run.Answer, "done")
 		apitest.Equal(r, "the next time", r.get(run).RunAt.Sub(r.began), 2*day+9*time.Hour)
+	})
+}
+
+func TestARunThatWaitsWithinAnAgentToolHasNoAnswer(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		a := r.start()
+		delegate := func(context.Context, *agent.Turn, *agent.ModelRequest) (*agent.ModelResponse, error) {
+			return &agent.ModelResponse{Content: genai.NewContentFromFunctionCall("clerk", map[string]any{"request": "use refund"}, genai.RoleModel)}, nil
+		}
+		a.runner.Agent = &agent.LLM{
+			Name: "boss", Model: model{r}, Tools: []agent.Tool{agent.AsTool(a.runner.Agent)}, BeforeModel: []agent.BeforeModelCallback{delegate},
+		}
+		r.waitForApproval(a)
 	})
 }
 

@@ -32,6 +32,10 @@ var errEarly = fmt.Errorf("%w: the job came before its time", sessionstore.ErrUn
 // Work does a job that a Queue has brought: all that is due of it, and the next wake. After an error, the job must be brought again.
 // The end of ctx keeps it from starting more turns. Only Shutdown stops one that has begun.
 func (d *Dispatcher) Work(ctx context.Context, job sessionstore.Job) error {
+	early := job.At.Sub(d.store.Now())
+	if early > 0 && early <= longestEarlyWait {
+		time.Sleep(early)
+	}
 	if isDelivery(job) {
 		underWay := d.queuedDeliveries.Add(1)
 		defer d.queuedDeliveries.Add(-1)
@@ -73,10 +77,8 @@ func (d *Dispatcher) workWhileDue(ctx context.Context, job sessionstore.Job) (se
 		// A job that is ahead of its time may be the only one that the queue will ever bring for that time.
 		cameEarly := job.At.After(now) && !result.next.After(job.At)
 		switch {
-		case cameEarly && (job.At.Sub(now) > longestEarlyWait || ctx.Err() != nil):
-			return done, errEarly
 		case cameEarly:
-			time.Sleep(wait)
+			return done, errEarly
 		case wait > 0 || ctx.Err() != nil || d.drain.Stopping():
 			job.At = now.Add(wait)
 			return done, d.enqueue(ctx, []sessionstore.Job{job}, rewakeTimeout)

@@ -8,7 +8,10 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/internal/testkit/apitest"
@@ -71,6 +74,25 @@ func TestAProgramThatWasWrittenWithoutRunsStillStarts(t *testing.T) {
 	_, log, err = open(t, server.Program{Apps: lacksKey, Queue: openIdleQueue}, deployed...)
 	apitest.Equal(t, "the error of a worker that lacks the API's secrets", err, nil)
 	apitest.Contains(t, "the log", log, "level=ERROR", "will start no runs", "no key")
+}
+
+func TestAWorkerTriesAgainToLoadItsApps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		apps := func(agent.Models) (server.Apps, error) { return nil, errors.New("down") }
+		program := server.Program{Apps: func(models agent.Models) (server.Apps, error) { return apps(models) }}
+		service, _, err := open(t, program, "--role", "worker")
+		apitest.Equal(t, "the error", err, nil)
+		status := func() int {
+			response := httptest.NewRecorder()
+			job := strings.NewReader(`{"appName":"shop","userId":"u","sessionId":"s"}`)
+			service.ServeHTTP(response, httptest.NewRequestWithContext(t.Context(), "POST", "http://localhost/tasks/run", job))
+			return response.Code
+		}
+		apps = emptyApp
+		apitest.Equal(t, "the status at once", status(), 503)
+		time.Sleep(time.Minute)
+		apitest.Equal(t, "the status after a minute", status(), 200)
+	})
 }
 
 func TestTheWebhookAndTheProgramBothGetTheNews(t *testing.T) {

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net/http"
 	"os"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/functions"
@@ -31,6 +34,8 @@ type Service struct {
 	closers []io.Closer
 	// loadApps builds the apps. It is nil in a worker that has none.
 	loadApps func() (Apps, error)
+	// retryAppsAt is set while a worker has failed to load its apps.
+	retryAppsAt atomic.Pointer[time.Time]
 }
 
 // Open builds the service. It never falls back: whatever is missing is an error that names the setting.
@@ -151,29 +156,54 @@ func (s *Service) addAppsOfRole(ctx context.Context, p Program, settings Setting
 	if p.Apps == nil && settings.Agents == "" {
 		return nil
 	}
-	err := s.addApps(ctx, p, settings, config)
-	if err != nil {
-		s.loadApps = nil
-		s.Logger.ErrorContext(ctx, "this worker cannot load the apps, so it will start no runs", "error", err)
+	if err := s.addApps(ctx, p, settings, config); err != nil {
+		s.noteLackOfApps(ctx, err)
 	}
 	return nil
+}
+
+func (s *Service) noteLackOfApps(ctx context.Context, err error) {
+	s.retryAppsAt.Store(new(time.Now().Add(appsRetryPause)))
+	s.Logger.ErrorContext(ctx, "this worker cannot load the apps, so it will start no runs", "error", err)
+}
+
+const appsRetryPause = time.Minute
+
+// ServeHTTP implements http.Handler. In a worker that could not load its apps, it first tries that again, once a minute.
+func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.retryApps(r.Context())
+	s.Handler.ServeHTTP(w, r)
+}
+
+func (s *Service) retryApps(ctx context.Context) {
+	at := s.retryAppsAt.Load()
+	if at == nil || time.Now().Before(*at) {
+		return
+	}
+	isFirst := s.retryAppsAt.CompareAndSwap(at, nil)
+	if !isFirst {
+		return
+	}
+	if err := s.Reload(); err != nil {
+		s.noteLackOfApps(ctx, err)
+		return
+	}
+	s.Runs().Start()
 }
 
 // addApps puts the apps and the settings of summaries in config, and keeps the means to load the apps again.
 func (s *Service) addApps(ctx context.Context, p Program, settings Settings, config *functions.Config) error {
 	models := p.models(ctx, settings.Model)
 	s.loadApps = func() (Apps, error) { return p.loadApps(settings.Agents, models, s.Logger) }
+	// Set the summaries even if the apps do not load, since a worker may get those later.
+	summaries, summariesErr := settings.summaries(models)
+	config.Summaries = summaries
 	apps, err := s.loadApps()
 	if err != nil {
 		return err
 	}
-	summaries, err := settings.summaries(models)
-	if err != nil {
-		return err
-	}
 	config.Apps = apps
-	config.Summaries = summaries
-	return nil
+	return summariesErr
 }
 
 // addTelemetry opens --telemetry, unless it is off, and has the handler flush it.

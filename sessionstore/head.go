@@ -87,6 +87,10 @@ type turnRecord struct {
 	OnlyProgress bool `json:"onlyProgress,omitempty"`
 	// RetryAfter is the Step.RetryAfter that the turn ended with. A release without this field drops it, and a run then does not try again.
 	RetryAfter time.Duration `json:"retryAfter,omitempty"`
+	// OfRun says that a worker will resume the turn if it stops midway, and Suspended is when it last did so by itself.
+	// A release without these fields drops them. The next message then does not wait for that worker.
+	OfRun     bool      `json:"ofRun,omitempty"`
+	Suspended time.Time `json:"suspended,omitzero"`
 	// Canceller names the first cancel that asked the turn to end, so that only one of several reports success.
 	Canceller string `json:"canceller,omitempty"`
 	// Answered holds the approval questions that the message answered, until their calls start.

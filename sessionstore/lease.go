@@ -177,9 +177,13 @@ func waitParked(ctx context.Context, wait func(context.Context) error) error {
 	return membudget.Resume(ctx)
 }
 
-// mustWait reports whether a live claim comes before this request's: the lease, or an earlier place in the queue.
+// mustWait reports whether a live claim comes before this request's: the lease, a run's claim to be resumed, or an earlier place in the queue.
 func (a *admission) mustWait(h head, now time.Time) bool {
 	blocked := a.watcher.isLive(h.Turn.Lease, now)
+	waitsForResume := h.Turn.OfRun && a.OnBusy != Interrupt
+	if waitsForResume && a.watcher.isLive(h.Turn.resumeClaim(a.store.lease/3), now) {
+		blocked = true
+	}
 	for _, waiter := range h.Queue {
 		if a.owns(waiter) {
 			break

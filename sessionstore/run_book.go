@@ -266,6 +266,7 @@ func (b *runBook) conclude(run *runRecord, status RunStatus, result RunResult) e
 		return nil
 	}
 	news := deliveryRecord{Type: "run." + string(status), Run: new(run.Run)}
+	news.Run.RunResult = result // A receiver then finds a cron run's answer where it finds any other.
 	return b.c.addDelivery(news, run.Run.ID, turn.Invocation, turn.RunAt.Format(time.RFC3339Nano))
 }
 

@@ -1,6 +1,7 @@
 package sessionstore
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/hearth/hearth/internal/core/abridge"
@@ -20,7 +21,7 @@ func outcomeOf(events []*Event) (RunStatus, RunResult) {
 	cause := causeOfStop(events)
 	switch {
 	case cause == nil:
-		result.Answer = fitAnswer(answerOf(events))
+		result.Answer = fitAnswer(cmp.Or(lastAnswer(events), lastWord(events)))
 		return RunSucceeded, result
 	case cause.ErrorCode == CodeCancelled:
 		return RunCancelled, result
@@ -58,17 +59,21 @@ func causeOfStop(events []*Event) *Event {
 	return nil
 }
 
-// answerOf returns the text of a turn's last answer. If it has none, that may be a tool's result which was the agent's last word.
-func answerOf(events []*Event) string {
+// lastAnswer returns the text of a turn's last answer, or "".
+func lastAnswer(events []*Event) string {
 	for _, event := range slices.Backward(events) {
 		if event.Final() && !event.InTool() && event.Text() != "" {
 			return event.Text()
 		}
 	}
+	return ""
+}
+
+// lastWord returns the result of a tool that took the place of an answer, or "".
+func lastWord(events []*Event) string {
 	for _, event := range slices.Backward(events) {
 		results := event.Results()
-		isLastWord := event.Actions.SkipSummarization && !event.InTool() && len(event.Confirmations) == 0
-		if !isLastWord || len(results) == 0 {
+		if !event.Actions.SkipSummarization || event.InTool() || len(results) == 0 {
 			continue
 		}
 		response := results[len(results)-1].Response

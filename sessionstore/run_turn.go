@@ -42,6 +42,19 @@ func (t runTurn) goesOn(h head) bool {
 // isPaused reports whether the turn's work waits for the client.
 func (t runTurn) isPaused(h head) bool { return t.Flow != "" && h.Paused[t.Flow] != nil }
 
+// resumeClaim keeps the session for a while after a run's turn has crashed or been suspended. Without it a waiting
+// message would get there before the worker, and the run could never finish.
+func (t turnRecord) resumeClaim(grace time.Duration) claim {
+	owner := "resume of " + t.Invocation
+	switch {
+	case t.running():
+		return claim{Owner: owner, Renewed: t.Lease.Renewed, Term: t.Lease.Term + grace}
+	case t.Outcome == Suspended:
+		return claim{Owner: owner, Renewed: t.Suspended, Term: grace}
+	}
+	return claim{}
+}
+
 // runRecords names the records that the admission of a run, or of an answer to a call, reads with the session.
 func (a *admission) runRecords() []backend.Key {
 	keys := []backend.Key{a.Session.agendaRecord()}
@@ -131,9 +144,11 @@ func (b *runBook) start(run *runRecord) error {
 }
 
 func (b *runBook) giveTurn(run *runRecord, dueAt time.Time) {
-	turn := b.c.head.Turn
+	turn := &b.c.head.Turn
+	turn.OfRun = true
 	run.Turn = runTurn{Invocation: turn.Invocation, Seq: turn.First, Flow: turn.Flow, RunAt: dueAt}
 	run.Stage = RunRunning
+	run.Run.ContinuedBy = ""
 	// Stay due, so that a sweep finds the run if its process dies.
 	run.LookAt = b.c.now
 	if !run.isCron() {
@@ -164,9 +179,7 @@ func (b *runBook) carryOn(by *runRecord, endUser bool) error {
 		b.c.wakeAt(b.c.now)
 		return nil
 	}
-	if !run.isCron() {
-		run.Run.ContinuedBy = by.Run.ID
-	}
+	run.Run.ContinuedBy = by.Run.ID
 	return b.conclude(run, RunSucceeded, RunResult{InvocationID: run.Turn.Invocation})
 }
 
@@ -195,6 +208,10 @@ func (a *admission) resumeRun(ctx context.Context) (*Turn, error) {
 			return err
 		}
 		if !run.Turn.goesOn(c.head) || c.head.Turn.Lease.isLive(c.now) {
+			return ErrReplayed
+		}
+		// Work reads the head before the run, so it may have missed a failure that nobody has judged yet.
+		if c.head.Turn.Outcome == Failed && !run.Turn.Counted {
 			return ErrReplayed
 		}
 		c.head.Turn.Outcome = ""

@@ -3,6 +3,7 @@ package sessionstore
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/hearth/hearth/internal/core/abridge"
@@ -47,18 +48,20 @@ func (s *Store) Work(ctx context.Context, job Job, worker Worker) (WorkReport, e
 		return WorkReport{Next: jobs}, err
 	}
 
+	// There are jobs here if the look recorded an outcome, lost the reply, and then found the next run due.
+	earlier := slices.DeleteFunc(jobs, func(job Job) bool { return job.Delivery == "" })
 	due := before.due
 	turnErr := worker.RunTurn(ctx, due)
 	isAboutTheRun := turnErr == nil || isRefusal(turnErr) || errors.Is(turnErr, ErrBusy) || errors.Is(turnErr, ErrNotFound)
 	if !due.began && !isAboutTheRun {
-		return WorkReport{}, turnErr
+		return WorkReport{Next: earlier}, turnErr
 	}
 	// Record the outcome even during a shutdown, or it would wait for the next wake.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), outcomeTimeout)
 	defer cancel()
 	after := &look{store: s, key: job.key(), tried: due, turnErr: turnErr}
 	jobs, err = after.take(ctx)
-	return WorkReport{Ran: due.began, Next: jobs}, err
+	return WorkReport{Ran: due.began, Next: append(earlier, jobs...)}, err
 }
 
 const (
@@ -294,6 +297,7 @@ func (s *Store) settle(ctx context.Context, book *runBook, run *runRecord) error
 	case run.Turn.isPaused(c.head):
 		// A turn that failed can leave its question open, to be answered again.
 		status = RunWaiting
+		result.Answer = fitAnswer(lastAnswer(events)) // The results of its calls only say that they wait.
 	case c.head.Rewound.contains(run.Turn.Seq):
 		status = RunCancelled
 		result = RunResult{InvocationID: run.Turn.Invocation}

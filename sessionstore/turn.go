@@ -373,6 +373,9 @@ func (c *change) endTurn(outcome Outcome) error {
 	}
 	turn.Outcome = outcome
 	turn.Lease = claim{}
+	if turn.OfRun && outcome == Suspended {
+		turn.Suspended = c.now
+	}
 	if turn.resumable() {
 		return nil
 	}

@@ -77,7 +77,7 @@ stage() {
   for service in "${services[@]}"; do
     untag "$service"
     # This fails unless the revision answers its startup probe.
-    # That is the worker's test, since the build cannot reach it. To start, it must load the agents.
+    # That is the worker's test, since the build cannot reach it.
     run services update "$service" --image="$IMAGE" --no-traffic --tag="$tag"
   done
   # A token is for the service's own URL, even when it is sent to a tag's.

@@ -84,9 +84,13 @@ func (w when) time(now time.Time, zone *time.Location) (time.Time, error) {
 		return time.Time{}, nil
 	}
 	for _, layout := range timeLayouts {
-		at, err := time.ParseInLocation(layout, text, zone)
+		at, err := time.Parse(layout, text)
 		if err != nil {
 			continue
+		}
+		hasOffset := strings.HasSuffix(layout, "Z07:00")
+		if !hasOffset {
+			at = cronline.At(at, zone)
 		}
 		if !at.After(now) {
 			return time.Time{}, fmt.Errorf("at is %s, which has passed", at.Format(time.RFC3339))

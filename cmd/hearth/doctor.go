@@ -94,7 +94,14 @@ func (c *doctorCommand) runQuick() error {
 		try: func(context.Context) (err error) {
 			// Open with the outer context, because the service outlives this checkup.
 			service, err = program.Open(ctx, c.Settings)
-			return err
+			if err != nil || c.Role != "worker" || c.Agents == "" {
+				return err
+			}
+			// A worker starts even if its agents do not load, but it then starts no runs.
+			if err := service.Reload(); err != nil {
+				return errors.Join(err, service.Close(ctx))
+			}
+			return nil
 		},
 	}
 	if !settings.run(ctx) {

@@ -112,9 +112,10 @@ type runsCreate struct {
 	oneSession
 	Message []string `arg:"" help:"The message."`
 
-	At       string        `env:"-" xor:"time" placeholder:"TIME" help:"When to run, such as 2030-01-31T09:00:00+01:00. Default: now."`
+	// At and Cron are pointers, so that an empty value, as from an unset shell variable, is not taken for "now".
+	At       *string       `env:"-" xor:"time" placeholder:"TIME" help:"When to run, as YYYY-MM-DDTHH:MM:SS+HH:MM. Default: now."`
 	Delay    time.Duration `env:"-" xor:"time" placeholder:"DURATION" help:"How long from now to run, such as 90s or 2h."`
-	Cron     string        `env:"-" xor:"time" placeholder:"LINE" help:"Run again and again, by five fields such as '0 9 * * MON-FRI'."`
+	Cron     *string       `env:"-" xor:"time" placeholder:"LINE" help:"Run again and again, by five fields such as '0 9 * * MON-FRI'."`
 	TimeZone string        `env:"-" placeholder:"ZONE" help:"The time zone of --cron, such as Europe/Berlin. Default: UTC."`
 
 	Trigger        string `env:"-" placeholder:"NAME" help:"Mark the message as that of a system with this name, and not the user's."`
@@ -124,8 +125,16 @@ type runsCreate struct {
 }
 
 func (c *runsCreate) Run() error {
-	if c.Wait && c.Cron != "" {
+	if c.Wait && c.Cron != nil {
 		return errors.New("--wait and --cron do not go together, since a cron run never ends")
+	}
+	at, err := unlessEmpty("--at", c.At)
+	if err != nil {
+		return err
+	}
+	cron, err := unlessEmpty("--cron", c.Cron)
+	if err != nil {
+		return err
 	}
 	ctx := context.Background()
 	session, err := c.key(ctx)
@@ -134,9 +143,9 @@ func (c *runsCreate) Run() error {
 	}
 	run, err := c.client().CreateRun(ctx, session, client.NewRun{
 		Message:        agent.Text(strings.Join(c.Message, " ")),
-		At:             c.At,
+		At:             at,
 		DelaySeconds:   c.Delay.Seconds(),
-		Cron:           c.Cron,
+		Cron:           cron,
 		TimeZone:       c.TimeZone,
 		Trigger:        c.Trigger,
 		CreateSession:  c.CreateSession,
@@ -154,6 +163,17 @@ func (c *runsCreate) Run() error {
 		return err
 	}
 	return printAnswer(run)
+}
+
+// unlessEmpty returns a flag's value, or "" if the flag was not given.
+func unlessEmpty(flag string, value *string) (string, error) {
+	if value == nil {
+		return "", nil
+	}
+	if *value == "" {
+		return "", fmt.Errorf("%s is empty", flag)
+	}
+	return *value, nil
 }
 
 // printAnswer prints the answer of a run that has succeeded. Any other outcome is an error, so that a script can tell.

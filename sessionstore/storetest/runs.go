@@ -142,10 +142,14 @@ var runRules = []rule{
 		})
 		w.equal("news", w.deliverAll(), []string{"run.succeeded re hi"})
 	}),
-	holds("ARunThatAMessageOvertakesFails", func(w *world) {
+	holds("ARunThatIsNotResumedInTimeGivesWayToAMessage", func(w *world) {
 		run := w.addRun("hi")
 		w.work(w.a, func(turn *ss.Turn) error { return errOf(turn.End(ss.Suspended, ss.Step{})) })
-		w.ok(converse(w.ctx, w.b, w.request("next")))
+		next := w.request("next")
+		next.OnBusy = ss.Reject
+		w.fails(converse(w.ctx, w.b, next), ss.ErrBusy)
+		w.advance(lease)
+		w.ok(converse(w.ctx, w.b, next))
 		w.work(w.a, echo)
 		w.hasLog("hi", ss.CodeInterrupted, "next", "re next")
 		w.equal("outcome", w.outcome(run), "failed "+ss.CodeInterrupted)

@@ -47,7 +47,8 @@ var (
 	queueAdvice = advice{
 		denied: "Enable cloudtasks.googleapis.com. Grant the account roles/cloudtasks.enqueuer on the queue, " +
 			"and roles/iam.serviceAccountUser on the account in --worker-account.",
-		missing:   "Create the queue, or mend its name in --queue. A deleted queue's name cannot be used again for days.",
+		missing: "Create the queue, or mend its name in --queue. A deleted queue's name cannot be used again for days. " +
+			"One that has been idle for 30 days can seem missing for a few minutes.",
 		otherwise: "Check --queue, --worker-url and --worker-account, which must be in the queue's project.",
 	}
 	webhookAdvice = advice{otherwise: "Mend --webhook-url and --webhook-secret. Terraform's output env leaves the secret out, so export it."}

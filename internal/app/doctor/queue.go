@@ -28,7 +28,8 @@ type inspector interface {
 const (
 	mendQueue  = "Resume it with: gcloud tasks queues resume QUEUE. Let it retry with: gcloud tasks queues update QUEUE --max-attempts=-1."
 	mendWorker = "For 401 or 403, grant --worker-account roles/run.invoker on the worker. " +
-		"For 404, --worker-url must be the worker's own URL, and the worker must run this release. Otherwise read the worker's log."
+		"For 404, --worker-url must be the worker's own URL, and the worker must run this release. " +
+		"For 503, the worker may have failed to load the agents. Otherwise read the worker's log."
 	mendReceiver = "Check --webhook-url, and the receiver's certificate. A receiver on a private network may be out of reach only from here."
 )
 

@@ -10,11 +10,13 @@ import (
 	"cloud.google.com/go/cloudtasks/apiv2/cloudtaskspb"
 	"google.golang.org/grpc/codes"
 
+	"github.com/hearth/hearth/agent"
 	standin "github.com/hearth/hearth/emulator/cloudtasks"
 	"github.com/hearth/hearth/internal/provider/googleapi"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/runs"
 	"github.com/hearth/hearth/runs/cloudtasks"
+	"github.com/hearth/hearth/server"
 )
 
 // This file tests the checks of the queue and the webhook.
@@ -44,7 +46,9 @@ func TestALiveWorkerAcceptsTheTaskAndWritesNothing(t *testing.T) {
 	settings := w.Settings
 	settings.Role = "worker"
 	settings.Auth = "iam"
-	worker, err := w.Program.Open(t.Context(), settings)
+	program := w.Program
+	program.Apps = func(agent.Models) (server.Apps, error) { return server.Apps{"shop": &agent.Sequence{Name: "nothing"}}, nil }
+	worker, err := program.Open(t.Context(), settings)
 	w.must(err)
 	defer worker.Close(t.Context())
 	w.withQueue(worker)

@@ -47,6 +47,12 @@ func (s Schedule) Next(after time.Time) time.Time {
 	}
 }
 
+// At returns when the clocks of a zone show a reading, which is given as a time in UTC. It treats a clock change as Next does.
+func At(reading time.Time, zone *time.Location) time.Time {
+	once := Schedule{clock: &cron.SpecSchedule{}, zone: zone}
+	return once.instants(reading)[0].In(zone)
+}
+
 // instants returns when the schedule runs for one reading that matches it.
 func (s Schedule) instants(reading time.Time) []time.Time {
 	before, later := s.offsetsAround(reading)

@@ -76,6 +76,7 @@ func TestRunsCommands(t *testing.T) {
 	runs.fails("waits for an approval", "create", "s", "refund gas", "--wait")
 	o.cloud.Gemini.Inject(scripted.Fault{Status: http.StatusBadRequest})
 	runs.fails("the run failed with", "create", "s", "hello", "--wait")
+	runs.fails("--at is empty", "create", "s", "hello", "--at=")
 	runs.fails("never ends", "create", "s", "hello", "--cron=* * * * *", "--wait")
 	runs.fails("--at and --delay", "create", "s", "hello", "--at", at, "--delay=1s")
 	runs.fails("runAt", "create", "s", "hello", "--at=tomorrow")
