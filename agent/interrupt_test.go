@@ -152,3 +152,37 @@ func TestAMessageThatIsRefusedInterruptsNothing(t *testing.T) {
 		b.wantLog("user: one", "bot: done")
 	})
 }
+
+func TestABurstKeepsItsOrderWhicheverInstancesItReaches(t *testing.T) {
+	onOneAndTwoInstances(t, func(b *burst, other *agent.Runner) {
+		b.slowTool("book", 20*time.Second)
+		b.script(calling("book"))
+		b.send(b.runner, 0, ask("one"))
+		b.senders.Go(func() {
+			time.Sleep(500 * time.Millisecond)
+			_, _ = b.try(b.Context(), ask("only waits"))
+		})
+		b.send(b.runner, time.Second, ask("two"))
+		b.send(other, 2*time.Second, ask("three"))
+		b.send(b.runner, 3*time.Second, ask("four"))
+		b.senders.Wait()
+		var messages []string
+		for _, event := range b.stored().Events {
+			if event.Text() != "" {
+				messages = append(messages, event.Text())
+			}
+		}
+		b.equal("the texts", messages, []string{"one", "only waits", "two", "three", "four", "done"})
+	})
+}
+
+func TestATurnOnAnotherInstanceIsInterruptedWithinASecond(t *testing.T) {
+	onOneAndTwoInstances(t, func(b *burst, other *agent.Runner) {
+		b.answerSlowly()
+		b.send(other, 100*time.Millisecond, ask("two"))
+		start := time.Now()
+		b.fail(ask("one"), sessionstore.ErrInterrupted)
+		b.equal("it took over a second", time.Since(start) > time.Second, false)
+		b.senders.Wait()
+	})
+}

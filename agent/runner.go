@@ -137,7 +137,7 @@ func (r *Runner) runTurn(callerCtx context.Context, request Request, yield func(
 
 	// Begin may wait for another turn. A shutdown ends that wait at once, since there is no work to finish.
 	stopWatching := stopOnSuspend(request.Suspend, stop)
-	turn, err := r.Store.Begin(ctx, r.turnRequest(request, yield))
+	turn, err := r.Store.Begin(ctx, r.turnRequest(ctx, request, yield))
 	stopWatching()
 	if errors.Is(err, sessionstore.ErrReplayed) {
 		return nil
@@ -153,17 +153,16 @@ func (r *Runner) runTurn(callerCtx context.Context, request Request, yield func(
 	return a.run(ctx, yield)
 }
 
-// wake passes on the jobs that the turn's commits have called for.
-func (a *attempt) wake(ctx context.Context) {
-	jobs := a.turn.Jobs()
-	if a.runner.Waker != nil && len(jobs) > 0 {
-		a.runner.Waker.Wake(ctx, jobs)
+// wake passes on the jobs that a turn has called for.
+func (r *Runner) wake(ctx context.Context, jobs []sessionstore.Job) {
+	if r.Waker != nil && len(jobs) > 0 {
+		r.Waker.Wake(ctx, jobs)
 	}
 }
 
 // turnRequest puts a Request in the store's terms. If the request repeats an earlier one,
 // the store passes that turn's events to yield.
-func (r *Runner) turnRequest(request Request, yield func(*sessionstore.Event) bool) sessionstore.TurnRequest {
+func (r *Runner) turnRequest(ctx context.Context, request Request, yield func(*sessionstore.Event) bool) sessionstore.TurnRequest {
 	return sessionstore.TurnRequest{
 		Session:        request.Session,
 		Message:        request.Message,
@@ -176,6 +175,7 @@ func (r *Runner) turnRequest(request Request, yield func(*sessionstore.Event) bo
 		Run:            request.Run,
 		EndUser:        request.EndUser,
 		Announce:       r.Waker != nil && r.Waker.Announces(),
+		Wake:           func(jobs []sessionstore.Job) { r.wake(ctx, jobs) },
 		Replay: func(event *sessionstore.Event) error {
 			if !yield(event) {
 				return sessionstore.ErrCancelled
@@ -218,7 +218,7 @@ func (a *attempt) run(ctx context.Context, yield func(*sessionstore.Event) bool)
 		listening = yield(event)
 		return listening
 	})
-	a.wake(ctx)
+	a.runner.wake(ctx, a.turn.Jobs())
 	if err != nil {
 		return &TurnError{InvocationID: a.turn.InvocationID(), Err: err}
 	}

@@ -15,7 +15,7 @@ import (
 
 // A Waker sees that stored work is done on time. A runs.Dispatcher is one.
 type Waker interface {
-	// Wake is given a turn's jobs, once the turn has ended. They are stored already, so it has no error to report.
+	// Wake is given the jobs that a turn calls for. They are stored already, so it has no error to report.
 	Wake(ctx context.Context, jobs []sessionstore.Job)
 	// Announces reports whether there is a receiver for news of runs and approvals.
 	Announces() bool

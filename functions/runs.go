@@ -105,7 +105,7 @@ func (ex *exchange) readNewRun() (newRunBody, error) {
 func timeFieldLike(name string) string {
 	name = strings.ToLower(strings.ReplaceAll(name, "_", ""))
 	switch {
-	case name == "at" || name == "when" || name == "scheduletime" || strings.HasPrefix(name, "runat"):
+	case name == "at" || name == "when" || name == "scheduletime" || name == "scheduledat" || strings.HasPrefix(name, "runat"):
 		return "runAt"
 	case strings.HasPrefix(name, "delay"):
 		return "delaySeconds"

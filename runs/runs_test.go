@@ -319,8 +319,9 @@ func TestARunThatIsOvertakenDuringItsPauseHoldsUpNoOther(t *testing.T) {
 		first := r.create(a, "one", request{})
 		r.pass(time.Second)
 		r.beforeReply = nil
-		r.ok(r.say(a, agent.Text("hello")))
 		second := r.create(a, "two", request{})
+		r.pass(time.Second)
+		r.ok(r.say(a, agent.Text("hello")))
 		r.pass(0)
 		r.is(first, "failed MODEL_ERROR")
 		r.is(second, "succeeded heard two")
@@ -413,17 +414,23 @@ func (b *dyingBackend) Commit(ctx context.Context, writes []backend.Write) ([]ba
 	return b.Backend.Commit(ctx, writes)
 }
 
+// startMortal starts a process that the test can cut off from the database.
+func (r *rig) startMortal() (instance, *dyingBackend) {
+	dying := &dyingBackend{Backend: r.db}
+	store := sessionstore.New(dying, sessionstore.Options{})
+	mortal := r.start(func(config *runs.Config) { config.Store = store })
+	mortal.runner.Store = store
+	return mortal, dying
+}
+
 func TestACrashedRunIsResumedBeforeAMessageThatWaits(t *testing.T) {
 	inBubble(t, func(r *rig) {
-		dying := &dyingBackend{Backend: r.db}
-		a := r.start(func(config *runs.Config) { config.Store = sessionstore.New(dying, sessionstore.Options{}) })
-		a.runner.Store = sessionstore.New(dying, sessionstore.Options{})
+		b := r.start()
+		r.pass(0)
+		a, dying := r.startMortal()
 		run := r.create(a, "use slow", request{})
 		r.pass(time.Second)
 		dying.dead.Store(true)
-		b := r.start(new(heldQueue).use)
-		// The worker's wake comes a second after the lease has lapsed.
-		time.AfterFunc(16*time.Second, func() { _, _ = b.Sweep(context.Background()) })
 		r.ok(r.say(b, agent.Text("hello")))
 		r.pass(time.Second)
 		r.is(run, "succeeded done")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/internal/testkit/apitest"
+	"github.com/hearth/hearth/runs"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -183,5 +184,24 @@ func TestTheCancelOfAWaitingRunWaitsForABusySession(t *testing.T) {
 		r.ok(err)
 		apitest.Equal(r, "the status", cancelled.Status, sessionstore.RunCancelled)
 		apitest.Contains(r, "the log", r.outline(), "result:slow clerk:done result:"+sessionstore.ConfirmationCall)
+	})
+}
+
+func TestARunOutlivesTheProcessThatTookItsApproval(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		queue := new(punctualQueue)
+		run, question := r.waitForApproval(r.startWith(queue))
+		r.pass(time.Second)
+		dying := &dyingBackend{Backend: r.db}
+		api := r.start(func(config *runs.Config) { config.Queue = queue })
+		api.runner.Store = sessionstore.New(dying, sessionstore.Options{})
+		r.beforeReply = func(context.Context) error {
+			dying.dead.Store(true)
+			return nil
+		}
+		apitest.Contains(r, "the answer's error", fmt.Sprint(r.say(api, agent.Approve(question, true))), "dead")
+		r.pass(16 * time.Second)
+		r.is(run, "succeeded done")
+		apitest.Equal(r, "tool runs", r.toolRuns.Load(), 1)
 	})
 }

@@ -91,7 +91,7 @@ func (s Settings) summaries(models agent.Models) (agent.Summaries, error) {
 	}
 	model, err := models(s.SummaryModel)
 	if err != nil {
-		return agent.Summaries{}, fmt.Errorf("--summary-model (HEARTH_SUMMARY_MODEL): %w", err)
+		return summaries, fmt.Errorf("--summary-model (HEARTH_SUMMARY_MODEL): %w", err)
 	}
 	summaries.Model = model
 	return summaries, nil
@@ -99,7 +99,17 @@ func (s Settings) summaries(models agent.Models) (agent.Summaries, error) {
 
 // DefaultModels finds Gemini's models. It looks for credentials in the environment, but only when a model is first asked for.
 func DefaultModels(ctx context.Context) agent.Models {
-	connect := sync.OnceValues(func() (*gemini.Client, error) { return gemini.NewClient(ctx, gemini.Config{}) })
+	var mu sync.Mutex
+	var client *gemini.Client
+	// Keep the client and not a failure, which may pass.
+	connect := func() (_ *gemini.Client, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if client == nil {
+			client, err = gemini.NewClient(ctx, gemini.Config{})
+		}
+		return client, err
+	}
 	return func(name string) (agent.Model, error) {
 		client, err := connect()
 		if err != nil {

@@ -156,8 +156,12 @@ func (s *Service) addAppsOfRole(ctx context.Context, p Program, settings Setting
 	if p.Apps == nil && settings.Agents == "" {
 		return nil
 	}
-	if err := s.addApps(ctx, p, settings, config); err != nil {
+	err := s.addApps(ctx, p, settings, config)
+	switch {
+	case err != nil && config.Apps == nil:
 		s.noteLackOfApps(ctx, err)
+	case err != nil:
+		s.Logger.ErrorContext(ctx, "this worker has each agent's own model write its summaries", "error", err)
 	}
 	return nil
 }

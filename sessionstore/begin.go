@@ -61,6 +61,8 @@ type TurnRequest struct {
 	Run *DueRun
 	// Announce stores a Delivery for each request for approval, and for the outcomes of the runs that the turn schedules.
 	Announce bool
+	// Wake, if not nil, is given the jobs that should not wait for the turn's end. They are for runs that the request meets.
+	Wake func([]Job)
 	// EndUser is kept for a message that carries a run on, since a worker may have to resume its turn.
 	EndUser bool
 }
@@ -118,8 +120,8 @@ type admission struct {
 	wouldBeRefused bool
 	// replayed is the seq up to which an earlier request's events have been passed to Replay.
 	replayed int64
-	// jobs are those that the commit of the message called for.
-	jobs []Job
+	// wokeRun says that the request has asked for the resume of a run that it waits for.
+	wokeRun bool
 }
 
 // newAdmission checks a request, and prepares all that does not depend on the stored session.
@@ -246,6 +248,9 @@ func (a *admission) tryToOpen(c *change, atFront bool) error {
 		_, err := c.head.readAnswers(&a.message.event)
 		a.wouldBeRefused = err != nil
 	}
+	if !atFront && exists && a.interrupts() {
+		return a.joinQueue(c)
+	}
 	if !atFront {
 		return errUnchanged
 	}
@@ -277,6 +282,10 @@ func (a *admission) checkRepeat(c *change) error {
 
 // openTurn closes what earlier turns left open, stores the message and takes the lease, all in one change.
 func (a *admission) openTurn(c *change) error {
+	overtakesRun := c.head.Turn.OfRun && c.head.Turn.resumable()
+	if overtakesRun {
+		c.wakeAt(c.now)
+	}
 	if err := c.supersedeTurn(); err != nil {
 		return err
 	}
@@ -331,7 +340,6 @@ func (a *admission) owns(c claim) bool { return c.Owner == a.owner }
 func (a *admission) start(ctx context.Context, u *update) (*Turn, error) {
 	a.queued = false // The same commit took the request's claim out of the queue.
 	a.stopInterrupting()
-	a.jobs = u.jobs
 	if a.Run != nil {
 		a.noteRunBegan(ctx)
 	}
@@ -340,7 +348,15 @@ func (a *admission) start(ctx context.Context, u *update) (*Turn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return a.newTurn(ctx, u.snap, []*Event{message}, false)
+	turn, err := a.newTurn(ctx, u.snap, []*Event{message}, false)
+	a.wake(u.jobs)
+	return turn, err
+}
+
+func (a *admission) wake(jobs []Job) {
+	if a.Wake != nil && len(jobs) > 0 {
+		a.Wake(jobs)
+	}
 }
 
 // messageDraft checks the request, and returns the event that stores its message.

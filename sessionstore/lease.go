@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -22,7 +23,7 @@ type claim struct {
 	Owner   string        `json:"owner"`
 	Renewed time.Time     `json:"renewed"`
 	Term    time.Duration `json:"term"`
-	// Interrupts is set on a place in the queue whose process has a request with Interrupt. It is that request's interrupterName.
+	// Interrupts is set on the place in the queue of a request with Interrupt. It is that request's interrupterName.
 	// A release without this field drops it, and the request then only waits.
 	Interrupts string `json:"interrupts,omitempty"`
 }
@@ -157,8 +158,24 @@ func (a *admission) awaitLocalTurns(ctx context.Context) error {
 	return waitParked(ctx, func(ctx context.Context) error {
 		ctx, cancel := context.WithDeadlineCause(ctx, a.deadline, busy())
 		defer cancel()
+		if a.interrupting {
+			return a.awaitFrontOrRenewal(ctx)
+		}
 		return a.sessionPlace.Wait(ctx)
 	})
+}
+
+var errRenewalDue = errors.New("the claim must be renewed")
+
+// awaitFrontOrRenewal is the wait of a request that has a claim in the head's queue to keep alive meanwhile.
+func (a *admission) awaitFrontOrRenewal(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, a.store.queueTerm()/3, errRenewalDue)
+	defer cancel()
+	err := a.sessionPlace.Wait(ctx)
+	if errors.Is(err, errRenewalDue) {
+		return nil
+	}
+	return err
 }
 
 // awaitSameKey waits for this process's earlier requests with the same idempotency key.
@@ -185,7 +202,8 @@ func (a *admission) mustWait(h head, now time.Time) bool {
 		blocked = true
 	}
 	for _, waiter := range h.Queue {
-		if a.owns(waiter) {
+		// A request of this process that waits behind this one lends it its place, or each would wait for the other.
+		if a.owns(waiter) || a.store.interrupters.own(a.Session, waiter) {
 			break
 		}
 		// Look at every claim ahead, so that the watcher counts their terms side by side.
@@ -214,7 +232,10 @@ func (a *admission) joinQueue(c *change) error {
 	if a.queueClaimFresh(c.head, c.now) {
 		return errUnchanged
 	}
-	own := claim{Owner: a.owner, Renewed: c.now, Term: a.store.queueTerm(), Interrupts: a.store.interrupters.latest(a.Session)}
+	own := claim{Owner: a.owner, Renewed: c.now, Term: a.store.queueTerm()}
+	if a.interrupts() {
+		own.Interrupts = a.interrupterName()
+	}
 	i := slices.IndexFunc(c.head.Queue, a.owns)
 	if i < 0 {
 		c.head.Queue = append(c.head.Queue, own)
@@ -236,6 +257,9 @@ func (a *admission) awaitOtherInstances(ctx context.Context) error {
 			return err
 		}
 		now := a.store.now()
+		if h.Turn.OfRun {
+			a.wakeStoppedRun(h.Turn, now)
+		}
 		mayGo := !a.mustWait(h, now)
 		mustRenew := !a.queueClaimFresh(h, now)
 		if mayGo || mustRenew || a.pastDeadline() {
@@ -267,40 +291,54 @@ func (a *admission) leaveQueue(ctx context.Context) {
 //
 // A request with Interrupt takes nothing by force. It waits like any other, and the turn ahead sees it
 // waiting and gives way at a safe point. If the request gives up first, the turn goes on.
+// It has a claim in the head's queue even behind a turn of its own process, so that a burst keeps its order across processes.
 
-// interrupters holds, for each session, the names of this process's requests that wait with Interrupt, oldest first.
+// interrupters holds, for each session, this process's requests that wait with Interrupt, oldest first.
 type interrupters struct {
-	mu    sync.Mutex
-	names map[Key][]string
+	mu      sync.Mutex
+	waiting map[Key][]*admission
 }
 
-func (in *interrupters) add(key Key, name string) {
+func (in *interrupters) add(a *admission) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.names == nil {
-		in.names = map[Key][]string{}
+	if in.waiting == nil {
+		in.waiting = map[Key][]*admission{}
 	}
-	in.names[key] = append(in.names[key], name)
+	in.waiting[a.Session] = append(in.waiting[a.Session], a)
 }
 
-func (in *interrupters) remove(key Key, name string) {
+func (in *interrupters) remove(a *admission) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.names[key] = slices.DeleteFunc(in.names[key], func(known string) bool { return known == name })
-	if len(in.names[key]) == 0 {
-		delete(in.names, key)
+	rest := slices.DeleteFunc(in.waiting[a.Session], func(other *admission) bool { return other == a })
+	in.waiting[a.Session] = rest
+	if len(rest) == 0 {
+		delete(in.waiting, a.Session)
 	}
 }
 
-// latest returns "" if no request waits to interrupt.
+// latest returns the interrupterName of the last to come, or "" if no request waits to interrupt.
 func (in *interrupters) latest(key Key) string {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	names := in.names[key]
-	if len(names) == 0 {
+	waiting := in.waiting[key]
+	if len(waiting) == 0 {
 		return ""
 	}
-	return names[len(names)-1]
+	return waiting[len(waiting)-1].interrupterName()
+}
+
+// own reports whether a place in the head's queue is that of one of them.
+func (in *interrupters) own(key Key, c claim) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return slices.ContainsFunc(in.waiting[key], func(a *admission) bool { return a.owns(c) })
+}
+
+// interrupts reports whether the request asks the turns ahead of it to give way.
+func (a *admission) interrupts() bool {
+	return a.interrupting || a.OnBusy == Interrupt && !a.wouldBeRefused
 }
 
 // interrupterName is the same for the requests that share an idempotency key, so that a double send does not interrupt itself.
@@ -313,18 +351,18 @@ func (a *admission) interrupterName() string {
 
 // startInterrupting is called once the request knows that it must wait, and is no repeat.
 func (a *admission) startInterrupting() {
-	if a.OnBusy != Interrupt || a.interrupting || a.wouldBeRefused {
+	if a.interrupting || !a.interrupts() {
 		return
 	}
 	a.interrupting = true
-	a.store.interrupters.add(a.Session, a.interrupterName())
+	a.store.interrupters.add(a)
 	a.store.alertTurn(a.Session)
 }
 
 func (a *admission) stopInterrupting() {
 	if a.interrupting {
 		a.interrupting = false
-		a.store.interrupters.remove(a.Session, a.interrupterName())
+		a.store.interrupters.remove(a)
 	}
 }
 

@@ -86,6 +86,8 @@ type Job struct {
 
 func (j Job) key() Key { return Key{App: j.App, User: j.User, ID: j.Session} }
 
+func (k Key) jobAt(t time.Time) Job { return Job{App: k.App, User: k.User, Session: k.ID, At: t} }
+
 // The values of Delivery.Type.
 const (
 	DeliveryRunSucceeded      = "run.succeeded"

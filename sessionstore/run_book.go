@@ -336,7 +336,7 @@ func (b *runBook) saveAgenda() error {
 
 // wakeAt asks for a look at the session's runs at a time, or now if that has passed.
 func (c *change) wakeAt(t time.Time) {
-	c.jobs = append(c.jobs, Job{App: c.key.App, User: c.key.User, Session: c.key.ID, At: laterOf(t, c.now)})
+	c.jobs = append(c.jobs, c.key.jobAt(laterOf(t, c.now)))
 }
 
 // wakeForNext asks for a look when the next run needs one.

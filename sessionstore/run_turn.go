@@ -55,6 +55,15 @@ func (t turnRecord) resumeClaim(grace time.Duration) claim {
 	return claim{}
 }
 
+// wakeStoppedRun asks, once, for the resume that the request is waiting for. The run's own wake may have died with its process.
+func (a *admission) wakeStoppedRun(turn turnRecord, now time.Time) {
+	stopped := turn.resumable() && turn.Outcome != Failed && !turn.Lease.isLive(now)
+	if stopped && !a.wokeRun {
+		a.wokeRun = true
+		a.wake([]Job{a.Session.jobAt(now)})
+	}
+}
+
 // runRecords names the records that the admission of a run, or of an answer to a call, reads with the session.
 func (a *admission) runRecords() []backend.Key {
 	keys := []backend.Key{a.Session.agendaRecord()}
@@ -176,10 +185,11 @@ func (b *runBook) carryOn(by *runRecord, endUser bool) error {
 		b.giveTurn(run, run.Turn.RunAt)
 		run.Turn.Carried = true
 		run.Turn.EndUser = endUser
-		b.c.wakeAt(b.c.now)
+		b.c.wakeAt(b.c.now) // The run then has a wake even if this process dies.
 		return nil
 	}
 	run.Run.ContinuedBy = by.Run.ID
+	run.Turn.Carried = true
 	return b.conclude(run, RunSucceeded, RunResult{InvocationID: run.Turn.Invocation})
 }
 

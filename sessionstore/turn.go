@@ -42,6 +42,8 @@ type Turn struct {
 	history     turnHistory
 	// announces is TurnRequest.Announce.
 	announces bool
+	// byWorker says that a worker runs the turn, and will record its outcome if it is a run's.
+	byWorker bool
 	// interrupterName is that of the turn's request, whose repeats do not interrupt it.
 	interrupterName string
 	// sessionPlace holds back this process's next turn on the session.
@@ -99,7 +101,7 @@ func (a *admission) newTurn(ctx context.Context, snap *snapshot, events []*Event
 		incarnation:     snap.head.Incarnation,
 		resumed:         resumed,
 		announces:       a.Announce,
-		jobs:            a.jobs,
+		byWorker:        a.Run != nil,
 		interrupterName: a.interrupterName(),
 		sessionPlace:    a.sessionPlace,
 		commitLock:      make(chan struct{}, 1),
@@ -256,6 +258,9 @@ func (t *Turn) commitLast(step Step, outcome Outcome) ([]*Event, error) {
 			return err
 		}
 		c.head.Turn.RetryAfter = step.RetryAfter
+		if c.head.Turn.OfRun && !t.byWorker {
+			c.wakeAt(c.now)
+		}
 		return c.endTurn(outcome)
 	})
 	if isRefusal(err) {

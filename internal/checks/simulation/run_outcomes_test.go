@@ -102,7 +102,10 @@ func (w *world) checkOutcome(o outcome) {
 	agrees := false
 	switch o.status {
 	case sessionstore.RunWaiting:
-		agrees = standing.holdsCallOf(t.flow)
+		// The reader learns that a failure has reopened a question from the next turn, and a session that was removed has none.
+		reopened := t.cutShort && ending != "" && t.answer != nil && t.answer.question
+		reopened = reopened && !slices.ContainsFunc(w.effects, func(e effect) bool { return e.invocation == t.message.InvocationID })
+		agrees = standing.holdsCallOf(t.flow) || reopened
 	case sessionstore.RunSucceeded:
 		agrees = ending == "" && o.ErrorCode == "" && !standing.pauses(t.flow) && w.isDone(l, t, o.seq)
 	default:
