@@ -106,7 +106,8 @@
 // These files decide what to change. Each passes a step to an update, and never commits by itself.
 //
 //   - begin.go admits a request, or serves it as a repeat. Only this file and run_turn.go grant a lease.
-//   - lease.go checks and renews the lease, keeps the queue, and interrupts or cancels a turn.
+//   - lease.go checks and renews the lease, keeps the queue, and cancels a turn.
+//   - interrupt.go tells a turn that a newer message asks it to give way.
 //   - turn.go commits a turn's steps, and ends it.
 //   - append.go commits one event from outside a turn.
 //   - calls.go tracks open calls, approvals and paused work in the head.
