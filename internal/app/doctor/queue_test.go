@@ -47,7 +47,9 @@ func TestALiveWorkerAcceptsTheTaskAndWritesNothing(t *testing.T) {
 	settings.Role = "worker"
 	settings.Auth = "iam"
 	program := w.Program
-	program.Apps = func(agent.Models) (server.Apps, error) { return server.Apps{"shop": &agent.Sequence{Name: "nothing"}}, nil }
+	program.Apps = func(agent.Models) (server.Apps, error) {
+		return server.Apps{"shop": &agent.Sequence{Name: "nothing"}}, nil
+	}
 	worker, err := program.Open(t.Context(), settings)
 	w.must(err)
 	defer worker.Close(t.Context())
