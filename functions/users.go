@@ -28,8 +28,8 @@ func (h *Handler) exportUser(ex *exchange) error {
 		gate.Field("state", gate.State(state)),
 		gate.Field("sessions", gate.Array(h.sessionExports(ex.ctx, user))),
 		gate.Field("artifacts", gate.List(ownArtifacts, gate.Plain)),
-		gate.Field("runs", gate.Array(h.runExports(ex.ctx, user))),
-		gate.Field("deliveries", gate.List(h.allDeliveries(ex.ctx, user), gate.Delivery)),
+		gate.ListUnlessEmpty("runs", h.runExports(ex.ctx, user), func(run gate.Value) gate.Value { return run }),
+		gate.ListUnlessEmpty("deliveries", h.allDeliveries(ex.ctx, user), gate.Delivery),
 		gate.Field("memories", gate.List(h.allMemories(ex.ctx, user), gate.Plain)),
 	))
 }

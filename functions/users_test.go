@@ -19,7 +19,7 @@ func TestExportHoldsEverythingOfOneUser(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, w *world) {
 		api := w.start()
 		apitest.Equal(t, "nothing yet", api.Do("GET", userPath+"/export", "").OK().Body,
-			`{"appName":"shop","userId":"u1","state":{},"sessions":[],"artifacts":[],"runs":[],"deliveries":[],"memories":[]}`)
+			`{"appName":"shop","userId":"u1","state":{},"sessions":[],"artifacts":[],"memories":[]}`)
 		api.Say(sessionstore.Key{App: "shop", User: "u12", ID: "s1"}, "somebody else")
 		api.Say(chat, strings.Repeat("a", 300<<10), `"stateDelta":{"events":[],"user:name":"Ada","app:rate":7}`)
 		if _, err := api.store.Create(t.Context(), nextChat, sessionstore.Seed{Events: conversation(150)}); err != nil {

@@ -13,7 +13,7 @@ import (
 
 func TestNewsIsTriedAtGrowingIntervalsUnderOneIDForThreeDays(t *testing.T) {
 	inBubble(t, func(r *rig) {
-		r.receive = func(context.Context) error { return errors.New("down") }
+		r.onDelivery(func(context.Context) error { return errors.New("down") })
 		r.create(r.start(), "hi", request{})
 		r.pass(5 * day)
 		apitest.Equal(r, "the first tries", fmt.Sprint(r.tried[:5]), "[0s 1s 3s 7s 15s]")
@@ -32,7 +32,7 @@ func (slowDown) RetryAfter() time.Duration { return time.Minute }
 
 func TestAReceiverThatAsksForAPauseOrPanicsIsTriedAgain(t *testing.T) {
 	inBubble(t, func(r *rig) {
-		r.receive = func(context.Context) error {
+		r.onDelivery(func(context.Context) error {
 			switch len(r.tried) {
 			case 1:
 				return fmt.Errorf("wrapped: %w", slowDown{errors.New("429")})
@@ -40,7 +40,7 @@ func TestAReceiverThatAsksForAPauseOrPanicsIsTriedAgain(t *testing.T) {
 				panic("bug")
 			}
 			return nil
-		}
+		})
 		r.create(r.start(), "hi", request{})
 		r.pass(day)
 		apitest.Equal(r, "tries", fmt.Sprint(r.tried), "[0s 1m0s 1m2s]")
@@ -49,10 +49,10 @@ func TestAReceiverThatAsksForAPauseOrPanicsIsTriedAgain(t *testing.T) {
 
 func TestAReceiverThatHangsDelaysNoTurn(t *testing.T) {
 	inBubble(t, func(r *rig) {
-		r.receive = func(ctx context.Context) error {
+		r.onDelivery(func(ctx context.Context) error {
 			<-ctx.Done()
 			return ctx.Err()
-		}
+		})
 		a := r.start()
 		for range 149 {
 			r.create(a, "hi", request{})
@@ -60,7 +60,7 @@ func TestAReceiverThatHangsDelaysNoTurn(t *testing.T) {
 		last := r.create(a, "last", request{})
 		r.pass(5 * time.Second)
 		r.is(last, "succeeded heard last")
-		r.receive = nil
+		r.onDelivery(nil)
 		r.pass(time.Minute)
 		apitest.Equal(r, "tries, of which 32 timed out", len(r.tried), 150+32)
 	})

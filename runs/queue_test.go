@@ -131,14 +131,14 @@ func TestAReceiverThatHangsDoesNotFillTheQueue(t *testing.T) {
 		var hangs atomic.Bool
 		var delivered atomic.Int64
 		hangs.Store(true)
-		r.receive = func(ctx context.Context) error {
+		r.onDelivery(func(ctx context.Context) error {
 			if hangs.Load() {
 				<-ctx.Done()
 				return ctx.Err()
 			}
 			delivered.Add(1)
 			return nil
-		}
+		})
 		queue := new(punctualQueue)
 		a := r.startWith(queue)
 		for i := range 100 {

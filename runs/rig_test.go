@@ -104,6 +104,18 @@ func (r *rig) start(adjust ...func(*runs.Config)) instance {
 	return instance{dispatcher, runner}
 }
 
+func (r *rig) onAsk(beforeReply func(context.Context) error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.beforeReply = beforeReply
+}
+
+func (r *rig) onDelivery(receive func(context.Context) error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.receive = receive
+}
+
 func (r *rig) Write(line []byte) (int, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -37,7 +37,7 @@ func TestATimerStartsEachRunAtItsTimeAndReadsNothingUntilThen(t *testing.T) {
 
 func TestAProcessThatStartsLaterTakesUpTheRunsAndTheNews(t *testing.T) {
 	inBubble(t, func(r *rig) {
-		r.receive = func(context.Context) error { return errors.New("down") }
+		r.onDelivery(func(context.Context) error { return errors.New("down") })
 		a := r.start()
 		r.create(a, "now", request{})
 		r.create(a, "missed", request{Delay: time.Minute})
@@ -46,7 +46,7 @@ func TestAProcessThatStartsLaterTakesUpTheRunsAndTheNews(t *testing.T) {
 		r.pass(0)
 		r.ok(a.Shutdown(r.Context()))
 		r.pass(time.Hour)
-		r.receive = nil
+		r.onDelivery(nil)
 		r.start()
 		r.pass(day)
 		apitest.Equal(r, "starts", fmt.Sprint(r.asked), "[0s 1h0m0s 5h0m0s]")
@@ -68,10 +68,10 @@ func TestAProcessFindsARunWhoseCommitLandsJustAfterItsStart(t *testing.T) {
 
 func TestAShutdownSuspendsARunAndAnotherProcessFinishesIt(t *testing.T) {
 	inBubble(t, func(r *rig) {
-		r.beforeReply = func(context.Context) error {
+		r.onAsk(func(context.Context) error {
 			time.Sleep(2 * time.Second)
 			return nil
-		}
+		})
 		a := r.start()
 		run := r.create(a, "use slow", request{})
 		r.pass(0)
@@ -124,7 +124,7 @@ func TestWhichFailuresAreTriedAgain(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(r *rig) {
-				r.beforeReply = func(context.Context) error { return c.err }
+				r.onAsk(func(context.Context) error { return c.err })
 				run := r.create(r.start(), "hi", request{})
 				r.start() // A second process that is woken for the same run adds no tries.
 				r.pass(time.Hour)
@@ -138,12 +138,12 @@ func TestWhichFailuresAreTriedAgain(t *testing.T) {
 
 func TestARetryRepeatsNoToolAndTheNextRunWaitsForIt(t *testing.T) {
 	inBubble(t, func(r *rig) {
-		r.beforeReply = func(context.Context) error {
+		r.onAsk(func(context.Context) error {
 			if len(r.asked) == 2 {
 				return &agent.ModelError{Status: 500}
 			}
 			return nil
-		}
+		})
 		a := r.start()
 		first := r.create(a, "use order", request{})
 		r.create(a, "next", request{})
@@ -155,7 +155,7 @@ func TestARetryRepeatsNoToolAndTheNextRunWaitsForIt(t *testing.T) {
 
 func TestATurnThatNeverGetsAnywhereIsGivenUp(t *testing.T) {
 	inBubble(t, func(r *rig) {
-		r.beforeReply = func(context.Context) error { return sessionstore.ErrUnavailable }
+		r.onAsk(func(context.Context) error { return sessionstore.ErrUnavailable })
 		run := r.create(r.start(), "hi", request{})
 		r.pass(10 * time.Minute)
 		r.is(run, "running")
@@ -166,10 +166,10 @@ func TestATurnThatNeverGetsAnywhereIsGivenUp(t *testing.T) {
 
 func TestACronRunSkipsTheTimesOfItsOwnTurnAndRunsOnceAfterAnOutage(t *testing.T) {
 	inBubble(t, func(r *rig) {
-		r.beforeReply = func(context.Context) error {
+		r.onAsk(func(context.Context) error {
 			time.Sleep(90 * time.Second)
 			return nil
-		}
+		})
 		a := r.start()
 		run := r.create(a, "tick", request{Cron: "* * * * *"})
 		r.pass(2 * time.Minute)
@@ -177,7 +177,7 @@ func TestACronRunSkipsTheTimesOfItsOwnTurnAndRunsOnceAfterAnOutage(t *testing.T)
 		r.pass(160 * time.Second)
 		r.ok(a.Shutdown(r.Context()))
 		r.pass(day)
-		r.beforeReply = nil
+		r.onAsk(nil)
 		b := r.start()
 		r.pass(30 * time.Second)
 		apitest.Equal(r, "starts", fmt.Sprint(r.asked), "[1m0s 3m0s 24h4m40s 24h5m0s]")
@@ -271,14 +271,14 @@ func TestASessionDoesNotExpireWhileItHasARunOrNews(t *testing.T) {
 
 		r.pass(10 * day)
 		apitest.Equal(r, "expired while the run is overdue", expire(), 0)
-		r.receive = func(context.Context) error { return errors.New("down") }
+		r.onDelivery(func(context.Context) error { return errors.New("down") })
 		_, err = a.Sweep(r.Context())
 		r.ok(err)
 		for range 3 {
 			r.pass(2 * time.Hour)
 			apitest.Equal(r, "expired with news to deliver", expire(), 0)
 		}
-		r.receive = nil
+		r.onDelivery(nil)
 		_, err = a.Sweep(r.Context())
 		r.ok(err)
 		r.pass(2 * time.Hour)
@@ -314,11 +314,11 @@ func TestOneUsersRunsLeaveRoomForAnothers(t *testing.T) {
 
 func TestARunThatIsOvertakenDuringItsPauseHoldsUpNoOther(t *testing.T) {
 	inBubble(t, func(r *rig) {
-		r.beforeReply = func(context.Context) error { return &agent.ModelError{Status: 429, RetryAfter: time.Hour} }
+		r.onAsk(func(context.Context) error { return &agent.ModelError{Status: 429, RetryAfter: time.Hour} })
 		a := r.start()
 		first := r.create(a, "one", request{})
 		r.pass(time.Second)
-		r.beforeReply = nil
+		r.onAsk(nil)
 		second := r.create(a, "two", request{})
 		r.pass(time.Second)
 		r.ok(r.say(a, agent.Text("hello")))

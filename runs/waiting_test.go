@@ -99,11 +99,11 @@ func TestAnEndUsersAnswerIsResumedWithAnEndUsersRights(t *testing.T) {
 			asEndUser = append(asEndUser, turn.EndUser)
 			return "", nil
 		}
-		r.beforeReply = func(context.Context) error { return &agent.ModelError{Status: 503} }
+		r.onAsk(func(context.Context) error { return &agent.ModelError{Status: 503} })
 		err := r.turn(a, agent.Request{Message: agent.Approve(question, true), EndUser: true})
 		apitest.Equal(r, "the turn failed", err != nil, true)
 		r.pass(0)
-		r.beforeReply = nil
+		r.onAsk(nil)
 		r.pass(time.Minute)
 		r.is(run, "succeeded done")
 		apitest.Equal(r, "each attempt was an end user's", fmt.Sprint(asEndUser), "[true true]")
@@ -195,10 +195,10 @@ func TestARunOutlivesTheProcessThatTookItsApproval(t *testing.T) {
 		dying := &dyingBackend{Backend: r.db}
 		api := r.start(func(config *runs.Config) { config.Queue = queue })
 		api.runner.Store = sessionstore.New(dying, sessionstore.Options{})
-		r.beforeReply = func(context.Context) error {
+		r.onAsk(func(context.Context) error {
 			dying.dead.Store(true)
 			return nil
-		}
+		})
 		apitest.Contains(r, "the answer's error", fmt.Sprint(r.say(api, agent.Approve(question, true))), "dead")
 		r.pass(16 * time.Second)
 		r.is(run, "succeeded done")

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/gemini"
 	"github.com/hearth/hearth/emulator"
 	"github.com/hearth/hearth/emulator/cloudtasks"
@@ -115,7 +116,8 @@ func runOnLocalCloud(ctx context.Context, config doctor.Config) error {
 // openIdleWorker returns a worker with an empty store of its own, for the queue to call.
 func openIdleWorker() (*functions.Handler, error) {
 	store := sessionstore.New(memstore.New(), sessionstore.Options{})
-	return functions.New(functions.Config{Store: store, Role: functions.RoleWorker})
+	apps := map[string]agent.Agent{"idle": &agent.Sequence{Name: "idle"}} // A worker with no apps refuses every task.
+	return functions.New(functions.Config{Store: store, Apps: apps, Role: functions.RoleWorker})
 }
 
 // checkIsLocal refuses a store, bank, topic or queue that the local cloud does not stand in for.

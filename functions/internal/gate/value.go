@@ -127,10 +127,23 @@ func Session(session *sessionstore.Session, events Events, more ...Member) Value
 type Member struct {
 	name  string
 	value Value
+	// items, if not nil, are those of a list that takes the value's place, and is left out if it is empty.
+	items iter.Seq2[Value, error]
 }
 
 // Field returns a Member. The name is written as it is, so it must need no escaping.
 func Field(name string, value Value) Member { return Member{name: name, value: value} }
+
+// ListUnlessEmpty returns a Member that is a List, and that its Object leaves out if there are no items. It cannot be the first.
+func ListUnlessEmpty[T any](name string, items iter.Seq2[T, error], valueOf func(T) Value) Member {
+	return Member{name: name, items: func(yield func(Value, error) bool) {
+		for item, err := range items {
+			if !yield(valueOf(item), err) {
+				return
+			}
+		}
+	}}
+}
 
 // Object is a JSON object with the members in the order given.
 func Object(members ...Member) Value {
@@ -146,6 +159,12 @@ func Object(members ...Member) Value {
 // The separator goes before the first of those members.
 func (w *jsonWriter) finishObject(separator string, members []Member) error {
 	for _, member := range members {
+		if member.items != nil {
+			if err := w.writeUnlessEmpty(member); err != nil {
+				return err
+			}
+			continue
+		}
 		if err := w.writeString(separator + `"` + member.name + `":`); err != nil {
 			return err
 		}
@@ -155,6 +174,26 @@ func (w *jsonWriter) finishObject(separator string, members []Member) error {
 		separator = ","
 	}
 	return w.writeString("}")
+}
+
+// writeUnlessEmpty writes a member's name only once its list has given an item.
+func (w *jsonWriter) writeUnlessEmpty(member Member) error {
+	before := `,"` + member.name + `":[`
+	closing := ""
+	for item, err := range member.items {
+		if err != nil {
+			return err
+		}
+		if err := w.writeString(before); err != nil {
+			return err
+		}
+		if err := item.writeTo(w); err != nil {
+			return err
+		}
+		before = ","
+		closing = "]"
+	}
+	return w.writeString(closing)
 }
 
 // List is a JSON array whose items are read as they are sent.

@@ -24,6 +24,8 @@ import (
 func TestASignedInUserReachesOnlyTheirOwn(t *testing.T) {
 	cloud, issuer := exampleCloud(t), issuertest.Start(t)
 	server := serve(t, cloud, examplesDir(), "--auth=oidc", "--oidc-issuer", issuer.URL, "--oidc-audience", issuertest.Audience)
+	eventually(t, "the look for stored runs, at the start", func() bool { return cloud.Proxy.Counts().Reads == 1 })
+	cloud.Proxy.Reset()
 	u1, theirs := server.With("Authorization", issuer.Bearer("u1", nil)), sessionstore.Key{App: "research", User: "u2", ID: "s1"}
 	u1.Do("GET", client.UserPath(theirs.Owner())+"/sessions", "").Fails(403, "forbidden", "another user")
 	u1.Say(theirs, "hello").Fails(403, "forbidden", "another user")
