@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/internal/app/client"
+	"github.com/hearth/hearth/internal/app/terminal"
 )
 
 type approvalsCommand struct {
@@ -195,7 +196,7 @@ func (a answering) answer(confirmed bool) error {
 		return err
 	}
 	notifyOfAnswer(approval, confirmed)
-	fmt.Println(oneLine(run.ID))
+	fmt.Println(terminal.OneLine(run.ID))
 	if !a.Wait {
 		return nil
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/internal/app/client"
+	"github.com/hearth/hearth/internal/app/terminal"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -71,7 +72,7 @@ func (c *chatCommand) converse(ctx context.Context, in io.Reader, out io.Writer)
 		}
 		lastFailure = nil
 		if err := c.handleLine(ctx, &key, line, out); err != nil {
-			fmt.Fprintln(out, "error:", printable(err.Error()))
+			fmt.Fprintln(out, "error:", terminal.Printable(err.Error()))
 			lastFailure = errors.New("the last message failed")
 		}
 	}
@@ -144,7 +145,7 @@ func (c *chatCommand) endSession(ctx context.Context, key sessionstore.Key, out 
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "Memory: %s.\n", printable(ended.Memory))
+	fmt.Fprintf(out, "Memory: %s.\n", terminal.Printable(ended.Memory))
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/hearth/hearth/internal/app/terminal"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -41,7 +42,7 @@ func questionsIn(event *sessionstore.Event) []question {
 
 // ask prints the question with all of the call's arguments, since those are what an approval covers.
 func (q question) ask(out io.Writer) {
-	fmt.Fprintf(out, "  ? %s %s %s\n", oneLine(q.Confirmation.Hint), oneLine(q.Call.Name), oneLine(compactJSON(q.Call.Args)))
+	fmt.Fprintf(out, "  ? %s %s %s\n", terminal.OneLine(q.Confirmation.Hint), terminal.OneLine(q.Call.Name), terminal.OneLine(compactJSON(q.Call.Args)))
 	if q.Approver == sessionstore.ApproverStaff {
 		fmt.Fprintln(out, "  Only staff can answer this.")
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/functions"
 	"github.com/hearth/hearth/internal/app/bundle"
+	"github.com/hearth/hearth/internal/app/terminal"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/runs"
 	"github.com/hearth/hearth/server"
@@ -164,7 +165,7 @@ func (c checkup) run(ctx context.Context) bool {
 		return true
 	}
 	if err != nil {
-		fmt.Printf("FAIL  %s: %s\n      %s\n", c.what, printable(err.Error()), c.remedy)
+		fmt.Printf("FAIL  %s: %s\n      %s\n", c.what, terminal.Printable(err.Error()), c.remedy)
 		return false
 	}
 	fmt.Println("ok    " + c.what)

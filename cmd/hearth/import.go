@@ -15,6 +15,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/hearth/hearth/internal/app/client"
+	"github.com/hearth/hearth/internal/app/terminal"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/textfile"
 	"github.com/hearth/hearth/sessionstore"
@@ -57,7 +58,7 @@ func (s importedSession) warnings() []string {
 		lines = append(lines, fmt.Sprintf("Its %d user: artifacts were left out, since other sessions share them.", len(sharedFiles)))
 	}
 	if len(s.unread) > 0 {
-		lines = append(lines, "These were left out, since a session has no place for them: "+printable(strings.Join(s.unread, ", ")))
+		lines = append(lines, "These were left out, since a session has no place for them: "+terminal.Printable(strings.Join(s.unread, ", ")))
 	}
 	return lines
 }
@@ -87,7 +88,7 @@ func (c *sessionsImport) Run() error {
 			failures = append(failures, fmt.Errorf("session %q: %w", session.key.ID, err))
 			continue
 		}
-		fmt.Println(printable(session.key.ID))
+		fmt.Println(terminal.Printable(session.key.ID))
 		for _, warning := range session.warnings() {
 			fmt.Fprintln(os.Stderr, warning)
 		}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/hearth/hearth/internal/app/client"
+	"github.com/hearth/hearth/internal/app/terminal"
 	"github.com/hearth/hearth/memorybank"
 )
 
@@ -57,9 +58,9 @@ func printDistilled(total memorybank.DistilReport) error {
 	}
 	switch {
 	case total.Failed > 0:
-		return fmt.Errorf("users whose messages are left for a later try: %d; the last cause: %s", total.Failed, oneLine(total.Cause))
+		return fmt.Errorf("users whose messages are left for a later try: %d; the last cause: %s", total.Failed, terminal.OneLine(total.Cause))
 	case total.GivenUp > 0:
-		return fmt.Errorf("messages given up: %d, which --again tries once more; the last cause: %s", total.GivenUp, oneLine(total.Cause))
+		return fmt.Errorf("messages given up: %d, which --again tries once more; the last cause: %s", total.GivenUp, terminal.OneLine(total.Cause))
 	}
 	return nil
 }

@@ -9,46 +9,22 @@ import (
 	"os"
 	"strings"
 	"unicode"
+
+	"github.com/hearth/hearth/internal/app/terminal"
 )
-
-// printable replaces control characters, so that a model's or a tool's text cannot control the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
-}
-
-// movesText reports whether a character that is not a control can still break a line, or turn the rest of it round.
-func movesText(r rune) bool { return unicode.In(r, unicode.Zl, unicode.Zp, unicode.Bidi_Control) }
-
-// oneLine returns text that cannot add a column or a line, or reorder the columns after it.
-func oneLine(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '\t' || r == '\n' {
-			return ' '
-		}
-		if unicode.IsControl(r) || movesText(r) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
-}
 
 // row returns the columns with tabs between them.
 func row(columns ...string) string {
 	var safe []string
 	for _, column := range columns {
-		safe = append(safe, oneLine(column))
+		safe = append(safe, terminal.OneLine(column))
 	}
 	return strings.Join(safe, "\t")
 }
 
 // notify prints a line on standard error, so that it stays out of what a script reads.
 func notify(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, oneLine(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(os.Stderr, terminal.OneLine(fmt.Sprintf(format, args...)))
 }
 
 // printJSON prints a value in full. It escapes what could control the terminal, since JSON escapes only some of that.
@@ -63,7 +39,7 @@ func printJSON(out io.Writer, v any) error {
 	var escaped strings.Builder
 	for _, r := range encoded.String() {
 		isControl := unicode.IsControl(r) && r != '\n'
-		if isControl || movesText(r) {
+		if isControl || terminal.MovesText(r) {
 			fmt.Fprintf(&escaped, `\u%04x`, r)
 			continue
 		}

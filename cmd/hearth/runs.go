@@ -12,6 +12,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/internal/app/client"
+	"github.com/hearth/hearth/internal/app/terminal"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -93,7 +94,7 @@ func (c *runsCancel) Run() error {
 		return err
 	}
 	if run.Status != sessionstore.RunCancelled {
-		return fmt.Errorf("the run has already %s", printable(string(run.Status)))
+		return fmt.Errorf("the run has already %s", terminal.Printable(string(run.Status)))
 	}
 	return nil
 }
@@ -144,7 +145,7 @@ func (c *runsCreate) Run() error {
 	if err != nil {
 		return err
 	}
-	fmt.Println(printable(run.ID))
+	fmt.Println(terminal.Printable(run.ID))
 	if !c.Wait {
 		return nil
 	}
@@ -170,13 +171,13 @@ func unlessEmpty(flag string, value *string) (string, error) {
 func printAnswer(run sessionstore.Run) error {
 	switch run.Status {
 	case sessionstore.RunSucceeded:
-		fmt.Println(printable(run.Answer))
+		fmt.Println(terminal.Printable(run.Answer))
 		return nil
 	case sessionstore.RunWaiting:
 		return errors.New("the run waits for an approval or a long-running tool; hearth sessions show prints which")
 	case sessionstore.RunCancelled:
 		return errors.New("the run was cancelled")
 	default:
-		return fmt.Errorf("the run failed with %s: %s", printable(run.ErrorCode), printable(run.Error))
+		return fmt.Errorf("the run failed with %s: %s", terminal.Printable(run.ErrorCode), terminal.Printable(run.Error))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/hearth/hearth/internal/app/client"
+	"github.com/hearth/hearth/internal/app/terminal"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -47,7 +48,7 @@ func (c *sessionsShow) Run() error {
 	for _, event := range session.Events {
 		if event.InvocationID != invocation {
 			invocation = event.InvocationID
-			fmt.Printf("[%s]\n", printable(invocation))
+			fmt.Printf("[%s]\n", terminal.Printable(invocation))
 		}
 		screen.show(event)
 	}
@@ -66,7 +67,7 @@ func (c *sessionsRewind) Run() error {
 		return err
 	}
 	for _, event := range session.Events {
-		fmt.Printf("Rewound. To undo it, rewind with --before %s\n", printable(event.InvocationID))
+		fmt.Printf("Rewound. To undo it, rewind with --before %s\n", terminal.Printable(event.InvocationID))
 	}
 	return nil
 }
@@ -83,7 +84,7 @@ func (c *sessionsFork) Run() error {
 	if err := c.callForUser(http.MethodPost, c.path()+"/fork?recent=0", body, &session); err != nil {
 		return err
 	}
-	fmt.Println(printable(session.Key.ID))
+	fmt.Println(terminal.Printable(session.Key.ID))
 	return nil
 }
 

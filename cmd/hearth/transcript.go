@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hearth/hearth/internal/app/terminal"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -38,9 +39,9 @@ func (t *transcript) showText(event *sessionstore.Event) {
 		}
 	}
 	if text != "" && t.streamed == "" {
-		fmt.Fprintf(t.out, "%s: ", printable(speaker(event)))
+		fmt.Fprintf(t.out, "%s: ", terminal.Printable(speaker(event)))
 	}
-	fmt.Fprint(t.out, printable(text))
+	fmt.Fprint(t.out, terminal.Printable(text))
 	t.streamed += text
 }
 
@@ -80,7 +81,7 @@ func speaker(event *sessionstore.Event) string {
 }
 
 func (t *transcript) note(format string, args ...any) {
-	fmt.Fprintf(t.out, "  %s\n", printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintf(t.out, "  %s\n", terminal.Printable(fmt.Sprintf(format, args...)))
 }
 
 func (t *transcript) endLine() {

@@ -10,6 +10,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/hearth/hearth/internal/app/client"
+	"github.com/hearth/hearth/internal/app/terminal"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -48,7 +49,7 @@ func printUsage(out io.Writer, report sessionstore.UsageReport) error {
 	fmt.Fprintln(table, "day (UTC)\tturns\tmodel calls\tinput tokens\toutput tokens\tcached tokens\testimated tokens\t")
 	addRow := func(name string, u sessionstore.Usage) {
 		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t\n",
-			oneLine(name), u.Turns, u.ModelCalls, u.InputTokens, u.OutputTokens, u.CachedTokens, u.EstimatedTokens)
+			terminal.OneLine(name), u.Turns, u.ModelCalls, u.InputTokens, u.OutputTokens, u.CachedTokens, u.EstimatedTokens)
 	}
 	for _, day := range report.Days {
 		addRow(day.Date, day.Usage)
