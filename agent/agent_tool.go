@@ -29,7 +29,7 @@ func AsTool(a Agent, options ...ToolOption) *Function {
 		return &Function{ToolSpec: ToolSpec{Name: "agent"}, Run: fail, err: err}
 	}
 	info := a.Describe()
-	options = append(options, Idempotent())
+	options = append(options, Idempotent(), Local())
 
 	if llm, ok := a.(*LLM); ok && llm.InputSchema != nil {
 		askWithJSON := func(ctx context.Context, call *Call, args map[string]json.RawMessage) (any, error) {

@@ -67,7 +67,7 @@ const (
 // A loaded file goes in the model's next request only, and is not stored again.
 func LoadArtifacts() Tool {
 	const description = "Load artifacts, or files of this conversation that are not shown, by name. You see them for your next reply only."
-	return loadArtifacts{function: NewTool(loadArtifactsName, description, checkNames, Idempotent())}
+	return loadArtifacts{function: NewTool(loadArtifactsName, description, checkNames, Idempotent(), Local())}
 }
 
 // loadArtifacts is the tool. Its function only checks the names, and returns them as its result.

@@ -13,6 +13,7 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/internal/core/conversation"
+	"github.com/hearth/hearth/internal/core/tap"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -303,10 +304,11 @@ func runFunction(ctx context.Context, call *Call, tools toolbox) (result map[str
 	// Give the function a copy of the call, so that its changes to State and Actions can be dropped if it fails.
 	trial := *call
 	trial.State = call.State.layer()
-	err = call.attempt.runner.catchPanic(ctx, "tool "+call.Name, func() (err error) {
-		result, err = function.Run(ctx, &trial)
-		return err
-	})
+	if handler, ok := tap.From[interceptor](ctx); ok {
+		result, err = trial.runThrough(ctx, handler)
+	} else {
+		result, err = trial.runOwn(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -321,6 +323,15 @@ func runFunction(ctx context.Context, call *Call, tools toolbox) (result map[str
 		return nil, nil
 	}
 	return conversation.FillEmptyResult(result), nil
+}
+
+// runOwn runs the call's own function.
+func (c *Call) runOwn(ctx context.Context) (result map[string]any, err error) {
+	err = c.attempt.runner.catchPanic(ctx, "tool "+c.Name, func() (err error) {
+		result, err = c.function.Run(ctx, c)
+		return err
+	})
+	return result, err
 }
 
 // checkRunnable returns an error unless the call's function exists, its arguments fit, and it has any approval that it needs.

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/history"
+	"github.com/hearth/hearth/internal/core/tap"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -100,7 +101,8 @@ func (g *callGroup) runAll(ctx context.Context, tools toolbox) {
 	slots := make(chan struct{}, maxParallelCalls)
 	lastDone := make(chan struct{})
 	close(lastDone)
-	for _, call := range g.calls {
+	contextOf := tap.Fork(ctx)
+	for i, call := range g.calls {
 		slots <- struct{}{}
 		earlierDone := lastDone
 		done := make(chan struct{})
@@ -115,8 +117,11 @@ func (g *callGroup) runAll(ctx context.Context, tools toolbox) {
 		})
 		go func() {
 			defer close(done)
-			g.runOne(ctx, call, tools)
+			g.runOne(contextOf(i), call, tools)
 			<-slots
+			if tap.IsOn(ctx) {
+				<-earlierDone // An evaluation stores results in the order of their calls, however long each takes.
+			}
 			g.noteReturn(call)
 			<-earlierDone
 		}()

@@ -12,6 +12,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/hearth/hearth/internal/core/branch"
+	"github.com/hearth/hearth/internal/core/tap"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -120,7 +121,7 @@ func ExitLoop() *Function {
 		call.Actions.SkipSummarization = true
 		return "done", nil
 	}
-	return NewTool("exit_loop", "End the loop. Call it only when the instruction says to.", exit, Idempotent())
+	return NewTool("exit_loop", "End the loop. Call it only when the instruction says to.", exit, Idempotent(), Local())
 }
 
 // RunParallel runs agents at once, each on a branch of its own, and waits for them all.
@@ -133,6 +134,9 @@ func (inv *Invocation) RunParallel(ctx context.Context, agents ...Agent) error {
 	var running sync.WaitGroup
 	for _, run := range runs {
 		running.Go(func() { run.execute(ctx, inv.attempt) })
+		if tap.IsOn(ctx) {
+			running.Wait() // An evaluation takes them in turn, because later agents read their events in the order of the log.
+		}
 	}
 	running.Wait()
 	inv.State.refresh()
@@ -226,6 +230,7 @@ func transferTool(targets []Agent) (*Function, error) {
 	return &Function{
 		ToolSpec:   ToolSpec{Name: "transfer_to_agent", Description: description, Parameters: parameters},
 		Idempotent: true,
+		Local:      true,
 		Run: func(_ context.Context, call *Call) (map[string]any, error) {
 			call.Actions.TransferToAgent = fmt.Sprint(call.Args["agent_name"])
 			return map[string]any{"result": "transferred"}, nil

@@ -105,7 +105,7 @@ func LoadMemory() Tool {
 		}
 		return found{Note: quotedNotice, Memories: quote(memories)}, nil
 	}
-	return NewTool("load_memory", description, run, Idempotent())
+	return NewTool("load_memory", description, run, Idempotent(), Local())
 }
 
 // ForgetMemory returns the tool forget_memory, with which a user can have something forgotten by asking for it.
@@ -152,7 +152,7 @@ func ForgetMemory() Tool {
 		return result, nil
 	}
 	// It is not Idempotent. Once the closest matches are gone, a repeat might take others.
-	return NewTool("forget_memory", description, run)
+	return NewTool("forget_memory", description, run, Local())
 }
 
 // PreloadMemory returns a tool that the model never sees. It searches memory once

@@ -15,6 +15,7 @@ import (
 	"github.com/hearth/hearth/agent/internal/history"
 	"github.com/hearth/hearth/agent/internal/provider"
 	"github.com/hearth/hearth/internal/base/observe"
+	"github.com/hearth/hearth/internal/core/tap"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -228,8 +229,10 @@ func (p prompt) call(ctx context.Context, contents []*genai.Content, show func(*
 	if call, done := p.inv.beforeModel(ctx, request, p.agent.BeforeModel); done {
 		return call
 	}
-	// A summary is written while the turn waits for its model.
-	p.inv.attempt.summary.startIfDue()
+	// A summary is written while the turn waits for its model. An evaluation leaves it to the turn's end, which keeps the calls in one order.
+	if !tap.IsOn(ctx) {
+		p.inv.attempt.summary.startIfDue()
+	}
 	response, err := p.callUnlessInterrupted(ctx, request, show)
 	if err != nil {
 		return modelCall{request: request, err: err}
@@ -348,7 +351,7 @@ func callAndCount(ctx context.Context, model Model, request *ModelRequest,
 	observe.Show(ctx, request)
 
 	streamedBytes := 0
-	response, err := generate(ctx, model, request, func(partial *ModelResponse) error {
+	response, err := generateUnlessTapped(ctx, model, request, func(partial *ModelResponse) error {
 		// Enforce the limit here too, since a Model that the app implements may have none.
 		streamedBytes += textBytes(partial.Content)
 		if streamedBytes > provider.MaxReplyBytes {
@@ -370,6 +373,16 @@ func callAndCount(ctx context.Context, model Model, request *ModelRequest,
 	}
 	work.End(observe.Outcome(err))
 	return response, err
+}
+
+// generateUnlessTapped is generate, but lets an evaluation record the call or answer it.
+func generateUnlessTapped(ctx context.Context, model Model, request *ModelRequest, show func(*ModelResponse) error) (*ModelResponse, error) {
+	handler, ok := tap.From[interceptor](ctx)
+	if !ok {
+		return generate(ctx, model, request, show)
+	}
+	send := func() (*ModelResponse, error) { return generate(ctx, model, request, show) }
+	return handler.Generate(ctx, model.Name(), request, send)
 }
 
 // generate passes each of a call's partial responses to show, and returns the whole one.

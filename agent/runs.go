@@ -38,7 +38,7 @@ func (c *Call) ScheduleRun(ctx context.Context, request sessionstore.RunRequest)
 	if err != nil {
 		return sessionstore.Run{}, privateIfFault(err)
 	}
-	change, err := c.attempt.turn.PlanRun(ctx, request, c.State.pendingRuns()...)
+	change, err := c.attempt.turn.PlanRun(ctx, request, c.State.pendingChanges().runs...)
 	if err != nil {
 		return sessionstore.Run{}, privateIfFault(err)
 	}

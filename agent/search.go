@@ -90,7 +90,7 @@ type geminiTool struct {
 
 func newGeminiTool(name, description, task string, builtIn genai.Tool) *geminiTool {
 	tool := &geminiTool{builtIn: &builtIn, task: task}
-	tool.function = NewTool(name, description, tool.search, Idempotent())
+	tool.function = NewTool(name, description, tool.search, Idempotent(), Local())
 	return tool
 }
 

@@ -241,11 +241,11 @@ func (s *State) changed(key string) bool {
 	return slices.ContainsFunc(s.pending.delta, func(op sessionstore.Op) bool { return op.Key == key })
 }
 
-// pendingRuns returns the changes to runs that are not yet in an event.
-func (s *State) pendingRuns() []sessionstore.RunChange {
+// pendingChanges returns a copy of the changes that are not yet in an event, without the Go values.
+func (s *State) pendingChanges() stateChanges {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Clone(s.pending.runs)
+	return stateChanges{delta: slices.Clone(s.pending.delta), artifacts: slices.Clone(s.pending.artifacts), runs: slices.Clone(s.pending.runs)}
 }
 
 // takeChanges removes and returns the pending changes. The next use of the State loads a new snapshot.

@@ -46,6 +46,11 @@ type Function struct {
 	// LongRunning says that Run only starts the work, and that the client sends
 	// the result in a later message. What Run returns, unless it is nil, is a first report.
 	LongRunning bool
+	// Local says that Run uses only its Call, reaches no network, and gives the same outcome for the same input.
+	// The replay of an evaluation runs such a function, and so notices a change to it. It serves any other from the recording.
+	Local bool
+	// Endpoint may say where Run sends its calls. A replay fails if it has changed. Recordings keep it, so it must hold no secret.
+	Endpoint string
 	// Alias is for a toolset that does not choose its functions' names. If it is set and another
 	// function has the same Name, this one is offered as Alias. Otherwise such a clash is an error.
 	Alias string
@@ -68,6 +73,9 @@ type ToolOption func(*Function)
 
 // Idempotent sets Function.Idempotent.
 func Idempotent() ToolOption { return func(f *Function) { f.Idempotent = true } }
+
+// Local sets Function.Local.
+func Local() ToolOption { return func(f *Function) { f.Local = true } }
 
 // RequireApproval sets Function.RequireApproval.
 func RequireApproval() ToolOption { return func(f *Function) { f.RequireApproval = true } }
@@ -308,6 +316,8 @@ func (f *Function) underAlias() *Function {
 		RequireApproval:      f.RequireApproval,
 		RequireStaffApproval: f.RequireStaffApproval,
 		LongRunning:          f.LongRunning,
+		Local:                f.Local,
+		Endpoint:             f.Endpoint,
 		original:             f,
 	}
 }

@@ -171,6 +171,8 @@ func (f fileLoader) longRunningTool(args node) (agent.Tool, error) {
 		RequireApproval:      function.RequireApproval || spec.RequireConfirmation == askUser,
 		RequireStaffApproval: function.RequireStaffApproval || spec.RequireConfirmation == askStaff,
 		LongRunning:          true,
+		Local:                function.Local,
+		Endpoint:             function.Endpoint,
 	}, nil
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/mcp"
+	"github.com/hearth/hearth/internal/core/tap"
 )
 
 // mcpYAML holds the args of ADK's McpToolset, plus optional and max_result_bytes. Timeouts are in seconds.
@@ -129,7 +130,7 @@ func expandVariables(values map[string]string) (err error) {
 			name := strings.Trim(match, "${}")
 			found, ok := os.LookupEnv(name)
 			if !ok {
-				err = fmt.Errorf("%s needs the environment variable %s, which is not set", key, match)
+				err = &tap.MissingVariableError{Key: key, Name: name}
 			}
 			return found
 		})

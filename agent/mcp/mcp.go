@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/internal/headers"
+	"github.com/hearth/hearth/internal/core/tap"
 )
 
 // Config names a server, by URL or by Command.
@@ -104,6 +106,26 @@ func (t *Toolset) Close() error {
 
 // Functions implements [agent.Tool]. A tool that cannot be offered is left out, and logged.
 func (t *Toolset) Functions(ctx context.Context, turn *agent.Turn) ([]*agent.Function, error) {
+	recorder, ok := tap.From[listRecorder](ctx)
+	if !ok {
+		return t.functions(ctx, turn)
+	}
+	return recorder.List(ctx, turn.Agent, t, t.outline(), func() ([]*agent.Function, error) { return t.functions(ctx, turn) })
+}
+
+// A listRecorder is an evaluation, which records a server's tools so that a replay needs no server.
+type listRecorder interface {
+	List(ctx context.Context, agentName string, toolset agent.Tool, settings string,
+		list func() ([]*agent.Function, error)) ([]*agent.Function, error)
+}
+
+// outline describes the settings that shape the list of tools. It leaves out all that may be secret.
+func (t *Toolset) outline() string {
+	c := t.config
+	return fmt.Sprintf("MCP tools=%v prefix=%s approval=%t staff=%t", c.Tools, c.Prefix, c.RequireApproval, c.RequireStaffApproval)
+}
+
+func (t *Toolset) functions(ctx context.Context, turn *agent.Turn) ([]*agent.Function, error) {
 	if t.config.Optional {
 		return t.optionalFunctions(ctx, turn)
 	}

@@ -19,5 +19,5 @@ func Calculator() *agent.Function {
 		func(_ context.Context, _ *agent.Call, in args) (map[string]any, error) {
 			result, err := calc.Evaluate(in.Expression)
 			return map[string]any{"result": result}, err
-		}, agent.Idempotent())
+		}, agent.Idempotent(), agent.Local())
 }

@@ -20,5 +20,5 @@ func GetUserChoice() *agent.Function {
 		return nil, nil
 	}
 	return agent.NewTool("get_user_choice", "Show the user some options, and wait for them to choose one.", wait,
-		agent.LongRunning(), agent.SkipSummarization(), agent.Idempotent())
+		agent.LongRunning(), agent.SkipSummarization(), agent.Idempotent(), agent.Local())
 }

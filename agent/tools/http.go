@@ -87,6 +87,7 @@ func HTTP(config HTTPConfig) (*agent.Function, error) {
 	}
 	spec.Parameters = config.Parameters
 	function := &agent.Function{ToolSpec: spec, Run: e.call, Idempotent: config.Idempotent, Warnings: headers.Warnings(config.Headers)}
+	function.Endpoint = config.Method + " " + target.outline()
 	if err := function.Validate(); err != nil {
 		return nil, &SettingError{Setting: "parameters", Err: err}
 	}

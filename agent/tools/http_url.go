@@ -15,6 +15,7 @@ import (
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/internal/headers"
 	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/internal/core/slots"
 )
 
@@ -98,6 +99,28 @@ func (t *urlTemplate) secrets() headers.Secrets {
 		fixed = append(fixed, t.marker.Split(part, -1)...)
 	}
 	return secretsOf(fixed)
+}
+
+// outline describes the URL for a recording, which is committed. The fixed text of a path may be secret, so it gives only a
+// short digest of that. It leaves out the server and the fixed values of the query, which differ from one machine to the next.
+func (t *urlTemplate) outline() string {
+	named := func(text string) string {
+		return t.marker.ReplaceAllStringFunc(text, func(marker string) string { return "{" + t.names[marker] + "}" })
+	}
+	path := named(t.base.Path)
+	var query []string
+	for pair := range strings.SplitSeq(t.base.RawQuery, "&") {
+		if t.marker.MatchString(pair) {
+			name, _, _ := strings.Cut(pair, "=")
+			query = append(query, name+"="+named(t.marker.FindString(pair)))
+		}
+	}
+	const digestLength = 4
+	outline := "the path whose digest is " + record.Digest([]byte(path))[:digestLength]
+	if filled := append(placeholder.FindAllString(path, -1), query...); len(filled) > 0 {
+		outline += ", with " + strings.Join(filled, " ")
+	}
+	return outline
 }
 
 // fill returns the URL for a call, and the arguments that it does not hold.

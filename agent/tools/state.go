@@ -45,7 +45,7 @@ func GetSessionState() *agent.Function {
 				"error":      fmt.Sprintf("there is no key %q", in.Key),
 				"known_keys": append([]string{}, slices.Sorted(maps.Keys(state))...),
 			}, nil
-		}, agent.Idempotent())
+		}, agent.Idempotent(), agent.Local())
 }
 
 // Remember returns the tool remember(key, value), which sets user:<key>, unless that is protected.
@@ -69,7 +69,7 @@ func Remember() *agent.Function {
 				return fact{}, err
 			}
 			return in, nil
-		}, agent.Idempotent())
+		}, agent.Idempotent(), agent.Local())
 }
 
 // protectedKey refuses a change in any turn, even a trusted caller's: the model may be acting on the user's words all the same.
@@ -98,7 +98,7 @@ func SaveNote() *agent.Function {
 				return nil, err
 			}
 			return map[string]any{"saved": note.Title}, nil
-		}, agent.Idempotent())
+		}, agent.Idempotent(), agent.Local())
 }
 
 // GetNotes returns the tool get_notes(), which lists the items under NotesKey.
@@ -111,7 +111,7 @@ func GetNotes() *agent.Function {
 				return nil, fmt.Errorf("%s is not a list: %w", NotesKey, err)
 			}
 			return map[string]any{"count": len(notes), "notes": append([]json.RawMessage{}, notes...)}, nil
-		}, agent.Idempotent())
+		}, agent.Idempotent(), agent.Local())
 }
 
 // CountTurns returns the agent callback count_turns, which adds 1 to key.
