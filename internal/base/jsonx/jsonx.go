@@ -15,6 +15,16 @@ func Marshal(v any) ([]byte, error) {
 	return out, err
 }
 
+// MarshalIndented is Marshal for a file that people read. It ends with a line break.
+func MarshalIndented(v any) ([]byte, error) {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	err := encoder.Encode(v)
+	return out.Bytes(), err
+}
+
 // Lend encodes v as Marshal does, and passes the result to use, which must not keep it. That saves a copy.
 func Lend(v any, use func([]byte)) error {
 	encoder := json.NewEncoder(borrower(use))

@@ -1,0 +1,187 @@
+package tape
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hearth/hearth/internal/app/eval/evalset"
+	"github.com/hearth/hearth/internal/base/jsonx"
+)
+
+// This file is a recording as it is kept: one file for a case, with each of its runs.
+
+// format is the version of that file.
+const format = 1
+
+// A Recording is the calls of each run of one case.
+type Recording struct {
+	Format int   `json:"hearth_recording"`
+	Runs   []run `json:"runs"`
+}
+
+type run struct {
+	Exchanges []*exchange `json:"exchanges"`
+}
+
+// Read reads a recording.
+func Read(path string) (*Recording, error) {
+	data, err := evalset.ReadJSON(path)
+	if err != nil {
+		return nil, err
+	}
+	var recording Recording
+	err = json.Unmarshal(data, &recording)
+	if recording.Format > format {
+		return nil, fmt.Errorf("%s: it has format %d, so a newer Hearth recorded it", path, recording.Format)
+	}
+	if err == nil {
+		err = recording.expand()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: it is damaged, or is no recording: %w", path, err)
+	}
+	return &recording, nil
+}
+
+func (r *Recording) expand() error {
+	if r.Format != format || len(r.Runs) == 0 {
+		return errors.New("it lacks hearth_recording or runs")
+	}
+	for _, run := range r.Runs {
+		last := map[string]request{}
+		for _, e := range run.Exchanges {
+			if e == nil {
+				return errors.New("an exchange is null")
+			}
+			if !e.Request.isOfModel() {
+				continue
+			}
+			if err := e.Request.restore(last[e.Request.Agent]); err != nil {
+				return fmt.Errorf("%s, step %s: %w", e.Stage, e.Step, err)
+			}
+			last[e.Request.Agent] = e.Request
+		}
+	}
+	return nil
+}
+
+func (r request) isOfModel() bool { return r.Tool == "" && r.Toolset == "" }
+
+// The names in request.Same.
+const (
+	sameInstruction = "instruction"
+	sameTools       = "tools"
+)
+
+// shortened returns the request without what it repeats of the last, so that a file does not grow with the square of a conversation.
+func (r request) shortened(last request) request {
+	if len(r.Instruction) > 0 && slices.Equal(r.Instruction, last.Instruction) {
+		r.Instruction = nil
+		r.Same = append(r.Same, sameInstruction)
+	}
+	if len(r.Tools) > 0 && bytes.Equal(encoded(r.Tools), encoded(last.Tools)) {
+		r.Tools = nil
+		r.Same = append(r.Same, sameTools)
+	}
+	for r.Earlier < min(len(r.Messages), len(last.Messages)) && reflect.DeepEqual(r.Messages[r.Earlier], last.Messages[r.Earlier]) {
+		r.Earlier++
+	}
+	r.Messages = r.Messages[r.Earlier:]
+	return r
+}
+
+// restore undoes shortened.
+func (r *request) restore(last request) error {
+	if r.Earlier < 0 || r.Earlier > len(last.Messages) {
+		return errors.New("earlier_messages counts more than the last request had")
+	}
+	if slices.Contains(r.Same, sameInstruction) {
+		r.Instruction = last.Instruction
+	}
+	if slices.Contains(r.Same, sameTools) {
+		r.Tools = last.Tools
+	}
+	r.Messages = slices.Concat(last.Messages[:r.Earlier], r.Messages)
+	r.Same = nil
+	r.Earlier = 0
+	return nil
+}
+
+// Write writes the runs of live tapes to a file. With keepSimilar, it leaves a file alone that differs only in ids and times.
+func Write(path string, tapes []*Tape, keepSimilar bool) error {
+	now := time.Now()
+	recording := Recording{Format: format}
+	for _, t := range tapes {
+		finished, err := t.finished(now)
+		if err != nil {
+			return err
+		}
+		recording.Runs = append(recording.Runs, finished)
+	}
+	data, err := jsonx.MarshalIndented(recording)
+	if err != nil {
+		return err
+	}
+	if keepSimilar && isSimilar(path, data, tapes[0].public, now) {
+		return nil
+	}
+	return replaceFile(path, data)
+}
+
+// finished returns the tape's calls in their order, as a file has them.
+func (t *Tape) finished(now time.Time) (run, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	slices.SortStableFunc(t.made, func(a, b *exchange) int { return a.place.compare(b.place) })
+	finished := run{Exchanges: []*exchange{}}
+	last := map[string]request{}
+	for _, made := range t.made {
+		e := &exchange{Stage: made.Stage, Step: made.Step, Response: t.secrets.Hide(made.Response)}
+		cleaned := blanked(t.secrets.Hide(encoded(made.Request)), t.public, now)
+		if err := jsonx.Unmarshal(cleaned, &e.Request); err != nil {
+			return run{}, fmt.Errorf("%s, step %s cannot be recorded: %w", e.Stage, e.Step, err)
+		}
+		if whole := e.Request; whole.isOfModel() {
+			e.Request = whole.shortened(last[whole.Agent])
+			last[whole.Agent] = whole
+		}
+		finished.Exchanges = append(finished.Exchanges, e)
+	}
+	return finished, nil
+}
+
+// isSimilar reports whether a file differs from new data only where that has a random id or a time near now.
+// Responses have no blanks, since they are served, so a tool that returns such a thing would change the file each time.
+func isSimilar(path string, data, public []byte, now time.Time) bool {
+	old, err := evalset.ReadJSON(path)
+	if err != nil {
+		return false
+	}
+	similar := func(oldLine, newLine string) bool {
+		// schedule_run gives the weekday beside the time.
+		bothWeekdays := strings.Contains(oldLine, `"weekday": `) && strings.Contains(newLine, `"weekday": `)
+		pattern := string(blanked([]byte(newLine), public, now))
+		return bothWeekdays || (countBlanks(oldLine) == countBlanks(newLine) && fits(pattern, oldLine))
+	}
+	return slices.EqualFunc(sortedLines(old), sortedLines(data), similar)
+}
+
+// replaceFile leaves the old file whole if the write is cut short.
+func replaceFile(path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	temporary := path + ".tmp"
+	if err := os.WriteFile(temporary, data, 0o644); err != nil {
+		return err
+	}
+	return os.Rename(temporary, path)
+}
