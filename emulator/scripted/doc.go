@@ -96,6 +96,11 @@
 // "I no longer work at Acme" or "I'm not allergic to nuts", retracts the fact that
 // it names. Anything else gives no fact.
 //
+// # Evaluations
+//
+// An evaluation asks as the agents "judge" and "simulated user". With no rule, that user
+// ends the conversation, and the judge gives no verdict, so the case cannot be scored.
+//
 // # Tests
 //
 // [Server.Respond] supplies replies from Go, [Server.Requests] shows what reached

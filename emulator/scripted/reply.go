@@ -43,6 +43,9 @@ func defaultReply(request *Request) *Reply {
 	if builtIn := request.builtInTool(); builtIn != nil {
 		return builtIn.placeholder(request)
 	}
+	if request.Agent == simulatedUser {
+		return &Reply{Text: "</finished>"} // To quote the conversation would double it in each turn.
+	}
 	if call, ok := dictatedCall(request); ok {
 		return &Reply{Calls: []Call{call}}
 	}
@@ -54,6 +57,9 @@ func defaultReply(request *Request) *Reply {
 	text.WriteString(" Set GOOGLE_API_KEY to talk to Gemini.")
 	return &Reply{Text: text.String()}
 }
+
+// simulatedUser is the name under which an evaluation asks for a user's next message.
+const simulatedUser = "simulated user"
 
 var dictation = regexp.MustCompile(`(?s)^Call (\S+) with (\{.*\})$`)
 
