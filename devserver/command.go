@@ -1,5 +1,7 @@
 // Package devserver is "hearth dev" for a program of your own: the API on this
 // machine, with a scripted model until a key is set. Keep it out of what you deploy.
+//
+// If the first argument is "eval", the program is "hearth eval" for its apps instead, with that command's exit status.
 package devserver
 
 import (
@@ -48,10 +50,14 @@ func MainWithBank(program server.Program, scripts fs.FS, bank string) {
 }
 
 func exitOnError(err error) {
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "error:", err)
-		os.Exit(1)
+	if err == nil {
+		return
 	}
+	fmt.Fprintln(os.Stderr, "error:", err)
+	if own, ok := errors.AsType[exitError](err); ok {
+		os.Exit(own.status)
+	}
+	os.Exit(1)
 }
 
 // Run is Main with flags of your choice. It reads .env into the environment.
@@ -62,10 +68,14 @@ func Run(program server.Program, scripts fs.FS, args []string) error {
 }
 
 func (c *command) parseAndRun(program server.Program, scripts fs.FS, args []string) error {
+	if len(args) > 0 && args[0] == "eval" {
+		return runEval(program, scripts, args[1:])
+	}
 	if err := loadDotEnv(".env"); err != nil {
 		return err
 	}
-	parser := kong.Must(c, kong.Name("hearth dev"), kong.DefaultEnvars("HEARTH"), kong.Description("Run agents on this machine."))
+	parser := kong.Must(c, kong.Name("hearth dev"), kong.DefaultEnvars("HEARTH"),
+		kong.Description(`Run agents on this machine. To test them instead, give "eval" as the first argument.`))
 	if _, err := parser.Parse(args); err != nil {
 		return err
 	}
@@ -107,6 +117,15 @@ type workbench struct {
 	standIn *scripted.Server
 }
 
+// close stops the stand-ins, and returns all their errors.
+func (w *workbench) close() error {
+	var all error
+	for _, closer := range slices.Backward(w.closers) {
+		all = errors.Join(all, closer())
+	}
+	return all
+}
+
 func (c *command) run(program server.Program, scripts fs.FS) (err error) {
 	ctx, stop := listen.UntilSignal()
 	defer stop()
@@ -116,11 +135,7 @@ func (c *command) run(program server.Program, scripts fs.FS) (err error) {
 	}
 	defer listener.Close()
 	w := &workbench{program: program, settings: c.Settings, url: listen.URL(listener)}
-	defer func() {
-		for _, closer := range slices.Backward(w.closers) {
-			err = errors.Join(err, closer())
-		}
-	}()
+	defer func() { err = errors.Join(err, w.close()) }()
 	w.program.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel}))
 	if err := c.prepare(ctx, w, scripts); err != nil {
 		return err

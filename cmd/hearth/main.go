@@ -18,6 +18,7 @@ type commands struct {
 	Dev       devCommand       `cmd:"" help:"Run agents on this machine. Needs no key and no account."`
 	Serve     serveCommand     `cmd:"" help:"Run the production server."`
 	Init      initCommand      `cmd:"" help:"Write a project of your own, ready to deploy."`
+	Eval      devCommand       `cmd:"" help:"Test an app with eval sets. A replay needs no key."`
 	Chat      chatCommand      `cmd:"" help:"Talk to an agent on a running server."`
 	Sessions  sessionsCommand  `cmd:"" help:"List, show, rewind, fork, delete, export, import and copy sessions."`
 	Runs      runsCommand      `cmd:"" help:"List, show, create and cancel runs: turns that nobody waits for."`
@@ -38,10 +39,13 @@ func main() {
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
-	if args[0] == "dev" {
+	if args[0] == "dev" || args[0] == "eval" {
 		program := bundle.Program()
 		program.Apps = examples.Apps
-		parser.FatalIfErrorf(devserver.Run(program, examples.FS, args[1:]))
+		if args[0] == "dev" {
+			args = args[1:]
+		}
+		parser.FatalIfErrorf(devserver.Run(program, examples.FS, args))
 		return
 	}
 	command, err := parser.Parse(args)
@@ -49,7 +53,7 @@ func main() {
 	parser.FatalIfErrorf(command.Run())
 }
 
-// devCommand exists only so that the help lists "dev". Package devserver parses its flags.
+// devCommand exists only so that the help lists "dev" and "eval". Package devserver parses their flags.
 type devCommand struct{}
 
 type serveCommand struct {

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/hearth/hearth/internal/app/client"
+	"github.com/hearth/hearth/internal/app/eval/evalset"
 	"github.com/hearth/hearth/internal/app/terminal"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -16,7 +17,7 @@ type sessionsCommand struct {
 	Rewind sessionsRewind `cmd:"" help:"Take a session back to before an invocation."`
 	Fork   sessionsFork   `cmd:"" help:"Copy a session, or its start, and print the new id."`
 	Delete sessionsDelete `cmd:"" help:"Remove a session. Its memories stay."`
-	Export sessionsExport `cmd:"" help:"Print a session as JSON, with its artifacts."`
+	Export sessionsExport `cmd:"" help:"Print a session as JSON, with its artifacts, or as an eval case."`
 	Import sessionsImport `cmd:"" help:"Create sessions from the JSON of Hearth or of ADK Python, Go or JS."`
 	Copy   sessionsCopy   `cmd:"" help:"Copy everything from one store to another. It needs no server."`
 }
@@ -98,6 +99,36 @@ func (c *sessionsDelete) Run() error {
 	return c.callForUser(http.MethodDelete, c.path(), nil, nil)
 }
 
-type sessionsExport struct{ oneSession }
+type sessionsExport struct {
+	oneSession
+	AsEval bool `env:"-" help:"Print an eval set whose one case expects this conversation."`
+}
 
-func (c *sessionsExport) Run() error { return c.download(c.path() + "/export") }
+func (c *sessionsExport) Run() error {
+	if c.AsEval {
+		return c.printAsEval()
+	}
+	return c.download(c.path() + "/export")
+}
+
+func (c *sessionsExport) printAsEval() error {
+	// Only the export has the state that the session began with, and only the current view leaves out what was rewound.
+	var export struct {
+		InitialState sessionstore.State `json:"initialState"`
+	}
+	if err := c.callForUser(http.MethodGet, c.path()+"/export", nil, &export); err != nil {
+		return err
+	}
+	var session sessionstore.Session
+	if err := c.callForUser(http.MethodGet, c.path()+"?view=current", nil, &session); err != nil {
+		return err
+	}
+	set, notes, err := evalset.FromSession(&session, export.InitialState)
+	if err != nil {
+		return err
+	}
+	for _, note := range notes {
+		notify("note: %s", note)
+	}
+	return printJSON(os.Stdout, set)
+}
