@@ -28,7 +28,7 @@ func New(model agent.Model) agent.Agent {
 		Instruction: instruction,
 		Tools: []agent.Tool{
 			agent.PreloadMemory(),
-			agent.NewTool("exchange_rate", "Give a sample exchange rate.", exchangeRate, agent.Idempotent()),
+			agent.NewTool("exchange_rate", "Give a sample exchange rate.", exchangeRate, agent.Idempotent(), agent.Local()),
 			agent.AsTool(&agent.LLM{
 				Name:        "search_agent",
 				Description: "Searches the web.",

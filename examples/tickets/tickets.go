@@ -29,8 +29,9 @@ func New(model agent.Model) agent.Agent {
 		Instruction: instruction,
 		OutputKey:   "best_ticket",
 		Tools: []agent.Tool{
-			agent.NewTool("find_flights", "List the flights on a route, cheapest first.", findFlights, agent.Idempotent()),
-			agent.NewTool("buy_ticket", "Buy the ticket that is on screen.", buyTicket),
+			agent.NewTool("find_flights", "List the flights on a route, cheapest first.",
+				findFlights, agent.Idempotent(), agent.Local()),
+			agent.NewTool("buy_ticket", "Buy the ticket that is on screen.", buyTicket, agent.Local()),
 			agent.LoadMemory(),
 		},
 	}

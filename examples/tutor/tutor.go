@@ -55,8 +55,8 @@ func New(model agent.Model) agent.Agent {
 		Instruction: instruction,
 		Tools: []agent.Tool{
 			agent.NewTool("choose_topic", "Start on a topic from the catalogue, and write its study sheet.",
-				chooseTopic, agent.Idempotent()),
-			agent.NewTool("mark_answer", "Mark the user's answer to the current topic's question.", markAnswer, agent.Idempotent()),
+				chooseTopic, agent.Idempotent(), agent.Local()),
+			agent.NewTool("mark_answer", "Mark the user's answer to the current topic's question.", markAnswer, agent.Idempotent(), agent.Local()),
 		},
 		BeforeAgent: []agent.Callback{setDefaults},
 	}
