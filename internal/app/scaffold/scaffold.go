@@ -179,13 +179,24 @@ func (p Project) goMod(original []byte) []byte {
 	return fmt.Appendf(renamed, "\nrequire %s v0.0.0\n\nreplace %[1]s => ./%s\n", Module, hearthDir)
 }
 
-// cloudBuild derives the project's cloudbuild.yaml from Hearth's.
+// evalStep takes the Go image and the app's name.
+const evalStep = `  # This needs no key. It fails if an agent has changed since its cases were recorded, and shows how.
+  - id: eval
+    name: %s
+    args: [go, run, ./cmd/dev, eval, "%s", evals, --replay, evals/recordings]
+
+`
+
+var goImage = regexp.MustCompile(`golang:\S+`)
+
+// cloudBuild derives the project's cloudbuild.yaml from Hearth's, with a step that replays the eval sets.
 // It drops the lines that add a directory of agents to the image, because the project's agents are in its binary.
 func (p Project) cloudBuild(original []byte) []byte {
 	text := strings.ReplaceAll(string(original), "\r\n", "\n")
 	edits := strings.NewReplacer(
 		"_NAME: hearth", "_NAME: "+p.Name,
 		"./cmd/hearth-server", "./cmd/server",
+		"  - id: build\n", fmt.Sprintf(evalStep, goImage.FindString(text), p.Name)+"  - id: build\n",
 		"terraform/release.sh", hearthDir+"/terraform/release.sh",
 		"  _AGENTS: examples\n", "",
 		"        cp -r ${_AGENTS} .image/app/agents\n", "",
