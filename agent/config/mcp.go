@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -127,10 +126,9 @@ var variable = regexp.MustCompile(`\$\{\w+\}`)
 func expandVariables(values map[string]string) (err error) {
 	for key, value := range values {
 		values[key] = variable.ReplaceAllStringFunc(value, func(match string) string {
-			name := strings.Trim(match, "${}")
-			found, ok := os.LookupEnv(name)
-			if !ok {
-				err = &tap.MissingVariableError{Key: key, Name: name}
+			found, missing := tap.Variable(key, strings.Trim(match, "${}"))
+			if missing != nil {
+				err = missing
 			}
 			return found
 		})

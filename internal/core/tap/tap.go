@@ -107,14 +107,3 @@ type Question struct {
 	Hint  string `json:"hint"`
 	Staff bool   `json:"staff,omitempty"`
 }
-
-// A MissingVariableError says that an agent's file names an environment variable that is not set.
-// A replay sends nothing, so it can make up a value.
-type MissingVariableError struct {
-	// Key is the header or the setting whose value names the variable.
-	Key, Name string
-}
-
-func (e *MissingVariableError) Error() string {
-	return e.Key + " needs the environment variable ${" + e.Name + "}, which is not set"
-}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	porterstemmer "github.com/blevesearch/go-porterstemmer"
+	"github.com/kljensen/snowball/english"
 	"golang.org/x/text/cases"
 	"golang.org/x/text/language"
 	"golang.org/x/text/unicode/norm"
@@ -15,7 +15,7 @@ import (
 // Rouge returns the ROUGE-1 F-measure of two texts.
 func Rouge(expected, actual string) float64 {
 	wanted, got := Tokens(expected), Tokens(actual)
-	overlap := len(wanted) - len(unmatched(wanted, got))
+	overlap := overlapOf(wanted, got)
 	if overlap == 0 {
 		return 0
 	}
@@ -25,30 +25,30 @@ func Rouge(expected, actual string) float64 {
 	return 2 * precision * recall / (precision + recall)
 }
 
-// unmatched returns the indexes of the tokens that are left when each of the others has taken one that equals it.
-func unmatched(tokens, others []string) []int {
+// overlapOf counts each token as often as the list that has fewer of it does.
+func overlapOf(wanted, got []string) int {
 	available := map[string]int{}
-	for _, token := range others {
+	for _, token := range got {
 		available[token]++
 	}
-	var left []int
-	for i, token := range tokens {
-		if available[token] == 0 {
-			left = append(left, i)
-			continue
+	overlap := 0
+	for _, token := range wanted {
+		if available[token] > 0 {
+			available[token]--
+			overlap++
 		}
-		available[token]--
 	}
-	return left
+	return overlap
 }
 
 // Tokens returns the Words of a text, with each ASCII word of over three characters reduced to its stem.
+// ADK has NLTK's variant of Porter's stemmer. Snowball's is closer to that than Porter's own, which parts "days" from "day".
 func Tokens(text string) []string {
 	tokens := Words(text)
 	for i, word := range tokens {
 		isASCII := !strings.ContainsFunc(word, func(r rune) bool { return r > unicode.MaxASCII })
 		if isASCII && len(word) > 3 {
-			tokens[i] = porterstemmer.StemString(word)
+			tokens[i] = english.Stem(word, true)
 		}
 	}
 	return tokens

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/core/tap"
 )
 
 // Hidden stands in a credential's place.
@@ -51,7 +52,7 @@ func NewSet(public []byte) *Set {
 	set := &Set{public: public}
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
-		if IsName(name) || strings.HasSuffix(name, "_KEY") {
+		if IsName(name) || strings.HasSuffix(name, "_KEY") || tap.IsNamed(name) {
 			set.add(value)
 		}
 	}

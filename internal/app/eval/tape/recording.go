@@ -8,8 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hearth/hearth/internal/app/eval/evalset"
@@ -158,6 +158,9 @@ func (t *Tape) finished(now time.Time) (run, error) {
 	return finished, nil
 }
 
+// followsIDsAndTimes matches the lines that change along with those: counts of tokens, and the weekday that schedule_run gives.
+var followsIDsAndTimes = regexp.MustCompile(`^ *"(weekday|\w*[tT]okenCount)": `)
+
 // isSimilar reports whether a file differs from new data only where that has a random id or a time near now.
 // Responses have no blanks, since they are served, so a tool that returns such a thing would change the file each time.
 func isSimilar(path string, data, public []byte, now time.Time) bool {
@@ -166,10 +169,9 @@ func isSimilar(path string, data, public []byte, now time.Time) bool {
 		return false
 	}
 	similar := func(oldLine, newLine string) bool {
-		// schedule_run gives the weekday beside the time.
-		bothWeekdays := strings.Contains(oldLine, `"weekday": `) && strings.Contains(newLine, `"weekday": `)
+		bothFollow := followsIDsAndTimes.MatchString(oldLine) && followsIDsAndTimes.MatchString(newLine)
 		pattern := string(blanked([]byte(newLine), public, now))
-		return bothWeekdays || (countBlanks(oldLine) == countBlanks(newLine) && fits(pattern, oldLine))
+		return bothFollow || (countBlanks(oldLine) == countBlanks(newLine) && fits(pattern, oldLine))
 	}
 	return slices.EqualFunc(sortedLines(old), sortedLines(data), similar)
 }
