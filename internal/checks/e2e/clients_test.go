@@ -64,9 +64,11 @@ func TestADKsJavaScriptClientAndWebUI(t *testing.T) {
 	runNode(t, "adk.test.js", "HEARTH_URL="+dev(t, "--cors-origins", ui).URL, "UI_URL="+ui)
 }
 
-func runPython(t *testing.T, args ...string) string {
+func runPython(t *testing.T, args ...string) string { return runScript(t, "adk_models.py", args...) }
+
+func runScript(t *testing.T, script string, args ...string) string {
 	python := apitest.NeedVariable(t, "HEARTH_TEST_PYTHON", "a Python that has internal/checks/e2e/testdata/clients/requirements.txt")
-	output, err := command(t, python, nil, append([]string{filepath.Join(clientsDir(), "adk_models.py")}, args...)...).Output()
+	output, err := command(t, python, nil, append([]string{filepath.Join(clientsDir(), script)}, args...)...).Output()
 	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
 		t.Fatalf("%v\n%s", err, failure.Stderr)
 	} else if err != nil {

@@ -39,6 +39,22 @@ func newProject(t *testing.T, flags ...string) string {
 
 var mine = sessionstore.Key{App: "my-agent", User: "u1", ID: "s1"}
 
+// checkTheBuildReplays runs the step of cloudbuild.yaml that replays the first eval set: as it is, and with another instruction in agentFile.
+func checkTheBuildReplays(t *testing.T, dir, agentFile string) {
+	build := readBuild(t, dir, nil)
+	apitest.Equal(t, "the replay comes before the push", build.indexOf("eval") < build.indexOf("push"), true)
+	step := build.args("eval")
+	apitest.Contains(t, "the replay", runIn(t, dir, nil, step[0], step[1:]...), "1 passed, 0 failed")
+
+	path := filepath.Join(dir, agentFile)
+	original, err := os.ReadFile(path)
+	apitest.Equal(t, "read", err, nil)
+	apitest.Equal(t, "write", os.WriteFile(path, bytes.Replace(original, []byte("Help the user"), []byte("Tease the user"), 1), 0o600), nil)
+	output := runIn(t, dir, nil, "sh", append([]string{"-c", `! "$@"`, "sh"}, step...)...)
+	apitest.Contains(t, "the replay of a change", output, `+    "Tease the user`, "0 passed, 1 failed")
+	apitest.Equal(t, "write", os.WriteFile(path, original, 0o600), nil)
+}
+
 func TestANewProjectInGoRunsAsAFunction(t *testing.T) {
 	// A clone has only what is committed, so the copy that is cloned is made from the files here.
 	origin := filepath.Join(newProject(t), "third_party/hearth")
@@ -46,6 +62,7 @@ func TestANewProjectInGoRunsAsAFunction(t *testing.T) {
 	dir := newProject(t, "--lang=go", "--from=file://"+origin)
 	runIn(t, dir, nil, "go", "vet", "./...")
 	apitest.Contains(t, "its test", runIn(t, dir, nil, "go", "test", "-vet=off", "./..."), "ok  \texample.com/my-agent/agents")
+	checkTheBuildReplays(t, dir, "agents/agents.go")
 
 	// As the buildpack does: it wants one package in the root, which imports the framework, and adds a main within the module.
 	for _, module := range []string{dir, root} {
@@ -69,6 +86,7 @@ func TestANewProjectInYAMLAnswersInDev(t *testing.T) {
 	apitest.Contains(t, "its test", runIn(t, dir, nil, "go", "test", "-vet=off", "./..."), "ok  \texample.com/my-agent/agents")
 	runIn(t, dir, nil, "go", "build", "-o", "dev", "./cmd/dev")
 	apitest.Equal(t, "answer", launch(t, command(t, dir+"/dev", nil), freePort(t)).Say(mine, "Note that it rains").Answer(), "I saved that.")
+	checkTheBuildReplays(t, dir, "agents/my-agent/root_agent.yaml")
 
 	for want, args := range map[string][]string{"in the way": {dir}, "lower-case": {"My Agent"}, "go.mod": {"other", "--from", t.TempDir()}, "example.com": {"other", "--module=other"}} {
 		output, err := hearth(t, nil, "", append([]string{"init"}, args...)...)
