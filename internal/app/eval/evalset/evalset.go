@@ -99,7 +99,8 @@ type Remark struct {
 // UnmarshalJSON implements json.Unmarshaler.
 func (r *Remark) UnmarshalJSON(data []byte) error {
 	var pair []json.RawMessage
-	if err := json.Unmarshal(data, &pair); err != nil || len(pair) != 2 {
+	_ = json.Unmarshal(data, &pair) // What is no array leaves the pair empty.
+	if len(pair) != 2 {
 		return errors.New("want [author, parts]")
 	}
 	if _, err := jsonx.DecodeADK(pair[0], &r.Author); err != nil {
