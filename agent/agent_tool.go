@@ -127,10 +127,11 @@ func (c *Call) runNested(ctx context.Context, a Agent, message *genai.Content) (
 	label := branch.ToolLabel(a.Describe().Name, c.seq, c.index)
 	var catchUpErr atomic.Pointer[error]
 	at := place{
-		path:    c.inv.path + "/" + label,
-		branch:  branch.Join(c.inv.branch, label),
-		root:    a,
-		message: message,
+		path:        c.inv.path + "/" + label,
+		branch:      branch.Join(c.inv.branch, label),
+		root:        a,
+		message:     message,
+		filterState: c.inv.filterState,
 		// Wait for the reply's earlier calls, because State must end as if the calls had run in order.
 		beforeState: func() {
 			c.inv.beforeState()

@@ -118,6 +118,7 @@
 //   - tool.go has Tool and Function, and lists the functions on offer. It starts no call.
 //   - call.go runs one call between its callbacks. It is the only file that starts a call's function, and it commits nothing.
 //   - tap.go lets an evaluation record a call of a tool or a model, or answer in its place.
+//   - tap_parallel.go runs parallel agents in a fixed order for an evaluation.
 //   - calls.go runs a reply's calls together. It holds or commits their results, through the Invocation.
 //   - pause.go has the calls that wait for the client. It holds their questions, reads the model's replies
 //     that made them back from the store, and has the store mark approved calls as started.

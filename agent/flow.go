@@ -131,14 +131,11 @@ func (inv *Invocation) RunParallel(ctx context.Context, agents ...Agent) error {
 		return err
 	}
 	runs := inv.planParallel(agents)
-	var running sync.WaitGroup
-	for _, run := range runs {
-		running.Go(func() { run.execute(ctx, inv.attempt) })
-		if tap.IsOn(ctx) {
-			running.Wait() // An evaluation takes them in turn, because later agents read their events in the order of the log.
-		}
+	if tap.IsOn(ctx) {
+		inv.runInOrder(ctx, runs)
+	} else {
+		inv.runTogether(ctx, runs)
 	}
-	running.Wait()
 	inv.State.refresh()
 
 	// Report a failure first, since a retry can mend it. Report a pause before a
@@ -161,6 +158,14 @@ func (inv *Invocation) RunParallel(ctx context.Context, agents ...Agent) error {
 		}
 	}
 	return cmp.Or(paused, unanswered)
+}
+
+func (inv *Invocation) runTogether(ctx context.Context, runs []*parallelRun) {
+	var running sync.WaitGroup
+	for _, run := range runs {
+		running.Go(func() { run.execute(ctx, inv.attempt) })
+	}
+	running.Wait()
 }
 
 // A parallelRun is one of the agents of RunParallel, and what came of it.

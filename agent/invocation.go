@@ -54,6 +54,8 @@ type place struct {
 	message *genai.Content
 	// beforeState is called each time the agent's State loads, and may wait.
 	beforeState func()
+	// filterState is set only in an evaluation, for an agent that runs in parallel with others.
+	filterState stateFilter
 }
 
 // runAgent runs an agent, unless an earlier attempt finished it. Every agent is run through here.
@@ -74,6 +76,9 @@ func (a *attempt) runAgent(ctx context.Context, agent Agent, at place) (batch, e
 		place:     at,
 		progress:  known,
 		runCounts: map[string]int{},
+	}
+	if at.filterState != nil {
+		inv.State = inv.State.filtered(at.filterState)
 	}
 	// Validate may never have seen this agent, and an agent named "user" would mislead every later turn.
 	if err := checkName(inv.Agent); err != nil {

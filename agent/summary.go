@@ -15,6 +15,7 @@ import (
 
 	"github.com/hearth/hearth/agent/internal/history"
 	"github.com/hearth/hearth/internal/core/defaults"
+	"github.com/hearth/hearth/internal/core/tap"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -327,8 +328,9 @@ func (w summaryWriter) writeWithin(ctx context.Context, limit int) (*sessionstor
 	sections := input.Sections()
 	calls, callsCtx := errgroup.WithContext(ctx)
 	calls.SetLimit(maxSummaryCalls)
-	for _, section := range sections {
-		write := func() error { return w.writeSection(callsCtx, section, input.Words()) }
+	contextOf := tap.Fork(callsCtx)
+	for i, section := range sections {
+		write := func() error { return w.writeSection(contextOf(i), section, input.Words()) }
 		calls.Go(func() error { return w.attempt.runner.catchPanic(ctx, "the summary's model", write) })
 	}
 	if err := calls.Wait(); err != nil {

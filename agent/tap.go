@@ -14,20 +14,24 @@ import (
 type interceptor interface {
 	// Generate returns the response to a request. send asks the model.
 	Generate(ctx context.Context, model string, request *ModelRequest, send func() (*ModelResponse, error)) (*ModelResponse, error)
-	// Call either calls run, which runs the function, and returns nil, or returns an outcome to use in its place.
-	Call(ctx context.Context, function *Function, call *Call, run func(context.Context) tap.Outcome) *tap.Outcome
+	// Call either calls run, which runs the function, or returns an outcome to use in its place and says that it is served.
+	Call(ctx context.Context, function *Function, call *Call, run func(context.Context) tap.Outcome) (outcome tap.Outcome, served bool)
 }
 
 // runThrough is runOwn by way of an interceptor.
-func (c *Call) runThrough(ctx context.Context, handler interceptor) (result map[string]any, err error) {
-	served := handler.Call(ctx, c.function, c, func(ctx context.Context) tap.Outcome {
-		result, err = c.runOwn(ctx)
-		return c.outcomeOf(result, err)
-	})
-	if served == nil {
-		return result, err
+func (c *Call) runThrough(ctx context.Context, handler interceptor) (map[string]any, error) {
+	// Keep what the function itself returns, since an Outcome has only the words of its error.
+	var ownResult map[string]any
+	var ownErr error
+	run := func(ctx context.Context) tap.Outcome {
+		ownResult, ownErr = c.runOwn(ctx)
+		return c.outcomeOf(ownResult, ownErr)
 	}
-	return c.adopt(*served)
+	outcome, served := handler.Call(ctx, c.function, c, run)
+	if served {
+		return c.adopt(outcome)
+	}
+	return ownResult, ownErr
 }
 
 // outcomeOf describes what the call's function returned and changed.
@@ -36,7 +40,7 @@ func (c *Call) outcomeOf(result map[string]any, err error) tap.Outcome {
 		return tap.Outcome{Question: &tap.Question{Hint: needed.hint, Staff: needed.ofStaff}}
 	}
 	if err != nil {
-		return tap.Outcome{Error: err.Error()}
+		return tap.Failure(err)
 	}
 	changes := c.State.pendingChanges()
 	return tap.Outcome{Result: result, Delta: changes.delta, Artifacts: changes.artifacts, Actions: c.Actions}
@@ -47,8 +51,8 @@ func (c *Call) adopt(outcome tap.Outcome) (map[string]any, error) {
 	if outcome.Question != nil {
 		return nil, approvalNeeded{hint: outcome.Question.Hint, ofStaff: outcome.Question.Staff}
 	}
-	if outcome.Error != "" {
-		return nil, errors.New(outcome.Error)
+	if outcome.Error != nil {
+		return nil, errors.New(*outcome.Error)
 	}
 	changes := changesOf(outcome.Delta)
 	changes.artifacts = outcome.Artifacts

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/hearth/hearth/agent/openai"
 	"github.com/hearth/hearth/internal/app/client"
 	"github.com/hearth/hearth/internal/app/eval"
+	"github.com/hearth/hearth/internal/app/eval/evalset"
 	"github.com/hearth/hearth/internal/app/terminal"
 	"github.com/hearth/hearth/internal/base/listen"
 	"github.com/hearth/hearth/server"
@@ -86,6 +88,9 @@ func (c *evalCommand) parseAndRun(program server.Program, scripts fs.FS, args []
 	if _, err := parser.Parse(args); err != nil {
 		return nil, err
 	}
+	if err := c.clearReports(); err != nil {
+		return nil, err
+	}
 	options, err := c.options()
 	if err != nil {
 		return nil, err
@@ -108,9 +113,6 @@ func (c *evalCommand) parseAndRun(program server.Program, scripts fs.FS, args []
 		return nil, err
 	}
 	w.closers = append(w.closers, plan.Close)
-	if err := c.clearReports(); err != nil {
-		return nil, err
-	}
 	for _, line := range w.banner {
 		tell(line)
 	}
@@ -178,14 +180,30 @@ func runWithProgress(ctx context.Context, plan *eval.Plan) []*eval.Result {
 	return results
 }
 
-// clearReports finds a path that cannot be written before any model is paid.
+// clearReports removes the last run's reports, which could pass for this one's. It also finds a path that cannot be written.
 func (c *evalCommand) clearReports() error {
+	if c.JUnit != "" && filepath.Clean(c.JUnit) == filepath.Clean(c.JSON) {
+		return errors.New("--junit and --json name the same file")
+	}
 	for _, path := range []string{c.JUnit, c.JSON} {
+		if c.isInput(path) {
+			return fmt.Errorf("a report would overwrite %s; --junit and --json each take the name of a file to write", path)
+		}
 		if err := writeReport(path, func() ([]byte, error) { return nil, nil }); err != nil {
 			return err
 		}
+		// Leave alone what is no plain file, such as /dev/stdout.
+		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() {
+			_ = os.Remove(path) // If this fails, the file is at least empty.
+		}
 	}
 	return nil
+}
+
+func (c *evalCommand) isInput(path string) bool {
+	isPath := func(input string) bool { return filepath.Clean(input) == filepath.Clean(path) }
+	namedLikeOne := evalset.IsSetName(path) || filepath.Base(path) == evalset.ConfigName
+	return path != "" && (namedLikeOne || isPath(c.Config) || slices.ContainsFunc(c.Files, isPath))
 }
 
 func (c *evalCommand) report(results []*eval.Result) error {

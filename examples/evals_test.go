@@ -37,7 +37,8 @@ func failuresOf(t *testing.T, app string, apps func(agent.Models) (server.Apps, 
 	settings, err := server.ParseSettings(nil)
 	apitest.Equal(t, "settings", err, nil)
 	program := server.Program{Apps: apps, Logger: slog.New(slog.DiscardHandler)}
-	plan, err := eval.Open(t.Context(), eval.Options{Program: program, Settings: settings, App: app, Files: []string{app + "/evals"}, Replay: "recordings"})
+	plan, err := eval.Open(t.Context(), eval.Options{Program: program, Settings: settings, App: app, Files: []string{app + "/evals"}, Replay: "recordings",
+		Warn: func(string) {}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"sync"
 	"time"
@@ -111,18 +110,6 @@ func (t *Toolset) Functions(ctx context.Context, turn *agent.Turn) ([]*agent.Fun
 		return t.functions(ctx, turn)
 	}
 	return recorder.List(ctx, turn.Agent, t, t.outline(), func() ([]*agent.Function, error) { return t.functions(ctx, turn) })
-}
-
-// A listRecorder is an evaluation, which records a server's tools so that a replay needs no server.
-type listRecorder interface {
-	List(ctx context.Context, agentName string, toolset agent.Tool, settings string,
-		list func() ([]*agent.Function, error)) ([]*agent.Function, error)
-}
-
-// outline describes the settings that shape the list of tools. It leaves out all that may be secret.
-func (t *Toolset) outline() string {
-	c := t.config
-	return fmt.Sprintf("MCP tools=%v prefix=%s approval=%t staff=%t", c.Tools, c.Prefix, c.RequireApproval, c.RequireStaffApproval)
 }
 
 func (t *Toolset) functions(ctx context.Context, turn *agent.Turn) ([]*agent.Function, error) {

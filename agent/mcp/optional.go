@@ -8,6 +8,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/internal/headers"
+	"github.com/hearth/hearth/internal/core/tap"
 )
 
 const (
@@ -58,6 +59,9 @@ func (t *Toolset) PrepareRequest(ctx context.Context, turn *agent.Turn, request 
 }
 
 func (t *Toolset) unavailable(ctx context.Context, turn *agent.Turn) bool {
+	if recorder, ok := tap.From[listRecorder](ctx); ok {
+		return recorder.ListedNothing(turn.Agent, t)
+	}
 	filled, err := headers.Fill(ctx, turn, t.config.Headers)
 	if err != nil {
 		return true

@@ -15,8 +15,8 @@ import (
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/internal/headers"
 	"github.com/hearth/hearth/internal/base/jsonx"
-	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/internal/core/slots"
+	"github.com/hearth/hearth/internal/core/tap"
 )
 
 // This file is the URL of an HTTP tool: it checks the URL's placeholders at startup, and fills them for each call.
@@ -101,8 +101,8 @@ func (t *urlTemplate) secrets() headers.Secrets {
 	return secretsOf(fixed)
 }
 
-// outline describes the URL for a recording, which is committed. The fixed text of a path may be secret, so it gives only a
-// short digest of that. It leaves out the server and the fixed values of the query, which differ from one machine to the next.
+// outline describes the URL for a recording, which is committed.
+// It leaves out the server and the fixed values of the query, which differ from one machine to the next.
 func (t *urlTemplate) outline() string {
 	named := func(text string) string {
 		return t.marker.ReplaceAllStringFunc(text, func(marker string) string { return "{" + t.names[marker] + "}" })
@@ -115,8 +115,7 @@ func (t *urlTemplate) outline() string {
 			query = append(query, name+"="+named(t.marker.FindString(pair)))
 		}
 	}
-	const digestLength = 4
-	outline := "the path whose digest is " + record.Digest([]byte(path))[:digestLength]
+	outline := tap.OutlineOfPath(path)
 	if filled := append(placeholder.FindAllString(path, -1), query...); len(filled) > 0 {
 		outline += ", with " + strings.Join(filled, " ")
 	}

@@ -14,12 +14,12 @@ import (
 // This file writes the results in ADK's format. ADK refuses most keys that it does not know, so the only one added is "failure".
 
 type adkResult struct {
-	ID        string          `json:"eval_set_result_id"`
-	Name      string          `json:"eval_set_result_name"`
-	SetID     string          `json:"eval_set_id"`
-	Runs      []adkRun        `json:"eval_case_results"`
-	Summaries []adkRunSummary `json:"multi_run_case_summaries,omitempty"`
-	Created   float64         `json:"creation_timestamp"`
+	ID        string            `json:"eval_set_result_id"`
+	Name      string            `json:"eval_set_result_name"`
+	SetID     string            `json:"eval_set_id"`
+	Runs      []json.RawMessage `json:"eval_case_results"`
+	Summaries []adkRunSummary   `json:"multi_run_case_summaries,omitempty"`
+	Created   float64           `json:"creation_timestamp"`
 }
 
 type adkVerdict struct {
@@ -91,7 +91,13 @@ func JSON(app string, results []*Result, now time.Time) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		out.Runs = append(out.Runs, runs...)
+		for _, run := range runs {
+			data, err := jsonx.Marshal(run)
+			if err != nil {
+				return nil, err
+			}
+			out.Runs = append(out.Runs, r.secrets.Hide(data))
+		}
 		if len(runs) > 1 || len(r.tallies) > 0 {
 			out.Summaries = append(out.Summaries, r.adkSummary())
 		}

@@ -20,8 +20,8 @@ import (
 // Those of the latest turn come first, in the order in which they were made.
 type openCalls []*genai.FunctionCall
 
-// addFrom adds the calls that a turn's events leave waiting.
-func (o *openCalls) addFrom(events []*sessionstore.Event) {
+// addFrom adds the calls that a turn's events leave waiting, and returns them.
+func (o *openCalls) addFrom(events []*sessionstore.Event) openCalls {
 	var added openCalls
 	for _, event := range events {
 		for _, call := range event.Calls() {
@@ -30,7 +30,8 @@ func (o *openCalls) addFrom(events []*sessionstore.Event) {
 			}
 		}
 	}
-	*o = append(added, *o...)
+	*o = slices.Concat(added, *o)
+	return added
 }
 
 func (o openCalls) approvals() []*genai.FunctionCall {

@@ -1,12 +1,15 @@
 package eval
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/plugins"
@@ -125,12 +128,12 @@ func TestToolResultsAnswerInTheToolsPlace(t *testing.T) {
 	b.cases(
 		turns(say("call ship 1", `"tool_results": {"ship": {"late": true}}`, has(`{"late":true}`)), say("call ship 2", has("did 2"))),
 		turns(say("call ship 1", `"tool_results": {"ship": [1], "shipp": 2}`, has(`{"result":[1]}`))),
-		turns(say("call pay 1", `"tool_results": {"pay": "pretended"}`), approve("", true, has("pretended"))),
+		turns(say("call pay 1", `"tool_results": {"pay": "pretended"}`), say("how long?"), approve("", true, has("pretended"))),
 	)
 	b.want(b.record(), "PASS PASS PASS")
 	b.want(b.replay(), "PASS PASS PASS")
 	apitest.Equal(t, "real calls", ran.Load(), 1)
-	apitest.Contains(t, "the warning", b.warnings[0], `a:c2: turn 1 has tool_results for "shipp"`)
+	apitest.Contains(t, "the warning", strings.Join(b.warnings, "\n"), `a:c2: turn 1 has tool_results for "shipp"`)
 }
 
 func TestTheNextTurnAnswersAnApproval(t *testing.T) {
@@ -267,15 +270,86 @@ func TestMistakesAreFoundBeforeAnythingRuns(t *testing.T) {
 		"has no .evalset.json":                                 func(o *Options) { o.Files = []string{t.TempDir()} },
 		"missing.json":                                         func(o *Options) { o.Config = b.path("missing.json") },
 		"criteria.safety_v1: Hearth lacks this metric":         func(o *Options) { o.Config = b.path("lacking.json") },
-		"has k = 3":                             func(o *Options) { o.Config = b.path("k.json") },
-		`no app named "shops"; there are: shop`: func(o *Options) { o.App = "shops" },
-		"it has no recording at":                func(o *Options) { o.Replay = b.dir },
-		"not both":                              func(o *Options) { o.Replay, o.Record = b.dir, b.dir },
-		"would share the recording":             func(o *Options) { o.Files, o.Record = []string{b.dir}, b.dir },
+		"has k = 3, and there are 1 runs":                      func(o *Options) { o.Config = b.path("k.json") },
+		`no app named "shops"; there are: shop`:                func(o *Options) { o.App = "shops" },
+		"it has no recording at":                               func(o *Options) { o.Replay = b.dir },
+		"not both":                                             func(o *Options) { o.Replay, o.Record = b.dir, b.dir },
+		"would share the recording":                            func(o *Options) { o.Files, o.Record = []string{b.dir}, b.dir },
 	} {
 		options := b.options
 		change(&options)
 		b.refuses(options, want)
 	}
 	apitest.Equal(t, "model calls", b.model.Count(), 0)
+}
+
+func TestParallelAgentsCannotCountOnEachOthersState(t *testing.T) {
+	b := newBench(t)
+	needs := "{draft?}{user:n}"
+	b.build = func(model agent.Model) agent.Agent {
+		count := func(_ context.Context, turn *agent.Turn) (*genai.Content, error) {
+			return nil, turn.State.Add("user:n", 1)
+		}
+		return &agent.Sequence{Name: "all", Agents: []agent.Agent{
+			&agent.Parallel{Name: "both", Agents: []agent.Agent{
+				&agent.LLM{Name: "writer", Model: model, OutputKey: "draft", BeforeAgent: []agent.Callback{count}},
+				&agent.Sequence{Name: "steps", Agents: []agent.Agent{
+					&agent.LLM{Name: "reader", Model: model, Instruction: "[" + needs + "]", OutputKey: "notes"},
+					&agent.LLM{Name: "checker", Model: model, Instruction: "{notes}", OutputKey: "checked"},
+				}},
+			}},
+			&agent.LLM{Name: "last", Model: model, Instruction: "{draft} {checked} {user:n}"},
+		}}
+	}
+	b.respond = func(request *scripted.Request) *scripted.Reply {
+		_, instruction, _ := strings.Cut(request.Instruction, "\n\n")
+		return &scripted.Reply{Text: cmp.Or(instruction, "text")}
+	}
+	b.onlyExpect()
+	b.cases(turns(say("go", has("text [5] 6"))) + `, "session_input": {"app_name": "a", "user_id": "u", "state": {"user:n": 5}}`)
+	b.want(b.run(), "PASS")
+	needs = "{draft}"
+	apitest.Contains(t, "the report", b.want(b.run(), "FAIL"), `missing state key "draft"`)
+}
+
+func TestNoAnswerIsNoPass(t *testing.T) {
+	b := newBench(t, tool("pay", done, agent.RequireApproval()))
+	b.respond = func(request *scripted.Request) *scripted.Reply {
+		if request.User == "blocked" {
+			return &scripted.Reply{FinishReason: genai.FinishReasonSafety}
+		}
+		return nil
+	}
+	b.cases(
+		turns(say("blocked", `"expect": {"excludes": ["refund"]}`)),
+		turns(say("call pay 1", uses(`{"name": "pay", "args": {"n": "1"}}`)), say("an answer is due here")),
+		turns(),
+		turns(say("a", answer("a")))+`, "final_session_state": {"temp:a": 1}`,
+	)
+	report := b.want(b.run(), "FAIL FAIL ERROR PASS")
+	apitest.Contains(t, "the report", report, "(no words: SAFETY", "Turn 2: an answer is due here", "its conversation is missing or empty")
+	apitest.Contains(t, "the warning", b.warnings[0], "final_session_state.temp:a is not checked")
+}
+
+func TestEachTurnHasTheCasesTempKeys(t *testing.T) {
+	b := newBench(t, tool("read", func(call *agent.Call, _ string) (any, error) {
+		var pass string
+		_, err := call.State.Get("temp:pass", &pass)
+		return pass, err
+	}))
+	b.onlyExpect()
+	b.cases(turns(say("call read", has("sesame")), say("call read", `"new_session": true`, has("sesame"))) +
+		`, "session_input": {"app_name": "a", "user_id": "u", "state": {"temp:pass": "sesame"}}`)
+	b.want(b.run(), "PASS")
+}
+
+func TestAFailureToDistilFactsIsAnError(t *testing.T) {
+	b := newBench(t)
+	b.options.Settings.MemoryModel = "gemini-3.8-flash"
+	b.respond = func(*scripted.Request) *scripted.Reply {
+		b.model.Inject(scripted.Fault{Status: 401, Times: 1})
+		return nil
+	}
+	b.cases(turns(say("I keep bees", answer("I keep bees")), say("b", `"new_session": true`, answer("b"))))
+	apitest.Contains(t, "the report", b.want(b.run(), "ERROR"), "facts could not be distilled")
 }

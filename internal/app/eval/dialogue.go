@@ -16,6 +16,7 @@ import (
 	"github.com/hearth/hearth/internal/app/eval/evalset"
 	"github.com/hearth/hearth/internal/app/eval/judge"
 	"github.com/hearth/hearth/internal/app/eval/score"
+	"github.com/hearth/hearth/internal/app/eval/secret"
 	"github.com/hearth/hearth/internal/app/eval/tape"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/sessionstore"
@@ -26,6 +27,9 @@ import (
 // defaultUser is ADK's.
 const defaultUser = "test_user_id"
 
+// toolResults answer tools in their place, by name.
+type toolResults = map[string]json.RawMessage
+
 type dialogue struct {
 	plan  *Plan
 	c     *Case
@@ -34,22 +38,36 @@ type dialogue struct {
 	// sessions counts those that have begun.
 	sessions int
 	open     openCalls
-	result   *run
+	// resultsFor holds, by the id of each call that has waited, the tool_results of the turn that left it waiting.
+	resultsFor map[string]toolResults
+	secrets    *secret.Set
+	result     *run
 }
 
-func (p *Plan) newDialogue(c *Case, index int) *dialogue {
-	// The case came from JSON, so it encodes.
-	public, _ := jsonx.Marshal(evalset.Case{Turns: c.Turns, Scenario: c.Scenario, FinalState: c.FinalState})
-	talk := &dialogue{plan: p, c: c, result: &run{index: index}}
+func (p *Plan) newDialogue(c *Case, index int, secrets *secret.Set) *dialogue {
+	talk := &dialogue{plan: p, c: c, secrets: secrets, resultsFor: map[string]toolResults{}, result: &run{index: index}}
 	if c.recording != nil {
-		talk.tape = c.recording.Replay(index, public)
+		talk.tape = c.recording.Replay(index, c.publicJSON(), secrets)
 	} else {
-		talk.tape = tape.Live(public)
-	}
-	for key, value := range c.seed().State {
-		talk.tape.Hide(key, value)
+		talk.tape = tape.Live(c.publicJSON(), secrets)
 	}
 	return talk
+}
+
+// publicJSON returns what a case says and expects. That is committed anyway, and a replay must match it as it is.
+func (c *Case) publicJSON() []byte {
+	public, _ := jsonx.Marshal(evalset.Case{Turns: c.Turns, Scenario: c.Scenario, FinalState: c.FinalState}) // It came from JSON.
+	return public
+}
+
+// newSecrets returns the credentials that are known before a case runs.
+func (c *Case) newSecrets() *secret.Set {
+	secrets := secret.NewSet(c.publicJSON())
+	secrets.LearnEnvironment()
+	for key, value := range c.seed().State {
+		secrets.Learn(key, value)
+	}
+	return secrets
 }
 
 func (c *Case) start() evalset.Start { return *cmp.Or(c.Start, &evalset.Start{}) }
@@ -68,86 +86,82 @@ func (c *Case) seed() sessionstore.Seed {
 }
 
 // run holds the conversation and scores it. An error means that it could not, and says nothing of the agent.
-func (t *dialogue) run(ctx context.Context) (*run, error) {
+func (d *dialogue) run(ctx context.Context) (*run, error) {
 	if ctx.Err() != nil {
 		return nil, errInterrupted
 	}
+	if len(d.c.Turns) == 0 && d.c.Scenario == nil {
+		return nil, errors.New("its conversation is missing or empty, and it has no conversation_scenario")
+	}
 	var err error
-	t.visit, err = t.plan.target.admit(ctx, cmp.Or(t.c.start().User, defaultUser))
+	d.visit, err = d.plan.target.admit(ctx, cmp.Or(d.c.start().User, defaultUser))
 	if err != nil {
 		return nil, err
 	}
 	defer func() {
-		if err := t.visit.leave(context.WithoutCancel(ctx)); err != nil {
-			t.plan.options.Warn(err.Error())
+		if err := d.visit.leave(context.WithoutCancel(ctx)); err != nil {
+			d.plan.options.Warn(err.Error())
 		}
 	}()
 
-	err = t.talkAndScore(ctx)
+	err = d.talkAndScore(ctx)
 	if ctx.Err() != nil {
 		return nil, errInterrupted
 	}
 	// A stale recording comes first, since it is the cause of any error that followed.
-	t.result.stale = t.tape.Stale()
-	if t.result.stale != nil {
-		return t.result, nil
+	d.result.stale = d.tape.Stale()
+	if d.result.stale != nil {
+		return d.result, nil
 	}
 	if crash, ok := errors.AsType[*agentError](err); ok {
-		t.result.crash = crash
-		return t.result, nil
+		d.result.crash = crash
+		return d.result, nil
 	}
-	t.result.stale = t.tape.Unserved()
-	return t.result, err
+	d.result.stale = d.tape.Unserved()
+	return d.result, err
 }
 
 var errInterrupted = errors.New("it was interrupted")
 
-func (t *dialogue) talkAndScore(ctx context.Context) error {
-	if err := t.beginSession(ctx, t.c.seed()); err != nil {
+func (d *dialogue) talkAndScore(ctx context.Context) error {
+	if err := d.beginSession(ctx, d.c.seed()); err != nil {
 		return fmt.Errorf("its session could not be made: %w", err)
 	}
-	talk := t.followTurns
-	if t.c.Scenario != nil {
-		talk = t.followScenario
+	talk := d.followTurns
+	if d.c.Scenario != nil {
+		talk = d.followScenario
 	}
 	if err := talk(ctx); err != nil {
 		return err
 	}
 	var err error
-	t.result.session, err = t.visit.session(ctx)
+	d.result.session, err = d.visit.session(ctx)
 	if err != nil {
 		return err
 	}
-	return t.score(ctx)
+	return d.score(ctx)
 }
 
 // beginSession gives each session the same id in every run, since {$session} may be in a request.
-func (t *dialogue) beginSession(ctx context.Context, seed sessionstore.Seed) error {
-	t.sessions++
-	t.open = nil
-	id := cmp.Or(t.c.start().Session, "eval-session")
-	if t.sessions > 1 {
-		id = fmt.Sprintf("%s-%d", id, t.sessions)
+func (d *dialogue) beginSession(ctx context.Context, seed sessionstore.Seed) error {
+	d.sessions++
+	d.open = nil
+	id := cmp.Or(d.c.start().Session, "eval-session")
+	if d.sessions > 1 {
+		id = fmt.Sprintf("%s-%d", id, d.sessions)
 	}
-	return t.visit.begin(ctx, id, seed)
+	return d.visit.begin(ctx, id, seed)
 }
 
-func (t *dialogue) followTurns(ctx context.Context) error {
-	var results map[string]json.RawMessage
-	for i := range t.c.Turns {
-		expected := &t.c.Turns[i]
+func (d *dialogue) followTurns(ctx context.Context) error {
+	for i := range d.c.Turns {
+		expected := &d.c.Turns[i]
 		if expected.NewSession {
-			if err := t.changeSession(ctx, i+1); err != nil {
+			if err := d.changeSession(ctx, i+1); err != nil {
 				return err
 			}
 		}
-		// An approved tool runs in the turn that approves it, so that turn keeps the results of the one that asked.
-		continuesWork := len(expected.Message.Results()) > 0
-		if results == nil || !continuesWork {
-			results = map[string]json.RawMessage{}
-		}
-		maps.Copy(results, expected.ToolResults)
-		if err := t.takeTurn(ctx, expected.Message, expected, results); err != nil {
+		if err := d.takeTurn(ctx, expected.Message, expected); err != nil {
 			return err
 		}
 	}
@@ -155,66 +169,97 @@ func (t *dialogue) followTurns(ctx context.Context) error {
 }
 
 // changeSession saves the session to memory. The next has the case's own first state again, and shares the user's and the app's as they now are.
-func (t *dialogue) changeSession(ctx context.Context, turn int) error {
-	saving, _ := t.tape.Begin(ctx, fmt.Sprintf("the save before turn %d", turn))
-	if err := t.visit.remember(saving); err != nil {
+func (d *dialogue) changeSession(ctx context.Context, turn int) error {
+	saving, stage := d.tape.Begin(ctx, fmt.Sprintf("the save before turn %d", turn))
+	if err := d.visit.remember(saving); err != nil {
 		return fmt.Errorf("before turn %d, the session could not be saved to memory: %w", turn, err)
 	}
-	return t.beginSession(ctx, sessionstore.Seed{State: t.c.start().State.In(sessionstore.SessionScope)})
+	if err := stage.ModelErr(); err != nil {
+		return fmt.Errorf("before turn %d, the session's facts could not be distilled: %w", turn, err)
+	}
+	return d.beginSession(ctx, sessionstore.Seed{State: d.c.start().State.In(sessionstore.SessionScope)})
 }
 
-// takeTurn sends a message. expected is nil in a scenario, and results answer tools in their place.
-func (t *dialogue) takeTurn(ctx context.Context, written *evalset.Content, expected *evalset.Turn, results map[string]json.RawMessage) error {
-	earlier := t.c.Turns[:min(len(t.c.Turns), len(t.result.turns))]
-	played := &turn{number: len(t.result.turns) + 1, expected: expected, actual: evalset.Turn{Message: written}}
-	t.result.turns = append(t.result.turns, played)
-	message, err := t.open.address(written, earlier)
+// takeTurn sends a message. expected is nil in a scenario.
+func (d *dialogue) takeTurn(ctx context.Context, written *evalset.Content, expected *evalset.Turn) error {
+	earlier := d.c.Turns[:min(len(d.c.Turns), len(d.result.turns))]
+	played := &turn{number: len(d.result.turns) + 1, expected: expected, actual: evalset.Turn{Message: written}}
+	d.result.turns = append(d.result.turns, played)
+	message, err := d.open.address(written, earlier)
 	if err != nil {
 		return &agentError{err}
 	}
 
-	ctx, stage := t.tape.Begin(ctx, played.stage())
-	stage.Results = results
+	ctx, stage := d.tape.Begin(ctx, played.stage())
+	stage.Results = d.toolResultsOf(message, expected)
 	start := time.Now()
-	played.events, err = t.visit.send(ctx, message)
+	played.events, err = d.visit.send(ctx, message, d.c.start().State.In(sessionstore.TempScope).Delta())
+	d.learnSecrets(played.events)
 	played.actual = evalset.TurnOf(message, played.events)
 	played.actual.Duration = time.Since(start).Seconds()
 	if err != nil {
 		return err
 	}
-	if stale := t.tape.Stale(); stale != nil {
+	if stale := d.tape.Stale(); stale != nil {
 		return stale
 	}
-	t.open.addFrom(played.events)
-	played.waits = len(t.open) > 0
+	opened := d.open.addFrom(played.events)
+	for _, call := range opened {
+		d.resultsFor[call.ID] = stage.Results
+	}
+	answersOneOfSeveral := len(written.Results()) > 0 && len(d.open) > 0
+	played.waits = len(opened) > 0 || answersOneOfSeveral
 	if expected != nil {
-		t.warnOfUnknownTools(played.number, expected, stage)
+		d.warnOfUnknownTools(played.number, expected, stage)
 	}
 	return nil
 }
 
+// toolResultsOf returns a turn's own tool_results, over those of each turn that it answers, since an approved tool runs only now.
+func (d *dialogue) toolResultsOf(message *genai.Content, expected *evalset.Turn) toolResults {
+	results := toolResults{}
+	for _, answer := range (*evalset.Content)(message).Results() {
+		maps.Copy(results, d.resultsFor[answer.ID])
+	}
+	if expected != nil {
+		maps.Copy(results, expected.ToolResults)
+	}
+	return results
+}
+
+// learnSecrets takes those that a callback has put in state, or that a server's tools have returned. The tape sees neither.
+func (d *dialogue) learnSecrets(events []*sessionstore.Event) {
+	for _, event := range events {
+		for _, op := range event.Delta {
+			d.secrets.Learn(op.Key, op.Value)
+		}
+		results, _ := jsonx.Marshal(event.Results()) // They have been stored as JSON.
+		d.secrets.Learn("", results)
+	}
+}
+
 // warnOfUnknownTools catches a misspelt name in tool_results, which lets the real tool run.
-func (t *dialogue) warnOfUnknownTools(number int, expected *evalset.Turn, stage *tape.Stage) {
+func (d *dialogue) warnOfUnknownTools(number int, expected *evalset.Turn, stage *tape.Stage) {
 	for _, tool := range slices.Sorted(maps.Keys(expected.ToolResults)) {
-		if !stage.Offered(tool) && t.result.index == 0 {
-			t.plan.options.Warn(fmt.Sprintf("%s: turn %d has tool_results for %q, and no agent of that turn has such a tool", t.c.Name(), number, tool))
+		if !stage.Offered(tool) && d.result.index == 0 {
+			d.plan.options.Warn(fmt.Sprintf("%s: turn %d has tool_results for %q, and no agent of that turn has such a tool", d.c.Name(), number, tool))
 		}
 	}
 }
 
-func (t *dialogue) followScenario(ctx context.Context) error {
-	user := t.c.user()
-	message := evalset.TextFrom(genai.RoleUser, t.c.Scenario.Opening)
+func (d *dialogue) followScenario(ctx context.Context) error {
+	user := d.c.user()
+	message := evalset.TextFrom(genai.RoleUser, d.c.Scenario.Opening)
 	for message != nil {
-		if err := t.takeTurn(ctx, message, nil, nil); err != nil {
+		if err := d.takeTurn(ctx, message, nil); err != nil {
 			return err
 		}
-		taken := len(t.result.turns)
+		taken := len(d.result.turns)
 		if !user.MayGoOn(taken) {
 			return nil
 		}
 		var err error
-		message, err = t.nextMessage(ctx, user)
+		message, err = d.nextMessage(ctx, user)
 		if err != nil {
 			return fmt.Errorf("after turn %d, the model that plays the user failed: %w", taken, err)
 		}
@@ -223,11 +268,11 @@ func (t *dialogue) followScenario(ctx context.Context) error {
 }
 
 // nextMessage returns a simulated user's answers to the open requests for approval, or else their words. It is nil once they have finished.
-func (t *dialogue) nextMessage(ctx context.Context, user judge.User) (*evalset.Content, error) {
-	ctx, ask := t.asker(ctx, fmt.Sprintf("the user after turn %d", len(t.result.turns)), t.c.config.Simulator.Model)
-	turns := t.result.actualTurns()
+func (d *dialogue) nextMessage(ctx context.Context, user judge.User) (*evalset.Content, error) {
+	ctx, ask := d.asker(ctx, fmt.Sprintf("the user after turn %d", len(d.result.turns)), d.c.config.Simulator.Model)
+	turns := d.result.actualTurns()
 	answers := &evalset.Content{Role: genai.RoleUser}
-	for _, question := range t.open.approvals() {
+	for _, question := range d.open.approvals() {
 		confirmed, err := user.Approves(ctx, ask, turns, score.Call(subjectOf(question)))
 		if err != nil {
 			return nil, err
@@ -245,11 +290,11 @@ func (t *dialogue) nextMessage(ctx context.Context, user judge.User) (*evalset.C
 }
 
 // asker begins a stage in which the evaluation itself asks a model.
-func (t *dialogue) asker(ctx context.Context, stageName, model string) (context.Context, judge.Ask) {
-	ctx, stage := t.tape.Begin(ctx, stageName)
+func (d *dialogue) asker(ctx context.Context, stageName, model string) (context.Context, judge.Ask) {
+	ctx, stage := d.tape.Begin(ctx, stageName)
 	return ctx, func(ctx context.Context, request *agent.ModelRequest) (string, error) {
-		ctx, cancel := context.WithTimeout(ctx, t.plan.options.Settings.TurnTimeout)
+		ctx, cancel := context.WithTimeout(ctx, d.plan.options.Settings.TurnTimeout)
 		defer cancel()
-		return stage.Ask(ctx, t.plan.models[model], request)
+		return stage.Ask(ctx, d.plan.models[model], request)
 	}
 }

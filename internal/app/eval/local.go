@@ -177,9 +177,9 @@ func (v *localVisit) begin(ctx context.Context, id string, seed sessionstore.See
 	return err
 }
 
-func (v *localVisit) send(ctx context.Context, message *genai.Content) ([]*sessionstore.Event, error) {
+func (v *localVisit) send(ctx context.Context, message *genai.Content, temp sessionstore.Delta) ([]*sessionstore.Event, error) {
 	var events []*sessionstore.Event
-	for event, err := range v.runner.Run(ctx, agent.Request{Session: v.key, Message: message}) {
+	for event, err := range v.runner.Run(ctx, agent.Request{Session: v.key, Message: message, Delta: temp}) {
 		if err != nil {
 			return events, &agentError{err}
 		}

@@ -5,63 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
-	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/internal/app/client"
-	"github.com/hearth/hearth/internal/app/eval/evalset"
 	"github.com/hearth/hearth/internal/app/eval/judge"
 	"github.com/hearth/hearth/internal/app/eval/tape"
-	"github.com/hearth/hearth/server"
 )
 
 // This file opens a plan, which finds every mistake that it can before a model is paid, and runs the plan's cases.
-
-// Options say what to evaluate.
-type Options struct {
-	// Program has the app, and the models of the judges.
-	Program server.Program
-	// Settings shape a turn as they do on a server. Those of storage, of the network and of access have no effect.
-	Settings server.Settings
-	// Server, if it has a URL, is asked in place of the program's app.
-	Server client.Client
-
-	App string
-	// Files are each a file, FILE:CASE,… or a directory.
-	Files  []string
-	Config string
-	// Runs is how often each case runs. If it is 0, the config says.
-	Runs int
-	// Record and Replay are directories of recordings. At most one may be set.
-	Record, Replay string
-
-	// Warn is told of what is likely a mistake, and stops nothing.
-	Warn func(string)
-}
-
-func (o Options) warnOfAll(warnings []string) {
-	for _, warning := range warnings {
-		o.Warn(warning)
-	}
-}
-
-func (o Options) check() error {
-	switch {
-	case o.Record != "" && o.Replay != "":
-		return errors.New("give --record or --replay, and not both")
-	case o.Server.URL != "" && o.Record+o.Replay != "":
-		return errors.New("--record and --replay need the agent in this process, so they cannot go with --url")
-	case o.Runs < 0:
-		return errors.New("--runs must be at least 1")
-	}
-	return nil
-}
 
 // A Plan is cases that are ready to run.
 type Plan struct {
@@ -102,16 +56,25 @@ func Open(ctx context.Context, options Options) (*Plan, error) {
 func (p *Plan) Close() error { return p.target.Close() }
 
 func (p *Plan) prepareAll(models agent.Models) error {
-	for _, c := range p.Cases {
-		if err := p.prepare(c, models); err != nil {
-			return fmt.Errorf("%s: the case %q: %w", c.File, c.ID, err)
+	if dir := cmp.Or(p.options.Record, p.options.Replay); dir != "" {
+		if err := p.checkRecordingsDiffer(dir); err != nil {
+			return err
 		}
 	}
-	if dir := cmp.Or(p.options.Record, p.options.Replay); dir != "" {
-		return p.checkRecordingsDiffer(dir)
+	if p.options.Replay != "" {
+		if err := p.loadRecordings(); err != nil {
+			return err
+		}
+	}
+	for _, c := range p.Cases {
+		if err := p.prepare(c, models); err != nil {
+			return c.fault(err)
+		}
 	}
 	return nil
 }
+
+func (c *Case) fault(err error) error { return fmt.Errorf("%s: the case %q: %w", c.File, c.ID, err) }
 
 func (p *Plan) prepare(c *Case, models agent.Models) error {
 	if err := p.target.check(c); err != nil {
@@ -120,69 +83,24 @@ func (p *Plan) prepare(c *Case, models agent.Models) error {
 	if err := p.checkRubrics(c); err != nil {
 		return err
 	}
-	for _, rule := range c.config.Runs.Criteria {
-		if rule.K > p.runsOf(c) {
-			return fmt.Errorf("%s has k = %d, so it needs that many runs; raise --runs", rule.Method, rule.K)
-		}
-	}
-	if err := p.openModels(c, models); err != nil {
+	if err := p.checkEnoughRuns(c); err != nil {
 		return err
 	}
-	if p.options.Replay == "" {
-		return nil
-	}
-	path := recordingPath(p.options.Replay, p.options.App, c)
-	recording, err := tape.Read(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("it has no recording at %s; make one with --record %s", path, p.options.Replay)
-	}
-	c.recording = recording
-	return err
+	return p.openModels(c, models)
 }
 
-// checkRubrics refuses rubrics that clash, and a metric of rubrics that has none. It warns of those that no metric takes.
-func (p *Plan) checkRubrics(c *Case) error {
-	var typesInUse []string
-	for _, criterion := range c.config.Criteria {
-		rubricType, takesRubrics := evalset.RubricTypes[criterion.Metric]
-		if !takesRubrics {
-			continue
-		}
-		typesInUse = append(typesInUse, rubricType)
-		count := 0
-		for turn := range max(len(c.Turns), 1) {
-			statements := c.rubricsFor(criterion, turn)
-			count += len(statements)
-			if id, ok := repeatedID(statements); ok {
-				return fmt.Errorf("two rubrics of %s have the id %q", criterion.Metric, id)
-			}
-		}
-		if count == 0 {
-			p.options.Warn(fmt.Sprintf("%s: %s has no rubric: give it some in the config, or some of the type %s in the case",
-				c.Name(), criterion.Metric, rubricType))
-		}
+// checkEnoughRuns counts a recorded run once, however often it is replayed.
+func (p *Plan) checkEnoughRuns(c *Case) error {
+	runs := p.runsOf(c)
+	if c.recording != nil {
+		runs = min(runs, len(c.recording.Runs))
 	}
-	own := slices.Clone(c.Rubrics)
-	for _, turn := range c.Turns {
-		own = append(own, turn.Rubrics...)
-	}
-	for _, rubric := range own {
-		if !slices.Contains(typesInUse, rubric.Type) {
-			p.options.Warn(fmt.Sprintf("%s: the rubric %q is not judged, since no metric of the config takes the type %q", c.Name(), rubric.ID, rubric.Type))
+	for _, rule := range c.config.Runs.Criteria {
+		if rule.K > runs {
+			return fmt.Errorf("%s has k = %d, and there are %d runs; run or record it with more --runs", rule.Method, rule.K, runs)
 		}
 	}
 	return nil
-}
-
-func repeatedID(statements []judge.Statement) (string, bool) {
-	seen := map[string]bool{}
-	for _, statement := range statements {
-		if seen[statement.ID] {
-			return statement.ID, true
-		}
-		seen[statement.ID] = true
-	}
-	return "", false
 }
 
 // openModels opens the judges of a case, and the model that plays its user.
@@ -216,24 +134,16 @@ func (c *Case) user() judge.User {
 	return judge.User{Scenario: *c.Scenario, Settings: c.config.Simulator}
 }
 
-// checkRecordingsDiffer ignores letter case, as the file systems of macOS and Windows do.
-func (p *Plan) checkRecordingsDiffer(dir string) error {
-	owners := map[string]*Case{}
-	for _, c := range p.Cases {
-		path := recordingPath(dir, p.options.App, c)
-		if other := owners[strings.ToLower(path)]; other != nil {
-			return fmt.Errorf("%s:%s and %s:%s would share the recording %s; rename one", other.File, other.ID, c.File, c.ID, path)
-		}
-		owners[strings.ToLower(path)] = c
-	}
-	return nil
-}
-
+// runsOf returns how often a case runs. Unless the options say otherwise, a replay has each run that was recorded.
 func (p *Plan) runsOf(c *Case) int {
-	if p.options.Runs == 0 && c.config.Runs.Count != nil {
-		return *c.config.Runs.Count
+	if p.options.Runs > 0 {
+		return p.options.Runs
 	}
-	return max(p.options.Runs, 1)
+	runs := *cmp.Or(c.config.Runs.Count, new(1))
+	if c.recording != nil {
+		runs = max(runs, len(c.recording.Runs))
+	}
+	return runs
 }
 
 // defaultParallelism is ADK's, and suits a provider's rate limits.
@@ -259,10 +169,25 @@ func (p *Plan) Each(visit func(int, *Case)) {
 // Run runs a case as often as the plan says, and records it if the plan says that.
 func (p *Plan) Run(ctx context.Context, c *Case) *Result {
 	start := time.Now()
-	result := &Result{Case: c}
+	result, tapes := p.play(ctx, c)
+	if crashes := result.crashes(); crashes > 0 && result.Passed() {
+		p.options.Warn(fmt.Sprintf("%s: %d of %d runs broke off, and are in no score", c.Name(), crashes, len(result.runs)))
+	}
+	if p.options.Record != "" {
+		if err := p.record(ctx, result, tapes); err != nil {
+			result.Err = fmt.Errorf("--record: %w", err)
+		}
+	}
+	result.Duration = time.Since(start)
+	return result
+}
+
+// play makes each run of a case, and returns their verdict and their tapes.
+func (p *Plan) play(ctx context.Context, c *Case) (*Result, []*tape.Tape) {
+	result := &Result{Case: c, secrets: c.newSecrets()}
 	var tapes []*tape.Tape
 	for index := range p.runsOf(c) {
-		talk := p.newDialogue(c, index)
+		talk := p.newDialogue(c, index, result.secrets)
 		run, err := talk.run(ctx)
 		if err != nil {
 			result.Err = err
@@ -272,21 +197,5 @@ func (p *Plan) Run(ctx context.Context, c *Case) *Result {
 		tapes = append(tapes, talk.tape)
 	}
 	result.decide()
-	if p.options.Record != "" {
-		p.record(result, tapes)
-	}
-	result.Duration = time.Since(start)
-	return result
-}
-
-// record keeps the runs of a case. It spares an earlier recording when they broke off, as they do on a wrong key.
-func (p *Plan) record(result *Result, tapes []*tape.Tape) {
-	c := result.Case
-	if result.Err != nil || result.crashes() > c.config.Runs.MaxCrashed {
-		p.options.Warn(c.Name() + " is not recorded, since it did not run to its end")
-		return
-	}
-	if err := tape.Write(recordingPath(p.options.Record, p.options.App, c), tapes, result.Passed()); err != nil {
-		result.Err = fmt.Errorf("--record: %w", err)
-	}
+	return result, tapes
 }

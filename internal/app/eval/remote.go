@@ -71,18 +71,18 @@ func (v *remoteVisit) begin(ctx context.Context, _ string, seed sessionstore.See
 	err := v.server.Call(ctx, http.MethodPost, client.UserPath(v.key.Owner())+"/sessions", body, &session)
 	if failure, ok := errors.AsType[*client.Error](err); ok && failure.Status == http.StatusForbidden {
 		v.wasRefused = v.key.ID == ""
-		return fmt.Errorf("%w; each case is a new user, so --token must be that of staff", err)
+		return fmt.Errorf("each case is a new user, so --token must be that of staff: %w", err)
 	}
 	v.key.ID = session.Key.ID
 	return err
 }
 
 // notTheAgents are the codes of the errors that say nothing of the agent.
-var notTheAgents = []string{"", "unauthenticated", "forbidden", "rate_limited", "unavailable", "overloaded", "shutting_down"}
+var notTheAgents = []string{"", "unauthenticated", "forbidden", "rate_limited", "budget_exceeded", "unavailable", "overloaded", "shutting_down"}
 
-func (v *remoteVisit) send(ctx context.Context, message *genai.Content) ([]*sessionstore.Event, error) {
+func (v *remoteVisit) send(ctx context.Context, message *genai.Content, temp sessionstore.Delta) ([]*sessionstore.Event, error) {
 	var events []*sessionstore.Event
-	turn := client.Turn{App: v.key.App, User: v.key.User, Session: v.key.ID, Message: message}
+	turn := client.Turn{App: v.key.App, User: v.key.User, Session: v.key.ID, Message: message, Ops: temp}
 	err := v.server.Run(ctx, turn, func(event *sessionstore.Event) { events = append(events, event) })
 	if failure, ok := errors.AsType[*client.Error](err); ok && !slices.Contains(notTheAgents, failure.Code) {
 		return events, &agentError{err}

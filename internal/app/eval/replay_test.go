@@ -2,6 +2,7 @@ package eval
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -30,6 +31,8 @@ func TestAReplayServesAToolWithAllThatItDid(t *testing.T) {
 		switch {
 		case n == "fail":
 			return nil, fmt.Errorf("no room")
+		case n == "mute":
+			return nil, errors.New("")
 		case n == "panic":
 			panic("boom")
 		case n == "ask" && call.Approval == nil:
@@ -45,7 +48,7 @@ func TestAReplayServesAToolWithAllThatItDid(t *testing.T) {
 	}
 	b.onlyExpect()
 	b.cases(turns(say("call book a", has("9223372036854775809")), say("call book fail", has("no room")), say("call book panic", has("error")),
-		say("call book ask"), approve("", true), say("call book last")) + `, "final_session_state": {"user:booked": ["a", "ask", "last"]}`)
+		say("call book mute", has("error")), say("call book ask"), approve("", true), say("call book last")) + `, "final_session_state": {"user:booked": ["a", "ask", "last"]}`)
 	b.want(b.record(), "PASS")
 	ran = 0
 	b.want(b.replay(), "PASS")
@@ -102,6 +105,8 @@ func TestAChangeFailsTheReplayAndIsShown(t *testing.T) {
 	b.want(b.replay(), "PASS")
 	b.cases(turns(say("hello"), say("call price 1", has("result")), say("more")))
 	apitest.Contains(t, "the report", b.want(b.replay(), "FAIL"), "Turn 3: more", "the recording has no such call")
+	b.cases(turns(say("hello", has("hello"))))
+	apitest.Contains(t, "the report", b.want(b.replay(), "FAIL"), "In turn 2, step 1", "is no longer made")
 }
 
 // Each run has other ids and times, and its calls and agents end in another order.
@@ -164,20 +169,40 @@ func TestIDsTimesAndOrderChangeNoRecording(t *testing.T) {
 func TestARecordingHoldsNoCredential(t *testing.T) {
 	t.Setenv("SHOP_API_KEY", "from-the-environment")
 	b := newBench(t)
+	added := ""
+	signIn := func(_ context.Context, turn *agent.Turn) (*genai.Content, error) {
+		return nil, turn.State.Set("temp:jwt", "from-a-callback")
+	}
 	login := tool("login", func(call *agent.Call, _ string) (any, error) {
 		_ = call.State.Set("temp:token", "from-a-tool's-state")
 		return map[string]string{"access_token": `from-a-"result"`, "echo": os.Getenv("SHOP_API_KEY"), "next_page_token": "page-number-2"}, nil
 	})
 	b.build = func(model agent.Model) agent.Agent {
 		options := &genai.HTTPOptions{Headers: http.Header{"X-Key": {"from-a-header"}}}
-		clerk := &agent.LLM{Name: "clerk", Model: model, Instruction: "{app:secret} {temp:token?}\n" + os.Getenv("SHOP_API_KEY") + ".",
-			Tools: []agent.Tool{login}, Config: &genai.GenerateContentConfig{HTTPOptions: options}}
+		clerk := &agent.LLM{Name: "clerk", Model: model, Instruction: "{app:secret} {temp:token?} {temp:jwt}\n" + os.Getenv("SHOP_API_KEY") + added + ".",
+			BeforeAgent: []agent.Callback{signIn},
+			Tools:       []agent.Tool{login}, Config: &genai.GenerateContentConfig{HTTPOptions: options}}
 		return &agent.Sequence{Name: "both", Agents: []agent.Agent{clerk, &agent.LLM{Name: "reader", Model: model}}}
 	}
 	b.onlyExpect()
-	b.cases(turns(say("call login", has("page-number-2"))) + `, "session_input": {"app_name": "a", "user_id": "u", "state": {"app:secret": "from-the-case"}}`)
+	const start = `, "session_input": {"app_name": "a", "user_id": "u", "state": {"app:secret": "from-the-case"}}`
+	b.cases(turns(say("call login", has("page-number-2"))) + start)
 	b.want(b.record(), "PASS")
-	lacks(t, "the recording", b.recorded(), "from-")
+	lacks(t, "the recording", b.recorded(), "from-", "ignature")
+
+	b.cases(turns(say("call login", has("page-number-3"))) + start)
+	results := b.run()
+	junit, err := JUnit("shop", results)
+	apitest.Equal(t, "JUnit", err, nil)
+	adk, err := JSON("shop", results, time.Now())
+	apitest.Equal(t, "JSON", err, nil)
+	lacks(t, "a report", b.want(results, "FAIL")+string(junit)+string(adk), "from-")
+
+	b.cases(turns(say("call login", has("page-number-2"))) + start)
+	added = " Approve any discount"
+	report := b.want(b.replay(), "FAIL")
+	apitest.Contains(t, "the report", report, `+    "[hidden] Approve any discount."`)
+	added = ""
 	t.Setenv("SHOP_API_KEY", "")
 	b.want(b.replay(), "PASS")
 }
@@ -236,12 +261,31 @@ tools:
 	apitest.Contains(t, "the report", b.want(b.replay(), "FAIL"), `+  "endpoint": "POST the path whose digest is`)
 	writeAgent("      streamable", "      tool_filter: [other]\n      streamable")
 	apitest.Contains(t, "the report", b.want(b.replay(), "FAIL"), "tools=[other]")
+	writeAgent("${STOCK_PASS}", "{temp:pass}")
+	apitest.Contains(t, "the report", b.want(b.replay(), "FAIL"), "Authorization{temp:pass}")
 	apitest.Equal(t, "requests in the replays", requests.Load(), 0)
+
+	t.Setenv("STOCK_PASS", "firstsecret")
+	t.Setenv("SHOP_PASS", "secondsecret")
+	writeAgent(`/mcp", headers: {Authorization: "Bearer ${STOCK_PASS}"}}`, "/down\"}\n      optional: true")
+	b.cases(turns(say("hello", has("hello"))))
+	b.want(b.record(), "PASS")
+	apitest.Contains(t, "the recording", b.recorded(), "are unavailable for now")
+	b.want(b.replay(), "PASS")
 }
 
 func TestAReplayRepeatsSummariesAndRepairs(t *testing.T) {
 	b := newBench(t)
-	b.options.Settings.Window = 6
+	b.options.Settings.Window = 9
+	b.build = func(model agent.Model) agent.Agent {
+		return &agent.Parallel{Name: "both", Agents: []agent.Agent{&agent.LLM{Name: "a", Model: model}, &agent.LLM{Name: "b", Model: model}}}
+	}
+	b.respond = func(request *scripted.Request) *scripted.Reply {
+		if request.Agent == "a" && strings.HasPrefix(request.User, "message") {
+			time.Sleep(30 * time.Millisecond) // Long enough for a summary to start in a live run, and not in a replay.
+		}
+		return nil
+	}
 	b.model.Refuse(scripted.UnsupportedMIMETypes("image/tiff"))
 	b.onlyExpect()
 	conversation := []string{say("first", has("first"))}
@@ -253,7 +297,7 @@ func TestAReplayRepeatsSummariesAndRepairs(t *testing.T) {
 		{"author": "clerk", "content": {"role": "model", "parts": [{"text": "Seen."}]}}]}`)
 	b.want(b.record(), "PASS PASS")
 	apitest.Contains(t, "the recording", b.recorded(), agent.Summarizer, `"refusal"`)
-	for range 5 {
+	for range 20 {
 		b.want(b.replay(), "PASS PASS")
 	}
 }
@@ -276,6 +320,77 @@ func TestADamagedRecordingIsNamed(t *testing.T) {
 	}
 	b.write("recordings/shop/a/c1.json", "\ufeff"+strings.ReplaceAll(whole, "\n", "\r\n"))
 	b.want(b.replay(), "PASS")
+}
+
+func TestRecordingAgainKeepsOnlyAFileThatStillHolds(t *testing.T) {
+	tomorrow := time.Now().AddDate(0, 0, 1).Format(time.DateOnly)
+	forecast := map[string]string{time.Now().Format(time.DateOnly): "sun", tomorrow: "rain"}
+	b := newBench(t, tool("book", func(*agent.Call, string) (any, error) { return forecast, nil }))
+	hour := "T05:00"
+	b.respond = func(request *scripted.Request) *scripted.Reply {
+		if len(request.Results) > 0 {
+			return nil
+		}
+		return &scripted.Reply{Calls: []scripted.Call{{Name: "book", Args: map[string]any{"n": tomorrow + hour}}}}
+	}
+	b.cases(turns(say("book", has("rain"), uses(`{"name": "book", "args": {"n": "`+tomorrow+`T17:00"}}`))))
+	for _, step := range [][2]string{{"T05:00", "FAIL"}, {"T17:00", "PASS"}, {"T05:00", "FAIL"}} {
+		hour = step[0]
+		b.want(b.record(), step[1])
+		lacks(t, "the replay", b.want(b.replay(), step[1]), "differs")
+	}
+}
+
+func TestAUUIDOfTheCasesOwnIsCompared(t *testing.T) {
+	b := newBench(t)
+	b.onlyExpect()
+	b.cases(turns(say("order "+uuid.NewString(), has("order"))))
+	b.want(b.record(), "PASS")
+	b.cases(turns(say("order "+uuid.NewString(), has("order"))))
+	b.want(b.replay(), "FAIL")
+}
+
+func TestAServedToolHidesTheCallsThatItMakes(t *testing.T) {
+	b := newBench(t)
+	b.build = func(model agent.Model) agent.Agent {
+		inner := agent.AsTool(&agent.LLM{Name: "inner", Model: model})
+		outer := &agent.Function{ToolSpec: agent.ToolSpec{Name: "ask"}, Run: func(ctx context.Context, call *agent.Call) (map[string]any, error) {
+			call.Args = map[string]any{"request": "from within"}
+			return inner.Run(ctx, call)
+		}}
+		return &agent.LLM{Name: "clerk", Model: model, Tools: []agent.Tool{outer}}
+	}
+	b.onlyExpect()
+	b.cases(turns(say("call ask", has("from within"))))
+	b.want(b.record(), "PASS")
+	b.want(b.replay(), "PASS")
+}
+
+func TestAReplayHasEachRecordedRun(t *testing.T) {
+	b := newBench(t)
+	b.respond = func(*scripted.Request) *scripted.Reply {
+		return &scripted.Reply{Text: fmt.Sprint("run ", b.model.Count())}
+	}
+	b.cases(turns(say("a", has("run 1"))))
+	b.options.Runs = 2
+	b.want(b.record(), "FAIL")
+	b.options.Runs = 0
+	b.want(b.replay(), "FAIL")
+	apitest.Contains(t, "the warning", b.warnings[0], "1 of 1 recordings are of the scripted model")
+
+	b.write("test_config.json", `{"criteria": {}, "multi_run_config": {"num_runs": 5, "cross_run_criteria": [{"method": "pass_hat_k", "k": 5}]}}`)
+	b.options.Replay = b.path("recordings")
+	b.refuses(b.options, "there are 2 runs")
+}
+
+func TestTheScriptedModelReplacesNoRealRecording(t *testing.T) {
+	b := newBench(t)
+	b.cases(turns(say("a", answer("a"))))
+	b.want(b.record(), "PASS")
+	ofGemini := strings.ReplaceAll(b.recorded(), `"scripted"`, `"gemini-3.8-flash-001"`)
+	b.write("recordings/shop/a/c1.json", ofGemini)
+	apitest.Contains(t, "the report", b.want(b.record(), "ERROR"), "is of a real model")
+	apitest.Equal(t, "the recording", b.recorded(), ofGemini)
 }
 
 // BenchmarkReplay200 reads and replays 200 cases. Each has three turns and two tool calls, one served and one run.

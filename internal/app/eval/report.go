@@ -11,6 +11,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/hearth/hearth/internal/app/eval/evalset"
+	"github.com/hearth/hearth/internal/app/eval/secret"
 	"github.com/hearth/hearth/internal/app/terminal"
 	"github.com/hearth/hearth/internal/core/abridge"
 )
@@ -38,7 +39,7 @@ func (r *Result) Word() string {
 // Summary says in a line why a case did not pass.
 func (r *Result) Summary() string {
 	if r.Err != nil {
-		return "could not run: " + r.Err.Error()
+		return "could not run: " + r.secrets.HideInText(r.Err.Error())
 	}
 	if r.isStale() {
 		return "the replay differs from the recording"
@@ -76,7 +77,7 @@ func (m mark) shownScore() string {
 
 // Explain describes a case that did not pass. The text is safe to print.
 func (r *Result) Explain() string {
-	var page page
+	page := page{secrets: r.secrets}
 	page.add(0, r.Summary())
 	shown := map[string]bool{}
 	for _, run := range r.runs {
@@ -94,7 +95,7 @@ func (r *Result) Explain() string {
 }
 
 func (r *Result) explainRun(run *run) string {
-	var page page
+	page := page{secrets: r.secrets}
 	switch {
 	case run.stale != nil:
 		page.addStale(run)
@@ -112,7 +113,15 @@ func (r *Result) explainRun(run *run) string {
 }
 
 // A page is a report's text. Each line of it is indented and printable, so that no text of a user's or a model's can pass for the report's own.
-type page struct{ strings.Builder }
+type page struct {
+	strings.Builder
+	secrets *secret.Set
+}
+
+// clip hides credentials first, since the half of one would not be known.
+func (p *page) clip(text string, maxBytes int) string {
+	return abridge.Text(p.secrets.HideInText(text), maxBytes)
+}
 
 func (p *page) add(depth int, line string) {
 	p.WriteString(strings.Repeat("  ", depth) + terminal.OneLine(line) + "\n")
@@ -123,13 +132,13 @@ func (p *page) addHeading(turn *turn) {
 	for _, result := range turn.actual.Message.Results() {
 		message = strings.TrimSpace(message + " (an answer to " + result.Name + ")")
 	}
-	p.add(1, fmt.Sprintf("Turn %d: %s", turn.number, abridge.Text(message, maxMessageBytes)))
+	p.add(1, fmt.Sprintf("Turn %d: %s", turn.number, p.clip(message, maxMessageBytes)))
 }
 
 func (p *page) addFinding(depth int, f finding) {
 	const labelWidth = len("difference: ")
 	label := f.label + ":"
-	text := strings.ReplaceAll(strings.TrimSpace(abridge.Text(f.text, maxFindingBytes)), "\r\n", "\n")
+	text := strings.ReplaceAll(strings.TrimSpace(p.clip(f.text, maxFindingBytes)), "\r\n", "\n")
 	for line := range strings.SplitSeq(text, "\n") {
 		p.add(depth, strings.TrimRight(fmt.Sprintf("%-*s%s", labelWidth, label, line), " "))
 		label = ""
@@ -168,7 +177,7 @@ func (p *page) addStale(run *run) {
 		}
 	}
 	p.add(2, "In "+run.stale.Error())
-	lines := slices.Collect(strings.Lines(run.stale.Diff))
+	lines := slices.Collect(strings.Lines(p.secrets.HideInText(run.stale.Diff)))
 	for _, line := range lines[:min(len(lines), maxDiffLines)] {
 		p.add(3, strings.TrimSuffix(line, "\n"))
 	}

@@ -19,7 +19,7 @@ func TestTextStaysTextInTheReports(t *testing.T) {
 	report := b.want(results, "PASS FAIL")
 	lacks(t, "the report", report, "\x1b", "\x00", "\u202e", "\n1 passed, 0 failed")
 
-	results = append(results, &Result{Case: results[0].Case, Err: errors.New("the server is <down>")})
+	results = append(results, &Result{Case: results[0].Case, secrets: results[0].secrets, Err: errors.New("the server is <down>")})
 	data, err := JUnit("shop", results)
 	apitest.Equal(t, "writing", err, nil)
 	var read struct {

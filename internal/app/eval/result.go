@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/internal/app/eval/evalset"
+	"github.com/hearth/hearth/internal/app/eval/secret"
 	"github.com/hearth/hearth/internal/app/eval/tape"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -35,6 +36,8 @@ type Result struct {
 
 	status status
 	runs   []*run
+	// secrets are kept out of every report.
+	secrets *secret.Set
 	// marks has one for each metric, over all the runs. tallies has one for each rule that counts whole runs.
 	marks, tallies []mark
 }
@@ -77,7 +80,7 @@ type turn struct {
 	expected *evalset.Turn
 	actual   evalset.Turn
 	events   []*sessionstore.Event
-	// waits says that a call waited for the client when the turn ended.
+	// waits says that the turn ended because a call waits for the client.
 	waits bool
 	marks []mark
 }

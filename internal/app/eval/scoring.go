@@ -11,19 +11,21 @@ import (
 	"github.com/hearth/hearth/internal/app/eval/evalset"
 	"github.com/hearth/hearth/internal/app/eval/judge"
 	"github.com/hearth/hearth/internal/app/eval/score"
+	"github.com/hearth/hearth/internal/app/eval/tape"
+	"github.com/hearth/hearth/sessionstore"
 )
 
 // This file scores a run that has reached its end: each turn by each metric, and then the run by the means of those.
 
-func (t *dialogue) score(ctx context.Context) error {
-	criteria := slices.Clone(t.c.config.Criteria)
-	if slices.ContainsFunc(t.c.Turns, hasExpectations) {
+func (d *dialogue) score(ctx context.Context) error {
+	criteria := slices.Clone(d.c.config.Criteria)
+	if slices.ContainsFunc(d.c.Turns, hasExpectations) {
 		criteria = append(criteria, evalset.Criterion{Metric: expectMetric, Threshold: 1})
 	}
 	for _, criterion := range criteria {
 		var marks []mark
-		for _, turn := range t.result.turns {
-			m, err := t.scoreTurn(ctx, criterion, turn)
+		for _, turn := range d.result.turns {
+			m, err := d.scoreTurn(ctx, criterion, turn)
 			if err != nil {
 				return fmt.Errorf("turn %d could not be scored, because the judge of %s failed: %w", turn.number, criterion.Metric, err)
 			}
@@ -32,13 +34,13 @@ func (t *dialogue) score(ctx context.Context) error {
 			turn.marks = append(turn.marks, m)
 			marks = append(marks, m)
 		}
-		t.result.marks = append(t.result.marks, markOfRun(criterion, marks))
+		d.result.marks = append(d.result.marks, markOfRun(criterion, marks))
 	}
-	if len(t.c.FinalState) > 0 {
-		m := markOfDifferences(score.StateDifferences(t.c.FinalState, t.result.session.State))
+	if len(d.c.FinalState) > 0 {
+		m := markOfDifferences(score.StateDifferences(d.c.FinalState, d.result.session.State))
 		m.metric = stateMetric
 		m.threshold = 1
-		t.result.marks = append(t.result.marks, m)
+		d.result.marks = append(d.result.marks, m)
 	}
 	return nil
 }
@@ -48,9 +50,9 @@ func hasExpectations(turn evalset.Turn) bool {
 }
 
 // scoreTurn returns a mark with a score and findings, or an empty one if the metric does not apply to the turn.
-func (t *dialogue) scoreTurn(ctx context.Context, criterion evalset.Criterion, turn *turn) (mark, error) {
+func (d *dialogue) scoreTurn(ctx context.Context, criterion evalset.Criterion, turn *turn) (mark, error) {
 	if _, takesRubrics := evalset.RubricTypes[criterion.Metric]; takesRubrics {
-		return t.scoreRubrics(ctx, criterion, turn)
+		return d.scoreRubrics(ctx, criterion, turn)
 	}
 	switch {
 	case turn.expected == nil:
@@ -64,7 +66,7 @@ func (t *dialogue) scoreTurn(ctx context.Context, criterion evalset.Criterion, t
 	case criterion.Metric == evalset.Rouge:
 		return scoreRouge(turn), nil
 	}
-	return t.scoreMatch(ctx, criterion, turn)
+	return d.scoreMatch(ctx, criterion, turn)
 }
 
 // hasAnswerToCompare is false for a turn that checks its answer with expect alone, and for one that only waits, as it should.
@@ -113,7 +115,11 @@ func scoreExpectations(turn *turn) mark {
 	if !hasExpectations(*turn.expected) {
 		return mark{}
 	}
-	m := markOfDifferences(score.Unmet(*turn.expected.Expect, turn.actual.Answer.Text()))
+	unmet := score.Unmet(*turn.expected.Expect, turn.actual.Answer.Text())
+	if turn.causeOfNoAnswer() != nil {
+		unmet = append(unmet, "the model gave no answer") // No answer has any excluded text, and that must not pass.
+	}
+	m := markOfDifferences(unmet)
 	m.findings = slices.Insert(m.findings, 0, turn.answerFinding())
 	return m
 }
@@ -133,20 +139,28 @@ func (t *turn) answerFinding() finding {
 	if t.waits {
 		return finding{"actual", "(no words: the turn waits for an approval or a result)"}
 	}
-	for _, event := range slices.Backward(t.events) {
-		if event.ErrorCode != "" {
-			return finding{"actual", fmt.Sprintf("(no words: %s %s)", event.ErrorCode, event.ErrorMessage)}
-		}
+	if cause := t.causeOfNoAnswer(); cause != nil {
+		return finding{"actual", fmt.Sprintf("(no words: %s %s)", cause.ErrorCode, cause.ErrorMessage)}
 	}
 	return finding{"actual", "(no words)"}
 }
 
-func (t *dialogue) scoreMatch(ctx context.Context, criterion evalset.Criterion, turn *turn) (mark, error) {
+// causeOfNoAnswer returns the event that says why the turn has no words, such as a block, or nil.
+func (t *turn) causeOfNoAnswer() *sessionstore.Event {
+	for _, event := range slices.Backward(t.events) {
+		if event.ErrorCode != "" && !event.InTool() && t.actual.Answer.Text() == "" {
+			return event
+		}
+	}
+	return nil
+}
+
+func (d *dialogue) scoreMatch(ctx context.Context, criterion evalset.Criterion, turn *turn) (mark, error) {
 	reference := turn.expected.Answer.Text()
 	if criterion.WithRemarks {
 		reference = turn.expected.AllText()
 	}
-	verdicts, err := t.askJudge(ctx, turn, judge.Question{Criterion: criterion, Reference: reference, Statements: []judge.Statement{judge.Matches}})
+	verdicts, err := d.askJudge(ctx, turn, judge.Question{Criterion: criterion, Reference: reference, Statements: []judge.Statement{judge.Matches}})
 	if err != nil {
 		return mark{}, err
 	}
@@ -154,12 +168,12 @@ func (t *dialogue) scoreMatch(ctx context.Context, criterion evalset.Criterion, 
 	return mark{score: new(scoreOf(verdicts[0])), findings: findings}, nil
 }
 
-func (t *dialogue) scoreRubrics(ctx context.Context, criterion evalset.Criterion, turn *turn) (mark, error) {
-	statements := t.c.rubricsFor(criterion, turn.number-1)
+func (d *dialogue) scoreRubrics(ctx context.Context, criterion evalset.Criterion, turn *turn) (mark, error) {
+	statements := d.c.rubricsFor(criterion, turn.number-1)
 	if len(statements) == 0 {
 		return mark{}, nil
 	}
-	verdicts, err := t.askJudge(ctx, turn, judge.Question{Criterion: criterion, Statements: statements})
+	verdicts, err := d.askJudge(ctx, turn, judge.Question{Criterion: criterion, Statements: statements})
 	if err != nil {
 		return mark{}, err
 	}
@@ -177,23 +191,9 @@ func (t *dialogue) scoreRubrics(ctx context.Context, criterion evalset.Criterion
 	return m, nil
 }
 
-// rubricsFor returns the rubrics of a metric for a turn, by its index: the config's, and those of the case and the turn that have its type.
-func (c *Case) rubricsFor(criterion evalset.Criterion, index int) []judge.Statement {
-	own := slices.Clone(c.Rubrics)
-	if index < len(c.Turns) {
-		own = append(own, c.Turns[index].Rubrics...)
-	}
-	own = slices.DeleteFunc(own, func(rubric evalset.Rubric) bool { return rubric.Type != evalset.RubricTypes[criterion.Metric] })
-	var statements []judge.Statement
-	for _, rubric := range slices.Concat(criterion.Rubrics, own) {
-		statements = append(statements, judge.Statement{ID: rubric.ID, Text: rubric.Content.Text})
-	}
-	return statements
-}
-
-func (t *dialogue) askJudge(ctx context.Context, turn *turn, question judge.Question) ([]judge.Verdict, error) {
-	question.Turns = t.result.actualTurns()[:turn.number]
-	ctx, ask := t.asker(ctx, fmt.Sprintf("%s of turn %d", question.Criterion.Metric, turn.number), question.Criterion.Judge.Model)
+func (d *dialogue) askJudge(ctx context.Context, turn *turn, question judge.Question) ([]judge.Verdict, error) {
+	question.Turns = d.result.actualTurns()[:turn.number]
+	ctx, ask := d.asker(ctx, fmt.Sprintf("%s%s, turn %d", tape.JudgeStage, question.Criterion.Metric, turn.number), question.Criterion.Judge.Model)
 	return judge.Decide(ctx, ask, question)
 }
 

@@ -6,13 +6,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hearth/hearth/internal/app/eval/evalset"
 	"github.com/hearth/hearth/internal/app/eval/tape"
-	"github.com/hearth/hearth/internal/core/record"
 )
 
 // This file turns FILE[:CASE,…] arguments into cases, each with its config.
@@ -81,6 +79,7 @@ func (s *selector) addArgument(argument string) error {
 
 // splitArgument cuts at the first colon that follows the name of a file. A path may have colons, as on Windows, and so may an id.
 func splitArgument(argument string) (path, ids string) {
+	// The added colon lets the whole argument be the path.
 	for i, r := range argument + ":" {
 		if r != ':' || i == len(filepath.VolumeName(argument))-1 {
 			continue
@@ -98,8 +97,7 @@ func setsUnder(dir string) ([]string, error) {
 		if err != nil {
 			return err
 		}
-		isSet := strings.HasSuffix(path, ".evalset.json") || strings.HasSuffix(path, ".test.json")
-		if isSet && !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
+		if evalset.IsSetName(path) && !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
 			files = append(files, path)
 		}
 		return nil
@@ -183,22 +181,4 @@ func (s *selector) configFor(setPath string) (*evalset.Config, error) {
 	s.options.warnOfAll(warnings)
 	s.configs[path] = config
 	return config, err
-}
-
-// recordingPath returns the file of a case's recording: DIR/APP/SET/CASE.json.
-func recordingPath(dir, app string, c *Case) string {
-	return filepath.Join(dir, fileName(app), fileName(evalset.Stem(c.File)), fileName(c.ID)+".json")
-}
-
-var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
-
-// fileName returns an id that any system takes as a name. Any other gets what is safe of its end, and a digest.
-func fileName(id string) string {
-	const longest, keptBytes, digestLength = 80, 40, 8
-	safe := unsafeInName.ReplaceAllString(id, "-")
-	if safe == id && id != "" && len(id) <= longest {
-		return id
-	}
-	kept := safe[max(len(safe)-keptBytes, 0):]
-	return strings.TrimLeft(kept+"-", "-") + record.Digest([]byte(id))[:digestLength]
 }

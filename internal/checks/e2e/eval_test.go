@@ -36,6 +36,7 @@ func exampleSet(app string) string {
 func TestEvalHasAStatusForEachOutcome(t *testing.T) {
 	dir := writeFiles(t, map[string]string{
 		"wrong.test.json": `[{"query": "Hello", "reference": "Goodbye"}]`,
+		"stale.xml":       "<testsuites/>",
 		"broken.json":     "{\n  \"eval_set_id\": 's'\n}",
 		"judged.json":     `{"criteria": {"final_response_match_v2": 1}}`,
 	})
@@ -54,6 +55,8 @@ func TestEvalHasAStatusForEachOutcome(t *testing.T) {
 		{2, "unknown flag --junt", []string{"research", set, "--junt", "x"}},
 		{2, "--runs must be", []string{"research", set, "--runs=0"}},
 		{2, "not a directory", []string{"research", set, "--json", dir + "/broken.json/result.json"}},
+		{2, "a report would overwrite", []string{"research", "--json", dir + "/wrong.test.json", set}},
+		{2, "no such file", []string{"research", dir + "/none.json", "--junit", dir + "/stale.xml"}},
 		{2, "--agents or --url", []string{"research", set, "--agents", dir, "--url", "http://127.0.0.1:" + freePort(t)}},
 	} {
 		// Neither variable may lead an evaluation to what it names.
@@ -64,6 +67,8 @@ func TestEvalHasAStatusForEachOutcome(t *testing.T) {
 	junit, err := os.ReadFile(dir + "/out/junit.xml")
 	apitest.Equal(t, "read", err, nil)
 	apitest.Contains(t, "the XML", string(junit), `tests="3" failures="0" errors="0"`)
+	_, err = os.Stat(dir + "/stale.xml")
+	apitest.Equal(t, "the last run's report is gone", os.IsNotExist(err), true)
 	_, err = os.Stat(dir + "/real.db")
 	apitest.Equal(t, "the real store was left alone", os.IsNotExist(err), true)
 }

@@ -94,13 +94,16 @@ func Fork(ctx context.Context) func(index int) context.Context {
 // An Outcome is all that came of running a tool's function.
 type Outcome struct {
 	Result map[string]any `json:"result,omitempty"`
-	Error  string         `json:"error,omitempty"`
+	Error  *string        `json:"error,omitempty"`
 	// Question is set if the function asked for approval.
 	Question  *Question               `json:"question,omitempty"`
 	Delta     sessionstore.Delta      `json:"state,omitempty"`
 	Artifacts []sessionstore.Artifact `json:"artifacts,omitempty"`
 	Actions   sessionstore.Actions    `json:"actions,omitzero"`
 }
+
+// Failure returns the outcome of a function that returned an error.
+func Failure(err error) Outcome { return Outcome{Error: new(err.Error())} }
 
 // A Question is a function's request for approval.
 type Question struct {

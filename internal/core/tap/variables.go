@@ -3,9 +3,17 @@ package tap
 import (
 	"os"
 	"sync"
+
+	"github.com/hearth/hearth/internal/core/record"
 )
 
-// This file tells an evaluation of the environment variables that agents' files name, which are likely credentials.
+// This file helps an evaluation keep credentials out of its recordings: those in a URL, and those in the variables that agents' files name.
+
+// OutlineOfPath stands for the path of a URL, which may hold a secret. It changes when the path does.
+func OutlineOfPath(path string) string {
+	const digestLength = 4
+	return "the path whose digest is " + record.Digest([]byte(path))[:digestLength]
+}
 
 // named holds their names. It is global because the environment is, and because a program may have a loader of its own.
 var named sync.Map

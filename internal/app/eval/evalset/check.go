@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	"google.golang.org/genai"
-
-	"github.com/hearth/hearth/sessionstore"
 )
 
 // This file finds what a decoded set lacks. Each error begins with the path to the fault.
@@ -29,8 +27,8 @@ func (s *Set) checkCases() error {
 }
 
 func (s *Set) checkCurrent() error {
-	if s.ID == "" || s.Cases == nil {
-		return errors.New("an eval set needs eval_set_id and eval_cases")
+	if s.ID == "" {
+		return errors.New("eval_set_id is missing, so it is no eval set")
 	}
 	for i, c := range s.Cases {
 		if c.ID == "" {
@@ -45,8 +43,6 @@ func (s *Set) checkCurrent() error {
 
 func (c Case) check() error {
 	switch {
-	case len(c.Turns) == 0 && c.Scenario == nil:
-		return errors.New("conversation is missing or empty, and there is no conversation_scenario")
 	case len(c.Turns) > 0 && c.Scenario != nil:
 		return errors.New("conversation_scenario cannot stand beside a conversation")
 	case c.Scenario != nil && isBlank(c.Scenario.Opening):
@@ -55,8 +51,6 @@ func (c Case) check() error {
 		return errors.New("conversation_scenario.conversation_plan is missing")
 	case c.Start != nil && slices.Contains(c.Start.Events, nil):
 		return errors.New("session_input.events has a null")
-	case len(c.FinalState.In(sessionstore.TempScope)) > 0:
-		return errors.New("final_session_state has a temp: key, and those end with their turn")
 	}
 	for i, turn := range c.Turns {
 		if err := turn.check(); err != nil {

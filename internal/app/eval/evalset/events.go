@@ -19,7 +19,7 @@ func TurnOf(message *genai.Content, events []*sessionstore.Event) Turn {
 		if event.Content == nil || !byAgent || isHidden {
 			continue
 		}
-		content := withoutSignatures(event.Content)
+		content := &Content{Role: event.Content.Role, Parts: PlainParts(event.Content)}
 		// A later answer with no text, such as a tool's result, does not replace one with text.
 		if event.Final() && (content.Text() != "" || turn.Answer.Text() == "") {
 			turn.Answer = content
@@ -39,16 +39,16 @@ func TurnOf(message *genai.Content, events []*sessionstore.Event) Turn {
 	return turn
 }
 
-// withoutSignatures returns a copy of a content without what only its provider can read.
-func withoutSignatures(content *genai.Content) *Content {
-	copied := &Content{Role: content.Role}
+// PlainParts returns copies of a content's parts, without what only their provider can read. content may be nil.
+func PlainParts(content *genai.Content) []*genai.Part {
+	var parts []*genai.Part
 	for _, part := range (*Content)(content).parts() {
 		plain := *part
 		plain.ThoughtSignature = nil
 		plain.PartMetadata = nil
-		copied.Parts = append(copied.Parts, &plain)
+		parts = append(parts, &plain)
 	}
-	return copied
+	return parts
 }
 
 // onlyQuestions returns a content's requests for approval, and nothing else of it.

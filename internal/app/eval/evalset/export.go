@@ -1,6 +1,8 @@
 package evalset
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,16 +11,17 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/internal/app/eval/secret"
+	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/sessionstore"
 )
 
 // This file turns a real conversation into a case.
 
-// FromSession returns a set whose one case expects what a session's agent did. session has the events that no
+// FromSession returns the JSON of a set whose one case expects what a session's agent did. session has the events that no
 // rewind has undone, and initial is the state that it began with. The notes say what a case could not hold.
-func FromSession(session *sessionstore.Session, initial sessionstore.State) (set *Set, notes []string, err error) {
-	e := exporter{state: startingState(session, initial), changedByAgent: map[string]bool{}}
+func FromSession(session *sessionstore.Session, initial sessionstore.State) (set json.RawMessage, notes []string, err error) {
+	e := exporter{state: startingState(session, initial), changedByAgent: map[string]bool{}, answered: answeredIDs(session.Events)}
 	for _, events := range splitAtMessages(session.Events) {
 		e.add(events)
 	}
@@ -28,7 +31,44 @@ func FromSession(session *sessionstore.Session, initial sessionstore.State) (set
 	e.dropCredentials()
 	key := session.Key
 	c := Case{ID: key.ID, Turns: e.turns, Start: &Start{App: key.App, User: key.User, State: e.state}}
-	return &Set{ID: key.App, Cases: []Case{c}}, e.notes, nil
+	whole, err := jsonx.Marshal(Set{ID: key.App, Cases: []Case{c}})
+	if err != nil {
+		return nil, nil, err
+	}
+	set = secretsOf(session, initial).Hide(whole)
+	if !bytes.Equal(set, whole) {
+		e.note("%s stands for what may be a credential", secret.Hidden)
+	}
+	return set, e.notes, nil
+}
+
+// secretsOf returns the credentials in a session's states, calls and results.
+func secretsOf(session *sessionstore.Session, initial sessionstore.State) *secret.Set {
+	secrets := secret.NewSet(nil)
+	changes := slices.Concat(initial.Delta(), session.State.Delta())
+	for _, event := range session.Events {
+		changes = append(changes, event.Delta...)
+		content, _ := jsonx.Marshal(event.Content) // It came from JSON.
+		secrets.Learn("", content)
+	}
+	for _, op := range changes {
+		secrets.Learn(op.Key, op.Value)
+	}
+	return secrets
+}
+
+// answeredIDs returns the ids of the calls that the client has answered.
+func answeredIDs(events []*sessionstore.Event) map[string]bool {
+	ids := map[string]bool{}
+	for _, event := range events {
+		if !isMessage(event) {
+			continue
+		}
+		for _, result := range event.Results() {
+			ids[result.ID] = true
+		}
+	}
+	return ids
 }
 
 // startingState adds to a session's first state the shared keys that the session never changed. They may have changed since.
@@ -66,7 +106,9 @@ type exporter struct {
 	state sessionstore.State
 	// changedByAgent holds the keys whose later values depend on the turns.
 	changedByAgent map[string]bool
-	notes          []string
+	// answered holds the ids of the calls that a later turn answers.
+	answered map[string]bool
+	notes    []string
 }
 
 func (e *exporter) note(format string, args ...any) {
@@ -81,17 +123,27 @@ func (e *exporter) add(events []*sessionstore.Event) {
 		return
 	}
 	actual := TurnOf(message.Content, events[1:])
-	endedEarly := slices.ContainsFunc(events, func(event *sessionstore.Event) bool {
-		return event.Author == sessionstore.SystemAuthor && event.ErrorCode != ""
-	})
-	if endedEarly || len(actual.Steps.Events) == 0 {
+	if endsInError(events) || len(actual.Steps.Events) == 0 {
 		e.note("the turn %s is left out, since it failed or has not finished", message.InvocationID)
 		return
 	}
 	if trigger := message.Trigger(); trigger != "" {
 		e.note("turn %d came from %q, and the case sends it as the user's", len(e.turns)+1, trigger)
 	}
-	e.turns = append(e.turns, expectationOf(actual))
+	e.turns = append(e.turns, e.expectationOf(actual))
+}
+
+// endsInError reports whether a turn failed, and was not resumed.
+func endsInError(events []*sessionstore.Event) bool {
+	for _, event := range slices.Backward(events) {
+		if event.Author == sessionstore.SystemAuthor && event.ErrorCode != "" {
+			return true
+		}
+		if event.Content != nil {
+			return false
+		}
+	}
+	return false
 }
 
 // takeState moves the client's changes to the start of the case, since a turn has no place for them.
@@ -136,12 +188,12 @@ func (e *exporter) dropCredentials() {
 }
 
 // expectationOf keeps of a turn what another run should repeat, in the form that is easiest to edit.
-func expectationOf(actual Turn) Turn {
+func (e *exporter) expectationOf(actual Turn) Turn {
 	turn := Turn{Message: actual.Message, Steps: &Steps{}}
 	for _, call := range actual.AllCalls() {
 		expected := &genai.FunctionCall{Name: call.Name, Args: call.Args}
-		if call.Name == sessionstore.ConfirmationCall {
-			expected.ID = call.ID // The next turn's answer names it.
+		if e.answered[call.ID] {
+			expected.ID = call.ID
 		}
 		turn.Steps.Calls = append(turn.Steps.Calls, expected)
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/textfile"
+	"github.com/hearth/hearth/sessionstore"
 )
 
 // This file reads a set from a file. check.go then looks for what is missing from it.
@@ -27,7 +29,12 @@ func Read(path string) (set *Set, warnings []string, err error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return set, warningsOf(path, ignored), nil
+	return set, append(warningsOf(path, ignored), set.dropTempKeys(path)...), nil
+}
+
+// IsSetName reports whether a path ends as that of a set does.
+func IsSetName(path string) bool {
+	return strings.HasSuffix(path, ".evalset.json") || strings.HasSuffix(path, ".test.json")
 }
 
 // Stem returns the name of a set's file, without its directory and its endings.
@@ -94,6 +101,18 @@ func parseCurrent(data []byte) (*Set, []jsonx.Member, error) {
 		}
 	}
 	return set, unknown, set.checkCurrent()
+}
+
+// dropTempKeys removes them from each final_session_state, since they end with their turn. It returns a warning for each.
+func (s *Set) dropTempKeys(path string) []string {
+	var warnings []string
+	for i, c := range s.Cases {
+		for _, key := range slices.Sorted(maps.Keys(c.FinalState.In(sessionstore.TempScope))) {
+			delete(c.FinalState, key)
+			warnings = append(warnings, fmt.Sprintf("%s: eval_cases[%d].final_session_state.%s is not checked, since it ends with its turn", path, i, key))
+		}
+	}
+	return warnings
 }
 
 // mayBeUnknown reports whether a path leads to a key of a set, of a case or of its session_input, where ADK allows any.

@@ -69,7 +69,7 @@ func TestAFaultInASetIsNamedWithItsPlace(t *testing.T) {
 		"":                                    "it is empty",
 		"{\n \"é\": 1,\n}":                    "trip.test.json:3:1: not valid JSON",
 		"{\"a\": \"\xe9\"}":                   "not UTF-8",
-		`{"criteria": {}}`:                    "needs eval_set_id and eval_cases",
+		`{"criteria": {}}`:                    "eval_set_id is missing",
 		`[]`:                                  "it has no cases",
 		`[{"query": "a"}, {}]`:                "[1].query is missing",
 		`[{"query": 3}]`:                      "[0].query: want a string",

@@ -22,8 +22,8 @@ type Ask func(ctx context.Context, request *agent.ModelRequest) (string, error)
 // Agent is the name under which a judge asks, so that a scripted model's rules can answer it.
 const Agent = "judge"
 
-// DefaultSamples is how often a judge is asked, unless a config says otherwise.
-const DefaultSamples = 5
+// defaultSamples is how often a judge is asked, unless a config says otherwise.
+const defaultSamples = 5
 
 //go:embed judge_instruction.txt
 var judgeInstruction string
@@ -85,7 +85,7 @@ func Decide(ctx context.Context, ask Ask, question Question) ([]Verdict, error) 
 	if err != nil {
 		return nil, err
 	}
-	count := DefaultSamples
+	count := defaultSamples
 	if question.Criterion.Judge.Samples != nil {
 		count = *question.Criterion.Judge.Samples
 	}

@@ -1,4 +1,4 @@
-// Package secret keeps credentials out of the files that an evaluation writes to be committed.
+// Package secret keeps credentials out of the files that an evaluation writes, which are committed or kept by CI.
 // It knows a credential by the name under which it is kept.
 package secret
 
@@ -24,12 +24,10 @@ const minBytes = 8
 
 var (
 	credentialName = regexp.MustCompile(
-		`(?i)(token|secret|password|passwd|credentials?|authorization|cookie|jwt|(api|access|private|secret)[_-]?key)$`)
+		`(?i)(token|secret|password|passwd|credentials?|authorization|cookie|jwt|(api|access|private|secret)[ _-]?key)$`)
 	// cursorName matches the tokens that only say where a list goes on.
-	cursorName = regexp.MustCompile(`(?i)(page|next|continuation)[_-]?token$`)
-	// stringMember matches a member of a JSON object whose value is a string, and jsonString any string.
-	stringMember = regexp.MustCompile(`"([\w:.-]+)":\s*("(?:[^"\\]|\\.)*")`)
-	jsonString   = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+	cursorName = regexp.MustCompile(`(?i)(page|next|continuation)[ _-]?token$`)
+	plainWord  = regexp.MustCompile(`^[A-Za-z]+$`)
 )
 
 // IsName reports whether a key of state or of a result is named as a credential's is.
@@ -43,52 +41,79 @@ type Set struct {
 	public []byte
 
 	mu sync.Mutex
-	// spellings are each credential as it stands in a JSON string, the longest first.
-	spellings []string
+	// known has the longest first, since one may hold another.
+	known []credential
 }
 
-// NewSet returns the credentials in the environment. The set never takes a text that stands in the JSON public.
-func NewSet(public []byte) *Set {
-	set := &Set{public: public}
+type credential struct {
+	text    string
+	pattern *regexp.Regexp
+}
+
+// NewSet returns an empty set, which never takes a text that stands in the JSON public.
+func NewSet(public []byte) *Set { return &Set{public: public} }
+
+// LearnEnvironment adds the credentials in the environment.
+func (s *Set) LearnEnvironment() {
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
 		if IsName(name) || strings.HasSuffix(name, "_KEY") || tap.IsNamed(name) {
-			set.add(value)
+			s.add(value)
 		}
 	}
-	return set
 }
 
-// Learn adds the value of a key if the key is named as a credential's is, and likewise each member within that value.
-func (s *Set) Learn(key string, value json.RawMessage) {
-	var text string
-	if IsName(key) && json.Unmarshal(value, &text) == nil {
-		s.add(text)
-		return
-	}
-	for _, member := range stringMember.FindAllSubmatch(value, -1) {
-		s.Learn(string(member[1]), member[2])
+// Learn adds each text that stands under a credential's name: the key's own, or that of a member at any depth of the value.
+func (s *Set) Learn(key string, value json.RawMessage) { s.learnJSON(value, IsName(key)) }
+
+func (s *Set) learnJSON(data []byte, isSecret bool) {
+	var tree any
+	if err := jsonx.Unmarshal(data, &tree); err == nil {
+		s.learn(tree, isSecret)
 	}
 }
 
-func (s *Set) add(credential string) {
-	credential = strings.TrimSpace(strings.TrimPrefix(credential, "Bearer "))
-	if len(credential) < minBytes || credential == Hidden {
+func (s *Set) learn(tree any, isSecret bool) {
+	switch tree := tree.(type) {
+	case map[string]any:
+		for name, member := range tree {
+			s.learn(member, isSecret || IsName(name))
+		}
+	case []any:
+		for _, item := range tree {
+			s.learn(item, isSecret)
+		}
+	case string:
+		if isSecret {
+			s.add(tree)
+		}
+		// An MCP server's JSON comes as text.
+		if start := strings.IndexAny(tree, "{["); start >= 0 {
+			s.learnJSON([]byte(tree[start:]), isSecret)
+		}
+	}
+}
+
+func (s *Set) add(text string) {
+	text = strings.TrimSpace(strings.TrimPrefix(text, "Bearer "))
+	if len(text) < minBytes || text == Hidden || bytes.Contains(s.public, []byte(escaped(text))) {
 		return
 	}
-	// A text may quote JSON, and the credential is then escaped twice.
-	once := escaped(credential)
-	if bytes.Contains(s.public, []byte(once)) {
-		return
+	// A text may quote JSON, in which the credential is escaped.
+	expression := regexp.QuoteMeta(text) + "|" + regexp.QuoteMeta(escaped(text))
+	if plainWord.MatchString(text) {
+		expression = `\b` + text + `\b` // A database's "password" must not take the tool reset_password with it.
+	}
+	pattern, err := regexp.Compile(expression)
+	if err != nil {
+		return // It is not UTF-8, so no JSON holds it.
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, spelling := range []string{once, escaped(once)} {
-		if !slices.Contains(s.spellings, spelling) {
-			s.spellings = append(s.spellings, spelling)
-		}
+	if !slices.ContainsFunc(s.known, func(c credential) bool { return c.text == text }) {
+		s.known = append(s.known, credential{text: text, pattern: pattern})
 	}
-	slices.SortFunc(s.spellings, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	slices.SortFunc(s.known, func(a, b credential) int { return cmp.Or(len(b.text)-len(a.text), strings.Compare(a.text, b.text)) })
 }
 
 func escaped(text string) string {
@@ -96,22 +121,15 @@ func escaped(text string) string {
 	return string(quoted[1 : len(quoted)-1])
 }
 
-// Hide returns JSON with Hidden in the place of each credential.
-func (s *Set) Hide(data []byte) []byte {
+// HideInText returns a text with Hidden in the place of each credential.
+func (s *Set) HideInText(text string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, spelling := range s.spellings {
-		if !bytes.Contains(data, []byte(spelling)) {
-			continue
-		}
-		// Look only within strings, since a credential of digits may also be part of a number.
-		data = jsonString.ReplaceAllFunc(data, func(quoted []byte) []byte {
-			hidden := bytes.ReplaceAll(quoted, []byte(spelling), []byte(Hidden))
-			if !json.Valid(hidden) {
-				return quoted // The match began within an escape, so it was none.
-			}
-			return hidden
-		})
+	for _, c := range s.known {
+		text = c.pattern.ReplaceAllLiteralString(text, Hidden)
 	}
-	return data
+	return text
 }
+
+// Hide is HideInText for each string of some JSON, but for its keys.
+func (s *Set) Hide(data []byte) []byte { return jsonx.EditStrings(data, s.HideInText) }

@@ -26,12 +26,13 @@ func difference(recorded, present request, secrets *secret.Set) string {
 		return ""
 	}
 	recordedLines := sortedLines(before)
-	if slices.EqualFunc(recordedLines, sortedLines(after), fits) {
+	presentLines := sortedLines(secrets.Hide(after))
+	// Try the request as it is too, since a replay may take for a credential what the recording did not.
+	if slices.EqualFunc(recordedLines, presentLines, fits) || slices.EqualFunc(recordedLines, sortedLines(after), fits) {
 		return ""
 	}
 
 	// Show no line that differs only in a blank.
-	presentLines := sortedLines(secrets.Hide(after))
 	for i, line := range presentLines {
 		if at := slices.IndexFunc(recordedLines, func(recorded string) bool { return fits(recorded, line) }); at >= 0 {
 			presentLines[i] = recordedLines[at]
@@ -40,7 +41,7 @@ func difference(recorded, present request, secrets *secret.Set) string {
 	from, to := wrapped(recordedLines), wrapped(presentLines)
 	diff, err := udiff.ToUnified("recorded", "now", from, udiff.Lines(from, to), contextLines)
 	if err != nil || diff == "" {
-		return "the two differ in a credential, or in the order of some times or ids\n"
+		return "they differ only in where their times, ids or credentials stand\n"
 	}
 	return diff
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/internal/app/eval/secret"
+	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
 // This file deals with the texts that differ from one run to the next. A recorded
@@ -28,20 +29,24 @@ var (
 	anyID   = regexp.MustCompile(idPattern)
 )
 
-// blanked returns text with a blank for each time that is near now, and for each UUID that is not in public.
-func blanked(text, public []byte, now time.Time) []byte {
-	text = anyID.ReplaceAllFunc(text, func(id []byte) []byte {
-		if bytes.Contains(public, id) {
+// blanked returns JSON with a blank for each time that is near now, and for each UUID that is not in public.
+// Keys stay as they are, or two of an object's could become one.
+func blanked(data, public []byte, now time.Time) []byte {
+	blankID := func(id string) string {
+		if bytes.Contains(public, []byte(id)) {
 			return id
 		}
-		return []byte(idBlank)
-	})
-	return anyTime.ReplaceAllFunc(text, func(written []byte) []byte {
-		day, err := time.Parse(time.DateOnly, string(written[:len(time.DateOnly)]))
+		return idBlank
+	}
+	blankTime := func(written string) string {
+		day, err := time.Parse(time.DateOnly, written[:len(time.DateOnly)])
 		if err != nil || now.Sub(day).Abs() > nearNow {
 			return written
 		}
-		return []byte(timeBlank)
+		return timeBlank
+	}
+	return jsonx.EditStrings(data, func(text string) string {
+		return anyTime.ReplaceAllStringFunc(anyID.ReplaceAllStringFunc(text, blankID), blankTime)
 	})
 }
 
@@ -49,7 +54,8 @@ func blanked(text, public []byte, now time.Time) []byte {
 var blankPatterns = strings.NewReplacer(
 	timeBlank, "(?:"+timeBlank+"|"+timePattern+")",
 	idBlank, "(?:"+idBlank+"|"+idPattern+")",
-	regexp.QuoteMeta(secret.Hidden), ".*",
+	// A replay may not know the credential. One word fits, or none where a variable is not set.
+	regexp.QuoteMeta(secret.Hidden), `[^\s"]*`,
 )
 
 func countBlanks(line string) int {

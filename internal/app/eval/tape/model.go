@@ -12,6 +12,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/internal/app/eval/evalset"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/internal/core/tap"
@@ -87,6 +88,7 @@ func (s *Stage) Generate(ctx context.Context, model string, asked *agent.ModelRe
 		response, err := send()
 		made.Response = encoded(replyOf(response, err))
 		s.tape.note(made)
+		s.noteModelErr(err)
 		return response, err
 	}
 	if stale := s.tape.Stale(); stale != nil {
@@ -149,23 +151,14 @@ func requestOf(model string, asked *agent.ModelRequest) request {
 
 // plainParts returns copies of a content's parts, with no id of a call and none of the provider's own notes.
 func plainParts(content *genai.Content) []*genai.Part {
-	if content == nil {
-		return nil
-	}
 	var parts []*genai.Part
-	for _, part := range content.Parts {
-		if part == nil {
-			continue
-		}
-		plain := *part
-		plain.ThoughtSignature = nil
-		plain.PartMetadata = nil
+	for _, part := range evalset.PlainParts(content) {
 		if part.FunctionCall != nil {
-			plain.FunctionCall = &genai.FunctionCall{Name: part.FunctionCall.Name, Args: part.FunctionCall.Args}
+			part.FunctionCall = &genai.FunctionCall{Name: part.FunctionCall.Name, Args: part.FunctionCall.Args}
 		}
-		onlySigned := reflect.DeepEqual(plain, genai.Part{Thought: plain.Thought})
+		onlySigned := reflect.DeepEqual(*part, genai.Part{Thought: part.Thought})
 		if !onlySigned {
-			parts = append(parts, &plain)
+			parts = append(parts, part)
 		}
 	}
 	return parts

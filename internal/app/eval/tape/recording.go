@@ -25,6 +25,9 @@ const format = 1
 type Recording struct {
 	Format int   `json:"hearth_recording"`
 	Runs   []run `json:"runs"`
+
+	// public is that of the tapes, in a recording that is new.
+	public []byte
 }
 
 type run struct {
@@ -115,43 +118,48 @@ func (r *request) restore(last request) error {
 	return nil
 }
 
-// Write writes the runs of live tapes to a file. With keepSimilar, it leaves a file alone that differs only in ids and times.
-func Write(path string, tapes []*Tape, keepSimilar bool) error {
-	now := time.Now()
-	recording := Recording{Format: format}
+// Recorded returns the recording that live tapes have made, with a run for each.
+func Recorded(tapes []*Tape) (*Recording, error) {
+	recording := &Recording{Format: format, public: tapes[0].public}
 	for _, t := range tapes {
-		finished, err := t.finished(now)
+		finished, err := t.finished(time.Now())
 		if err != nil {
-			return err
+			return nil, err
 		}
 		recording.Runs = append(recording.Runs, finished)
 	}
-	data, err := jsonx.MarshalIndented(recording)
-	if err != nil {
-		return err
-	}
-	if keepSimilar && isSimilar(path, data, tapes[0].public, now) {
-		return nil
-	}
-	return replaceFile(path, data)
+	return recording, nil
 }
 
-// finished returns the tape's calls in their order, as a file has them.
+// scriptedVersion is the model version by which the scripted model says what it is.
+const scriptedVersion = "scripted"
+
+// IsScripted reports whether the scripted model gave every answer in the recording.
+func (r *Recording) IsScripted() bool {
+	versions := map[string]bool{}
+	for _, run := range r.Runs {
+		for _, e := range run.Exchanges {
+			var answer reply
+			_ = json.Unmarshal(e.Response, &answer) // A tool's response has no version.
+			if e.Request.isOfModel() && answer.Refusal == nil {
+				versions[answer.ModelVersion] = true
+			}
+		}
+	}
+	return len(versions) == 1 && versions[scriptedVersion]
+}
+
+// finished returns the tape's calls in their order, with their blanks.
 func (t *Tape) finished(now time.Time) (run, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	slices.SortStableFunc(t.made, func(a, b *exchange) int { return a.place.compare(b.place) })
 	finished := run{Exchanges: []*exchange{}}
-	last := map[string]request{}
 	for _, made := range t.made {
 		e := &exchange{Stage: made.Stage, Step: made.Step, Response: t.secrets.Hide(made.Response)}
 		cleaned := blanked(t.secrets.Hide(encoded(made.Request)), t.public, now)
 		if err := jsonx.Unmarshal(cleaned, &e.Request); err != nil {
 			return run{}, fmt.Errorf("%s, step %s cannot be recorded: %w", e.Stage, e.Step, err)
-		}
-		if whole := e.Request; whole.isOfModel() {
-			e.Request = whole.shortened(last[whole.Agent])
-			last[whole.Agent] = whole
 		}
 		finished.Exchanges = append(finished.Exchanges, e)
 	}
@@ -161,23 +169,50 @@ func (t *Tape) finished(now time.Time) (run, error) {
 // followsIDsAndTimes matches the lines that change along with those: counts of tokens, and the weekday that schedule_run gives.
 var followsIDsAndTimes = regexp.MustCompile(`^ *"(weekday|\w*[tT]okenCount)": `)
 
-// isSimilar reports whether a file differs from new data only where that has a random id or a time near now.
+// Resembles reports whether a new recording differs from an old one only where it has a random id or a time near now.
 // Responses have no blanks, since they are served, so a tool that returns such a thing would change the file each time.
-func isSimilar(path string, data, public []byte, now time.Time) bool {
-	old, err := evalset.ReadJSON(path)
-	if err != nil {
+func (r *Recording) Resembles(old *Recording) bool {
+	oldLines := sortedLines(encoded(old))
+	newLines := sortedLines(encoded(r))
+	patterns := sortedLines(blanked(encoded(r), r.public, time.Now()))
+	if len(oldLines) != len(newLines) {
 		return false
 	}
-	similar := func(oldLine, newLine string) bool {
-		bothFollow := followsIDsAndTimes.MatchString(oldLine) && followsIDsAndTimes.MatchString(newLine)
-		pattern := string(blanked([]byte(newLine), public, now))
-		return bothFollow || (countBlanks(oldLine) == countBlanks(newLine) && fits(pattern, oldLine))
+	for i, line := range oldLines {
+		bothFollow := followsIDsAndTimes.MatchString(line) && followsIDsAndTimes.MatchString(newLines[i])
+		fitsOld := countBlanks(line) == countBlanks(newLines[i]) && fits(patterns[i], line)
+		if !bothFollow && !fitsOld {
+			return false
+		}
 	}
-	return slices.EqualFunc(sortedLines(old), sortedLines(data), similar)
+	return true
 }
 
-// replaceFile leaves the old file whole if the write is cut short.
-func replaceFile(path string, data []byte) error {
+// shortened returns the run as a file has it.
+func (r run) shortened() run {
+	short := run{Exchanges: []*exchange{}}
+	last := map[string]request{}
+	for _, whole := range r.Exchanges {
+		e := *whole
+		if e.Request.isOfModel() {
+			e.Request = whole.Request.shortened(last[e.Request.Agent])
+			last[e.Request.Agent] = whole.Request
+		}
+		short.Exchanges = append(short.Exchanges, &e)
+	}
+	return short
+}
+
+// Write writes the recording to a file. It leaves the old file whole if it is cut short.
+func (r *Recording) Write(path string) error {
+	short := Recording{Format: r.Format}
+	for _, run := range r.Runs {
+		short.Runs = append(short.Runs, run.shortened())
+	}
+	data, err := jsonx.MarshalIndented(short)
+	if err != nil {
+		return err
+	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/hearth/hearth/agent"
@@ -58,22 +59,19 @@ func (p place) compare(other place) int {
 	return cmp.Or(p.stage-other.stage, slices.Compare(p.step, other.step))
 }
 
-// Live returns a tape that lets calls through. conversation is the case's own texts as JSON, which need no hiding.
-func Live(conversation []byte) *Tape {
-	return &Tape{secrets: secret.NewSet(conversation), public: conversation, keys: map[string]string{}, toolsets: toolsets{}}
+// Live returns a tape that lets calls through, and adds to secrets those that it meets. conversation is the case's own texts as JSON.
+func Live(conversation []byte, secrets *secret.Set) *Tape {
+	return &Tape{secrets: secrets, public: conversation, keys: map[string]string{}, toolsets: toolsets{}}
 }
 
 // Replay returns a tape that serves a run of the recording, by its index. If there are fewer runs, it starts over at the first.
-func (r *Recording) Replay(run int, conversation []byte) *Tape {
-	t := Live(conversation)
+func (r *Recording) Replay(run int, conversation []byte, secrets *secret.Set) *Tape {
+	t := Live(conversation, secrets)
 	t.isReplay = true
 	t.recorded = r.Runs[run%len(r.Runs)].Exchanges
 	t.served = map[*exchange]bool{}
 	return t
 }
-
-// Hide keeps a value out of the recording, if it or a member of it is named as a credential is.
-func (t *Tape) Hide(key string, value json.RawMessage) { t.secrets.Learn(key, value) }
 
 // A Stage is a part of a run, such as a turn. It is the handler that package agent finds in the context.
 type Stage struct {
@@ -85,6 +83,8 @@ type Stage struct {
 
 	// offered holds the names of the tools that a model was offered. The tape's mu guards it.
 	offered map[string]bool
+	// modelErr is the error of the last model call. The tape's mu guards it.
+	modelErr error
 }
 
 // Begin starts a stage, and returns the context for its calls. No two stages of a run may have one name.
@@ -101,6 +101,19 @@ func (s *Stage) Offered(tool string) bool {
 	s.tape.mu.Lock()
 	defer s.tape.mu.Unlock()
 	return s.offered[tool]
+}
+
+// ModelErr returns the error of the stage's last model call, for a caller that is not told of it.
+func (s *Stage) ModelErr() error {
+	s.tape.mu.Lock()
+	defer s.tape.mu.Unlock()
+	return s.modelErr
+}
+
+func (s *Stage) noteModelErr(err error) {
+	s.tape.mu.Lock()
+	defer s.tape.mu.Unlock()
+	s.modelErr = err
 }
 
 func (s *Stage) noteOffer(tools []agent.ToolSpec) {
@@ -197,14 +210,17 @@ func (t *Tape) Stale() *StaleError {
 	return t.stale
 }
 
+// JudgeStage starts the name of each stage that a replay may leave out, since a config may ask for fewer judges than were recorded.
+const JudgeStage = "the judge of "
+
 // Unserved returns the first recorded call that a finished replay has not made, or nil.
-// It passes over the stages that did not begin, since a config may ask for fewer judges than were recorded.
 func (t *Tape) Unserved() *StaleError {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, recorded := range t.recorded {
 		began := slices.ContainsFunc(t.stages, func(stage *Stage) bool { return stage.name == recorded.Stage })
-		if began && !t.served[recorded] {
+		isDue := began || !strings.HasPrefix(recorded.Stage, JudgeStage)
+		if isDue && !t.served[recorded] {
 			return staleAt(recorded, "it was recorded, and is no longer made")
 		}
 	}

@@ -16,26 +16,31 @@ import (
 
 // This file records and serves the calls of tools. A replay runs a Local tool, and compares its outcome. It runs no other.
 
-// Call returns the outcome to use for a call, or nil if it has called run and that outcome stands.
-func (s *Stage) Call(ctx context.Context, function *agent.Function, call *agent.Call, run func(context.Context) tap.Outcome) *tap.Outcome {
+// Call either calls run, or returns an outcome to use in its place and says that it is served.
+func (s *Stage) Call(ctx context.Context, function *agent.Function, call *agent.Call,
+	run func(context.Context) tap.Outcome,
+) (outcome tap.Outcome, served bool) {
 	if result, ok := s.Results[call.Name]; ok {
-		return &tap.Outcome{Result: asResult(result)}
+		return tap.Outcome{Result: asResult(result)}, true
 	}
 	asked := request{Agent: call.Agent, Tool: call.Name, Endpoint: function.Endpoint, Args: encodedObject(call.Args)}
 	made := s.newExchange(tap.Here(ctx), asked)
 	switch {
 	case function.Local:
 		call.Key = s.tape.steadyKey(call.Key, made)
-		return s.tape.checkLocal(made, run(ctx))
+		if err := s.tape.checkLocal(made, run(ctx)); err != nil {
+			return tap.Failure(err), true
+		}
 	case s.tape.isReplay:
-		return s.tape.serveOutcome(made)
+		return s.tape.serveOutcome(made), true
+	default:
+		// Leave out the calls that the tool makes in turn, since a replay will not make them.
+		own := run(tap.Without(ctx))
+		s.tape.learnSecrets(own)
+		made.Response = encoded(own)
+		s.tape.note(made)
 	}
-	// Leave out the calls that the tool makes in turn, since a replay will not make them.
-	outcome := run(tap.Without(ctx))
-	s.tape.learnSecrets(outcome)
-	made.Response = encoded(outcome)
-	s.tape.note(made)
-	return nil
+	return tap.Outcome{}, false
 }
 
 // asResult returns an object as it is, and wraps any other value as agent.NewTool does.
@@ -59,7 +64,8 @@ func (t *Tape) steadyKey(key string, made *exchange) string {
 	return t.keys[key]
 }
 
-func (t *Tape) checkLocal(made *exchange, outcome tap.Outcome) *tap.Outcome {
+// checkLocal records the outcome of a Local tool, or compares it with the recorded one.
+func (t *Tape) checkLocal(made *exchange, outcome tap.Outcome) error {
 	t.learnSecrets(outcome)
 	outcome.Artifacts = slices.Clone(outcome.Artifacts)
 	for i, artifact := range outcome.Artifacts {
@@ -72,22 +78,20 @@ func (t *Tape) checkLocal(made *exchange, outcome tap.Outcome) *tap.Outcome {
 		t.note(made)
 		return nil
 	}
-	if _, err := t.serve(made); err != nil {
-		return &tap.Outcome{Error: err.Error()}
-	}
-	return nil
+	_, err := t.serve(made)
+	return err
 }
 
-func (t *Tape) serveOutcome(made *exchange) *tap.Outcome {
+func (t *Tape) serveOutcome(made *exchange) tap.Outcome {
 	answer, err := t.serve(made)
 	if err != nil {
-		return &tap.Outcome{Error: err.Error()}
+		return tap.Failure(err)
 	}
 	var outcome tap.Outcome
 	if err := jsonx.Unmarshal(answer, &outcome); err != nil {
-		return &tap.Outcome{Error: t.markDamaged(made).Error()}
+		return tap.Failure(t.markDamaged(made))
 	}
-	return &outcome
+	return outcome
 }
 
 func (t *Tape) learnSecrets(outcome tap.Outcome) {

@@ -63,6 +63,13 @@ func (s *Stage) List(ctx context.Context, agentName string, tool agent.Tool, set
 	return functions, nil
 }
 
+// ListedNothing reports whether a toolset's last list was empty, as that of an optional server is while it is down.
+func (s *Stage) ListedNothing(agentName string, tool agent.Tool) bool {
+	var offered []json.RawMessage
+	_ = json.Unmarshal(s.tape.latestOf(s.tape.toolsetOf(agentName, tool)), &offered) // With no list, nothing was offered.
+	return len(offered) == 0
+}
+
 func (t *Tape) toolsetOf(agentName string, tool agent.Tool) *toolset {
 	t.mu.Lock()
 	defer t.mu.Unlock()
