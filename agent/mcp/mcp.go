@@ -109,7 +109,13 @@ func (t *Toolset) Functions(ctx context.Context, turn *agent.Turn) ([]*agent.Fun
 	if !ok {
 		return t.functions(ctx, turn)
 	}
-	return recorder.List(ctx, turn.Agent, t, t.outline(), func() ([]*agent.Function, error) { return t.functions(ctx, turn) })
+	return recorder.List(ctx, turn.Agent, t, t.outline(), func() ([]*agent.Function, error) {
+		functions, err := t.functions(ctx, turn)
+		if t.config.Optional && t.isDown(ctx, turn) {
+			return nil, err
+		}
+		return append([]*agent.Function{}, functions...), err
+	})
 }
 
 func (t *Toolset) functions(ctx context.Context, turn *agent.Turn) ([]*agent.Function, error) {

@@ -60,8 +60,12 @@ func (t *Toolset) PrepareRequest(ctx context.Context, turn *agent.Turn, request 
 
 func (t *Toolset) unavailable(ctx context.Context, turn *agent.Turn) bool {
 	if recorder, ok := tap.From[listRecorder](ctx); ok {
-		return recorder.ListedNothing(turn.Agent, t)
+		return recorder.WasDown(turn.Agent, t)
 	}
+	return t.isDown(ctx, turn)
+}
+
+func (t *Toolset) isDown(ctx context.Context, turn *agent.Turn) bool {
 	filled, err := headers.Fill(ctx, turn, t.config.Headers)
 	if err != nil {
 		return true

@@ -20,8 +20,8 @@ type listRecorder interface {
 	// List returns what list does, or what it did when it was recorded. A change to settings fails a replay.
 	List(ctx context.Context, agentName string, toolset agent.Tool, settings string,
 		list func() ([]*agent.Function, error)) ([]*agent.Function, error)
-	// ListedNothing reports whether the toolset's last list was empty.
-	ListedNothing(agentName string, toolset agent.Tool) bool
+	// WasDown reports whether the toolset's last list was nil, which a server that is up never gives.
+	WasDown(agentName string, toolset agent.Tool) bool
 }
 
 // outline describes the toolset's settings. It leaves out all that may be secret, or differ from one machine to the next.

@@ -54,7 +54,10 @@ func (s *Stage) List(ctx context.Context, agentName string, tool agent.Tool, set
 	if err != nil {
 		return nil, err
 	}
-	offered := []listed{}
+	var offered []listed
+	if functions != nil {
+		offered = []listed{}
+	}
 	for _, f := range functions {
 		offered = append(offered, listed{ToolSpec: f.ToolSpec, Alias: f.Alias, Approval: f.RequireApproval, StaffApproval: f.RequireStaffApproval})
 	}
@@ -63,11 +66,9 @@ func (s *Stage) List(ctx context.Context, agentName string, tool agent.Tool, set
 	return functions, nil
 }
 
-// ListedNothing reports whether a toolset's last list was empty, as that of an optional server is while it is down.
-func (s *Stage) ListedNothing(agentName string, tool agent.Tool) bool {
-	var offered []json.RawMessage
-	_ = json.Unmarshal(s.tape.latestOf(s.tape.toolsetOf(agentName, tool)), &offered) // With no list, nothing was offered.
-	return len(offered) == 0
+// WasDown reports whether a toolset's last list was nil, as that of an optional server is while it is down.
+func (s *Stage) WasDown(agentName string, tool agent.Tool) bool {
+	return string(s.tape.latestOf(s.tape.toolsetOf(agentName, tool))) == "null"
 }
 
 func (t *Tape) toolsetOf(agentName string, tool agent.Tool) *toolset {
