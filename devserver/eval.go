@@ -6,24 +6,20 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/hearth/hearth/agent/openai"
 	"github.com/hearth/hearth/internal/app/client"
 	"github.com/hearth/hearth/internal/app/eval"
-	"github.com/hearth/hearth/internal/app/eval/evalset"
 	"github.com/hearth/hearth/internal/app/terminal"
 	"github.com/hearth/hearth/internal/base/listen"
 	"github.com/hearth/hearth/server"
 )
 
-// This file is the command "eval": its flags, its progress, its files and its exit status.
+// This file is the command "eval": its flags, its progress and its exit status.
 
 type evalCommand struct {
 	App   string   `arg:"" help:"The app to test."`
@@ -178,52 +174,4 @@ func runWithProgress(ctx context.Context, plan *eval.Plan) []*eval.Result {
 	})
 	tell("")
 	return results
-}
-
-// clearReports removes the last run's reports, which could pass for this one's. It also finds a path that cannot be written.
-func (c *evalCommand) clearReports() error {
-	if c.JUnit != "" && filepath.Clean(c.JUnit) == filepath.Clean(c.JSON) {
-		return errors.New("--junit and --json name the same file")
-	}
-	for _, path := range []string{c.JUnit, c.JSON} {
-		if c.isInput(path) {
-			return fmt.Errorf("a report would overwrite %s; --junit and --json each take the name of a file to write", path)
-		}
-		if err := writeReport(path, func() ([]byte, error) { return nil, nil }); err != nil {
-			return err
-		}
-		// Leave alone what is no plain file, such as /dev/stdout.
-		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() {
-			_ = os.Remove(path) // If this fails, the file is at least empty.
-		}
-	}
-	return nil
-}
-
-func (c *evalCommand) isInput(path string) bool {
-	isPath := func(input string) bool { return filepath.Clean(input) == filepath.Clean(path) }
-	namedLikeOne := evalset.IsSetName(path) || filepath.Base(path) == evalset.ConfigName
-	return path != "" && (namedLikeOne || isPath(c.Config) || slices.ContainsFunc(c.Files, isPath))
-}
-
-func (c *evalCommand) report(results []*eval.Result) error {
-	printErr := eval.Print(os.Stdout, results)
-	junitErr := writeReport(c.JUnit, func() ([]byte, error) { return eval.JUnit(c.App, results) })
-	jsonErr := writeReport(c.JSON, func() ([]byte, error) { return eval.JSON(c.App, results, time.Now()) })
-	return errors.Join(printErr, junitErr, jsonErr)
-}
-
-// writeReport does nothing if there is no path.
-func writeReport(path string, content func() ([]byte, error)) error {
-	if path == "" {
-		return nil
-	}
-	data, err := content()
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	return os.WriteFile(path, data, 0o644)
 }

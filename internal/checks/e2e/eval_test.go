@@ -56,6 +56,7 @@ func TestEvalHasAStatusForEachOutcome(t *testing.T) {
 		{2, "--runs must be", []string{"research", set, "--runs=0"}},
 		{2, "not a directory", []string{"research", set, "--json", dir + "/broken.json/result.json"}},
 		{2, "a report would overwrite", []string{"research", "--json", dir + "/wrong.test.json", set}},
+		{2, "a report would overwrite", []string{"research", set, "--junit", dir + "/judged.json"}},
 		{2, "no such file", []string{"research", dir + "/none.json", "--junit", dir + "/stale.xml"}},
 		{2, "--agents or --url", []string{"research", set, "--agents", dir, "--url", "http://127.0.0.1:" + freePort(t)}},
 	} {
