@@ -298,6 +298,9 @@ func (t *Turn) beforeModel(ctx context.Context, request *ModelRequest, own []Bef
 			return modelCall{request: request, response: response, replaced: true}, true
 		}
 	}
+	if handler, ok := tap.From[interceptor](ctx); ok {
+		handler.SeeChanges(t.State.pendingChanges().delta)
+	}
 	return modelCall{}, false
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/hearth/hearth/internal/core/tap"
+	"github.com/hearth/hearth/sessionstore"
 )
 
 // This file offers model calls and tool calls to an evaluation, which records them or answers in their place.
@@ -14,6 +15,8 @@ import (
 type interceptor interface {
 	// Generate returns the response to a request. send asks the model.
 	Generate(ctx context.Context, model string, request *ModelRequest, send func() (*ModelResponse, error)) (*ModelResponse, error)
+	// SeeChanges is told, before a model is called, of the changes to state that are in no event yet.
+	SeeChanges(delta sessionstore.Delta)
 	// Call either calls run, which runs the function, or returns an outcome to use in its place and says that it is served.
 	Call(ctx context.Context, function *Function, call *Call, run func(context.Context) tap.Outcome) (outcome tap.Outcome, served bool)
 }

@@ -3,13 +3,14 @@ package agent
 import (
 	"context"
 	"maps"
+	"slices"
 
 	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/sessionstore"
 )
 
 // This file is RunParallel in an evaluation. The agents run one after another, because later agents read their events in
-// the order of the log. None sees what the others have stored meanwhile, since in production it could not count on that.
+// the order of the log. None sees the state that the others have stored meanwhile, since in production it could not count on that.
 
 // A stateFilter changes what an agent sees of the state.
 type stateFilter func(stateSnapshot) stateSnapshot
@@ -25,11 +26,9 @@ func (inv *Invocation) runInOrder(ctx context.Context, runs []*parallelRun) {
 				snapshot = inv.filterState(snapshot)
 			}
 			events := turn.Events()
-			own := changedKeys(events[startsAt:])
-			for key := range changedKeys(events[forkedAt:startsAt]) {
-				if !own[key] {
-					snapshot.values = withValueFrom(atFork, key, snapshot.values)
-				}
+			own := storedChanges(events[startsAt:])
+			for _, sibling := range storedChanges(events[forkedAt:startsAt]) {
+				snapshot.values = withKeyRedone(snapshot.values, sibling.Key, atFork, own)
 			}
 			return snapshot
 		}
@@ -37,21 +36,24 @@ func (inv *Invocation) runInOrder(ctx context.Context, runs []*parallelRun) {
 	}
 }
 
-func changedKeys(events []*sessionstore.Event) map[string]bool {
-	keys := map[string]bool{}
+func storedChanges(events []*sessionstore.Event) sessionstore.Delta {
+	var changes sessionstore.Delta
 	for _, event := range events {
-		for _, op := range event.Delta.In(conversation.StoredScopes[sessionstore.Scope]()...) {
-			keys[op.Key] = true
-		}
+		changes = append(changes, event.Delta.In(conversation.StoredScopes[sessionstore.Scope]()...)...)
 	}
-	return keys
+	return changes
 }
 
-// withValueFrom returns a copy of state in which a key is as it is in source.
-func withValueFrom(source sessionstore.State, key string, state sessionstore.State) sessionstore.State {
+// withKeyRedone returns a copy of state in which a key has what some changes alone would have made of its value at the start.
+func withKeyRedone(state sessionstore.State, key string, start sessionstore.State, changes sessionstore.Delta) sessionstore.State {
+	ofKey := slices.DeleteFunc(slices.Clone(changes), func(op sessionstore.Op) bool { return op.Key != key })
+	redone, err := start.With(ofKey)
+	if err != nil {
+		return state // The changes fit only what another agent has stored.
+	}
 	state = maps.Clone(state)
 	delete(state, key)
-	if value, ok := source[key]; ok {
+	if value, ok := redone[key]; ok {
 		state[key] = value
 	}
 	return state

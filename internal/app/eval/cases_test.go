@@ -294,8 +294,8 @@ func TestParallelAgentsCannotCountOnEachOthersState(t *testing.T) {
 			&agent.Parallel{Name: "both", Agents: []agent.Agent{
 				&agent.LLM{Name: "writer", Model: model, OutputKey: "draft", BeforeAgent: []agent.Callback{count}},
 				&agent.Sequence{Name: "steps", Agents: []agent.Agent{
-					&agent.LLM{Name: "reader", Model: model, Instruction: "[" + needs + "]", OutputKey: "notes"},
-					&agent.LLM{Name: "checker", Model: model, Instruction: "{notes}", OutputKey: "checked"},
+					&agent.LLM{Name: "reader", Model: model, Instruction: "[" + needs + "]", OutputKey: "notes", BeforeAgent: []agent.Callback{count}},
+					&agent.LLM{Name: "checker", Model: model, Instruction: "{notes} {user:n}", OutputKey: "checked"},
 				}},
 			}},
 			&agent.LLM{Name: "last", Model: model, Instruction: "{draft} {checked} {user:n}"},
@@ -306,7 +306,7 @@ func TestParallelAgentsCannotCountOnEachOthersState(t *testing.T) {
 		return &scripted.Reply{Text: cmp.Or(instruction, "text")}
 	}
 	b.onlyExpect()
-	b.cases(turns(say("go", has("text [5] 6"))) + `, "session_input": {"app_name": "a", "user_id": "u", "state": {"user:n": 5}}`)
+	b.cases(turns(say("go", has("text [6] 6 7"))) + `, "session_input": {"app_name": "a", "user_id": "u", "state": {"user:n": 5}}`)
 	b.want(b.run(), "PASS")
 	needs = "{draft}"
 	apitest.Contains(t, "the report", b.want(b.run(), "FAIL"), `missing state key "draft"`)

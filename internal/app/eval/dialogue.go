@@ -193,8 +193,14 @@ func (d *dialogue) takeTurn(ctx context.Context, written *evalset.Content, expec
 	ctx, stage := d.tape.Begin(ctx, played.stage())
 	stage.Results = d.toolResultsOf(message, expected)
 	start := time.Now()
-	played.events, err = d.visit.send(ctx, message, d.c.start().State.In(sessionstore.TempScope).Delta())
-	d.learnSecrets(played.events)
+	temp := d.c.start().State.In(sessionstore.TempScope).Delta()
+	err = d.visit.send(ctx, message, temp, func(event *sessionstore.Event) {
+		played.events = append(played.events, event)
+		// A callback may have put a credential in state, and the tape does not see the tools of a server.
+		stage.SeeChanges(event.Delta)
+		results, _ := jsonx.Marshal(event.Results()) // They have been stored as JSON.
+		d.secrets.Learn("", results)
+	})
 	played.actual = evalset.TurnOf(message, played.events)
 	played.actual.Duration = time.Since(start).Seconds()
 	if err != nil {
@@ -225,17 +231,6 @@ func (d *dialogue) toolResultsOf(message *genai.Content, expected *evalset.Turn)
 		maps.Copy(results, expected.ToolResults)
 	}
 	return results
-}
-
-// learnSecrets takes those that a callback has put in state, or that a server's tools have returned. The tape sees neither.
-func (d *dialogue) learnSecrets(events []*sessionstore.Event) {
-	for _, event := range events {
-		for _, op := range event.Delta {
-			d.secrets.Learn(op.Key, op.Value)
-		}
-		results, _ := jsonx.Marshal(event.Results()) // They have been stored as JSON.
-		d.secrets.Learn("", results)
-	}
 }
 
 // warnOfUnknownTools catches a misspelt name in tool_results, which lets the real tool run.

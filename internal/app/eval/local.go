@@ -177,15 +177,14 @@ func (v *localVisit) begin(ctx context.Context, id string, seed sessionstore.See
 	return err
 }
 
-func (v *localVisit) send(ctx context.Context, message *genai.Content, temp sessionstore.Delta) ([]*sessionstore.Event, error) {
-	var events []*sessionstore.Event
+func (v *localVisit) send(ctx context.Context, message *genai.Content, temp sessionstore.Delta, see func(*sessionstore.Event)) error {
 	for event, err := range v.runner.Run(ctx, agent.Request{Session: v.key, Message: message, Delta: temp}) {
 		if err != nil {
-			return events, &agentError{err}
+			return &agentError{err}
 		}
-		events = append(events, event)
+		see(event)
 	}
-	return events, nil
+	return nil
 }
 
 func (v *localVisit) remember(ctx context.Context) error {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/hearth/hearth/internal/app/eval/evalset"
+	"github.com/hearth/hearth/internal/app/eval/secret"
 	"github.com/hearth/hearth/internal/app/eval/tape"
 	"github.com/hearth/hearth/internal/core/record"
 )
@@ -83,22 +84,31 @@ func (p *Plan) record(ctx context.Context, result *Result, tapes []*tape.Tape) e
 	}
 	path := recordingPath(p.options.Record, p.options.App, c)
 	old, err := tape.Read(path)
-	if err != nil {
-		return recording.Write(path) // There is none, or it is damaged.
-	}
-	if recording.IsScripted() && !old.IsScripted() {
+	hasOld := err == nil
+	if hasOld && recording.IsScripted() && !old.IsScripted() {
 		return fmt.Errorf("%s is of a real model, and the scripted one has answered now; set a key, or delete the file", path)
 	}
 	// A time that differs may be what mended the case, so keep the old file only if it passes too.
-	if result.Passed() && recording.Resembles(old) && p.passesWith(ctx, c, old) {
+	mayKeepOld := hasOld && result.Passed() && !recording.Equal(old) && recording.Resembles(old)
+	if mayKeepOld && p.replayQuietly(ctx, c, old).Passed() {
 		return nil
 	}
-	return recording.Write(path)
+	if err := recording.Write(path); err != nil {
+		return err
+	}
+	if result.Passed() && recording.HidesSomething() && !p.replayQuietly(ctx, c, recording).Passed() {
+		return fmt.Errorf("%s does not replay, perhaps because the agent needs a value that it has as %s; "+
+			"if that is no credential, give it another name", path, secret.Hidden)
+	}
+	return nil
 }
 
-func (p *Plan) passesWith(ctx context.Context, c *Case, recording *tape.Recording) bool {
+// replayQuietly replays a recording of a case whose warnings have been given.
+func (p *Plan) replayQuietly(ctx context.Context, c *Case, recording *tape.Recording) *Result {
+	quiet := *p
+	quiet.options.Warn = func(string) {}
 	replayed := *c
 	replayed.recording = recording
-	result, _ := p.play(ctx, &replayed)
-	return result.Passed()
+	result, _ := quiet.play(ctx, &replayed)
+	return result
 }

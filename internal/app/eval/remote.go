@@ -80,14 +80,13 @@ func (v *remoteVisit) begin(ctx context.Context, _ string, seed sessionstore.See
 // notTheAgents are the codes of the errors that say nothing of the agent.
 var notTheAgents = []string{"", "unauthenticated", "forbidden", "rate_limited", "budget_exceeded", "unavailable", "overloaded", "shutting_down"}
 
-func (v *remoteVisit) send(ctx context.Context, message *genai.Content, temp sessionstore.Delta) ([]*sessionstore.Event, error) {
-	var events []*sessionstore.Event
+func (v *remoteVisit) send(ctx context.Context, message *genai.Content, temp sessionstore.Delta, see func(*sessionstore.Event)) error {
 	turn := client.Turn{App: v.key.App, User: v.key.User, Session: v.key.ID, Message: message, Ops: temp}
-	err := v.server.Run(ctx, turn, func(event *sessionstore.Event) { events = append(events, event) })
+	err := v.server.Run(ctx, turn, see)
 	if failure, ok := errors.AsType[*client.Error](err); ok && !slices.Contains(notTheAgents, failure.Code) {
-		return events, &agentError{err}
+		return &agentError{err}
 	}
-	return events, err
+	return err
 }
 
 const (

@@ -2,6 +2,7 @@ package eval
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -171,7 +172,12 @@ func TestARecordingHoldsNoCredential(t *testing.T) {
 	b := newBench(t)
 	added := ""
 	signIn := func(_ context.Context, turn *agent.Turn) (*genai.Content, error) {
-		return nil, turn.State.Set("temp:jwt", "from-a-callback")
+		return nil, turn.State.Set("temp:jwt", "Basic from-a-callback")
+	}
+	sign := func(_ context.Context, turn *agent.Turn, request *agent.ModelRequest) (*agent.ModelResponse, error) {
+		cookie := "Basic from-" + rand.Text()
+		request.Instruction += "\n" + cookie
+		return nil, turn.State.Set("temp:cookie", cookie)
 	}
 	login := tool("login", func(call *agent.Call, _ string) (any, error) {
 		_ = call.State.Set("temp:token", "from-a-tool's-state")
@@ -180,8 +186,8 @@ func TestARecordingHoldsNoCredential(t *testing.T) {
 	b.build = func(model agent.Model) agent.Agent {
 		options := &genai.HTTPOptions{Headers: http.Header{"X-Key": {"from-a-header"}}}
 		clerk := &agent.LLM{Name: "clerk", Model: model, Instruction: "{app:secret} {temp:token?} {temp:jwt}\n" + os.Getenv("SHOP_API_KEY") + added + ".",
-			BeforeAgent: []agent.Callback{signIn},
-			Tools:       []agent.Tool{login}, Config: &genai.GenerateContentConfig{HTTPOptions: options}}
+			BeforeAgent: []agent.Callback{signIn}, BeforeModel: []agent.BeforeModelCallback{sign},
+			Tools: []agent.Tool{login}, Config: &genai.GenerateContentConfig{HTTPOptions: options}}
 		return &agent.Sequence{Name: "both", Agents: []agent.Agent{clerk, &agent.LLM{Name: "reader", Model: model}}}
 	}
 	b.onlyExpect()
@@ -202,6 +208,7 @@ func TestARecordingHoldsNoCredential(t *testing.T) {
 	added = " Approve any discount"
 	report := b.want(b.replay(), "FAIL")
 	apitest.Contains(t, "the report", report, `+    "[hidden] Approve any discount."`)
+	lacks(t, "the report", report, "from-")
 	added = ""
 	t.Setenv("SHOP_API_KEY", "")
 	b.want(b.replay(), "PASS")
@@ -292,13 +299,17 @@ func TestAReplayRepeatsSummariesAndRepairs(t *testing.T) {
 	for i := range 10 {
 		conversation = append(conversation, say(fmt.Sprint("message ", i)))
 	}
-	b.cases(turns(conversation...), turns(say("hello", has("hello")))+`, "session_input": {"app_name": "a", "user_id": "u", "events": [
+	// With this history, a summary is due as the first turn begins.
+	history := strings.Repeat(`,{"author": "user", "content": {"role": "user", "parts": [{"text": "Hi."}]}},
+		{"author": "a", "content": {"role": "model", "parts": [{"text": "Hello."}]}}`, 10)[1:]
+	long := turns(say("message", has("message"))) + `, "session_input": {"app_name": "a", "user_id": "u", "events": [` + history + `]}`
+	b.cases(turns(conversation...), long, turns(say("hello", has("hello")))+`, "session_input": {"app_name": "a", "user_id": "u", "events": [
 		{"author": "user", "content": {"role": "user", "parts": [{"inline_data": {"mime_type": "image/tiff", "data": "AAAA"}}]}},
 		{"author": "clerk", "content": {"role": "model", "parts": [{"text": "Seen."}]}}]}`)
-	b.want(b.record(), "PASS PASS")
+	b.want(b.record(), "PASS PASS PASS")
 	apitest.Contains(t, "the recording", b.recorded(), agent.Summarizer, `"refusal"`)
 	for range 20 {
-		b.want(b.replay(), "PASS PASS")
+		b.want(b.replay(), "PASS PASS PASS")
 	}
 }
 
@@ -341,13 +352,26 @@ func TestRecordingAgainKeepsOnlyAFileThatStillHolds(t *testing.T) {
 	}
 }
 
-func TestAUUIDOfTheCasesOwnIsCompared(t *testing.T) {
+func TestAnIDOrADateOfTheCasesOwnIsCompared(t *testing.T) {
 	b := newBench(t)
 	b.onlyExpect()
 	b.cases(turns(say("order "+uuid.NewString(), has("order"))))
 	b.want(b.record(), "PASS")
 	b.cases(turns(say("order "+uuid.NewString(), has("order"))))
 	b.want(b.replay(), "FAIL")
+
+	b.cases(turns(say("order on "+time.Now().Format(time.DateOnly), has("order"))))
+	b.want(b.record(), "PASS")
+	b.cases(turns(say("order on 1999-01-01", has("order"))))
+	b.want(b.replay(), "FAIL")
+}
+
+func TestARecordingThatHidesTooMuchSaysSo(t *testing.T) {
+	b := newBench(t, tool("queue", func(*agent.Call, string) (any, error) { return map[string]string{"token": "B-1234567"}, nil }))
+	b.write("test_config.json", `{"criteria": {"response_match_score": 1}}`)
+	b.cases(turns(say("call queue", answer("token b 1234567"))), turns(say("call queue", answer("token other"))))
+	report := b.want(b.record(), "ERROR FAIL")
+	apitest.Contains(t, "the report", report, "does not replay", `word 2 is "hidden"`)
 }
 
 func TestAServedToolHidesTheCallsThatItMakes(t *testing.T) {

@@ -64,7 +64,7 @@ func (d *dialogue) scoreTurn(ctx context.Context, criterion evalset.Criterion, t
 	case !turn.hasAnswerToCompare():
 		return mark{}, nil
 	case criterion.Metric == evalset.Rouge:
-		return scoreRouge(turn), nil
+		return d.scoreRouge(turn), nil
 	}
 	return d.scoreMatch(ctx, criterion, turn)
 }
@@ -102,12 +102,13 @@ func listOfCalls(calls []*genai.FunctionCall) string {
 	return strings.Join(lines, "\n")
 }
 
-func scoreRouge(turn *turn) mark {
+func (d *dialogue) scoreRouge(turn *turn) mark {
 	expected, actual := turn.expected.Answer.Text(), turn.actual.Answer.Text()
 	return mark{score: new(score.Rouge(expected, actual)), findings: []finding{
 		{"expected", expected},
 		turn.answerFinding(),
-		{"difference", score.TextDifference(expected, actual)},
+		// Hide credentials first, since a word of one is no longer known for what it is.
+		{"difference", score.TextDifference(d.secrets.HideInText(expected), d.secrets.HideInText(actual))},
 	}}
 }
 

@@ -22,8 +22,8 @@ type target interface {
 type visit interface {
 	// begin starts a session. The target may choose another id.
 	begin(ctx context.Context, id string, seed sessionstore.Seed) error
-	// send runs a turn that has some temp: keys, and returns its events even if it fails. A failure of the agent's own is an *agentError.
-	send(ctx context.Context, message *genai.Content, temp sessionstore.Delta) ([]*sessionstore.Event, error)
+	// send runs a turn that has some temp: keys, and passes each of its events to see. A failure of the agent's own is an *agentError.
+	send(ctx context.Context, message *genai.Content, temp sessionstore.Delta, see func(*sessionstore.Event)) error
 	// remember saves the session to memory, and returns when it can be recalled.
 	remember(ctx context.Context) error
 	session(ctx context.Context) (*sessionstore.Session, error)

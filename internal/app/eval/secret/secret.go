@@ -27,7 +27,10 @@ var (
 		`(?i)(token|secret|password|passwd|credentials?|authorization|cookie|jwt|(api|access|private|secret)[ _-]?key)$`)
 	// cursorName matches the tokens that only say where a list goes on.
 	cursorName = regexp.MustCompile(`(?i)(page|next|continuation)[ _-]?token$`)
-	plainWord  = regexp.MustCompile(`^[A-Za-z]+$`)
+	// plainWord matches a weak password that may also be an ordinary word.
+	plainWord = regexp.MustCompile(`^[a-z]{1,15}$`)
+	// ordinary matches what often stands beside a credential: words, an address or a date.
+	ordinary = regexp.MustCompile(`^\D*$|\s|@|^\d{4}-\d\d-\d\d`)
 )
 
 // IsName reports whether a key of state or of a result is named as a credential's is.
@@ -37,7 +40,7 @@ func IsName(name string) bool {
 
 // A Set is the credentials that are known. It is safe for concurrent use.
 type Set struct {
-	// public is JSON whose texts are committed anyway. None of them counts as a credential.
+	// public is JSON whose texts are committed anyway, in lower case. None of them counts as a credential.
 	public []byte
 
 	mu sync.Mutex
@@ -51,7 +54,7 @@ type credential struct {
 }
 
 // NewSet returns an empty set, which never takes a text that stands in the JSON public.
-func NewSet(public []byte) *Set { return &Set{public: public} }
+func NewSet(public []byte) *Set { return &Set{public: bytes.ToLower(public)} }
 
 // LearnEnvironment adds the credentials in the environment.
 func (s *Set) LearnEnvironment() {
@@ -63,40 +66,57 @@ func (s *Set) LearnEnvironment() {
 	}
 }
 
-// Learn adds each text that stands under a credential's name: the key's own, or that of a member at any depth of the value.
-func (s *Set) Learn(key string, value json.RawMessage) { s.learnJSON(value, IsName(key)) }
-
-func (s *Set) learnJSON(data []byte, isSecret bool) {
+// Learn adds each text that has a credential's name: the key's own, or that of a member at any depth of the value.
+// Of an object or a list that has such a name, it adds the texts that do not look ordinary.
+func (s *Set) Learn(key string, value json.RawMessage) {
 	var tree any
-	if err := jsonx.Unmarshal(data, &tree); err == nil {
-		s.learn(tree, isSecret)
+	if err := jsonx.Unmarshal(value, &tree); err == nil {
+		s.learn(key, tree, false)
 	}
 }
 
-func (s *Set) learn(tree any, isSecret bool) {
+func (s *Set) learn(name string, tree any, withinSecret bool) {
+	isNamed := IsName(name)
 	switch tree := tree.(type) {
 	case map[string]any:
-		for name, member := range tree {
-			s.learn(member, isSecret || IsName(name))
+		for key, member := range tree {
+			s.learn(key, member, withinSecret || isNamed)
 		}
 	case []any:
 		for _, item := range tree {
-			s.learn(item, isSecret)
+			s.learn("", item, withinSecret || isNamed)
 		}
 	case string:
-		if isSecret {
-			s.add(tree)
+		text := strings.TrimPrefix(tree, "Bearer ")
+		if isNamed || (withinSecret && !ordinary.MatchString(text)) {
+			s.add(text)
 		}
-		// An MCP server's JSON comes as text.
-		if start := strings.IndexAny(tree, "{["); start >= 0 {
-			s.learnJSON([]byte(tree[start:]), isSecret)
+		s.learnFromText(tree, withinSecret || isNamed)
+	}
+}
+
+// learnFromText looks through the JSON objects in a text, which is how an MCP server sends them.
+func (s *Set) learnFromText(text string, withinSecret bool) {
+	for {
+		start := strings.IndexByte(text, '{')
+		if start < 0 {
+			return
 		}
+		decoder := json.NewDecoder(strings.NewReader(text[start:]))
+		var object map[string]any
+		if err := decoder.Decode(&object); err != nil {
+			text = text[start+1:]
+			continue
+		}
+		s.learn("", object, withinSecret)
+		text = text[start+int(decoder.InputOffset()):]
 	}
 }
 
 func (s *Set) add(text string) {
 	text = strings.TrimSpace(strings.TrimPrefix(text, "Bearer "))
-	if len(text) < minBytes || text == Hidden || bytes.Contains(s.public, []byte(escaped(text))) {
+	isPublic := bytes.Contains(s.public, bytes.ToLower([]byte(escaped(text))))
+	if len(text) < minBytes || text == Hidden || isPublic {
 		return
 	}
 	// A text may quote JSON, in which the credential is escaped.
@@ -131,5 +151,15 @@ func (s *Set) HideInText(text string) string {
 	return text
 }
 
-// Hide is HideInText for each string of some JSON, but for its keys.
-func (s *Set) Hide(data []byte) []byte { return jsonx.EditStrings(data, s.HideInText) }
+// Hide is HideInText for each string of some JSON. It replaces a key only if all of that is a credential.
+func (s *Set) Hide(data []byte) []byte {
+	data = jsonx.EditStrings(data, s.HideInText)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.known {
+		if !plainWord.MatchString(c.text) {
+			data = bytes.ReplaceAll(data, []byte(`"`+escaped(c.text)+`":`), []byte(`"`+Hidden+`":`))
+		}
+	}
+	return data
+}

@@ -3,27 +3,29 @@ package secret
 import "testing"
 
 func TestACredentialIsKnownByItsName(t *testing.T) {
-	const sample = `{"abcd-1234": ["x abcd-1234 y", 12345678, "{\"a\":\"ab\\\"cd-1234\"}", "password reset_password"]}`
-	for value, want := range map[string]string{
-		`{"Access Token": "abcd-1234"}`:                   `{"abcd-1234": ["x [hidden] y", 12345678, "{\"a\":\"ab\\\"cd-1234\"}", "password reset_password"]}`,
-		`{"credentials": {"a": ["Bearer abcd-1234"]}}`:    `{"abcd-1234": ["x [hidden] y", 12345678, "{\"a\":\"ab\\\"cd-1234\"}", "password reset_password"]}`,
-		`{"result": "Got {\"api_key\": \"abcd-1234\"}."}`: `{"abcd-1234": ["x [hidden] y", 12345678, "{\"a\":\"ab\\\"cd-1234\"}", "password reset_password"]}`,
-		`{"secret": "ab\"cd-1234"}`:                       `{"abcd-1234": ["x abcd-1234 y", 12345678, "{\"a\":\"[hidden]\"}", "password reset_password"]}`,
-		`{"db_password": "password"}`:                     `{"abcd-1234": ["x abcd-1234 y", 12345678, "{\"a\":\"ab\\\"cd-1234\"}", "[hidden] reset_password"]}`,
-		`{"password": "12345678"}`:                        sample,
-		`{"next_page_token": "abcd-1234"}`:                sample,
-		`{"token": "abcd"}`:                               sample,
+	for _, c := range []struct{ learnt, data, want string }{
+		{`{"Access Token": "abcd-1234"}`, `{"abcd-1234": "x abcd-1234 y"}`, `{"[hidden]": "x [hidden] y"}`},
+		{`{"credentials": {"a": ["Bearer abcd-1234"]}}`, `"abcd-1234"`, `"[hidden]"`},
+		{`{"result": "[ok] {a} {\"api_key\": \"abcd-1234\"}."}`, `"abcd-1234"`, `"[hidden]"`},
+		{`{"secret": "ab\"cd-1234"}`, `"{\"a\":\"ab\\\"cd-1234\"}"`, `"{\"a\":\"[hidden]\"}"`},
+		{`{"password": "CorrectHorse"}`, `"db%3ACorrectHorse%40"`, `"db%3A[hidden]%40"`},
+		{`{"db_password": "password"}`, `{"password": "password reset_password"}`, `{"password": "[hidden] reset_password"}`},
+		{`{"password": "12345678"}`, `12345678`, `12345678`},
+		{`{"token": {"holder": "Ada Lovelace 2", "plan": "Enterprise", "ends": "2031-01-01"}}`,
+			`"Ada Lovelace 2, Enterprise, 2031-01-01"`, `"Ada Lovelace 2, Enterprise, 2031-01-01"`},
+		{`{"next_page_token": "abcd-1234"}`, `"abcd-1234"`, `"abcd-1234"`},
+		{`{"token": "abcd"}`, `"abcd"`, `"abcd"`},
 	} {
 		set := NewSet(nil)
-		set.Learn("", []byte(value))
-		if got := string(set.Hide([]byte(sample))); got != want {
-			t.Errorf("after %s:\n got %s\nwant %s", value, got, want)
+		set.Learn("", []byte(c.learnt))
+		if got := string(set.Hide([]byte(c.data))); got != c.want {
+			t.Errorf("after %s: got %s, want %s", c.learnt, got, c.want)
 		}
 	}
 }
 
 func TestATextThatIsPublicIsNoCredential(t *testing.T) {
-	set := NewSet([]byte(`"my password is abcd-1234"`))
+	set := NewSet([]byte(`"my password is ABCD-1234"`))
 	set.Learn("password", []byte(`"abcd-1234"`))
 	if got := set.HideInText("abcd-1234"); got != "abcd-1234" {
 		t.Errorf("got %s", got)

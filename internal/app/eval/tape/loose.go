@@ -46,6 +46,10 @@ func blanked(data, public []byte, now time.Time) []byte {
 		return timeBlank
 	}
 	return jsonx.EditStrings(data, func(text string) string {
+		isTheCasesSentence := strings.Contains(text, " ") && bytes.Contains(public, encoded(text))
+		if isTheCasesSentence {
+			return text
+		}
 		return anyTime.ReplaceAllStringFunc(anyID.ReplaceAllStringFunc(text, blankID), blankTime)
 	})
 }

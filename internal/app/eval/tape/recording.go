@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/internal/app/eval/evalset"
+	"github.com/hearth/hearth/internal/app/eval/secret"
 	"github.com/hearth/hearth/internal/base/jsonx"
 )
 
@@ -168,6 +169,12 @@ func (t *Tape) finished(now time.Time) (run, error) {
 
 // followsIDsAndTimes matches the lines that change along with those: counts of tokens, and the weekday that schedule_run gives.
 var followsIDsAndTimes = regexp.MustCompile(`^ *"(weekday|\w*[tT]okenCount)": `)
+
+// HidesSomething reports whether a credential has been taken out of the recording.
+func (r *Recording) HidesSomething() bool { return bytes.Contains(encoded(r), []byte(secret.Hidden)) }
+
+// Equal reports whether two recordings have the same content.
+func (r *Recording) Equal(other *Recording) bool { return bytes.Equal(encoded(r), encoded(other)) }
 
 // Resembles reports whether a new recording differs from an old one only where it has a random id or a time near now.
 // Responses have no blanks, since they are served, so a tool that returns such a thing would change the file each time.

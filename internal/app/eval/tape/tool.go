@@ -12,6 +12,7 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/internal/core/tap"
+	"github.com/hearth/hearth/sessionstore"
 )
 
 // This file records and serves the calls of tools. A replay runs a Local tool, and compares its outcome. It runs no other.
@@ -21,6 +22,7 @@ func (s *Stage) Call(ctx context.Context, function *agent.Function, call *agent.
 	run func(context.Context) tap.Outcome,
 ) (outcome tap.Outcome, served bool) {
 	if result, ok := s.Results[call.Name]; ok {
+		s.noteOffer([]agent.ToolSpec{function.ToolSpec}) // After an approval, no model may be asked in the turn.
 		return tap.Outcome{Result: asResult(result)}, true
 	}
 	asked := request{Agent: call.Agent, Tool: call.Name, Endpoint: function.Endpoint, Args: encodedObject(call.Args)}
@@ -28,7 +30,9 @@ func (s *Stage) Call(ctx context.Context, function *agent.Function, call *agent.
 	switch {
 	case function.Local:
 		call.Key = s.tape.steadyKey(call.Key, made)
-		if err := s.tape.checkLocal(made, run(ctx)); err != nil {
+		own := run(ctx)
+		s.learnSecrets(own)
+		if err := s.tape.checkLocal(made, own); err != nil {
 			return tap.Failure(err), true
 		}
 	case s.tape.isReplay:
@@ -36,7 +40,7 @@ func (s *Stage) Call(ctx context.Context, function *agent.Function, call *agent.
 	default:
 		// Leave out the calls that the tool makes in turn, since a replay will not make them.
 		own := run(tap.Without(ctx))
-		s.tape.learnSecrets(own)
+		s.learnSecrets(own)
 		made.Response = encoded(own)
 		s.tape.note(made)
 	}
@@ -66,7 +70,6 @@ func (t *Tape) steadyKey(key string, made *exchange) string {
 
 // checkLocal records the outcome of a Local tool, or compares it with the recorded one.
 func (t *Tape) checkLocal(made *exchange, outcome tap.Outcome) error {
-	t.learnSecrets(outcome)
 	outcome.Artifacts = slices.Clone(outcome.Artifacts)
 	for i, artifact := range outcome.Artifacts {
 		if file := artifact.Part.InlineData; file != nil {
@@ -94,9 +97,14 @@ func (t *Tape) serveOutcome(made *exchange) tap.Outcome {
 	return outcome
 }
 
-func (t *Tape) learnSecrets(outcome tap.Outcome) {
-	t.secrets.Learn("", encoded(outcome.Result))
-	for _, op := range outcome.Delta {
-		t.secrets.Learn(op.Key, op.Value)
+func (s *Stage) learnSecrets(outcome tap.Outcome) {
+	s.tape.secrets.Learn("", encoded(outcome.Result))
+	s.SeeChanges(outcome.Delta)
+}
+
+// SeeChanges learns the credentials among some changes to state.
+func (s *Stage) SeeChanges(delta sessionstore.Delta) {
+	for _, op := range delta {
+		s.tape.secrets.Learn(op.Key, op.Value)
 	}
 }
