@@ -281,6 +281,30 @@ tools:
 	b.want(b.replay(), "PASS")
 }
 
+func TestAnOptionalServerWithNoToolsIsNotCalledUnavailable(t *testing.T) {
+	empty := sdk.NewServer(&sdk.Implementation{Name: "stock"}, &sdk.ServerOptions{Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}})
+	server := httptest.NewServer(sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return empty }, &sdk.StreamableHTTPOptions{Stateless: true}))
+	defer server.Close()
+	b := newBench(t)
+	b.options.Program.Apps = nil
+	b.options.Settings.Agents = b.path("agents")
+	b.write("agents/shop/root_agent.yaml", `
+name: clerk
+instruction: Help.
+tools:
+  - name: McpToolset
+    args:
+      optional: true
+      streamable_http_connection_params: {url: "`+server.URL+`"}
+`)
+	b.onlyExpect()
+	b.cases(turns(say("hello", has("hello"))))
+
+	b.want(b.record(), "PASS")
+	lacks(t, "the recording", b.recorded(), "are unavailable for now")
+	b.want(b.replay(), "PASS")
+}
+
 func TestAReplayRepeatsSummariesAndRepairs(t *testing.T) {
 	b := newBench(t)
 	b.options.Settings.Window = 9
