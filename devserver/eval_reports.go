@@ -1,11 +1,11 @@
 package devserver
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"time"
 
@@ -13,7 +13,7 @@ import (
 	"github.com/hearth/hearth/internal/app/eval/evalset"
 )
 
-// This file writes the reports of "eval", and sees that none takes the place of a file that it reads.
+// This file writes the reports of "eval", and sees that none takes the place of another kind of file.
 
 func (c *evalCommand) report(results []*eval.Result) error {
 	printErr := eval.Print(os.Stdout, results)
@@ -28,39 +28,49 @@ func (c *evalCommand) clearReports() error {
 		return errors.New("--junit and --json name the same file")
 	}
 	for _, path := range []string{c.JUnit, c.JSON} {
-		if path == "" || isDevice(path) {
-			continue
-		}
-		if isInput(path) {
-			return fmt.Errorf("a report would overwrite %s; --junit and --json each take the name of a file to write", path)
-		}
-		if err := writeReport(path, func() ([]byte, error) { return nil, nil }); err != nil {
+		if err := clearReport(path); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func clearReport(path string) error {
+	if path == "" || isStream(path) {
+		return nil
+	}
+	if !mayReplace(path) {
+		return fmt.Errorf("a report would overwrite %s, which is no report; --junit and --json each take the name of a file to write", path)
+	}
+	if err := writeReport(path, func() ([]byte, error) { return nil, nil }); err != nil {
+		return err
+	}
+	info, err := os.Lstat(path)
+	if err == nil && info.Mode().IsRegular() {
 		_ = os.Remove(path) // If this fails, the file is at least empty.
 	}
 	return nil
 }
 
-// isDevice is true for a path such as /dev/stdout, and false for a file in /dev/shm.
-func isDevice(path string) bool {
-	return slices.Contains([]string{"/dev", "/dev/fd"}, filepath.Dir(path))
-}
-
-// isInput reports whether a file is an eval set, a config or a recording, by its name or by what it holds.
-func isInput(path string) bool {
-	if evalset.IsSetName(path) || filepath.Base(path) == evalset.ConfigName {
+// isStream is true for a pipe or a device, and for a path such as /dev/stdout even when that leads to a file.
+func isStream(path string) bool {
+	if slices.Contains([]string{"/dev", "/dev/fd", "/proc/self/fd"}, filepath.Dir(path)) {
 		return true
 	}
-	data, err := evalset.ReadJSON(path)
-	if err != nil {
+	info, err := os.Stat(path)
+	return err == nil && !info.Mode().IsRegular() && !info.IsDir()
+}
+
+// reportStart matches how either report begins, so that one which was cut short counts too.
+var reportStart = regexp.MustCompile(`^\s*((<\?xml[^>]*>\s*)?<testsuite|\{\s*"eval_set_result_id")`)
+
+// mayReplace reports whether a path holds nothing, or a report.
+func mayReplace(path string) bool {
+	if evalset.IsSetName(path) || filepath.Base(path) == evalset.ConfigName {
 		return false
 	}
-	var members map[string]json.RawMessage
-	if err := json.Unmarshal(data, &members); err != nil {
-		return true // The older forms are arrays, and no report is.
-	}
-	return members["eval_cases"] != nil || members["criteria"] != nil || members["hearth_recording"] != nil
+	data, _ := os.ReadFile(path) // Writing says what is wrong with a path.
+	return len(data) == 0 || reportStart.Match(data)
 }
 
 // writeReport does nothing if there is no path.
@@ -76,7 +86,7 @@ func writeReport(path string, content func() ([]byte, error)) error {
 		return err
 	}
 	mode := os.O_WRONLY | os.O_CREATE | os.O_TRUNC
-	if isDevice(path) {
+	if isStream(path) {
 		mode = os.O_WRONLY | os.O_CREATE | os.O_APPEND // Standard output may be a log that has more in it.
 	}
 	file, err := os.OpenFile(path, mode, 0o644)

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/hearth/hearth/agent"
@@ -72,6 +73,45 @@ func TestEvalHasAStatusForEachOutcome(t *testing.T) {
 	apitest.Equal(t, "the last run's report is gone", os.IsNotExist(err), true)
 	_, err = os.Stat(dir + "/real.db")
 	apitest.Equal(t, "the real store was left alone", os.IsNotExist(err), true)
+}
+
+func TestAReportReplacesOnlyAReport(t *testing.T) {
+	others := map[string]string{
+		"camel.json":      `{"evalSetId": "s", "evalCases": []}`,
+		"comma.json":      `{"criteria": {},}`,
+		"root_agent.yaml": "name: clerk",
+	}
+	dir := writeFiles(t, others)
+	for name, text := range others {
+		path := filepath.Join(dir, name)
+		output, _ := evaluate(t, nil, "research", exampleSet("research"), "--json", path)
+		apitest.Contains(t, name, output, "a report would overwrite")
+		kept, err := os.ReadFile(path)
+		apitest.Equal(t, "read", err, nil)
+		apitest.Equal(t, name, string(kept), text)
+	}
+	for range 2 {
+		output, status := evaluate(t, nil, "research", exampleSet("research"), "--json", dir+"/a.json", "--junit", dir+"/a.xml")
+		apitest.Equal(t, "the status after "+output, status, 0)
+	}
+}
+
+func TestAReportGoesThroughALinkAndAPipe(t *testing.T) {
+	dir := writeFiles(t, map[string]string{"target.xml": "<testsuites/>"})
+	apitest.Equal(t, "link", os.Symlink("target.xml", dir+"/link.xml"), nil)
+	apitest.Equal(t, "pipe", syscall.Mkfifo(dir+"/pipe", 0o600), nil)
+	piped := make(chan []byte, 1)
+	go func() {
+		data, _ := os.ReadFile(dir + "/pipe")
+		piped <- data
+	}()
+
+	output, status := evaluate(t, nil, "research", exampleSet("research"), "--junit", dir+"/link.xml", "--json", dir+"/pipe")
+	apitest.Equal(t, "the status after "+output, status, 0)
+	target, err := os.ReadFile(dir + "/target.xml")
+	apitest.Equal(t, "read", err, nil)
+	apitest.Contains(t, "the link's target", string(target), `tests="3"`)
+	apitest.Contains(t, "the pipe", string(<-piped), "eval_case_results")
 }
 
 func TestEvalOnAServerLeavesNoUserBehind(t *testing.T) {
