@@ -29,8 +29,13 @@ var (
 	cursorName = regexp.MustCompile(`(?i)(page|next|continuation)[ _-]?token$`)
 	// plainWord matches a weak password that may also be an ordinary word.
 	plainWord = regexp.MustCompile(`^[a-z]{1,15}$`)
-	// ordinary matches what often stands beside a credential: words, an address or a date.
-	ordinary = regexp.MustCompile(`^\D*$|\s|@|^\d{4}-\d\d-\d\d`)
+	// ordinary matches what often stands beside a credential: words, an email address or a date.
+	ordinary = regexp.MustCompile(`^\D*$|\s|^[\w.+-]+@[\w.-]+\.[A-Za-z]+$|^\d{4}-\d\d-\d\d`)
+	// fieldName matches what is more likely a key of an object than a credential, as in SORT_KEY=created_at.
+	fieldName = regexp.MustCompile(`^[A-Za-z_]+$`)
+	// memberStart matches the key of a JSON member, up to its value.
+	memberStart = regexp.MustCompile(`"([^"]*)"\s*:`)
+	lineEnd     = regexp.MustCompile(`\r?\n`)
 )
 
 // IsName reports whether a key of state or of a result is named as a credential's is.
@@ -95,21 +100,23 @@ func (s *Set) learn(name string, tree any, withinSecret bool) {
 	}
 }
 
-// learnFromText looks through the JSON objects in a text, which is how an MCP server sends them.
+// learnFromText looks through the JSON in a text, which is how an MCP server sends it.
+// It reads member by member, since a long body is cut off and is then not valid as a whole.
 func (s *Set) learnFromText(text string, withinSecret bool) {
 	for {
-		start := strings.IndexByte(text, '{')
-		if start < 0 {
+		at := memberStart.FindStringSubmatchIndex(text)
+		if at == nil {
 			return
 		}
-		decoder := json.NewDecoder(strings.NewReader(text[start:]))
-		var object map[string]any
-		if err := decoder.Decode(&object); err != nil {
-			text = text[start+1:]
+		name := text[at[2]:at[3]]
+		text = text[at[1]:]
+		decoder := json.NewDecoder(strings.NewReader(text))
+		var value any
+		if err := decoder.Decode(&value); err != nil {
 			continue
 		}
-		s.learn("", object, withinSecret)
-		text = text[start+int(decoder.InputOffset()):]
+		s.learn(name, value, withinSecret)
+		text = text[decoder.InputOffset():]
 	}
 }
 
@@ -119,8 +126,9 @@ func (s *Set) add(text string) {
 	if len(text) < minBytes || text == Hidden || isPublic {
 		return
 	}
+	withAnyLineEnds := lineEnd.ReplaceAllLiteralString(regexp.QuoteMeta(text), lineEnd.String())
 	// A text may quote JSON, in which the credential is escaped.
-	expression := regexp.QuoteMeta(text) + "|" + regexp.QuoteMeta(escaped(text))
+	expression := withAnyLineEnds + "|" + regexp.QuoteMeta(escaped(text))
 	if plainWord.MatchString(text) {
 		expression = `\b` + text + `\b` // A database's "password" must not take the tool reset_password with it.
 	}
@@ -157,7 +165,7 @@ func (s *Set) Hide(data []byte) []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.known {
-		if !plainWord.MatchString(c.text) {
+		if !fieldName.MatchString(c.text) {
 			data = bytes.ReplaceAll(data, []byte(`"`+escaped(c.text)+`":`), []byte(`"`+Hidden+`":`))
 		}
 	}

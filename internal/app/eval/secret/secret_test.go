@@ -13,6 +13,12 @@ func TestACredentialIsKnownByItsName(t *testing.T) {
 		{`{"password": "12345678"}`, `12345678`, `12345678`},
 		{`{"token": {"holder": "Ada Lovelace 2", "plan": "Enterprise", "ends": "2031-01-01"}}`,
 			`"Ada Lovelace 2, Enterprise, 2031-01-01"`, `"Ada Lovelace 2, Enterprise, 2031-01-01"`},
+		{`{"credentials": {"pass": "P@ssw0rd-9", "url": "postgres://app:Zq81@db.example/shop", "of": "ada2@shop.example"}}`,
+			`"P@ssw0rd-9 postgres://app:Zq81@db.example/shop ada2@shop.example"`, `"[hidden] [hidden] ada2@shop.example"`},
+		{`{"body": "{\"token\": \"abcd-1234\", \"secret\": {\"a\": \"efgh-5678\"}, \"items\": [1, "}`,
+			`"abcd-1234 efgh-5678"`, `"[hidden] [hidden]"`},
+		{`{"private_key": "abcd\r\n1234"}`, `"abcd\r\n1234 abcd\n1234"`, `"[hidden] [hidden]"`},
+		{`{"secret": "session_id"}`, `{"session_id": "session_id"}`, `{"session_id": "[hidden]"}`},
 		{`{"next_page_token": "abcd-1234"}`, `"abcd-1234"`, `"abcd-1234"`},
 		{`{"token": "abcd"}`, `"abcd"`, `"abcd"`},
 	} {
