@@ -93,14 +93,11 @@ func (p *Plan) record(ctx context.Context, result *Result, tapes []*tape.Tape) e
 	if mayKeepOld && p.replayQuietly(ctx, c, old).Passed() {
 		return nil
 	}
-	if err := recording.Write(path); err != nil {
-		return err
-	}
 	if result.Passed() && recording.HidesSomething() && !p.replayQuietly(ctx, c, recording).Passed() {
-		return fmt.Errorf("%s does not replay, perhaps because the agent needs a value that it has as %s; "+
+		return fmt.Errorf("the new recording does not replay, so %s is not written; the agent may need a value that became %s; "+
 			"if that is no credential, give it another name", path, secret.Hidden)
 	}
-	return nil
+	return recording.Write(path)
 }
 
 // replayQuietly replays a recording of a case whose warnings have been given.

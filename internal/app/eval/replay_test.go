@@ -214,6 +214,23 @@ func TestARecordingHoldsNoCredential(t *testing.T) {
 	b.want(b.replay(), "PASS")
 }
 
+func TestACredentialOfSeveralLinesIsHiddenInAnInstruction(t *testing.T) {
+	b := newBench(t)
+	instruction := "Sign with {app:private_key}."
+	b.build = func(model agent.Model) agent.Agent {
+		return &agent.LLM{Name: "clerk", Model: model, Instruction: instruction}
+	}
+	b.onlyExpect()
+	b.cases(turns(say("hello", has("hello"))) +
+		`, "session_input": {"app_name": "a", "user_id": "u", "state": {"app:private_key": "BEGIN\nMIIEvQ\nEND"}}`)
+	b.want(b.record(), "PASS")
+	lacks(t, "the recording", b.recorded(), "MIIEvQ")
+	b.want(b.replay(), "PASS")
+
+	instruction = "Seal with {app:private_key}."
+	lacks(t, "the report", b.want(b.replay(), "FAIL"), "MIIEvQ")
+}
+
 func TestAReplayNeedsNoServerOfToolsAndNoVariable(t *testing.T) {
 	mcpServer := sdk.NewServer(&sdk.Implementation{Name: "stock"}, nil)
 	sdk.AddTool(mcpServer, &sdk.Tool{Name: "stock", Description: "Counts."},
@@ -384,18 +401,35 @@ func TestAnIDOrADateOfTheCasesOwnIsCompared(t *testing.T) {
 	b.cases(turns(say("order "+uuid.NewString(), has("order"))))
 	b.want(b.replay(), "FAIL")
 
-	b.cases(turns(say("order on "+time.Now().Format(time.DateOnly), has("order"))))
+	for _, words := range []string{"order on ", ""} {
+		b.cases(turns(say(words+time.Now().Format(time.DateOnly), has("-"))))
+		b.want(b.record(), "PASS")
+		b.cases(turns(say(words+"1999-01-01", has("-"))))
+		b.want(b.replay(), "FAIL")
+	}
+}
+
+func TestADateInAnInstructionMayChangeThoughTheCaseHasItsWords(t *testing.T) {
+	b := newBench(t)
+	instruction := "Today is " + time.Now().Format(time.DateOnly)
+	b.build = func(model agent.Model) agent.Agent {
+		return &agent.LLM{Name: "clerk", Model: model, Instruction: instruction}
+	}
+	b.onlyExpect()
+	b.cases(turns(say(instruction, has("Today"))))
 	b.want(b.record(), "PASS")
-	b.cases(turns(say("order on 1999-01-01", has("order"))))
-	b.want(b.replay(), "FAIL")
+	instruction = "Today is 2099-01-01"
+	b.want(b.replay(), "PASS")
 }
 
 func TestARecordingThatHidesTooMuchSaysSo(t *testing.T) {
 	b := newBench(t, tool("queue", func(*agent.Call, string) (any, error) { return map[string]string{"token": "B-1234567"}, nil }))
 	b.write("test_config.json", `{"criteria": {"response_match_score": 1}}`)
 	b.cases(turns(say("call queue", answer("token b 1234567"))), turns(say("call queue", answer("token other"))))
+	b.write("recordings/shop/a/c1.json", "the last recording")
 	report := b.want(b.record(), "ERROR FAIL")
 	apitest.Contains(t, "the report", report, "does not replay", `word 2 is "hidden"`)
+	apitest.Contains(t, "the recordings", b.recorded(), "the last recording")
 }
 
 func TestAServedToolHidesTheCallsThatItMakes(t *testing.T) {

@@ -26,7 +26,7 @@ func difference(recorded, present request, secrets *secret.Set) string {
 		return ""
 	}
 	recordedLines := sortedLines(before)
-	presentLines := sortedLines(secrets.Hide(after))
+	presentLines := sortedLines(present.hidden(secrets))
 	// Try the request as it is too, since a replay may take for a credential what the recording did not.
 	if slices.EqualFunc(recordedLines, presentLines, fits) || slices.EqualFunc(recordedLines, sortedLines(after), fits) {
 		return ""

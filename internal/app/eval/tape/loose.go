@@ -46,12 +46,17 @@ func blanked(data, public []byte, now time.Time) []byte {
 		return timeBlank
 	}
 	return jsonx.EditStrings(data, func(text string) string {
-		isTheCasesSentence := strings.Contains(text, " ") && bytes.Contains(public, encoded(text))
-		if isTheCasesSentence {
-			return text
-		}
 		return anyTime.ReplaceAllStringFunc(anyID.ReplaceAllStringFunc(text, blankID), blankTime)
 	})
+}
+
+// keepTyped takes the blanks back out of each message that the case's user typed, since a change to one is a change to the case.
+func keepTyped(recorded, made []message, public []byte) {
+	for i, m := range made {
+		if m.User != "" && bytes.Contains(public, encoded(m.User)) {
+			recorded[i].User = m.User
+		}
+	}
 }
 
 // blankPatterns turns the blanks in a quoted line into patterns. Each also matches the blank itself.

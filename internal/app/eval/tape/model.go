@@ -13,6 +13,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/internal/app/eval/evalset"
+	"github.com/hearth/hearth/internal/app/eval/secret"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/internal/core/tap"
@@ -44,6 +45,16 @@ type request struct {
 	Outcome json.RawMessage `json:"outcome,omitempty"`
 
 	Toolset string `json:"toolset,omitempty"`
+}
+
+// hidden returns the request as JSON, with no credential.
+func (r request) hidden(secrets *secret.Set) []byte {
+	if len(r.Instruction) > 0 {
+		// A private key has several lines.
+		whole := secrets.HideInText(strings.Join(r.Instruction, "\n"))
+		r.Instruction = strings.Split(whole, "\n")
+	}
+	return secrets.Hide(encoded(r))
 }
 
 // A message is one part of a request's history.

@@ -158,10 +158,11 @@ func (t *Tape) finished(now time.Time) (run, error) {
 	finished := run{Exchanges: []*exchange{}}
 	for _, made := range t.made {
 		e := &exchange{Stage: made.Stage, Step: made.Step, Response: t.secrets.Hide(made.Response)}
-		cleaned := blanked(t.secrets.Hide(encoded(made.Request)), t.public, now)
+		cleaned := blanked(made.Request.hidden(t.secrets), t.public, now)
 		if err := jsonx.Unmarshal(cleaned, &e.Request); err != nil {
 			return run{}, fmt.Errorf("%s, step %s cannot be recorded: %w", e.Stage, e.Step, err)
 		}
+		keepTyped(e.Request.Messages, made.Request.Messages, t.public)
 		finished.Exchanges = append(finished.Exchanges, e)
 	}
 	return finished, nil
