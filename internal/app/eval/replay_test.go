@@ -401,12 +401,16 @@ func TestAnIDOrADateOfTheCasesOwnIsCompared(t *testing.T) {
 	b.cases(turns(say("order "+uuid.NewString(), has("order"))))
 	b.want(b.replay(), "FAIL")
 
-	for _, words := range []string{"order on ", ""} {
-		b.cases(turns(say(words+time.Now().Format(time.DateOnly), has("-"))))
-		b.want(b.record(), "PASS")
-		b.cases(turns(say(words+"1999-01-01", has("-"))))
-		b.want(b.replay(), "FAIL")
-	}
+	today := time.Now().Format(time.DateOnly)
+	b.cases(turns(say("order on "+today, has("order"))))
+	b.want(b.record(), "PASS")
+	b.cases(turns(say("order on 1999-01-01", has("order"))))
+	b.want(b.replay(), "FAIL")
+
+	b.cases(turns(say(today, has(today))))
+	b.want(b.record(), "PASS")
+	b.cases(turns(say("1999-01-01", has(today))))
+	b.want(b.replay(), "FAIL")
 }
 
 func TestADateInAnInstructionMayChangeThoughTheCaseHasItsWords(t *testing.T) {

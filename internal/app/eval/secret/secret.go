@@ -126,7 +126,9 @@ func (s *Set) add(text string) {
 	if len(text) < minBytes || text == Hidden || isPublic {
 		return
 	}
-	withAnyLineEnds := lineEnd.ReplaceAllLiteralString(regexp.QuoteMeta(text), lineEnd.String())
+	// A recorded instruction has \n where the credential may have \r\n, so either fits.
+	lines := lineEnd.Split(regexp.QuoteMeta(text), -1)
+	withAnyLineEnds := strings.Join(lines, lineEnd.String())
 	// A text may quote JSON, in which the credential is escaped.
 	expression := withAnyLineEnds + "|" + regexp.QuoteMeta(escaped(text))
 	if plainWord.MatchString(text) {
