@@ -30,12 +30,10 @@ var (
 	// plainWord matches a weak password that may also be an ordinary word.
 	plainWord = regexp.MustCompile(`^[a-z]{1,15}$`)
 	// ordinary matches what often stands beside a credential: words, an email address or a date.
-	ordinary = regexp.MustCompile(`^\D*$|\s|^[\w.+-]+@[\w.-]+\.[A-Za-z]+$|^\d{4}-\d\d-\d\d`)
+	ordinary = regexp.MustCompile(`^\D*$|\s|^[\pL\d_.+-]+@[\pL\d_.-]+\.\pL+$|^\d{4}-\d\d-\d\d`)
 	// fieldName matches what is more likely a key of an object than a credential, as in SORT_KEY=created_at.
 	fieldName = regexp.MustCompile(`^[A-Za-z_]+$`)
-	// memberStart matches the key of a JSON member, up to its value.
-	memberStart = regexp.MustCompile(`"([^"]*)"\s*:`)
-	lineEnd     = regexp.MustCompile(`\r?\n`)
+	lineEnd   = regexp.MustCompile(`\r?\n`)
 )
 
 // IsName reports whether a key of state or of a result is named as a credential's is.
@@ -74,49 +72,67 @@ func (s *Set) LearnEnvironment() {
 // Learn adds each text that has a credential's name: the key's own, or that of a member at any depth of the value.
 // Of an object or a list that has such a name, it adds the texts that do not look ordinary.
 func (s *Set) Learn(key string, value json.RawMessage) {
-	var tree any
-	if err := jsonx.Unmarshal(value, &tree); err == nil {
-		s.learn(key, tree, false)
-	}
+	_ = s.learn(key, newDecoder(string(value)), false) // What stands before a fault is learnt all the same.
 }
 
-func (s *Set) learn(name string, tree any, withinSecret bool) {
+func newDecoder(text string) *json.Decoder {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	return decoder
+}
+
+// learn reads the decoder's next value. It goes token by token, since a long body is cut off and is then not valid as a whole.
+func (s *Set) learn(name string, decoder *json.Decoder, withinSecret bool) error {
+	token, err := decoder.Token()
+	if err != nil {
+		return err
+	}
 	isNamed := IsName(name)
-	switch tree := tree.(type) {
-	case map[string]any:
-		for key, member := range tree {
-			s.learn(key, member, withinSecret || isNamed)
-		}
-	case []any:
-		for _, item := range tree {
-			s.learn("", item, withinSecret || isNamed)
-		}
+	switch token := token.(type) {
+	case json.Delim:
+		return s.learnItems(token, decoder, withinSecret || isNamed)
 	case string:
-		text := strings.TrimPrefix(tree, "Bearer ")
+		text := strings.TrimPrefix(token, "Bearer ")
 		if isNamed || (withinSecret && !ordinary.MatchString(text)) {
 			s.add(text)
 		}
-		s.learnFromText(tree, withinSecret || isNamed)
+		s.learnFromText(token, withinSecret || isNamed)
 	}
+	return nil
 }
 
-// learnFromText looks through the JSON in a text, which is how an MCP server sends it.
-// It reads member by member, since a long body is cut off and is then not valid as a whole.
+// learnItems reads the rest of an object or a list, with its closing bracket.
+func (s *Set) learnItems(opening json.Delim, decoder *json.Decoder, withinSecret bool) error {
+	for decoder.More() {
+		name := ""
+		if opening == '{' {
+			key, err := decoder.Token()
+			if err != nil {
+				return err
+			}
+			name, _ = key.(string)
+		}
+		if err := s.learn(name, decoder, withinSecret); err != nil {
+			return err
+		}
+	}
+	_, err := decoder.Token()
+	return err
+}
+
+// learnFromText looks through the JSON objects in a text, which is how an MCP server sends them.
 func (s *Set) learnFromText(text string, withinSecret bool) {
 	for {
-		at := memberStart.FindStringSubmatchIndex(text)
-		if at == nil {
+		start := strings.IndexByte(text, '{')
+		if start < 0 {
 			return
 		}
-		name := text[at[2]:at[3]]
-		text = text[at[1]:]
-		decoder := json.NewDecoder(strings.NewReader(text))
-		var value any
-		if err := decoder.Decode(&value); err != nil {
+		decoder := newDecoder(text[start:])
+		if err := s.learn("", decoder, withinSecret); err != nil {
+			text = text[start+1:]
 			continue
 		}
-		s.learn(name, value, withinSecret)
-		text = text[decoder.InputOffset():]
+		text = text[start+int(decoder.InputOffset()):]
 	}
 }
 
