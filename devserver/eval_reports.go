@@ -27,12 +27,9 @@ func (c *evalCommand) clearReports() error {
 	if c.JUnit != "" && filepath.Clean(c.JUnit) == filepath.Clean(c.JSON) {
 		return errors.New("--junit and --json name the same file")
 	}
-	for _, path := range []string{c.JUnit, c.JSON} {
-		if err := clearReport(path); err != nil {
-			return err
-		}
-	}
-	return nil
+	junitErr := clearReport(c.JUnit)
+	jsonErr := clearReport(c.JSON)
+	return errors.Join(junitErr, jsonErr)
 }
 
 func clearReport(path string) error {

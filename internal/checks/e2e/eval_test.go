@@ -94,6 +94,10 @@ func TestAReportReplacesOnlyAReport(t *testing.T) {
 		output, status := evaluate(t, nil, "research", exampleSet("research"), "--json", dir+"/a.json", "--junit", dir+"/a.xml")
 		apitest.Equal(t, "the status after "+output, status, 0)
 	}
+
+	evaluate(t, nil, "research", exampleSet("research"), "--json", dir+"/a.json", "--junit", dir+"/root_agent.yaml")
+	_, err := os.Stat(dir + "/a.json")
+	apitest.Equal(t, "the old report is gone, though the other path is refused", os.IsNotExist(err), true)
 }
 
 func TestAReportGoesThroughALinkAndAPipe(t *testing.T) {
