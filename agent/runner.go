@@ -66,6 +66,8 @@ type Request struct {
 	// CreateSession makes the session, with InitialState, if it is missing.
 	CreateSession bool
 	InitialState  sessionstore.State
+	// Defaults lie beneath InitialState. A user: or app: key among them is set only if it is missing.
+	Defaults sessionstore.State
 	// Stream asks for partial events while the model writes.
 	Stream bool
 	// EndUser says that the events go straight to the user, who must not be shown app: state, and cannot
@@ -194,6 +196,7 @@ func (r *Runner) turnRequest(ctx context.Context, request Request, yield func(*s
 		OnBusy:         request.OnBusy,
 		Create:         request.CreateSession,
 		InitialState:   request.InitialState,
+		Defaults:       request.Defaults,
 		Window:         r.Window,
 		Run:            request.Run,
 		EndUser:        request.EndUser,

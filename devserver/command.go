@@ -95,7 +95,7 @@ func (c *command) parseAndRun(program server.Program, scripts fs.FS, args []stri
 type command struct {
 	server.Settings
 	Emulator     bool   `help:"Run on the local cloud: Google's emulators."`
-	InitialState string `aliases:"initial_state" placeholder:"JSON" help:"State that every new session starts with."`
+	InitialState string `aliases:"initial_state" placeholder:"JSON" help:"State that every new session starts with. A user: or app: key is set only if it is missing."`
 	Faults       faults `embed:"" prefix:"fault-" group:"Faults to inject:"`
 
 	// deployedBank is the kind of bank that the deployment uses, if that is known.

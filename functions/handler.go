@@ -40,6 +40,7 @@ type Config struct {
 	// Plugins apply to every app. They may be nil.
 	Plugins *agent.Plugins
 	// InitialState seeds every new session. The request's own state goes on top.
+	// A user: or app: key is set only if it is missing.
 	InitialState sessionstore.State
 
 	// Queue wakes a worker when a run is due. If it is nil, the handler keeps timers, and so works between requests.

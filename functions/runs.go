@@ -63,7 +63,7 @@ func (h *Handler) createRun(ex *exchange) error {
 		TimeZone:       body.TimeZone,
 		IdempotencyKey: ex.request.Header.Get(idempotencyHeader),
 		Create:         body.CreateSession,
-		InitialState:   h.config.InitialState,
+		Defaults:       h.config.InitialState,
 		EndUser:        !ex.caller.Trusted,
 		Sender:         ex.caller.User,
 	}

@@ -71,6 +71,34 @@ func TestCreateByIDTakesAStateOrAnEnvelope(t *testing.T) {
 	}
 }
 
+func TestInitialStateSetsASharedKeyOnlyIfItIsMissing(t *testing.T) {
+	api := inMemory(t).start(func(s *setup) {
+		s.InitialState = sessionstore.State{"step": []byte("1"), "user:city": []byte(`"Oulu"`), "app:mode": []byte(`"calm"`)}
+	})
+	apitest.Equal(t, "the first session", stateOf(t, api.Do("POST", chatPath, "").Session()), `{"app:mode":"calm","step":1,"user:city":"Oulu"}`)
+	api.Do("PATCH", chatPath, `{"stateDelta":{"step":2,"user:city":"Tartu","app:mode":null}}`).OK()
+
+	for way, create := range map[string]func(sessionstore.Key){
+		"create": func(key sessionstore.Key) { api.Do("POST", client.SessionPath(key), "").OK() },
+		"import": func(key sessionstore.Key) {
+			api.Do("POST", client.SessionPath(key), `{"events":[{"author":"user"}]}`).OK()
+		},
+		"turn": func(key sessionstore.Key) { api.Say(key, "hi").OK() },
+		"run": func(key sessionstore.Key) {
+			api.Do("POST", client.SessionPath(key)+"/runs", `{"createSession":true,"delaySeconds":3600,"newMessage":{"parts":[{"text":"hi"}]}}`)
+		},
+	} {
+		key := chat
+		key.ID = way
+		create(key)
+		state := stateOf(t, api.Do("GET", client.SessionPath(key), "").Session())
+		apitest.Contains(t, "a session from a "+way, state, `"app:mode":null`, `"step":1`, `"user:city":"Tartu"`)
+	}
+
+	own := api.Do("POST", sessionsPath+"/own", `{"user:city":"Riga"}`).Session()
+	apitest.Contains(t, "a session with a city of its own", stateOf(t, own), `"user:city":"Riga"`)
+}
+
 func TestAnyLegalIDSurvivesThePath(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, w *world) {
 		api := w.start()

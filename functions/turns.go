@@ -130,15 +130,15 @@ func (h *Handler) turnAsCaller(ex *exchange, request agent.Request) (gate.Events
 	if err := h.checkOwner(ex, request.Session.Owner()); err != nil {
 		return nil, err
 	}
-	if err := h.checkWrite(ex, slices.Concat(request.Delta, request.InitialState.Delta())); err != nil {
+	if err := h.checkWrite(ex, slices.Concat(request.Delta, request.InitialState.Delta(), request.Defaults.Delta())); err != nil {
 		return nil, err
 	}
 	runner, err := h.runner(request.Session.App)
 	if err != nil {
 		return nil, err
 	}
-	if request.InitialState == nil {
-		request.InitialState = h.config.InitialState
+	if request.InitialState == nil && request.Defaults == nil {
+		request.Defaults = h.config.InitialState
 	}
 	request.Suspend = h.drain.Suspended()
 	request.EndUser = request.EndUser || !ex.caller.Trusted

@@ -51,9 +51,11 @@ type TurnRequest struct {
 	// Sent, if not nil, is the message as the client sent it, before it was rewritten.
 	Sent   *Sent
 	OnBusy OnBusy
-	// Create makes the session if it is missing, with InitialState as its Seed.Defaults.
+	// Create makes the session if it is missing, with InitialState on top of Defaults, as in a Seed.
+	// A protected user: or app: key is set only if it is missing.
 	Create       bool
 	InitialState State
+	Defaults     State
 	// Window is the most earlier events to load. Zero means DefaultWindow.
 	Window int
 	// Replay receives the events that earlier requests with the same key stored,
@@ -161,7 +163,7 @@ func (s *Store) newAdmission(request TurnRequest) (*admission, error) {
 	}
 	// A bad InitialState is refused even where it would not be used.
 	if request.Create || request.InitialState != nil {
-		a.creation, err = s.newCreationOver(request.InitialState, nil)
+		a.creation, err = s.newCreationForTurn(request.Defaults, request.InitialState)
 		if err != nil {
 			return nil, err
 		}

@@ -29,7 +29,7 @@ type Seed struct {
 	// State is the initial state. Its user: and app: keys are set for every
 	// session that shares them, and its temp: keys are dropped.
 	State State
-	// Defaults lie beneath State. A protected user: or app: key among them is set only if it is missing.
+	// Defaults lie beneath State. A user: or app: key among them is set only if it is missing.
 	Defaults State
 	// Events are imported with their ids and times. Only their changes to session
 	// scope are applied, on top of State, and calls that they leave open are closed.
@@ -65,7 +65,7 @@ func (s *Store) create(ctx context.Context, key Key, seed Seed) (*snapshot, erro
 	if err != nil {
 		return nil, err
 	}
-	creation, err := s.newCreationOver(seed.Defaults, seed.State)
+	creation, err := newCreationOver(seed.Defaults, seed.State)
 	if err != nil {
 		return nil, err
 	}
@@ -129,8 +129,8 @@ func newCreation(initial State) (creation, error) {
 }
 
 // newCreationOver returns a creation whose initial state is some defaults, with a state on top.
-// A protected default replaces no value that sessions share, or an end user could reset the key by starting a session.
-func (s *Store) newCreationOver(defaults, state State) (creation, error) {
+// A default replaces no value that sessions share, or each new session would undo what the others have changed.
+func newCreationOver(defaults, state State) (creation, error) {
 	initial := State{}
 	maps.Copy(initial, defaults)
 	maps.Copy(initial, state)
@@ -140,7 +140,20 @@ func (s *Store) newCreationOver(defaults, state State) (creation, error) {
 	}
 	cr.onlyIfMissing = map[string]bool{}
 	for key := range defaults.In(UserScope, AppScope) {
-		cr.onlyIfMissing[key] = s.Protects(key) && state[key] == nil
+		cr.onlyIfMissing[key] = state[key] == nil
+	}
+	return cr, nil
+}
+
+// newCreationForTurn is newCreationOver for a turn or a run, which an end user may have sent.
+// Its initial state replaces no protected value, or they could reset the key by starting a session.
+func (s *Store) newCreationForTurn(defaults, initial State) (creation, error) {
+	cr, err := newCreationOver(defaults, initial)
+	if err != nil {
+		return creation{}, err
+	}
+	for key := range initial.In(UserScope, AppScope) {
+		cr.onlyIfMissing[key] = s.Protects(key)
 	}
 	return cr, nil
 }

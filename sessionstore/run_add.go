@@ -38,9 +38,10 @@ type RunRequest struct {
 	IdempotencyKey string
 	// Sent, if not nil, is the message as the client sent it, before it was rewritten.
 	Sent *Sent
-	// Create makes the session now if it is missing, with InitialState as its Seed.Defaults.
+	// Create makes the session now if it is missing, with InitialState and Defaults as in a TurnRequest.
 	Create       bool
 	InitialState State
+	Defaults     State
 	// EndUser gives the run's turn no more than an end user's rights.
 	EndUser bool
 	// Announce stores a Delivery for the run's outcome.
@@ -107,7 +108,7 @@ func (a *acceptance) receiptRecord() backend.Key {
 
 func (a *acceptance) prepare(s *Store) error {
 	var err error
-	a.creation, err = s.newCreationOver(a.InitialState, nil)
+	a.creation, err = s.newCreationForTurn(a.Defaults, a.InitialState)
 	if err != nil {
 		return err
 	}
