@@ -14,6 +14,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/history"
+	"github.com/hearth/hearth/internal/base/appname"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
@@ -174,6 +175,7 @@ func (e *Extractor) ask(ctx context.Context, turn *Turn, input memorybank.Extrac
 			turn.Logger().ErrorContext(ctx, "a call for facts may not have been counted", "app", turn.Session.App, "error", err)
 		}
 	}
+	ctx = appname.With(ctx, turn.Session.App)
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	response, err := callAndCount(limited, e.Model, request, ignorePartial, count)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hearth/hearth/agent/internal/history"
 	"github.com/hearth/hearth/agent/internal/provider"
+	"github.com/hearth/hearth/internal/base/appname"
 	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/internal/core/tap"
 	"github.com/hearth/hearth/sessionstore"
@@ -339,6 +340,7 @@ func (a *attempt) callModel(ctx context.Context, model Model, request *ModelRequ
 	if err := a.turn.CheckBudget(); err != nil {
 		return nil, err
 	}
+	ctx = appname.With(ctx, a.request.Session.App)
 	return callAndCount(ctx, model, request, show, a.turn.CountUsage)
 }
 

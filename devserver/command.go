@@ -26,6 +26,7 @@ import (
 	"github.com/hearth/hearth/emulator/scripted"
 	"github.com/hearth/hearth/functions"
 	"github.com/hearth/hearth/internal/app/console"
+	"github.com/hearth/hearth/internal/base/appname"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/listen"
 	"github.com/hearth/hearth/server"
@@ -271,5 +272,9 @@ func (c *command) startScripted(ctx context.Context, w *workbench, files fs.FS) 
 	standIn := &http.Server{Handler: model, ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = standIn.Serve(listener) }() // Serve returns only when the server is closed.
 	w.closers = append(w.closers, standIn.Close)
-	return gemini.NewClient(ctx, gemini.Config{APIKey: "scripted", BaseURL: "http://" + listener.Addr().String()})
+	return gemini.NewClient(ctx, gemini.Config{
+		APIKey:     "scripted",
+		BaseURL:    "http://" + listener.Addr().String(),
+		HTTPClient: &http.Client{Transport: appname.Transport{Base: http.DefaultTransport}},
+	})
 }

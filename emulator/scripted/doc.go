@@ -38,6 +38,9 @@
 // At the top of a file, agent is the default for its rules, and instruction is a
 // condition on all of them. With no agent, a rule applies to any.
 //
+// Under hearth dev and hearth eval, an app's own script answers for every agent that it
+// has a rule for. For any other agent, and for any other client, all scripts are tried in order.
+//
 // A rule replies with one or more of:
 //
 //	say         text

@@ -33,6 +33,8 @@ type Request struct {
 	// Refusal says why the request was refused, as invalid or by a Check. It is nil if it was not.
 	Refusal error
 
+	// app is the app that asks. It is empty unless the client says.
+	app    string
 	tokens int32
 	// size is the length of the body.
 	size int

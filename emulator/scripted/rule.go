@@ -16,11 +16,26 @@ type rule struct {
 	steps                            []*step
 }
 
+// rulesFor returns the rules that may answer a request. If the app's own script has any for the agent, no other
+// script is asked: a copy of an app has the same agents as the original. Otherwise the agent may be one that apps share.
+func rulesFor(request *Request, scripts []*Script) []*rule {
+	isForAgent := func(r *rule) bool { return r.isFor(request.Agent) }
+	var all []*rule
+	for _, script := range scripts {
+		if script.App == request.app && slices.ContainsFunc(script.rules, isForAgent) {
+			return script.rules
+		}
+		all = append(all, script.rules...)
+	}
+	return all
+}
+
+func (r *rule) isFor(agent string) bool { return r.agent == "" || r.agent == agent }
+
 // match returns the step that answers the request, with its template values, or nil.
 func (r *rule) match(request *Request) (*step, map[string]any) {
 	undeclared := func(tool string) bool { return request.Function(tool) == nil }
-	otherAgent := r.agent != "" && r.agent != request.Agent
-	if otherAgent || slices.ContainsFunc(r.tools, undeclared) {
+	if !r.isFor(request.Agent) || slices.ContainsFunc(r.tools, undeclared) {
 		return nil, nil
 	}
 	step := r.nextStep(request)

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"google.golang.org/genai"
+
+	"github.com/hearth/hearth/internal/base/appname"
 )
 
 const (
@@ -137,6 +139,7 @@ func admit(r *http.Request) (request *Request, status int, message string) {
 		return nil, http.StatusNotFound, "only POST to a model's generateContent and streamGenerateContent is served"
 	}
 	request = &Request{Vertex: path[1] != "", Model: path[2], Stream: path[3] == "streamGenerateContent"}
+	request.app = appname.Of(r)
 	retired, anonymous := retiredOnDeveloperAPI, http.StatusForbidden
 	if request.Vertex {
 		retired, anonymous = retiredOnVertex, http.StatusUnauthorized
@@ -184,15 +187,13 @@ func (s *Server) reply(ctx context.Context, request *Request) (*Reply, error) {
 		return summaryReply(request), nil
 	}
 	asksForFacts := request.Agent == extractor
-	for _, script := range scripts {
-		for _, rule := range script.rules {
-			// A rule for any agent would answer with chat, which a bank cannot use.
-			if asksForFacts && rule.agent != extractor {
-				continue
-			}
-			if step, values := rule.match(request); step != nil {
-				return step.render(request, values)
-			}
+	for _, rule := range rulesFor(request, scripts) {
+		// A rule for any agent would answer with chat, which a bank cannot use.
+		if asksForFacts && rule.agent != extractor {
+			continue
+		}
+		if step, values := rule.match(request); step != nil {
+			return step.render(request, values)
 		}
 	}
 	if asksForFacts {
