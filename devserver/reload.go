@@ -101,7 +101,7 @@ func (r *reloader) fingerprint() string {
 		return ""
 	}
 	var listing strings.Builder
-	for depth := 1; depth <= maxWatchDepth; depth++ {
+	for depth := 0; depth <= maxWatchDepth; depth++ {
 		names, _ := fs.Glob(r.scripts, strings.Repeat("[^.]*/", depth)+"*.y*ml") // The pattern is well formed.
 		for _, name := range names {
 			if info, err := fs.Stat(r.scripts, name); err == nil {
