@@ -54,10 +54,33 @@ func (in instance) say(key sessionstore.Key, initial, text string) (answer strin
 	if err := jsonx.Unmarshal([]byte(initial), &request.InitialState); err != nil {
 		in.t.Error(err)
 	}
-	runner := &agent.Runner{Agent: in.apps[key.App], Store: in.store, Memory: in.memory}
+	return in.run(request)
+}
+
+// decide answers the latest request for approval, and returns the agent's answer.
+func (in instance) decide(key sessionstore.Key, confirmed bool) (answer string) {
+	in.t.Helper()
+	session, err := in.store.Get(in.t.Context(), key)
+	if err != nil {
+		in.t.Fatal(err)
+	}
+	var question string
+	for _, event := range session.Events {
+		for _, call := range event.Calls() {
+			if call.Name == "adk_request_confirmation" {
+				question = call.ID
+			}
+		}
+	}
+	return in.run(agent.Request{Session: key, Message: agent.Approve(question, confirmed)})
+}
+
+func (in instance) run(request agent.Request) (answer string) {
+	in.t.Helper()
+	runner := &agent.Runner{Agent: in.apps[request.Session.App], Store: in.store, Memory: in.memory}
 	for event, err := range runner.Run(in.t.Context(), request) {
 		if err != nil {
-			in.t.Errorf("%q: %v", text, err)
+			in.t.Errorf("%q: %v", request.Message.Parts[0].Text, err)
 			break
 		}
 		if event.Final() {
@@ -160,7 +183,11 @@ func TestEverySuggestionHasARule(t *testing.T) {
 			t.Errorf("%s has %d suggestions, and with no rule answers %q", script.App, len(script.Suggestions), answer)
 		}
 		for _, text := range append(script.Suggestions, "Hello") {
-			if answer := in.say(key, "{}", text); answer == "" || strings.Contains(answer, "no rule") {
+			answer := in.say(key, "{}", text)
+			if text == "Buy it" {
+				answer = in.decide(key, true)
+			}
+			if answer == "" || strings.Contains(answer, "no rule") {
 				t.Errorf("%s answers %q with %q", script.App, text, answer)
 			}
 		}
@@ -177,17 +204,19 @@ func TestTickets(t *testing.T) {
 		"Buy it", "I could not buy it: no ticket is waiting to be bought.",
 		"My home airport is Oulu", "Noted, you fly from Oulu.",
 		"Find a flight from Oulu to Lisbon", "Heron Air, Oulu to Lisbon, EUR 180",
-		"Which ticket is on screen?", "Heron Air, Oulu to Lisbon, EUR 180")
-	var change sessionstore.Delta
-	if err := change.Set("best_ticket", "Heron Air, Oulu to Lisbon, EUR 99"); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := in.store.Append(t.Context(), key, &sessionstore.Event{Author: sessionstore.SystemAuthor, Delta: change}); err != nil {
-		t.Fatal(err)
-	}
+		"Hello", "Hello. Where would you like to fly?",
+		"Which ticket is on screen?", "Heron Air, Oulu to Lisbon, EUR 180",
+		"Buy it", "")
+	apitest.Equal(t, "a declined purchase", strings.HasPrefix(in.decide(key, false), "I could not buy it"), true)
 	in.converse(key, "{}",
-		"Buy it", "Bought: Heron Air, Oulu to Lisbon, EUR 99.",
-		"Buy it", "I could not buy it: no ticket is waiting to be bought.")
+		"Buy it", "",
+		"Find a flight from Oulu to Riga", "Heron Air, Oulu to Riga, EUR 180")
+	apitest.Equal(t, "an approval of an earlier offer", in.decide(key, true), "I could not buy it: the ticket on offer is Heron Air, Oulu to Riga, EUR 180.")
+	in.converse(key, "{}",
+		"Hello", "Hello. Where would you like to fly?",
+		"Buy it", "")
+	apitest.Equal(t, "an approved purchase", in.decide(key, true), "Bought: Heron Air, Oulu to Riga, EUR 180.")
+	in.converse(key, "{}", "Buy it", "I could not buy it: no ticket is waiting to be bought.")
 	if _, err := in.memory.End(t.Context(), key); err != nil {
 		t.Fatal(err)
 	}

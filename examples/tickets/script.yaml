@@ -9,10 +9,14 @@ suggestions:
   - What is my home airport?
 rules:
   - after: find_flights
-    say: >-
-      {{$preferred := find `(?m)^Preferred airline: (.+)$` .Instruction}}{{$best := index .Result.result 0}}
-      {{- range .Result.result}}{{if eq .airline $preferred}}{{$best = .}}{{end}}{{end}}
-      {{- $best.airline}}, {{$best.route}}, EUR {{$best.euros}}
+    say: "{{.Result.ticket}}"
+  - after: buy_ticket
+    say: '{{with index .Result "error"}}I could not buy it: {{.}}.{{else}}Bought: {{.Result.ticket}}.{{end}}'
+  # If the conversation has moved on before the approval, the result comes as a message.
+  - user: '^For context, the tool buy_ticket returned.*"error":"(?P<why>[^"]*)"'
+    say: "I could not buy it: {{.why}}."
+  - user: '^For context, the tool buy_ticket returned.*"ticket":"(?P<ticket>[^"]*)"'
+    say: "Bought: {{.ticket}}."
   - after: load_memory
     user: (?i)\b(?:flights?|fly|tickets?)\b.*\bto (?P<to>\pL[\pL ]*)
     result: (?i)home airport is (?P<from>\pL+)
@@ -30,9 +34,8 @@ rules:
     call: find_flights
     args: {from: "{{.from}}", to: "{{.to}}"}
   - user: (?i)\b(buy|purchase|book)\b( it| that| this| the|\W*$)
-    steps:
-      - call: buy_ticket
-      - say: '{{with index .Result "error"}}I could not buy it: {{.}}.{{else}}Bought: {{.Result.ticket}}.{{end}}'
+    call: buy_ticket
+    args: {ticket: '{{find `(?m)^Ticket on screen: (.+)$` .Instruction}}'}
   - user: (?i)\b(on screen|which ticket|what ticket)\b
     say: '{{or (find `(?m)^Ticket on screen: (.+)$` .Instruction) "There is no ticket on screen."}}'
   - user: (?i)\b(?:flights?|fly|tickets?)\b.*\bto \pL|\bairport\b
