@@ -16,6 +16,7 @@ import (
 
 	"github.com/hearth/hearth/agent/internal/history"
 	"github.com/hearth/hearth/agent/internal/private"
+	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -274,8 +275,12 @@ func (a *attempt) newState(beforeLoad func()) *State {
 			defer a.mu.Unlock()
 			return len(a.lostTemp) > 0 && a.lostTemp[tempDigest(key)]
 		},
+		onTemp: a.noteTemp,
 	}
 }
+
+// noteTemp tells a trace that the turn has a temp: value, so that the trace stores nothing that could hold it.
+func (a *attempt) noteTemp() { observe.Show(a.turn.Context(), observe.HasTemp{}) }
 
 // newTurn returns what an agent, or a hook, knows of the turn.
 func (a *attempt) newTurn(agent string, message *genai.Content, beforeState func()) Turn {
@@ -307,6 +312,7 @@ func (a *attempt) keepTemp(all stateChanges) error {
 	if changes.empty() {
 		return nil
 	}
+	a.noteTemp()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	temp, err := a.temp.with(changes)

@@ -168,7 +168,7 @@ func (g *callGroup) stateAfter(earlierDone <-chan struct{}) *State {
 		defer g.unlock()
 		return g.inv.State.current()
 	}
-	return &State{source: source, wasLost: g.inv.State.wasLost}
+	return g.inv.State.over(source)
 }
 
 // noteReturn makes a call's result and its changes to State ready to be stored together.

@@ -149,6 +149,7 @@ func turnForExtraction(ctx context.Context, runner *Runner, session sessionstore
 	state := &State{
 		source:  func() stateSnapshot { return stateSnapshot{values: values} },
 		wasLost: func(string) bool { return false },
+		onTemp:  func() {},
 	}
 	return &Turn{Session: session, Agent: FactExtractor, Message: Text(""), State: state, attempt: &attempt{runner: runner}}, nil
 }

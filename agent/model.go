@@ -365,16 +365,20 @@ func callAndCount(ctx context.Context, model Model, request *ModelRequest,
 		return show(partial)
 	})
 
+	spend := func(usage sessionstore.Usage) {
+		count(usage)
+		observe.Show(ctx, observe.Spent{Agent: request.Agent, Input: usage.InputTokens, Output: usage.OutputTokens, Estimated: usage.EstimatedTokens})
+	}
 	switch {
 	case err == nil && reportsTokens(response):
 		counts := tokenCountsOf(response.Usage)
 		work.Tokens(counts)
-		count(usageOf(counts))
+		spend(usageOf(counts))
 	case err == nil:
-		count(estimatedUsage(request, estimatedTokens(response.Content)))
+		spend(estimatedUsage(request, estimatedTokens(response.Content)))
 	case streamedBytes > 0 || ctx.Err() != nil || errors.Is(err, errReplyTooLarge):
 		// The provider bills a call that is cut off. If it were free, a user could cancel each answer at its last word.
-		count(estimatedUsage(request, streamedBytes/textBytesPerToken))
+		spend(estimatedUsage(request, streamedBytes/textBytesPerToken))
 	}
 	work.End(observe.Outcome(err))
 	return response, err

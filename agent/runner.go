@@ -114,7 +114,7 @@ func (e *TurnError) Unwrap() error { return e.Err }
 // No event waits for a summary, but the end of the loop does, unless the request has Summarizing.
 func (r *Runner) Run(ctx context.Context, request Request) iter.Seq2[*sessionstore.Event, error] {
 	return func(yield func(*sessionstore.Event, error) bool) {
-		ctx, work := observe.Turn.Start(ctx, request.Session.App)
+		ctx, work := observe.Turn.Start(observe.Watched(ctx), request.Session.App)
 		listening := true
 		err := r.runTurn(ctx, request, func(event *sessionstore.Event) bool {
 			work.Note("invocation", event.InvocationID)
@@ -169,9 +169,13 @@ func (r *Runner) runTurn(callerCtx context.Context, request Request, yield func(
 	if err != nil {
 		return err
 	}
-	observe.Show(ctx, observe.Began{Invocation: turn.InvocationID()})
+	key := request.Session
+	observe.Show(ctx, observe.Began{App: key.App, User: key.User, Session: key.ID, Invocation: turn.InvocationID()})
 
 	a := newAttempt(r, request, turn, temp, search)
+	if len(temp) > 0 {
+		a.noteTemp()
+	}
 	// The summary gets the caller's context, because it may go on after this function has returned.
 	a.summary = newSummaryJob(callerCtx, a)
 	return a.run(ctx, yield)

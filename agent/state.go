@@ -26,6 +26,8 @@ type State struct {
 	source func() stateSnapshot
 	// wasLost reports whether a temp: key was set by an earlier attempt at this turn, whose values are gone.
 	wasLost func(key string) bool
+	// onTemp is called before a temp: key is changed.
+	onTemp func()
 
 	mu sync.Mutex
 	// snapshot has the pending changes applied. Its values are nil until it is loaded.
@@ -185,6 +187,7 @@ func (s *State) extend(op sessionstore.Op) error {
 func (s *State) change(op sessionstore.Op, goValue any) error {
 	changes := changesOf(sessionstore.Delta{op})
 	if sessionstore.ScopeOf(op.Key) == sessionstore.TempScope {
+		s.onTemp()
 		changes.goValues[op.Key] = goValue
 	}
 	return s.merge(changes)
@@ -268,4 +271,9 @@ func (s *State) refresh() {
 }
 
 // layer returns a State on top of s. Its changes reach s only if the caller merges them.
-func (s *State) layer() *State { return &State{wasLost: s.wasLost, source: s.current} }
+func (s *State) layer() *State { return s.over(s.current) }
+
+// over returns a new State of the same turn, which loads its snapshot from source.
+func (s *State) over(source func() stateSnapshot) *State {
+	return &State{source: source, wasLost: s.wasLost, onTemp: s.onTemp}
+}

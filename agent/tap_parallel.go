@@ -61,5 +61,5 @@ func withKeyRedone(state sessionstore.State, key string, start sessionstore.Stat
 
 // filtered returns a State that loads what s does, through a filter. s must not have been used.
 func (s *State) filtered(filter stateFilter) *State {
-	return &State{wasLost: s.wasLost, source: func() stateSnapshot { return filter(s.source()) }}
+	return s.over(func() stateSnapshot { return filter(s.source()) })
 }

@@ -26,9 +26,11 @@ import (
 	"github.com/hearth/hearth/emulator/scripted"
 	"github.com/hearth/hearth/functions"
 	"github.com/hearth/hearth/internal/app/console"
+	"github.com/hearth/hearth/internal/app/console/traces"
 	"github.com/hearth/hearth/internal/base/appname"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/listen"
+	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/server"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/sqlstore/sqlite"
@@ -141,6 +143,12 @@ func (c *command) run(program server.Program, scripts fs.FS) (err error) {
 	if err := c.prepare(ctx, w, scripts); err != nil {
 		return err
 	}
+	kept := traces.NewKeeper(c.traceDir(), w.program.Logger)
+	if c.servesConsole(program) {
+		// Watch before the service opens, since that starts the runs that are overdue.
+		stopWatching := observe.WatchTurns(kept.NewWatcher)
+		defer stopWatching()
+	}
 	service, err := w.program.Open(context.WithoutCancel(ctx), w.settings)
 	if err != nil {
 		return err
@@ -150,12 +158,13 @@ func (c *command) run(program server.Program, scripts fs.FS) (err error) {
 	fmt.Printf("Hearth is listening on %s\n  Apps: %s\n  %s\n", w.url, strings.Join(w.apps, ", "), strings.Join(w.banner, "\n  "))
 	handler := http.Handler(service)
 	if c.servesConsole(program) {
-		handler = console.Wrap(service, func() console.Info {
+		describe := func() console.Info {
 			info := agents.refresh()
 			info.Scripted = w.standIn != nil && !strings.HasPrefix(c.Model, openai.Prefix)
 			info.Setup = w.banner
 			return info
-		})
+		}
+		handler = console.Wrap(console.Config{API: service, Info: describe, Traces: kept})
 		fmt.Printf("Open %s for the console, or run: hearth chat %s --url %[1]s\n", w.url, w.apps[0])
 	}
 	var background sync.WaitGroup
@@ -174,6 +183,15 @@ func (c *command) run(program server.Program, scripts fs.FS) (err error) {
 // the console cannot sign in, and its traces show what end users must not see.
 func (c *command) servesConsole(program server.Program) bool {
 	return !c.signsIn(program) && c.Role != "worker"
+}
+
+// traceDir returns where traces are kept between runs, or "" if the sessions that they belong to are not.
+func (c *command) traceDir() string {
+	scheme, _, _ := strings.Cut(c.Store, ":")
+	if c.Emulator || scheme == "memory" {
+		return ""
+	}
+	return ".hearth/traces"
 }
 
 func (c *command) signsIn(program server.Program) bool {

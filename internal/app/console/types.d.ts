@@ -67,7 +67,7 @@ interface ModelRequest {
 
 interface Trace {
   spans: Span[] | null;
-  requests: ModelRequest[] | null;
+  requests: { body?: ModelRequest }[] | null;
   events: TurnEvent[] | null;
 }
 

@@ -16,7 +16,7 @@ import (
 )
 
 // Code marks a piece of work with Kind.Start and Work.End, which record a span and a latency.
-// The end of the file has Watcher, through which the development console sees the same work.
+// watch.go has Watcher, through which the development console sees the same work.
 
 const scope = "github.com/hearth/hearth"
 
@@ -140,40 +140,3 @@ func RunLateness(ctx context.Context, late time.Duration) { lateness.Record(ctx,
 
 // DeliveryGivenUp counts a delivery that was dropped.
 func DeliveryGivenUp(ctx context.Context) { givenUp.Add(ctx, 1) }
-
-// A Watcher is shown all of a request's work, conversation text included. Only the development console has one.
-type Watcher interface {
-	// Worked is given each piece of work when it ends.
-	Worked(Span)
-	// Saw is given a Began, each request to a model, and each event. It must not keep them.
-	Saw(any)
-}
-
-// A Span is work that has ended.
-type Span struct {
-	Kind, Name, Outcome string
-	Start               time.Time
-	Took                time.Duration
-}
-
-// Began says that a request now runs a turn.
-type Began struct{ Invocation string }
-
-type watcherKey struct{}
-
-// Watch returns a context whose work is shown to the watcher.
-func Watch(ctx context.Context, watcher Watcher) context.Context {
-	return context.WithValue(ctx, watcherKey{}, watcher)
-}
-
-func watcherOf(ctx context.Context) Watcher {
-	watcher, _ := ctx.Value(watcherKey{}).(Watcher)
-	return watcher
-}
-
-// Show passes a value to the Watcher, if there is one.
-func Show(ctx context.Context, value any) {
-	if watcher := watcherOf(ctx); watcher != nil {
-		watcher.Saw(value)
-	}
-}

@@ -60,7 +60,7 @@ export async function tracePanel() {
     heading(`“${textOf(messageOf(stored)?.content).slice(0, 80) || "An answer from the client"}”`),
     hint(`${tokens("promptTokenCount")} tokens in · ${tokens("candidatesTokenCount")} out`),
     ...(spans ? timeline(spans) : [hint("Timings and requests are kept only for recent turns that this process ran.")]),
-    requests && heading("Sent to the model"), ...(requests ?? []).map(requestView),
+    requests && heading("Sent to the model"), ...(requests ?? []).flatMap(({ body }) => body ?? []).map(requestView),
     heading("Events"), ...events.map(eventView),
   ];
 }
