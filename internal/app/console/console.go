@@ -68,6 +68,7 @@ func ownRoutes(config Config) *http.ServeMux {
 	own.HandleFunc("GET /dev/traces/{invocation}", func(w http.ResponseWriter, r *http.Request) {
 		sendJSON(w, http.StatusOK, config.Traces.Find(r.PathValue("invocation")))
 	})
+	own.HandleFunc("POST /dev/eval-case", convertToEvalCase)
 	return own
 }
 
