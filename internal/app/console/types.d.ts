@@ -2,11 +2,34 @@
 
 type Values = Record<string, unknown>;
 
+interface Place {
+  app: string;
+  user: string;
+  /** It is empty for a new session. */
+  session: string;
+}
+
+interface ErrorBody {
+  error: string;
+  code: string;
+}
+
+interface Listing<T> {
+  items: T[];
+  more: boolean;
+}
+
+/** A file that the browser holds. */
+interface Attachment {
+  id: string;
+  name: string;
+}
+
 interface Part {
   text?: string;
   thought?: boolean;
   inlineData?: { mimeType: string; data: string; displayName?: string };
-  fileData?: { fileUri: string };
+  fileData?: { fileUri: string; mimeType?: string; displayName?: string };
   functionCall?: { id?: string; name: string; args?: Values };
   functionResponse?: { id?: string; name: string; response: Values };
 }
@@ -33,7 +56,7 @@ interface TurnEvent {
     compaction?: { compactedContent: Content };
   };
   customMetadata?: { seq?: number; trigger?: unknown; stateOps?: { op: string; key: string; value?: unknown }[] };
-  usageMetadata?: { promptTokenCount?: number; candidatesTokenCount?: number };
+  usageMetadata?: { promptTokenCount?: number; toolUsePromptTokenCount?: number; candidatesTokenCount?: number; thoughtsTokenCount?: number };
   groundingMetadata?: { groundingChunks?: { web?: { title?: string; uri?: string } }[] };
 }
 
@@ -59,24 +82,97 @@ interface Span {
   took: number;
 }
 
-interface ModelRequest {
+interface ModelCall {
   agent: string;
-  instruction?: string;
-  contents: Content[];
+  messages: number;
+  body?: { instruction?: string };
+  withheld?: "temp" | "size";
+}
+
+interface Spent {
+  agent: string;
+  input: number;
+  output: number;
+  estimated: number;
 }
 
 interface Trace {
   spans: Span[] | null;
-  requests: { body?: ModelRequest }[] | null;
+  requests: ModelCall[] | null;
+  spent: Spent[] | null;
   events: TurnEvent[] | null;
 }
 
 interface Memory {
   id: string;
+  kind?: "message" | "fact";
   content: Content;
   author: string;
   timestamp: string;
   score?: number;
+  sessionId?: string;
+  eventId?: string;
+  sources?: { sessionId: string; eventId: string }[];
+  profile?: boolean;
+  validUntil?: string;
+  replacedBy?: string;
+}
+
+interface RunOutcome {
+  status: "scheduled" | "running" | "waiting" | "succeeded" | "failed" | "cancelled";
+  runAt: string;
+  answer?: string;
+  error?: string;
+}
+
+interface Run extends RunOutcome {
+  id: string;
+  sessionId: string;
+  cron?: string;
+  timeZone?: string;
+  trigger?: string;
+  preview?: string;
+  continuedBy?: string;
+  last?: RunOutcome;
+}
+
+interface Approval {
+  id: string;
+  userId: string;
+  sessionId: string;
+  tool: string;
+  args: Values | null;
+  hint: string;
+  approver: "user" | "staff";
+  createTime: string;
+  reopened?: boolean;
+}
+
+/** The arguments of a call that asks for approval. */
+interface Question {
+  originalFunctionCall?: Part["functionCall"];
+  toolConfirmation?: { hint?: string };
+  approver?: string;
+}
+
+interface Feedback {
+  invocationId: string;
+  score: number;
+  comment?: string;
+}
+
+interface Usage {
+  turns: number;
+  modelCalls: number;
+  inputTokens: number;
+  outputTokens: number;
+  cachedTokens: number;
+  estimatedTokens?: number;
+}
+
+interface UsageReport {
+  days: (Usage & { date: string })[];
+  total: Usage;
 }
 
 interface ArtifactVersion {

@@ -45,8 +45,23 @@ export function changesOf(event) {
  */
 export const turnsOf = (events) => Map.groupBy(events, (event) => event.invocationId);
 
-/** @param {TurnEvent[]} turn */
-export const messageOf = (turn) => turn.find((event) => event.author === "user" && event.content);
+/** @param {TurnEvent} event */
+export const isMessage = (event) => event.author === "user" && Boolean(event.content);
+
+/** @param {TurnEvent} event */
+export const isRewind = (event) => Boolean(event.actions?.rewindBeforeInvocationId);
+
+/** @param {TurnEvent} event */
+export function isRename(event) {
+  const setsTitle = Object.hasOwn(event.actions?.stateDelta ?? {}, METADATA);
+  return setsTitle && !event.content && !isRewind(event) && changesOf(event).length === 0;
+}
+
+/**
+ * Reports whether an event ends a turn that a repeat of its request could resume.
+ * @param {TurnEvent} event
+ */
+export const isFailure = (event) => ["MODEL_ERROR", "AGENT_ERROR", "MODEL_REJECTED"].includes(event.errorCode ?? "");
 
 /**
  * The ids of the calls that have their answer. An approval counts once the call that it guards has a
@@ -61,7 +76,7 @@ export function answeredCalls(events, running) {
   const guarded = new Map();
   /** @type {Map<string | undefined, string | undefined>} the answered question of each call that has no result since */
   const awaited = new Map();
-  const lastTurn = events.findLast((event) => event.author === "user" && event.content)?.invocationId;
+  const lastTurn = events.findLast(isMessage)?.invocationId;
   for (const event of events) {
     for (const { functionCall: call, functionResponse: result } of partsOf(event)) {
       if (call?.name === CONFIRMATION) {

@@ -1,0 +1,125 @@
+// What a button does to a session. Each action is given its session, and never looks at which one is open now.
+import { call, codeOf, describe, newId, userPath } from "./api.js";
+import { dropAttachment } from "./attachments.js";
+import { conversationAt } from "./conversation.js";
+import { draftsIn } from "./drafts.js";
+import { isRename, METADATA } from "./events.js";
+import { discard, outgoingIn } from "./outbox.js";
+import { go, page, show } from "./page.js";
+import { changed, refresh } from "./signals.js";
+
+/** @typedef {import("./conversation.js").Conversation} Conversation */
+
+/** @type {Set<string>} */
+const underWay = new Set();
+
+/**
+ * Does some work, unless work of that name is under way. It is under way until the page shows what came of it.
+ * @param {string[]} name
+ * @param {() => Promise<unknown>} work
+ */
+export async function act(name, work) {
+  const key = JSON.stringify(name);
+  if (underWay.has(key)) return;
+  underWay.add(key);
+  show({ problem: "" });
+  await work().catch((/** @type {unknown} */ error) => show({ problem: describe(error) }));
+  await refresh();
+  underWay.delete(key);
+  changed();
+}
+
+/** @param {string[]} name */
+export const isUnderWay = (name) => underWay.has(JSON.stringify(name));
+
+/** @param {unknown} error */
+function unlessItExists(error) {
+  if (codeOf(error) !== "session_exists") throw error;
+}
+
+/**
+ * Creates a session if the server does not have it.
+ * @param {Conversation} conversation One that has an id.
+ * @param {string} title
+ */
+export async function ensureSession(conversation, title = "") {
+  if (conversation.status === "found") return;
+  const state = title ? { [METADATA]: { displayName: title } } : {};
+  await call("POST", `${userPath(conversation.place)}/sessions`, { sessionId: conversation.place.session, state }).catch(unlessItExists);
+}
+
+/**
+ * Reads a session's state as it is now. Unlike a refresh, this fails if the server does.
+ * @param {Conversation} conversation
+ */
+export async function stateNow(conversation) {
+  /** @type {Session} */
+  const session = await call("GET", `${conversation.path}?recent=0`);
+  return session.state;
+}
+
+/**
+ * @param {Conversation} conversation
+ * @param {{stateDelta: Values} | {stateOps: {op: string, key: string}[]}} change
+ */
+export const patch = (conversation, change) => call("PATCH", `${conversation.path}?recent=0`, change);
+
+/**
+ * Names a session, and keeps whatever else a client has put beside the name.
+ * @param {Conversation} conversation
+ * @param {string} name
+ */
+export async function rename(conversation, name) {
+  const metadata = (await stateNow(conversation))[METADATA];
+  const others = typeof metadata === "object" && !Array.isArray(metadata) ? metadata : {};
+  await patch(conversation, { stateDelta: { [METADATA]: { ...others, displayName: name } } });
+}
+
+/**
+ * @param {Conversation} conversation
+ * @param {string} invocation
+ */
+export async function rewind(conversation, invocation) {
+  const { title, events } = conversation;
+  await call("POST", `${conversation.path}/rewind?recent=0`, { beforeInvocationId: invocation });
+  await conversation.refresh();
+  // The name is state, so a rewind takes it back. One that somebody chose should stay.
+  if (events.some(isRename) && title && conversation.title !== title) {
+    await rename(conversation, title);
+    await conversation.refresh();
+  }
+}
+
+/** @type {Map<string, string>} The id of each fork that may have been made, though its reply was lost. */
+const forkIds = new Map();
+
+/**
+ * @param {Conversation} conversation
+ * @param {string} invocation
+ */
+export async function fork(conversation, invocation) {
+  const attempt = conversation.scope + invocation;
+  const sessionId = forkIds.get(attempt) ?? newId();
+  forkIds.set(attempt, sessionId);
+  await call("POST", `${conversation.path}/fork?recent=0`, { beforeInvocationId: invocation, sessionId }).catch(unlessItExists);
+  const copy = conversationAt({ ...conversation.place, session: sessionId });
+  await rename(copy, `Fork of ${conversation.title || conversation.place.session}`);
+  forkIds.delete(attempt);
+  if (page.conversation === conversation) go(copy.place);
+}
+
+/**
+ * Deletes a session, with what the browser has for it.
+ * @param {Place} place
+ */
+export async function deleteSession(place) {
+  const conversation = conversationAt(place);
+  await call("DELETE", conversation.path);
+  outgoingIn(conversation).forEach(discard);
+  for (const draft of draftsIn(conversation.scope)) {
+    if (draft.kind === "file") dropAttachment(draft.subject);
+    draft.close();
+  }
+  await conversation.refresh();
+  if (page.conversation === conversation) go({ ...place, session: "" });
+}

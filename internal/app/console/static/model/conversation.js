@@ -1,0 +1,233 @@
+// What the server has of one session, kept in step with it whoever writes. It is the only copy on the page.
+import { call, codeOf, describe, sessionPath, stream } from "./api.js";
+import { changesOf, isMessage, isRename, isRewind, seqOf, textOf, titleOf } from "./events.js";
+import { sessionScope } from "./place.js";
+import { changed, oneAtATime } from "./signals.js";
+
+/** How many events are shown at first. */
+const PAGE = 200;
+
+/** How much of the log's end is searched for a rewind that can be undone. */
+const TAIL = 4;
+
+/** A stream that is still open this long after a read has come back is following a turn. */
+const RUNNING_AFTER_MS = 300;
+
+export class Conversation {
+  /** @type {"loading" | "found" | "missing"} */
+  status = "loading";
+  /** @type {TurnEvent[]} The latest events that no rewind has undone. */
+  events = [];
+  hasEarlier = false;
+  /** @type {Values} */
+  state = {};
+  /** The sequence number of the log's last event. */
+  seq = 0;
+  /** @type {TurnEvent | undefined} The rewind that the log ends with, if it does. */
+  rewind;
+  problem = "";
+
+  /** @type {{author: string, text: string, seq: number}[]} Replies that are not read back yet. seq is Infinity until one is stored. */
+  streamed = [];
+  /** The temp: values that this tab saw in a turn. */
+  temp = { invocation: "", values: /** @type {Values} */ ({}) };
+  /** Whether this tab has a request for a turn under way. */
+  sending = false;
+  /** Whether a turn runs that this tab did not ask for. */
+  runsElsewhere = false;
+
+  #updateTime = 0;
+  #limit = PAGE;
+  #mustReadAll = true;
+  /** @type {AbortController | null} */
+  #follower = null;
+  /** The seq at which no turn was running. */
+  #idleAt = -1;
+
+  /** @param {Place} place Its session is empty for one that has not been started. */
+  constructor(place) {
+    this.place = place;
+    this.scope = sessionScope(place);
+    if (!place.session) this.status = "missing";
+  }
+
+  get path() {
+    return sessionPath(this.place);
+  }
+
+  get title() {
+    return titleOf(this.state);
+  }
+
+  get running() {
+    return this.sending || this.runsElsewhere;
+  }
+
+  /** Whether it is known that no turn runs. */
+  get idle() {
+    return !this.sending && (this.status === "missing" || this.#idleAt >= this.seq);
+  }
+
+  get lastMessage() {
+    return this.events.findLast(isMessage);
+  }
+
+  /** Reads what is new. It never fails. */
+  refresh = oneAtATime(async () => {
+    if (!this.place.session) return;
+    try {
+      await this.#read();
+      this.problem = "";
+    } catch (error) {
+      this.#noteFailedRead(error);
+    }
+    this.streamed = this.streamed.filter((reply) => reply.seq > this.seq);
+    changed();
+  });
+
+  async #read() {
+    if (this.#mustReadAll) return this.#readAll();
+    /** @type {Session} */
+    const news = await call("GET", `${this.path}?after=${this.seq}`);
+    // With no new event, a new time means that the session was deleted and made again.
+    const replaced = news.events.length === 0 && news.lastUpdateTime !== this.#updateTime;
+    if (replaced || news.events.some(isRewind)) return this.#readAll();
+    this.events = [...this.events, ...news.events];
+    this.seq = Math.max(this.seq, seqOf(news.events.at(-1)));
+    this.state = news.state;
+    this.#updateTime = news.lastUpdateTime;
+    if (!news.events.every(isRename)) this.rewind = undefined;
+  }
+
+  async #readAll() {
+    const limit = this.#limit;
+    /** @type {Session} */
+    const tail = await call("GET", `${this.path}?recent=${TAIL}`);
+    /** @type {Session} */
+    const current = await call("GET", `${this.path}?view=current&recent=${limit}`);
+    // Leave whatever came between the two requests to the next read.
+    this.seq = seqOf(tail.events.at(-1));
+    this.events = current.events.filter((event) => seqOf(event) <= this.seq && !isRewind(event));
+    this.hasEarlier = current.events.length >= limit;
+    this.state = tail.state;
+    this.status = "found";
+    const last = tail.events.findLast((event) => !isRename(event));
+    this.rewind = last && isRewind(last) ? last : undefined;
+    this.#updateTime = tail.lastUpdateTime;
+    this.#mustReadAll = limit !== this.#limit;
+    this.#idleAt = -1;
+  }
+
+  /** @param {unknown} error */
+  #noteFailedRead(error) {
+    if (codeOf(error) !== "session_not_found") {
+      this.problem = codeOf(error) === "unreachable" ? "" : describe(error);
+      return;
+    }
+    this.status = "missing";
+    this.events = [];
+    this.hasEarlier = false;
+    this.state = {};
+    this.seq = 0;
+    this.rewind = undefined;
+    this.problem = "";
+    this.#mustReadAll = true;
+  }
+
+  showEarlier() {
+    this.#limit = 2 * Math.max(this.#limit, this.events.length);
+    this.#mustReadAll = true;
+    return this.refresh();
+  }
+
+  /**
+   * Reads back until an event is shown, or there is no more to read.
+   * @param {string} id
+   */
+  async showEvent(id) {
+    await this.refresh();
+    let shown = 0;
+    while (this.hasEarlier && this.events.length > shown && !this.events.some((event) => event.id === id)) {
+      shown = this.events.length;
+      await this.showEarlier();
+    }
+  }
+
+  /**
+   * Takes an event from the stream of this tab's own turn.
+   * @param {TurnEvent} event
+   */
+  take(event) {
+    const writing = this.streamed.find((reply) => reply.author === event.author && reply.seq === Infinity);
+    if (event.partial && writing) {
+      writing.text += textOf(event.content);
+    } else if (event.partial) {
+      this.streamed.push({ author: event.author, text: textOf(event.content), seq: Infinity });
+      this.refresh();
+    } else {
+      if (writing) writing.seq = seqOf(event);
+      this.#takeTemp(event);
+      this.refresh();
+    }
+    changed();
+  }
+
+  /** @param {TurnEvent} event */
+  #takeTemp(event) {
+    if (this.temp.invocation !== event.invocationId) this.temp = { invocation: event.invocationId, values: {} };
+    for (const { op, key, value } of changesOf(event).filter((change) => change.key.startsWith("temp:"))) {
+      if (op === "delete") delete this.temp.values[key];
+      else this.temp.values[key] = value;
+    }
+  }
+
+  /** Follows the turn that may be running, if the log has grown since none was. */
+  async follow() {
+    if (this.status !== "found" || this.idle || this.sending || this.#follower) return;
+    const follower = new AbortController();
+    this.#follower = follower;
+    this.#markRunningUnlessEnded(follower);
+    let seen = this.seq;
+    try {
+      for await (const event of stream("GET", `${this.path}/stream?after=${seen}`, undefined, { signal: follower.signal })) {
+        seen = seqOf(event);
+        this.refresh();
+      }
+      await this.refresh();
+      this.#idleAt = seen;
+    } catch {
+      // The next read says what is wrong, and the next poll follows again.
+    }
+    this.#follower = null;
+    this.runsElsewhere = false;
+    changed();
+  }
+
+  /**
+   * Only a stream that stays open tells of a running turn. A read is waited for first, since the store may be slow.
+   * @param {AbortController} follower
+   */
+  async #markRunningUnlessEnded(follower) {
+    await this.refresh();
+    await new Promise((resolve) => setTimeout(resolve, RUNNING_AFTER_MS));
+    if (this.#follower !== follower) return;
+    this.runsElsewhere = true;
+    changed();
+  }
+
+  /** Stops following. A turn that this tab asked for goes on. */
+  leave() {
+    this.#follower?.abort();
+    this.#mustReadAll = true;
+  }
+}
+
+/** @type {Map<string, Conversation>} */
+const conversations = new Map();
+
+/** @param {Place} place */
+export function conversationAt(place) {
+  const conversation = conversations.get(sessionScope(place)) ?? new Conversation(place);
+  conversations.set(conversation.scope, conversation);
+  return conversation;
+}

@@ -1,0 +1,150 @@
+// The turns of a chat, each with what can be done to it: approve, edit, rewind, fork and give feedback.
+import { fork, rewind } from "../model/actions.js";
+import { call, list, segment } from "../model/api.js";
+import { keepAttachment } from "../model/attachments.js";
+import { draftOf } from "../model/drafts.js";
+import { answeredCalls, CONFIRMATION, isMessage, isRename, partsOf, textOf, triggerOf, turnsOf } from "../model/events.js";
+import { pretty } from "../model/json.js";
+import { outgoingIn, send } from "../model/outbox.js";
+import { choice, page, show } from "../model/page.js";
+import { remote } from "../model/remote.js";
+import { actionButton, badge, button, code, h, hint, memo, row, words } from "../widgets/elements.js";
+import { focusAfterDraw } from "../widgets/focus.js";
+import { form, opener, required, textField } from "../widgets/forms.js";
+import { eventView } from "./event.js";
+
+/** @typedef {import("../model/conversation.js").Conversation} Conversation */
+/** @typedef {import("../model/drafts.js").Draft} Draft */
+
+/** @param {Conversation} conversation */
+export function turnViews(conversation) {
+  if (conversation.status !== "found") return [];
+  const answered = answeredQuestions(conversation);
+  /** @type {import("../model/remote.js").Remote<Listing<Feedback>>} */
+  const feedback = remote([conversation.scope, "feedback"], () => list(`${conversation.path}/feedback`, "feedback", Infinity));
+  const turns = turnsOf(conversation.events.filter((event) => !isRename(event)));
+  return [...turns].map(([invocation, events]) => {
+    const message = events.find(isMessage);
+    const given = feedback.value?.items.find((item) => item.invocationId === invocation);
+    return h("section", { key: invocation, class: "turn", tabIndex: -1, "data-return": "undo" },
+      events.map((event) => eventWithQuestions(conversation, event, answered)),
+      message && actionsView(conversation, message, given));
+  });
+}
+
+/**
+ * The ids of the questions that have an answer, or one on its way.
+ * @param {Conversation} conversation
+ */
+function answeredQuestions(conversation) {
+  const answered = answeredCalls(conversation.events, conversation.running);
+  const onTheirWay = outgoingIn(conversation).filter((message) => !message.failure);
+  for (const part of onTheirWay.flatMap((message) => message.parts)) answered.add(part.functionResponse?.id);
+  return answered;
+}
+
+/**
+ * @param {Conversation} conversation
+ * @param {TurnEvent} event
+ * @param {Set<string | undefined>} answered
+ */
+function eventWithQuestions(conversation, event, answered) {
+  const questions = partsOf(event).flatMap(({ functionCall: made }) => (made?.name === CONFIRMATION ? [made] : []));
+  const isLinked = event.id === page.linked.event;
+  return h("div", isLinked ? { key: event.id, class: "linked", tabIndex: -1 } : { key: event.id },
+    memo([event], () => eventView(event)),
+    questions.map((question) => questionView(conversation, question, answered.has(question.id))));
+}
+
+/**
+ * @param {Conversation} conversation
+ * @param {NonNullable<Part["functionCall"]>} question
+ * @param {boolean} isAnswered
+ */
+function questionView(conversation, { id, args }, isAnswered) {
+  const { originalFunctionCall: guarded, toolConfirmation, approver } = /** @type {Question} */ (args ?? {});
+  /** @param {boolean} confirmed */
+  const answer = (confirmed) => {
+    if (answeredQuestions(conversation).has(id)) return;
+    send(conversation, [{ functionResponse: { id, name: CONFIRMATION, response: { confirmed } } }]);
+  };
+  return h("div", { class: "card approval", "data-return": "message" },
+    words(toolConfirmation?.hint ?? ""),
+    code(`${guarded?.name} ${pretty(guarded?.args ?? {})}`),
+    !isAnswered && row(
+      button("Approve", () => answer(true), { class: "primary" }),
+      button("Decline", () => answer(false)),
+      approver === "staff" && badge("for staff")));
+}
+
+/**
+ * @param {Conversation} conversation
+ * @param {TurnEvent} message
+ * @param {Feedback | undefined} feedback
+ */
+function actionsView(conversation, message, feedback) {
+  const { scope } = conversation;
+  const invocation = message.invocationId;
+  const text = textOf(message.content);
+  const editing = draftOf(scope, "edit", invocation);
+  const commenting = draftOf(scope, "comment", invocation);
+  const showTrace = () => {
+    choice(scope, `traced after ${conversation.lastMessage?.id}`).set(invocation);
+    show({ tab: "Trace", view: "inspector" });
+    focusAfterDraw("panel");
+  };
+  return h("div", null,
+    h("div", { class: "actions" },
+      button("Trace", showTrace),
+      text && !triggerOf(message) && opener("Edit", editing, () => ({ text }), { title: "Change this message and send it again" }),
+      actionButton("Rewind", [scope, "history"], () => rewind(conversation, invocation), { title: "Go back to before this turn" }),
+      actionButton("Fork", [scope, "history"], () => fork(conversation, invocation), { title: "Start a new session from before this turn" }),
+      scoreButton("Good", 1, conversation, invocation, feedback),
+      scoreButton("Bad", -1, conversation, invocation, feedback),
+      feedback && opener("Comment", commenting, () => ({ text: feedback.comment ?? "" }))),
+    feedback?.comment && !commenting.isOpen && h("div", { class: "comment" }, words(feedback.comment)),
+    feedback && form(commenting, "Save", () => putFeedback(conversation, { ...feedback, comment: commenting.get("text").trim() }), () => [
+      textField("Comment on this turn", commenting, "text"),
+    ]),
+    editForm(conversation, editing, message));
+}
+
+/**
+ * @param {string} label
+ * @param {number} score
+ * @param {Conversation} conversation
+ * @param {string} invocationId
+ * @param {Feedback | undefined} given
+ */
+function scoreButton(label, score, conversation, invocationId, given) {
+  const put = () => putFeedback(conversation, { invocationId, score, comment: given?.comment });
+  return actionButton(label, [conversation.scope, "score", invocationId], put, { "aria-pressed": given?.score === score, title: "Give feedback on this turn" });
+}
+
+/**
+ * @param {Conversation} conversation
+ * @param {Feedback} feedback
+ */
+function putFeedback(conversation, { invocationId, score, comment }) {
+  return call("PUT", `${conversation.path}/feedback/${segment(invocationId)}`, { score, comment });
+}
+
+/**
+ * @param {Conversation} conversation
+ * @param {Draft} draft
+ * @param {TurnEvent | undefined} message It is undefined if the chat no longer shows it.
+ */
+export function editForm(conversation, draft, message) {
+  const resend = async () => {
+    const text = required(draft, "text", "a message");
+    const files = await Promise.all(partsOf(message).filter((part) => part.inlineData || part.fileData).map(keepAttachment));
+    if (message) await rewind(conversation, message.invocationId);
+    send(conversation, [{ text }], files);
+    draft.close();
+    if (page.conversation === conversation) focusAfterDraw("message");
+  };
+  return form(draft, message ? "Rewind and send" : "Send as a new message", resend, () => [
+    !message && !draft.busy && hint("You were editing a message that the chat no longer shows."),
+    textField("Edited message", draft, "text"),
+  ]);
+}
