@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/hearth/hearth/internal/app/client"
@@ -18,29 +17,12 @@ import (
 
 func clientsDir() string { return filepath.Join(root, "internal/checks/e2e/testdata/clients") }
 
-// shop serves an agent whose tool needs approval. The tool's endpoint, at gate, answers only when /release is asked for.
-func shop(t *testing.T) (server *process, gate string) {
-	entered, release := make(chan struct{}, 10), make(chan struct{}, 10)
-	endpoint := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		awaited := entered
-		switch r.URL.Path {
-		case "/release":
-			release <- struct{}{}
-			return
-		case "/refund":
-			entered <- struct{}{}
-			awaited = release
-		}
-		select {
-		case <-awaited:
-		case <-r.Context().Done():
-		}
-	}))
-	t.Cleanup(endpoint.Close)
+// shop serves an agent whose tool needs approval.
+func shop(t *testing.T) *process {
 	return dev(t, "--agents", writeFiles(t, map[string]string{
-		"shop/root_agent.yaml": "name: clerk\ninstruction: Serve {shop}.\ntools:\n- name: HttpTool\n  args: {name: refund, method: GET, require_confirmation: true, url: '" + endpoint.URL + "/refund'}",
-		"shop/script.yaml":     "rules:\n- {after: refund, say: Refunded.}\n- {user: refund, call: refund}",
-	})), endpoint.URL
+		"shop/root_agent.yaml": "name: clerk\ninstruction: Serve {shop}.\ntools:\n- name: save_note\n  args: {require_confirmation: true}",
+		"shop/script.yaml":     "rules:\n- {user: refund, call: save_note, args: {title: Refund, content: Lamp}}",
+	}))
 }
 
 func runNode(t *testing.T, file string, env ...string) {
@@ -54,9 +36,16 @@ func runNode(t *testing.T, file string, env ...string) {
 	}
 }
 
+// Each file starts its own servers, since some tests restart them or change their files.
 func TestTheConsoleInChromium(t *testing.T) {
-	server, gate := shop(t)
-	runNode(t, "console.test.js", "HEARTH_URL="+dev(t).URL, "SHOP_URL="+server.URL, "GATE_URL="+gate)
+	files, _ := filepath.Glob(filepath.Join(clientsDir(), "console", "*.test.js"))
+	apitest.Equal(t, "there are tests", len(files) > 0, true)
+	for _, file := range files {
+		t.Run(strings.TrimSuffix(filepath.Base(file), ".test.js"), func(t *testing.T) {
+			t.Parallel()
+			runNode(t, file, "HEARTH_PROGRAM="+binary(t, "cmd/hearth"))
+		})
+	}
 }
 
 func TestADKsJavaScriptClientAndWebUI(t *testing.T) {
@@ -79,7 +68,7 @@ func runScript(t *testing.T, script string, args ...string) string {
 
 func TestADKPythonReadsWhatHearthSends(t *testing.T) {
 	examples := dev(t, "--window=8")
-	store, _ := shop(t)
+	store := shop(t)
 	var streams, sessions string
 	converse := func(server *process, app string, messages ...string) {
 		key, first := sessionstore.Key{App: app, User: "u", ID: "s"}, ""

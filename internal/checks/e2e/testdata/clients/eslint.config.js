@@ -5,5 +5,5 @@ export default [
   { ignores: ["**/vendor/"] },
   js.configs.recommended,
   { languageOptions: { globals: globals.browser }, rules: { eqeqeq: "error", "prefer-const": "error" } },
-  { files: ["**/clients/*.js"], languageOptions: { globals: globals.node } },
+  { files: ["**/clients/**/*.js"], languageOptions: { globals: globals.node } },
 ];
