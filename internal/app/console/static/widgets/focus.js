@@ -27,6 +27,7 @@ export function keepingFocus(draw) {
   if (asked) {
     const field = asked instanceof HTMLFormElement ? asked.querySelector("input, textarea") : null;
     (field instanceof HTMLElement ? field : asked).focus();
+    if (field) asked.scrollIntoView({ block: "nearest" });
     return;
   }
   for (const candidate of lineage.flatMap(successorsOf)) {
