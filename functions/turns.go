@@ -137,7 +137,7 @@ func (h *Handler) turnAsCaller(ex *exchange, request agent.Request) (gate.Events
 	if err != nil {
 		return nil, err
 	}
-	if request.InitialState == nil && request.Defaults == nil {
+	if request.Defaults == nil {
 		request.Defaults = h.config.InitialState
 	}
 	request.Suspend = h.drain.Suspended()
