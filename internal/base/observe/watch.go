@@ -49,9 +49,10 @@ func WatchTurns(create func() Watcher) (stop func()) {
 type watcherKey struct{}
 
 // Watched returns the context for an attempt at a turn. It has a new Watcher if turns are being watched.
+// A turn that another turn's code starts is part of that one's work, and may have been given its temp: values.
 func Watched(ctx context.Context) context.Context {
 	create := newWatcher.Load()
-	if create == nil {
+	if create == nil || watcherOf(ctx) != nil {
 		return ctx
 	}
 	return context.WithValue(ctx, watcherKey{}, (*create)())

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -55,6 +56,9 @@ type files struct {
 	dir    string
 	logger *slog.Logger
 	warned bool
+	// sizes has the size of each file, and bytes their sum. It is read from the directory at the first write.
+	sizes map[name]int64
+	bytes int64
 }
 
 func (f *files) path(n name) string { return filepath.Join(f.dir, string(n)) }
@@ -74,7 +78,10 @@ func (f *files) create(n name) {
 	}
 	f.check(os.MkdirAll(f.dir, 0o700))
 	f.check(os.WriteFile(f.path(n), nil, 0o600))
-	f.prune()
+	if f.sizes == nil {
+		f.measure()
+	}
+	f.grow(n, 0)
 }
 
 // append adds a line to a file. It creates none, so that a trace which was deleted stays so.
@@ -92,11 +99,9 @@ func (f *files) append(n name, e entry) {
 		f.check(err)
 		return
 	}
-	_, err = file.Write(append(line, '\n'))
+	written, err := file.Write(append(line, '\n'))
 	f.check(errors.Join(err, file.Close()))
-	if e.Request != nil {
-		f.prune()
-	}
+	f.grow(n, int64(written))
 }
 
 // names lists the traces, oldest first. It leaves out any other file.
@@ -127,24 +132,30 @@ func (f *files) read(n name) []entry {
 }
 
 func (f *files) remove(n name) {
+	f.bytes -= f.sizes[n]
+	delete(f.sizes, n)
 	err := os.Remove(f.path(n))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		f.logger.Error("a trace could not be deleted", "error", err)
 	}
 }
 
-// prune removes the oldest files until the rest are within both bounds.
-func (f *files) prune() {
-	var count, size int64
-	for _, n := range slices.Backward(f.names()) {
-		info, err := os.Stat(f.path(n))
-		if err != nil {
-			continue
+func (f *files) measure() {
+	f.sizes = map[name]int64{}
+	for _, n := range f.names() {
+		if info, err := os.Stat(f.path(n)); err == nil {
+			f.sizes[n] = info.Size()
+			f.bytes += info.Size()
 		}
-		count++
-		size += info.Size()
-		if count > maxTraces || size > maxBytes {
-			f.remove(n)
-		}
+	}
+}
+
+// grow counts what was added to a file, and removes the oldest files until the rest are within both bounds.
+func (f *files) grow(n name, added int64) {
+	f.sizes[n] += added
+	f.bytes += added
+	for len(f.sizes) > maxTraces || f.bytes > maxBytes {
+		oldest := slices.Min(slices.Collect(maps.Keys(f.sizes)))
+		f.remove(oldest)
 	}
 }

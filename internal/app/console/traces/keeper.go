@@ -40,6 +40,9 @@ func (k *Keeper) NewWatcher() observe.Watcher { return &trace{keeper: k, start: 
 func (k *Keeper) begin(t *trace, began observe.Began) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if t.name != "" {
+		return // This is a turn within the trace's own.
+	}
 	t.name = newName(began, time.Now())
 	k.inRAM = append(k.inRAM, t)
 	k.files.create(t.name)

@@ -80,6 +80,9 @@ func TestTheOldestTracesGoPastEitherBound(t *testing.T) {
 		apitest.Equal(t, "writing", os.WriteFile(filepath.Join(dir, "0-notes.txt"), nil, 0o600), nil)
 		keeper := open(dir)
 		for i := range c.turns {
+			if i == c.turns/2 {
+				keeper = open(dir) // The bounds count an earlier run's files too.
+			}
 			begin(keeper, "ada", "s", fmt.Sprint(i), strings.Repeat("x", c.bytes))
 		}
 		count, _ := onDisk(t, dir)
@@ -184,6 +187,14 @@ func TestNoTempValueIsStoredHoweverItReachesTheModel(t *testing.T) {
 		request.Contents = append(request.Contents, agent.Text(encoded))
 		return nil, turn.State.Set("temp:key", func() string { return secret })
 	}
+	askAside := func(ctx context.Context, _ *agent.Turn) (*genai.Content, error) {
+		aside := &agent.Runner{Agent: &agent.LLM{Name: "aside", Model: thinker{}}, Store: sessionstore.New(memstore.New(), sessionstore.Options{})}
+		request := agent.Request{Session: sessionstore.Key{App: "a", User: "u", ID: "s"}, Message: agent.Text(secret), CreateSession: true}
+		for _, err := range aside.Run(ctx, request) {
+			apitest.Equal(t, "the turn within the turn", err, nil)
+		}
+		return nil, nil
+	}
 
 	for way, c := range map[string]struct {
 		root  agent.LLM
@@ -193,6 +204,7 @@ func TestNoTempValueIsStoredHoweverItReachesTheModel(t *testing.T) {
 		"the client":       {root: agent.LLM{Instruction: "Use {temp:key}."}, delta: fromClient, shown: secret},
 		"a callback":       {root: agent.LLM{Instruction: "Use {temp:key}.", BeforeAgent: []agent.Callback{setInCallback}}, shown: secret},
 		"a tool":           {root: agent.LLM{Instruction: "Use {temp:key?}.", Tools: []agent.Tool{setInTool}}, shown: secret},
+		"another Runner":   {root: agent.LLM{Instruction: "Serve.", BeforeAgent: []agent.Callback{askAside}}, delta: fromClient, shown: secret},
 		"code, in base 64": {root: agent.LLM{Instruction: "Serve.", BeforeModel: []agent.BeforeModelCallback{addEncoded}}, shown: encoded},
 	} {
 		dir := t.TempDir()
