@@ -46,11 +46,13 @@ interface TurnEvent {
   branch?: string;
   partial?: boolean;
   content?: Content;
+  longRunningToolIds?: string[];
   errorCode?: string;
   errorMessage?: string;
   actions?: {
     stateDelta?: Values;
     artifactDelta?: Record<string, number>;
+    skipSummarization?: boolean;
     rewindBeforeInvocationId?: string;
     requestedToolConfirmations?: Values;
     compaction?: { compactedContent: Content };

@@ -2,11 +2,13 @@
 // from it after each change, and an event's handler changes the model and nothing else.
 import { render } from "./vendor/preact.js";
 import { describe } from "./model/api.js";
-import { restoreDrafts } from "./model/drafts.js";
-import { restoreOutbox, settle } from "./model/outbox.js";
+import { adoptDrafts, restoreDrafts } from "./model/drafts.js";
+import { restoreOutbox } from "./model/outbox.js";
 import { arrive, page, readServer, show } from "./model/page.js";
 import { dropUnseenRemotes, pollRemotes, reloadRemotes } from "./model/remote.js";
+import { settle, settleAll } from "./model/settle.js";
 import { listeners, oneAtATime } from "./model/signals.js";
+import { identifyTab } from "./model/tabs.js";
 import { scrollingLog } from "./views/chat.js";
 import { applyTheme, frameView } from "./views/frame.js";
 import { keepingFocus } from "./widgets/focus.js";
@@ -36,14 +38,14 @@ async function refresh() {
 const pollSession = oneAtATime(async () => {
   const { conversation } = page;
   await conversation.refresh();
-  if (conversation !== page.conversation) return;
-  settle(conversation);
-  conversation.follow();
+  await settle(conversation);
+  if (conversation === page.conversation) conversation.follow();
 });
 
 function pollTheRest() {
   readServer();
   pollRemotes();
+  adoptDrafts();
 }
 
 /**
@@ -66,9 +68,11 @@ addEventListener("unhandledrejection", (event) => show({ problem: describe(event
 
 applyTheme();
 ignoreRepeatedPresses();
-restoreDrafts();
+await identifyTab();
+await restoreDrafts();
 restoreOutbox();
 arrive();
 readServer();
+settleAll();
 keepPolling(pollSession, POLL_SESSION_MS);
 keepPolling(pollTheRest, POLL_THE_REST_MS);

@@ -1,11 +1,12 @@
 // What a button does to a session. Each action is given its session, and never looks at which one is open now.
-import { call, codeOf, describe, newId, userPath } from "./api.js";
+import { call, describe, newId } from "./api.js";
 import { dropAttachment } from "./attachments.js";
 import { conversationAt } from "./conversation.js";
 import { draftsIn } from "./drafts.js";
-import { isRename, METADATA } from "./events.js";
+import { isRename } from "./events.js";
 import { discard, outgoingIn } from "./outbox.js";
 import { go, page, show } from "./page.js";
+import { rename, unlessItExists } from "./session-state.js";
 import { changed, refresh } from "./signals.js";
 
 /** @typedef {import("./conversation.js").Conversation} Conversation */
@@ -31,49 +32,6 @@ export async function act(name, work) {
 
 /** @param {string[]} name */
 export const isUnderWay = (name) => underWay.has(JSON.stringify(name));
-
-/** @param {unknown} error */
-function unlessItExists(error) {
-  if (codeOf(error) !== "session_exists") throw error;
-}
-
-/**
- * Creates a session if the server does not have it.
- * @param {Conversation} conversation One that has an id.
- * @param {string} title
- */
-export async function ensureSession(conversation, title = "") {
-  if (conversation.status === "found") return;
-  const state = title ? { [METADATA]: { displayName: title } } : {};
-  await call("POST", `${userPath(conversation.place)}/sessions`, { sessionId: conversation.place.session, state }).catch(unlessItExists);
-}
-
-/**
- * Reads a session's state as it is now. Unlike a refresh, this fails if the server does.
- * @param {Conversation} conversation
- */
-export async function stateNow(conversation) {
-  /** @type {Session} */
-  const session = await call("GET", `${conversation.path}?recent=0`);
-  return session.state;
-}
-
-/**
- * @param {Conversation} conversation
- * @param {{stateDelta: Values} | {stateOps: {op: string, key: string}[]}} change
- */
-export const patch = (conversation, change) => call("PATCH", `${conversation.path}?recent=0`, change);
-
-/**
- * Names a session, and keeps whatever else a client has put beside the name.
- * @param {Conversation} conversation
- * @param {string} name
- */
-export async function rename(conversation, name) {
-  const metadata = (await stateNow(conversation))[METADATA];
-  const others = typeof metadata === "object" && !Array.isArray(metadata) ? metadata : {};
-  await patch(conversation, { stateDelta: { [METADATA]: { ...others, displayName: name } } });
-}
 
 /**
  * @param {Conversation} conversation

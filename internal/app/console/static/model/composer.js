@@ -32,12 +32,25 @@ export const attachedIn = (conversation) => draftsIn(conversation.scope, "file")
  */
 const add = (conversation, { id, name }) => draftOf(conversation.scope, "file", id).set({ name });
 
+/** @type {Set<Promise<void>>} The files that are still being read. */
+const attaching = new Set();
+
 /**
  * Attaches each file that can be sent, and then fails if any cannot.
  * @param {Conversation} conversation
  * @param {File[]} files
  */
-export async function attach(conversation, files) {
+export function attach(conversation, files) {
+  const work = readAndAdd(conversation, files).finally(() => attaching.delete(work));
+  attaching.add(work);
+  return work;
+}
+
+/**
+ * @param {Conversation} conversation
+ * @param {File[]} files
+ */
+async function readAndAdd(conversation, files) {
   const outcomes = await Promise.allSettled(files.map(async (file) => keepAttachment(await readFile(file))));
   const problems = [];
   for (const outcome of outcomes) {
@@ -60,7 +73,8 @@ export function detach(conversation, id) {
  * Moves what has been written to the outbox.
  * @param {Conversation} conversation
  */
-export function sendWritten(conversation) {
+export async function sendWritten(conversation) {
+  if (attaching.size > 0) await Promise.allSettled(attaching);
   const text = writtenIn(conversation);
   const files = attachedIn(conversation);
   const parts = text.trim() ? [{ text: text.toWellFormed() }] : [];

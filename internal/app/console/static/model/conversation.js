@@ -23,6 +23,8 @@ export class Conversation {
   state = {};
   /** The sequence number of the log's last event. */
   seq = 0;
+  /** When the last read that succeeded began. */
+  readAt = 0;
   /** @type {TurnEvent | undefined} The rewind that the log ends with, if it does. */
   rewind;
   problem = "";
@@ -37,6 +39,8 @@ export class Conversation {
   runsElsewhere = false;
 
   #updateTime = 0;
+  /** The id of the event at seq. */
+  #lastId = "";
   #limit = PAGE;
   #mustReadAll = true;
   /** @type {AbortController | null} */
@@ -75,11 +79,14 @@ export class Conversation {
   /** Reads what is new. It never fails. */
   refresh = oneAtATime(async () => {
     if (!this.place.session) return;
+    const began = Date.now();
     try {
-      await this.#read();
+      await this.#read().catch((/** @type {unknown} */ error) => this.#noteIfMissing(error));
+      this.readAt = began;
       this.problem = "";
     } catch (error) {
-      this.#noteFailedRead(error);
+      // The page has one banner for a server that is away.
+      this.problem = codeOf(error) === "unreachable" ? "" : describe(error);
     }
     this.streamed = this.streamed.filter((reply) => reply.seq > this.seq);
     changed();
@@ -88,15 +95,31 @@ export class Conversation {
   async #read() {
     if (this.#mustReadAll) return this.#readAll();
     /** @type {Session} */
-    const news = await call("GET", `${this.path}?after=${this.seq}`);
-    // With no new event, a new time means that the session was deleted and made again.
-    const replaced = news.events.length === 0 && news.lastUpdateTime !== this.#updateTime;
-    if (replaced || news.events.some(isRewind)) return this.#readAll();
-    this.events = [...this.events, ...news.events];
-    this.seq = Math.max(this.seq, seqOf(news.events.at(-1)));
-    this.state = news.state;
-    this.#updateTime = news.lastUpdateTime;
-    if (!news.events.every(isRename)) this.rewind = undefined;
+    const look = await call("GET", `${this.path}?after=${this.seq}`);
+    if (look.events.length === 0 && look.lastUpdateTime === this.#updateTime) {
+      this.state = look.state; // Other sessions change user: and app: keys.
+      return;
+    }
+    if (this.seq === 0) return this.#readAll();
+
+    // Read the last known event again, to be sure that the session was not deleted and made anew.
+    /** @type {Session} */
+    const { events: [known, ...news], state, lastUpdateTime } = await call("GET", `${this.path}?after=${this.seq - 1}`);
+    if (known?.id !== this.#lastId || news.some(isRewind)) return this.#readAll();
+    this.events = [...this.events, ...news];
+    this.state = state;
+    this.#noteEnd(news.at(-1) ?? known, lastUpdateTime);
+    if (!news.every(isRename)) this.rewind = undefined;
+  }
+
+  /**
+   * @param {TurnEvent | undefined} last
+   * @param {number} updateTime
+   */
+  #noteEnd(last, updateTime) {
+    this.seq = seqOf(last);
+    this.#lastId = last?.id ?? "";
+    this.#updateTime = updateTime;
   }
 
   async #readAll() {
@@ -106,31 +129,26 @@ export class Conversation {
     /** @type {Session} */
     const current = await call("GET", `${this.path}?view=current&recent=${limit}`);
     // Leave whatever came between the two requests to the next read.
-    this.seq = seqOf(tail.events.at(-1));
+    this.#noteEnd(tail.events.at(-1), tail.lastUpdateTime);
     this.events = current.events.filter((event) => seqOf(event) <= this.seq && !isRewind(event));
     this.hasEarlier = current.events.length >= limit;
     this.state = tail.state;
     this.status = "found";
     const last = tail.events.findLast((event) => !isRename(event));
     this.rewind = last && isRewind(last) ? last : undefined;
-    this.#updateTime = tail.lastUpdateTime;
     this.#mustReadAll = limit !== this.#limit;
     this.#idleAt = -1;
   }
 
   /** @param {unknown} error */
-  #noteFailedRead(error) {
-    if (codeOf(error) !== "session_not_found") {
-      this.problem = codeOf(error) === "unreachable" ? "" : describe(error);
-      return;
-    }
+  #noteIfMissing(error) {
+    if (codeOf(error) !== "session_not_found") throw error;
     this.status = "missing";
     this.events = [];
     this.hasEarlier = false;
     this.state = {};
     this.seq = 0;
     this.rewind = undefined;
-    this.problem = "";
     this.#mustReadAll = true;
   }
 

@@ -1,13 +1,14 @@
 // All that has been typed and not yet submitted. No element owns any text, so no redraw can lose it.
 // A draft belongs to one scope, such as a session, and shows only there, so it cannot be saved to another.
 //
-// Each is stored twice. This tab's copy is for a reload, whatever other tabs type. The shared one is for a tab that is closed.
+// Each tab has its own drafts. Those of a tab that is closed pass to another.
 import { describe, newId } from "./api.js";
 import { changed, refresh } from "./signals.js";
-import { isUnsaved, onStoredElsewhere, store, stored, storedUnder } from "./storage.js";
+import { store, storedUnder, unstore } from "./storage.js";
+import { openTabs, tab } from "./tabs.js";
 
 /** @typedef {Record<string, string>} Fields */
-/** @typedef {{scope: string, kind: string, subject: string, fields: Fields, requestKey: string}} Saved */
+/** @typedef {{tab: string, scope: string, kind: string, subject: string, fields: Fields, requestKey: string}} Saved */
 
 const PREFIX = "draft:";
 
@@ -34,7 +35,7 @@ export class Draft {
   }
 
   get key() {
-    return PREFIX + JSON.stringify([this.scope, this.kind, this.subject]);
+    return JSON.stringify([this.scope, this.kind, this.subject]);
   }
 
   get isOpen() {
@@ -104,25 +105,25 @@ export class Draft {
   #save() {
     open.set(this.key, this);
     const { scope, kind, subject, requestKey } = this;
-    const text = JSON.stringify({ scope, kind, subject, requestKey, fields: this.#fields });
-    store(sessionStorage, this.key, text);
-    store(localStorage, this.key, text);
+    store(PREFIX + tab.id + this.key, { tab: tab.id, scope, kind, subject, requestKey, fields: this.#fields });
   }
 
   #forget() {
-    const own = stored(sessionStorage, this.key);
-    const anotherTabHasTypedSince = own !== null && own !== stored(localStorage, this.key) && !isUnsaved(this.key);
-    if (!anotherTabHasTypedSince) store(localStorage, this.key, null);
-    store(sessionStorage, this.key, null);
     open.delete(this.key);
+    unstore(PREFIX + tab.id + this.key);
   }
 
-  /** @param {Saved} saved */
-  static restore({ scope, kind, subject, fields, requestKey }) {
-    const draft = new Draft(scope, kind, subject);
-    draft.#fields = fields;
-    draft.requestKey = requestKey;
-    open.set(draft.key, draft);
+  /**
+   * Makes a stored draft this tab's own. If the same form is in use here, it is left for later.
+   * @param {Saved} saved
+   */
+  static adopt(saved) {
+    const draft = new Draft(saved.scope, saved.kind, saved.subject);
+    if (draft.isOpen) return;
+    draft.#fields = saved.fields;
+    draft.requestKey = saved.requestKey;
+    unstore(PREFIX + saved.tab + draft.key);
+    draft.#save();
   }
 }
 
@@ -145,15 +146,23 @@ export const allDrafts = () => [...open.values()];
  */
 export const draftsIn = (scope, kind) => allDrafts().filter((draft) => draft.scope === scope && (!kind || draft.kind === kind));
 
-export function restoreDrafts() {
-  for (const storage of [localStorage, sessionStorage]) {
-    /** @type {Saved[]} */
-    const saved = storedUnder(storage, PREFIX);
-    saved.forEach(Draft.restore);
-  }
-  // A draft that this tab only inherited goes when the tab that typed it submits it.
-  onStoredElsewhere(PREFIX, (key, value) => {
-    const inherited = stored(sessionStorage, key) === null;
-    if (value === null && inherited) open.delete(key);
-  });
+/** @type {Set<string>} The tabs that were open at the last look. */
+let openBefore = new Set();
+
+/** Takes up the drafts that this tab had before a reload, and then those of closed tabs. */
+export async function restoreDrafts() {
+  /** @type {Saved[]} */
+  const own = storedUnder(PREFIX + tab.id);
+  own.forEach(Draft.adopt);
+  await adoptDrafts();
+}
+
+/** Takes up the drafts of closed tabs. One that was open at the last look may only be reloading. */
+export async function adoptDrafts() {
+  const openNow = await openTabs();
+  /** @type {Saved[]} */
+  const all = storedUnder(PREFIX);
+  const left = all.filter((saved) => !openNow.has(saved.tab) && !openBefore.has(saved.tab));
+  left.forEach(Draft.adopt);
+  openBefore = openNow;
 }

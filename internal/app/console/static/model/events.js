@@ -64,6 +64,16 @@ export function isRename(event) {
 export const isFailure = (event) => ["MODEL_ERROR", "AGENT_ERROR", "MODEL_REJECTED"].includes(event.errorCode ?? "");
 
 /**
+ * Reports whether a turn that stops at an event has come to an end, as far as the log can tell.
+ * @param {TurnEvent} event
+ */
+export function endsTurn(event) {
+  if (event.errorCode || event.actions?.skipSummarization || event.longRunningToolIds?.length) return true;
+  const usesTool = partsOf(event).some((part) => part.functionCall || part.functionResponse);
+  return !isMessage(event) && !usesTool;
+}
+
+/**
  * The ids of the calls that have their answer. An approval counts once the call that it guards has a
  * result, or while its turn still runs. After a failure before that, the server takes it again.
  * @param {TurnEvent[]} events

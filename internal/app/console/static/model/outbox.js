@@ -1,12 +1,15 @@
 // The messages that have been sent and not yet answered. One stays here, across reloads and for every tab,
 // until its turn has ended. It keeps one Idempotency-Key, so sending it again resumes or replays that turn.
+// Only the user ever has a message sent. settle.js deals with those that no tab is sending.
 import { codeOf, describe, newId, stream } from "./api.js";
-import { dropAttachment, partOf } from "./attachments.js";
+import { dropAttachment, fileName, partOf } from "./attachments.js";
 import { conversationAt } from "./conversation.js";
-import { isFailure, isMessage, METADATA, partsOf, seqOf, textOf } from "./events.js";
+import { isMessage, partsOf, seqOf, textOf } from "./events.js";
 import { sessionScope } from "./place.js";
+import { ensureSession, titleFrom } from "./session-state.js";
 import { changed } from "./signals.js";
-import { onStoredElsewhere, store, storedUnder } from "./storage.js";
+import { onStoredElsewhere, store, storedUnder, unstore } from "./storage.js";
+import { tab } from "./tabs.js";
 
 /** @typedef {import("./conversation.js").Conversation} Conversation */
 
@@ -16,21 +19,17 @@ import { onStoredElsewhere, store, storedUnder } from "./storage.js";
  * @property {Place} place
  * @property {Part[]} parts All but the files.
  * @property {Attachment[]} files
- * @property {string} title The name that it gives to a session with none.
  * @property {number} written When it was first sent.
- * @property {number} tried When it was last sent.
- * @property {number} [after] The log's length at the first try.
- * @property {string} [invocation] Its turn, once that is known.
- * @property {number} [seq] Its place in the log, once it has been seen there.
+ * @property {number} saved When this record last changed.
+ * @property {string} [sender] The tab that is sending it, if one is.
+ * @property {number} [after] The log's length when it was tried.
+ * @property {number} [before] The log's length when the next message was tried.
+ * @property {string} [invocation] Its turn, once it is known to have arrived.
  * @property {{text: string, final: boolean}} [failure] A final one would come again at each try.
  */
 
 const PREFIX = "outbox:";
 const FINAL_CODES = ["invalid_input", "too_large", "message_refused", "idempotency_key_reused", "turn_rewound", "already_answered"];
-const MAX_TITLE = 60;
-
-/** How long another tab's message may take to reach the log, before it counts as cut off. */
-const GRACE_MS = 3000;
 
 /** @type {Map<string, Outgoing>} */
 const messages = new Map();
@@ -44,8 +43,10 @@ let unloading = false;
 
 export function restoreOutbox() {
   /** @type {Outgoing[]} */
-  const saved = storedUnder(localStorage, PREFIX);
+  const saved = storedUnder(PREFIX);
   for (const message of saved) messages.set(message.key, message);
+  // A reload has cut off whatever this tab was sending.
+  for (const message of saved.filter(({ sender }) => sender === tab.id)) update(message, { sender: undefined });
   onStoredElsewhere(PREFIX, (name, /** @type {Outgoing | null} */ message) => {
     const key = name.slice(PREFIX.length);
     if (active.has(key)) return;
@@ -61,10 +62,14 @@ export const allOutgoing = () => [...messages.values()].sort((a, b) => a.written
 /** @param {Conversation} conversation */
 export const outgoingIn = (conversation) => allOutgoing().filter((message) => sessionScope(message.place) === conversation.scope);
 
-/** @param {Outgoing} message */
-function save(message) {
-  messages.set(message.key, message);
-  store(localStorage, PREFIX + message.key, JSON.stringify(message));
+/**
+ * Changes a message, unless it has left the outbox.
+ * @param {Outgoing} message
+ * @param {Partial<Outgoing>} change
+ */
+export function update(message, change) {
+  Object.assign(message, change, { saved: Date.now() });
+  if (messages.has(message.key)) store(PREFIX + message.key, message);
 }
 
 /**
@@ -73,7 +78,7 @@ function save(message) {
  */
 export function withdraw(message) {
   messages.delete(message.key);
-  store(localStorage, PREFIX + message.key, null);
+  unstore(PREFIX + message.key);
 }
 
 /** @param {Outgoing} message */
@@ -88,18 +93,13 @@ export function discard(message) {
  * @param {Attachment[]} files
  */
 export function send(conversation, parts, files = []) {
-  const earlier = outgoingIn(conversation);
-  // To type a message again that never arrived is to try it again. Two alike could not be told apart in the log.
-  const same = earlier.find((other) => other.failure && !isInLog(other) && JSON.stringify([other.parts, other.files]) === JSON.stringify([parts, files]));
-  if (same) return retry(same);
-
-  const isFirst = conversation.status !== "loading" && !conversation.lastMessage && earlier.length === 0;
-  const title = isFirst && !conversation.title ? titleFrom(textOf({ parts }) || (files[0]?.name ?? "")) : "";
-  retry({ key: newId(), place: conversation.place, parts, files, title, written: Date.now(), tried: 0 });
+  // To type a message again that seems never to have arrived is to try it again, in case it did.
+  const content = JSON.stringify([parts, files]);
+  const same = outgoingIn(conversation).find((other) => other.failure && !hasArrived(other) && JSON.stringify([other.parts, other.files]) === content);
+  const message = same ?? { key: newId(), place: conversation.place, parts, files, written: Date.now(), saved: 0 };
+  messages.set(message.key, message);
+  retry(message);
 }
-
-/** @param {string} text */
-export const titleFrom = (text) => [...text.trim().replace(/\s+/g, " ")].slice(0, MAX_TITLE).join("").toWellFormed();
 
 /**
  * Sends a message once those before it have been answered.
@@ -108,9 +108,7 @@ export const titleFrom = (text) => [...text.trim().replace(/\s+/g, " ")].slice(0
 export async function retry(message) {
   if (active.has(message.key)) return;
   active.add(message.key);
-  message.failure = undefined;
-  message.tried = Date.now();
-  save(message);
+  update(message, { failure: undefined, sender: tab.id });
 
   const scope = sessionScope(message.place);
   const before = lines.get(scope) ?? Promise.resolve(true);
@@ -145,27 +143,29 @@ async function deliver(message) {
  * @param {Outgoing} message
  */
 async function runTurn(conversation, message) {
-  if (conversation.status === "loading") await conversation.refresh();
-  if (conversation.status !== "loading") message.after ??= conversation.seq;
-  save(message);
-  const { place, title } = message;
   const files = await Promise.all(message.files.map(partOf));
-  const body = {
-    appName: place.app,
-    userId: place.user,
-    sessionId: place.session,
-    createSession: true,
-    streaming: true,
-    stateDelta: title ? { [METADATA]: { displayName: title } } : undefined,
-    newMessage: { role: "user", parts: [...message.parts, ...files] },
-  };
+  if (conversation.status === "loading") await conversation.refresh();
+  if (!hasArrived(message)) {
+    markStart(conversation, message);
+    await ensureSession(conversation, titleFrom(textOf({ parts: message.parts }) || (message.files[0]?.name ?? "")));
+  }
+  const { app, user, session } = message.place;
+  const body = { appName: app, userId: user, sessionId: session, streaming: true, newMessage: { role: "user", parts: [...message.parts, ...files] } };
   for await (const event of stream("POST", "/run_sse", body, { key: message.key })) {
-    if (!message.invocation && messages.has(message.key)) {
-      message.invocation = event.invocationId;
-      save(message);
-    }
+    if (!message.invocation) update(message, { invocation: event.invocationId });
     conversation.take(event);
   }
+}
+
+/**
+ * Notes that from here on in the log, a message with these words is this one, and none that was tried earlier.
+ * @param {Conversation} conversation
+ * @param {Outgoing} message
+ */
+function markStart(conversation, message) {
+  if (conversation.status === "loading") return;
+  for (const other of outgoingIn(conversation).filter(({ failure }) => failure)) update(other, { before: other.before ?? conversation.seq });
+  update(message, { after: conversation.seq, before: undefined });
 }
 
 /**
@@ -173,72 +173,26 @@ async function runTurn(conversation, message) {
  * @param {string} text
  * @param {boolean} final
  */
-function fail(message, text, final = false) {
-  message.failure = { text, final };
-  if (!unloading && messages.has(message.key)) save(message);
-  changed();
+export function fail(message, text, final = false) {
+  if (!unloading) update(message, { failure: { text, final }, sender: undefined });
   return false;
 }
 
 /**
- * Returns a message's event in the log, if it has got there.
+ * Returns a message's event, if the chat has it.
  * @param {Outgoing} message
  */
-function eventOf(message) {
+export function eventOf(message) {
   const stored = conversationAt(message.place).events.filter(isMessage);
   if (message.invocation) return stored.find((event) => event.invocationId === message.invocation);
-  // No event has named the turn yet, so look for the same words since the first try.
-  const after = message.after ?? Infinity;
-  return stored.find((event) => seqOf(event) > after && gistOf(partsOf(event)) === gistOf(message.parts));
+  // No reply has named the turn yet, so look for the same words and files, since the try.
+  const { after = Infinity, before = Infinity } = message;
+  const gist = JSON.stringify([...message.parts.map(gistOf), ...message.files.map(({ name }) => name)]);
+  return stored.find((event) => after < seqOf(event) && seqOf(event) <= before && JSON.stringify(partsOf(event).map(gistOf)) === gist);
 }
 
-/** @param {Part[]} parts */
-const gistOf = (parts) => parts.map((part) => part.text ?? part.functionResponse?.id ?? "").join("");
+/** @param {Part} part */
+const gistOf = (part) => part.text ?? part.functionResponse?.id ?? fileName(part);
 
 /** @param {Outgoing} message */
-export const isInLog = (message) => message.seq !== undefined || eventOf(message) !== undefined;
-
-/**
- * Brings the outbox in line with a session that has just been read. This is for the messages that
- * this tab is not sending: those that failed, those of other tabs, and those from before a reload.
- * @param {Conversation} conversation
- */
-export function settle(conversation) {
-  if (conversation.status === "loading") return;
-  for (const message of outgoingIn(conversation).filter(({ key }) => !active.has(key))) {
-    const event = eventOf(message);
-    if (event && message.seq === undefined) {
-      message.invocation = event.invocationId;
-      message.seq = seqOf(event);
-      save(message);
-    }
-    if (message.seq === undefined) settleUnseen(conversation, message);
-    else settleStored(conversation, message, message.seq);
-  }
-}
-
-/**
- * @param {Conversation} conversation
- * @param {Outgoing} message
- */
-function settleUnseen(conversation, message) {
-  const cutOff = !message.failure && conversation.idle && Date.now() - message.tried > GRACE_MS;
-  if (cutOff) fail(message, "The page was closed before this reached the server.");
-}
-
-/**
- * @param {Conversation} conversation
- * @param {Outgoing} message
- * @param {number} seq
- */
-function settleStored(conversation, message, seq) {
-  const deleted = conversation.status === "missing";
-  const overtakenOrRewound = conversation.seq >= seq && conversation.lastMessage?.invocationId !== message.invocation;
-  if (deleted || overtakenOrRewound) return discard(message);
-  if (message.failure || !conversation.idle) return;
-
-  // Nobody saw this turn end. If it did not fail, only a repeat can tell whether it finished or crashed.
-  const last = conversation.events.findLast((event) => event.invocationId === message.invocation);
-  if (last && isFailure(last)) fail(message, last.errorMessage ?? "The turn failed.");
-  else retry(message);
-}
+export const hasArrived = (message) => message.invocation !== undefined || eventOf(message) !== undefined;

@@ -1,51 +1,44 @@
-// The browser's storage, for what has been typed and the server does not have yet.
+// The browser's storage, for what has been typed and the server does not have yet. All tabs share it.
 import { changed } from "./signals.js";
 
 const PREFIX = "hearth:";
 
-/** @type {Set<string>} The keys whose latest value did not fit in localStorage. */
+/** @type {Set<string>} The keys whose latest value did not fit. */
 const unsaved = new Set();
-
-/** @param {string} key */
-export const isUnsaved = (key) => unsaved.has(key);
 
 /** Reports whether a reload would lose something. */
 export const storageIsFull = () => unsaved.size > 0;
 
 /**
- * @param {Storage} storage
  * @param {string} key
- * @param {string | null} text null removes the key.
+ * @param {object} value
  */
-export function store(storage, key, text) {
-  const isShared = storage === localStorage;
-  if (isShared) unsaved.delete(key);
+export function store(key, value) {
   try {
-    if (text === null) storage.removeItem(PREFIX + key);
-    else storage.setItem(PREFIX + key, text);
+    localStorage.setItem(PREFIX + key, JSON.stringify(value));
+    unsaved.delete(key);
   } catch {
-    if (isShared) unsaved.add(key);
-    else storage.removeItem(PREFIX + key); // This tab's old copy would hide a newer shared one.
+    unsaved.add(key);
   }
   changed();
 }
 
-/**
- * @param {Storage} storage
- * @param {string} key
- */
-export const stored = (storage, key) => storage.getItem(PREFIX + key);
+/** @param {string} key */
+export function unstore(key) {
+  localStorage.removeItem(PREFIX + key);
+  unsaved.delete(key);
+  changed();
+}
 
 /**
  * Returns the values of the keys that start with a prefix.
  * @template T
- * @param {Storage} storage
  * @param {string} prefix
  * @returns {T[]}
  */
-export function storedUnder(storage, prefix) {
-  const keys = Object.keys(storage).filter((key) => key.startsWith(PREFIX + prefix));
-  return keys.map((key) => JSON.parse(storage.getItem(key) ?? ""));
+export function storedUnder(prefix) {
+  const keys = Object.keys(localStorage).filter((key) => key.startsWith(PREFIX + prefix));
+  return keys.flatMap((key) => JSON.parse(localStorage.getItem(key) ?? "[]"));
 }
 
 /**

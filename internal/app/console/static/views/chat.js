@@ -3,7 +3,7 @@ import { rewind } from "../model/actions.js";
 import { takeBack } from "../model/composer.js";
 import { draftsIn } from "../model/drafts.js";
 import { textOf } from "../model/events.js";
-import { discard, isInLog, outgoingIn, retry } from "../model/outbox.js";
+import { discard, eventOf, hasArrived, outgoingIn, retry } from "../model/outbox.js";
 import { page } from "../model/page.js";
 import { actionButton, button, errorBox, h, hint, notice } from "../widgets/elements.js";
 import { focusAfterDraw } from "../widgets/focus.js";
@@ -81,18 +81,18 @@ function strandedEdits(conversation) {
  */
 function outgoingView(conversation, message) {
   const { failure, parts, files } = message;
-  const inLog = isInLog(message);
-  const mayEdit = !inLog && (textOf({ parts }) !== "" || files.length > 0);
+  const arrived = hasArrived(message);
+  const mayEdit = !arrived && (textOf({ parts }) !== "" || files.length > 0);
   const edit = () => {
     takeBack(conversation, message);
     focusAfterDraw("message");
   };
   return h("div", { key: message.key, class: "outgoing", "data-return": "message" },
-    !inLog && userBubble(parts, "", files.map(({ name }) => h("div", { class: "dim" }, "File: ", h("bdi", null, name)))),
+    !eventOf(message) && userBubble(parts, "", files.map(({ name }) => h("div", { class: "dim" }, "File: ", h("bdi", null, name)))),
     failure && errorBox(failure.text, h("span", { class: "row" },
       !failure.final && button("Try again", () => retry(message), { class: "primary" }),
       mayEdit && button("Edit", edit),
-      button(inLog ? "Dismiss" : "Discard", () => discard(message)))));
+      button(arrived ? "Dismiss" : "Discard", () => discard(message)))));
 }
 
 /** @param {Conversation} conversation */

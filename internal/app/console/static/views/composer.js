@@ -37,10 +37,17 @@ export function composerView(conversation) {
         onKeyDown,
       }),
       // Stop has a place of its own. In that of Send, a second click would cancel the turn.
-      conversation.running && actionButton("Stop", [conversation.scope, "stop"], () => call("POST", `${conversation.path}/cancel`), { id: "stop" }),
+      conversation.running && actionButton("Stop", [conversation.scope, "stop"], () => stop(conversation), { id: "stop" }),
       h("input", { id: "files", type: "file", multiple: true, hidden: true, onChange: (event) => takeFiles(conversation, event.currentTarget) }),
       button("Attach", () => document.getElementById("files")?.click()),
       h("button", { id: "send", class: "primary" }, "Send")));
+}
+
+/** @param {Conversation} conversation */
+async function stop(conversation) {
+  /** @type {{cancelled: boolean}} */
+  const { cancelled } = await call("POST", `${conversation.path}/cancel`);
+  if (!cancelled) throw new Error("Nothing was stopped. The turn had not begun yet, or had just ended.");
 }
 
 /**

@@ -1,11 +1,10 @@
 // The Runs tab: the user's runs as they come due and end, and a form that schedules one in this session.
-import { ensureSession } from "../model/actions.js";
 import { call, list, segment, sessionPath, userPath } from "../model/api.js";
 import { draftOf } from "../model/drafts.js";
-import { titleFrom } from "../model/outbox.js";
 import { withId } from "../model/page.js";
 import { userScope } from "../model/place.js";
 import { remote } from "../model/remote.js";
+import { ensureSession, titleFrom } from "../model/session-state.js";
 import { actionButton, badge, h, heading, hint, loaded, moreButton, row, words } from "../widgets/elements.js";
 import { form, labelled, lineField, opener, required, textField } from "../widgets/forms.js";
 import { placeLink } from "../widgets/links.js";

@@ -3,10 +3,11 @@ import { deleteSession } from "../model/actions.js";
 import { list, userPath } from "../model/api.js";
 import { allDrafts } from "../model/drafts.js";
 import { textOf, titleOf } from "../model/events.js";
-import { allOutgoing, titleFrom } from "../model/outbox.js";
+import { allOutgoing } from "../model/outbox.js";
 import { choice, go } from "../model/page.js";
 import { sessionIn, sessionScope, userScope } from "../model/place.js";
 import { remote } from "../model/remote.js";
+import { titleFrom } from "../model/session-state.js";
 import { actionButton, button, h, hint, loaded, moreButton, when } from "../widgets/elements.js";
 import { focusAfterDraw } from "../widgets/focus.js";
 import { placeLink } from "../widgets/links.js";
@@ -83,7 +84,8 @@ function itemsOf(place, sessions) {
   /** @type {Map<string, string>} */
   const unsent = new Map();
   for (const draft of allDrafts()) unsent.set(sessionIn(draft.scope, place), draft.get("text") || draft.get("name"));
-  for (const message of allOutgoing().toReversed()) unsent.set(sessionIn(sessionScope(message.place), place), textOf({ parts: message.parts }));
+  const notArrived = allOutgoing().filter((message) => !message.invocation);
+  for (const message of notArrived.toReversed()) unsent.set(sessionIn(sessionScope(message.place), place), textOf({ parts: message.parts }));
   unsent.delete("");
 
   const listed = sessions.map(({ id, state, lastUpdateTime }) => ({ id, title: titleOf(state) || id, note: when(lastUpdateTime * 1000) }));

@@ -1,9 +1,9 @@
 // The State tab: the keys of each scope, and forms that change them.
-import { ensureSession, patch, stateNow } from "../model/actions.js";
 import { draftOf, draftsIn } from "../model/drafts.js";
 import { changesOf, METADATA } from "../model/events.js";
 import { parseTyped, pretty } from "../model/json.js";
 import { withId } from "../model/page.js";
+import { ensureSession, patch, stateNow } from "../model/session-state.js";
 import { actionButton, badge, code, h, heading, hint, row } from "../widgets/elements.js";
 import { conflict, form, lineField, opener, required, textField } from "../widgets/forms.js";
 

@@ -1,9 +1,9 @@
 // The bar above the chat: the session's name, and what can be done with the whole of it.
-import { rename, stateNow } from "../model/actions.js";
 import { call } from "../model/api.js";
 import { draftOf } from "../model/drafts.js";
 import { titleOf } from "../model/events.js";
 import { choice } from "../model/page.js";
+import { rename, stateNow } from "../model/session-state.js";
 import { button, h, hint, row, words } from "../widgets/elements.js";
 import { download } from "../widgets/files.js";
 import { conflict, form, lineField, opener, required } from "../widgets/forms.js";

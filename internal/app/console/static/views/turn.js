@@ -3,7 +3,7 @@ import { fork, rewind } from "../model/actions.js";
 import { call, list, segment } from "../model/api.js";
 import { keepAttachment } from "../model/attachments.js";
 import { draftOf } from "../model/drafts.js";
-import { answeredCalls, CONFIRMATION, isMessage, isRename, partsOf, textOf, triggerOf, turnsOf } from "../model/events.js";
+import { answeredCalls, CONFIRMATION, isMessage, isRename, partsOf, seqOf, textOf, triggerOf, turnsOf } from "../model/events.js";
 import { pretty } from "../model/json.js";
 import { outgoingIn, send } from "../model/outbox.js";
 import { choice, page, show } from "../model/page.js";
@@ -96,7 +96,7 @@ function actionsView(conversation, message, feedback) {
   return h("div", null,
     h("div", { class: "actions" },
       button("Trace", showTrace),
-      text && !triggerOf(message) && opener("Edit", editing, () => ({ text }), { title: "Change this message and send it again" }),
+      text && !triggerOf(message) && opener("Edit", editing, () => ({ text, seq: String(seqOf(message)) }), { title: "Change this message and send it again" }),
       actionButton("Rewind", [scope, "history"], () => rewind(conversation, invocation), { title: "Go back to before this turn" }),
       actionButton("Fork", [scope, "history"], () => fork(conversation, invocation), { title: "Start a new session from before this turn" }),
       scoreButton("Good", 1, conversation, invocation, feedback),
@@ -137,7 +137,8 @@ function putFeedback(conversation, { invocationId, score, comment }) {
 export function editForm(conversation, draft, message) {
   const resend = async () => {
     const text = required(draft, "text", "a message");
-    const files = await Promise.all(partsOf(message).filter((part) => part.inlineData || part.fileData).map(keepAttachment));
+    const original = message ?? (await rewoundMessage(conversation, draft));
+    const files = await Promise.all(partsOf(original).filter((part) => part.inlineData || part.fileData).map(keepAttachment));
     if (message) await rewind(conversation, message.invocationId);
     send(conversation, [{ text }], files);
     draft.close();
@@ -147,4 +148,16 @@ export function editForm(conversation, draft, message) {
     !message && !draft.busy && hint("You were editing a message that the chat no longer shows."),
     textField("Edited message", draft, "text"),
   ]);
+}
+
+/**
+ * Reads the message of an edit from the log, which keeps what has been rewound.
+ * @param {Conversation} conversation
+ * @param {Draft} draft
+ */
+async function rewoundMessage(conversation, draft) {
+  if (conversation.status === "missing") return undefined;
+  /** @type {Session} */
+  const { events } = await call("GET", `${conversation.path}?after=${Number(draft.get("seq")) - 1}`);
+  return events.find((event) => event.invocationId === draft.subject);
 }
