@@ -9,8 +9,8 @@ import { dropUnseenRemotes, pollRemotes, reloadRemotes } from "./model/remote.js
 import { settle, settleAll } from "./model/settle.js";
 import { listeners, oneAtATime } from "./model/signals.js";
 import { identifyTab } from "./model/tabs.js";
-import { scrollingLog } from "./views/chat.js";
 import { applyTheme, frameView } from "./views/frame.js";
+import { scrollingLog } from "./views/scrolling.js";
 import { keepingFocus } from "./widgets/focus.js";
 import { ignoreRepeatedPresses } from "./widgets/presses.js";
 

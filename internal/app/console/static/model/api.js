@@ -10,6 +10,7 @@ const advice = {
   session_busy: "Wait for the running turn, or stop it.",
   session_not_found: "Choose another session, or start a new one.",
   app_not_found: "Choose another app.",
+  shutting_down: "Start hearth dev again. Try again then sends the same key.",
   too_large: "Send something smaller.",
   agent_failed: "The Trace tab shows how far the turn came.",
   internal: "See the terminal that runs hearth dev.",

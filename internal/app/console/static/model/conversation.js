@@ -69,7 +69,7 @@ export class Conversation {
 
   /** Whether it is known that no turn runs. */
   get idle() {
-    return !this.sending && (this.status === "missing" || this.#idleAt >= this.seq);
+    return !this.sending && (this.status === "missing" || this.#idleAt === this.seq);
   }
 
   get lastMessage() {
@@ -163,7 +163,6 @@ export class Conversation {
    * @param {string} id
    */
   async showEvent(id) {
-    await this.refresh();
     let shown = 0;
     while (this.hasEarlier && this.events.length > shown && !this.events.some((event) => event.id === id)) {
       shown = this.events.length;
@@ -211,23 +210,25 @@ export class Conversation {
         seen = seqOf(event);
         this.refresh();
       }
-      await this.refresh();
       this.#idleAt = seen;
     } catch {
       // The next read says what is wrong, and the next poll follows again.
     }
     this.#follower = null;
+    await this.refresh();
     this.runsElsewhere = false;
     changed();
   }
 
   /**
-   * Only a stream that stays open tells of a running turn. A read is waited for first, since the store may be slow.
+   * Only a stream that stays open tells of a running turn. The store may be slow, so a read shows how long to wait.
    * @param {AbortController} follower
    */
   async #markRunningUnlessEnded(follower) {
+    const began = Date.now();
     await this.refresh();
-    await new Promise((resolve) => setTimeout(resolve, RUNNING_AFTER_MS));
+    const readTook = Date.now() - began;
+    await new Promise((resolve) => setTimeout(resolve, RUNNING_AFTER_MS + 2 * readTook));
     if (this.#follower !== follower) return;
     this.runsElsewhere = true;
     changed();

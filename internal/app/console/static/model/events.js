@@ -76,6 +76,7 @@ export function endsTurn(event) {
 /**
  * The ids of the calls that have their answer. An approval counts once the call that it guards has a
  * result, or while its turn still runs. After a failure before that, the server takes it again.
+ * A question that the server has closed, as in a fork, counts at once.
  * @param {TurnEvent[]} events
  * @param {boolean} running
  */
@@ -95,7 +96,7 @@ export function answeredCalls(events, running) {
       }
       if (!result) continue;
       const underWay = running && event.invocationId === lastTurn;
-      if (result.name === CONFIRMATION && !underWay) {
+      if (result.name === CONFIRMATION && isMessage(event) && !underWay) {
         awaited.set(guarded.get(result.id), result.id);
         continue;
       }

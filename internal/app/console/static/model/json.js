@@ -10,7 +10,8 @@ const MAX_DIGITS = 17;
 function losesDigits(value, source) {
   const digits = source.replace(/e.*/i, "").replace(/\D/g, "").replace(/^0+/, "");
   const hugeInteger = Number.isInteger(value) && !Number.isSafeInteger(value);
-  return hugeInteger || !Number.isFinite(value) || digits.length > MAX_DIGITS;
+  const wholeFloat = source.endsWith(".0");
+  return hugeInteger || wholeFloat || !Number.isFinite(value) || digits.length > MAX_DIGITS;
 }
 
 /**

@@ -38,6 +38,11 @@ const active = new Set();
 /** @type {Map<string, Promise<boolean>>} For each session, whether the last message in its line was answered. */
 const lines = new Map();
 
+/** A browser has six connections to a server, and each turn holds one. The rest are for Stop and for reads. */
+const MAX_TURNS = 4;
+/** @type {Set<Promise<unknown>>} */
+const turns = new Set();
+
 /** A page that unloads has its requests cut off, and that says nothing of their turns. */
 let unloading = false;
 
@@ -125,11 +130,15 @@ export async function retry(message) {
  * @param {Outgoing} message
  */
 async function deliver(message) {
+  while (turns.size >= MAX_TURNS) await Promise.race(turns);
   if (!messages.has(message.key)) return true; // Its session was deleted while it waited.
   const conversation = conversationAt(message.place);
   conversation.sending = true;
   changed();
-  const error = await runTurn(conversation, message).catch((/** @type {unknown} */ cause) => cause);
+  const turn = runTurn(conversation, message).catch((/** @type {unknown} */ cause) => cause);
+  turns.add(turn);
+  const error = await turn;
+  turns.delete(turn);
   await conversation.refresh();
   conversation.sending = false;
   conversation.streamed = [];
@@ -152,7 +161,7 @@ async function runTurn(conversation, message) {
   const { app, user, session } = message.place;
   const body = { appName: app, userId: user, sessionId: session, streaming: true, newMessage: { role: "user", parts: [...message.parts, ...files] } };
   for await (const event of stream("POST", "/run_sse", body, { key: message.key })) {
-    if (!message.invocation) update(message, { invocation: event.invocationId });
+    if (message.invocation !== event.invocationId) update(message, { invocation: event.invocationId });
     conversation.take(event);
   }
 }

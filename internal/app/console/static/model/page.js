@@ -66,7 +66,10 @@ export function arrive() {
  * @param {typeof page.linked} linked
  */
 async function load(conversation, linked) {
-  await (linked.event ? conversation.showEvent(linked.event) : conversation.refresh());
+  await conversation.refresh();
+  // A message that is linked to, or is being edited, may lie further back than is shown at first.
+  const edited = draftsIn(conversation.scope, "edit").map((draft) => draft.get("event"));
+  for (const event of [linked.event, ...edited].filter(Boolean)) await conversation.showEvent(event);
   linked.searching = false;
   changed();
   if (conversation === page.conversation) conversation.follow();

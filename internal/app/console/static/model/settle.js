@@ -3,7 +3,7 @@
 import { conversationAt } from "./conversation.js";
 import { endsTurn, isFailure } from "./events.js";
 import { allOutgoing, discard, eventOf, fail, outgoingIn, update } from "./outbox.js";
-import { openTabs } from "./tabs.js";
+import { openTabs, tab } from "./tabs.js";
 
 /** @typedef {import("./conversation.js").Conversation} Conversation */
 /** @typedef {import("./outbox.js").Outgoing} Outgoing */
@@ -15,11 +15,27 @@ export async function settle(conversation) {
     const isBeingSent = open.has(message.sender ?? "");
     // Only a read that began after the message's last change can show that something is not in the log.
     const isReadSince = conversation.readAt > message.saved;
+    if (!isBeingSent || message.sender === tab.id) noteArrival(message);
     if (isBeingSent || !isReadSince) continue;
-    const invocation = message.invocation ?? eventOf(message)?.invocationId;
-    if (invocation) settleArrived(conversation, message, invocation);
-    else if (!message.failure && conversation.idle) fail(message, "The page was closed before this reached the server.");
+    if (message.invocation) settleArrived(conversation, message, message.invocation);
+    else settleUnseen(conversation, message);
   }
+}
+
+/** @param {Outgoing} message */
+function noteArrival(message) {
+  const event = message.invocation ? undefined : eventOf(message);
+  if (event) update(message, { invocation: event.invocationId });
+}
+
+/**
+ * @param {Conversation} conversation
+ * @param {Outgoing} message
+ */
+function settleUnseen(conversation, message) {
+  // One that was tried may be waiting in the server for a running turn.
+  const mayStillArrive = message.after !== undefined && !conversation.idle;
+  if (!message.failure && !mayStillArrive) fail(message, "The page was closed before this reached the server.");
 }
 
 /**
@@ -30,7 +46,6 @@ export async function settle(conversation) {
 function settleArrived(conversation, message, invocation) {
   // A turn cannot be resumed once it has been followed, rewound or deleted.
   if (conversation.lastMessage?.invocationId !== invocation) return discard(message);
-  if (!message.invocation) update(message, { invocation });
   if (message.failure || !conversation.idle) return;
 
   const last = conversation.events.findLast((event) => event.invocationId === invocation && (event.content || event.errorCode));

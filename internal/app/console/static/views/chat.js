@@ -98,40 +98,8 @@ function outgoingView(conversation, message) {
 /** @param {Conversation} conversation */
 function undoView(conversation) {
   const invocation = conversation.rewind?.invocationId;
-  if (!invocation || conversation.running) return null;
+  const isUndo = conversation.rewind?.actions?.rewindBeforeInvocationId?.startsWith("r-");
+  if (!invocation || isUndo || conversation.running) return null;
   return notice("Rewound. user: and app: state stay as they were. ",
     actionButton("Undo", [conversation.scope, "history"], () => rewind(conversation, invocation), { id: "undo" }));
-}
-
-/** How near to the end of the log the reader must be for it to follow what is added. */
-const NEAR_END_PX = 80;
-
-/** What the log showed at the last draw. */
-const drawn = { scope: "", written: 0, linked: page.linked };
-
-/**
- * Draws, and then scrolls the log to what is new or was linked to, unless the user is reading further up.
- * @param {() => void} draw
- */
-export function scrollingLog(draw) {
-  const before = document.getElementById("log");
-  const height = before?.scrollHeight ?? 0;
-  const wasNearEnd = !before || height - before.scrollTop - before.clientHeight < NEAR_END_PX;
-  draw();
-  const log = document.getElementById("log");
-  if (!log) return;
-
-  const { conversation, linked } = page;
-  const written = outgoingIn(conversation).at(-1)?.written ?? 0;
-  const isNews = conversation.scope !== drawn.scope || written > drawn.written;
-  if (isNews || (wasNearEnd && log.scrollHeight !== height)) log.scrollTop = log.scrollHeight;
-  drawn.scope = conversation.scope;
-  drawn.written = written;
-
-  const target = log.querySelector(".linked");
-  if (target instanceof HTMLElement && !linked.searching && linked !== drawn.linked) {
-    target.scrollIntoView({ block: "center" });
-    target.focus({ preventScroll: true });
-    drawn.linked = linked;
-  }
 }

@@ -64,7 +64,8 @@ const step = (label, value = {}) => folded({ class: "step", summary: `${label} $
  */
 function toolStep(event, { functionCall: call, functionResponse: result }) {
   if (call && call.name !== CONFIRMATION) return step(`call ${call.name}`, call.args);
-  if (!result || result.name === CONFIRMATION) return null;
+  if (!result) return null;
+  if (result.name === CONFIRMATION) return "error" in result.response && notice("The request for approval was closed.");
   const onlyWaits = Object.hasOwn(event.actions?.requestedToolConfirmations ?? {}, result.id ?? "");
   return !onlyWaits && step(`result ${result.name}`, result.response);
 }

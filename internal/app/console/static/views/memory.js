@@ -6,6 +6,7 @@ import { textOf } from "../model/events.js";
 import { choice } from "../model/page.js";
 import { userScope } from "../model/place.js";
 import { remote } from "../model/remote.js";
+import { refresh } from "../model/signals.js";
 import { actionButton, badge, count, h, heading, hint, loaded, moreButton, row, when, words } from "../widgets/elements.js";
 
 /** @typedef {import("../model/conversation.js").Conversation} Conversation */
@@ -70,7 +71,9 @@ function searchForm(place) {
   /** @param {SubmitEvent} event */
   const onSubmit = (event) => {
     event.preventDefault();
-    query.set(typed.value.trim().toWellFormed());
+    const asked = typed.value.trim().toWellFormed();
+    if (asked === query.value) refresh();
+    query.set(asked);
   };
   /** @param {string} text */
   const type = (text) => {

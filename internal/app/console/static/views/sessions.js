@@ -13,12 +13,14 @@ import { focusAfterDraw } from "../widgets/focus.js";
 import { placeLink } from "../widgets/links.js";
 
 /** @typedef {{id: string, title: string, note: string}} Item */
+/** @typedef {import("../model/remote.js").Remote<Listing<Session>>} Sessions */
 
 const MAX_MATCHES = 200;
 
 /** @param {import("../model/conversation.js").Conversation} conversation */
 export function sessionsView({ place }) {
   const search = choice(userScope(place), "session search");
+  const latest = remote([userScope(place), "sessions"], (limit) => listSessions(place, limit));
   const startNew = () => {
     go({ ...place, session: "" });
     focusAfterDraw("message");
@@ -33,7 +35,7 @@ export function sessionsView({ place }) {
       value: search.value,
       onInput: (event) => search.set(event.currentTarget.value),
     }),
-    search.value.trim() ? matchesView(place, search.value) : latestView(place));
+    search.value.trim() ? matchesView(place, search.value, latest) : latestView(place, latest));
 }
 
 /**
@@ -43,9 +45,11 @@ export function sessionsView({ place }) {
  */
 const listSessions = (place, limit) => list(`${userPath(place)}/sessions`, "", limit);
 
-/** @param {Place} place */
-function latestView(place) {
-  const sessions = remote([userScope(place), "sessions"], (limit) => listSessions(place, limit));
+/**
+ * @param {Place} place
+ * @param {Sessions} sessions
+ */
+function latestView(place, sessions) {
   const items = itemsOf(place, sessions.value?.items ?? []);
   return h("div", null,
     listView(place, items),
@@ -54,12 +58,14 @@ function latestView(place) {
 }
 
 /**
- * The API has no search of sessions, so this reads them all, once.
+ * The API has no search of sessions, so this reads them all, and again when the latest ones change.
  * @param {Place} place
  * @param {string} query
+ * @param {Sessions} latest
  */
-function matchesView(place, query) {
-  const sessions = remote([userScope(place), "all sessions"], () => listSessions(place, Infinity), "");
+function matchesView(place, query, latest) {
+  const version = JSON.stringify(latest.value?.items.map(({ id, state }) => [id, titleOf(state)]) ?? []);
+  const sessions = remote([userScope(place), "all sessions"], () => listSessions(place, Infinity), version);
   const wanted = simplified(query).split(/\s+/);
   return loaded(sessions, ({ items }) => {
     const matches = itemsOf(place, items).filter(({ id, title }) => wanted.every((word) => simplified(`${title} ${id}`).includes(word)));
@@ -88,7 +94,11 @@ function itemsOf(place, sessions) {
   for (const message of notArrived.toReversed()) unsent.set(sessionIn(sessionScope(message.place), place), textOf({ parts: message.parts }));
   unsent.delete("");
 
-  const listed = sessions.map(({ id, state, lastUpdateTime }) => ({ id, title: titleOf(state) || id, note: when(lastUpdateTime * 1000) }));
+  const failed = allOutgoing().filter(({ failure }) => failure).map((message) => sessionIn(sessionScope(message.place), place));
+  const listed = sessions.map(({ id, state, lastUpdateTime }) => {
+    const note = failed.includes(id) ? "A message has failed" : when(lastUpdateTime * 1000);
+    return { id, title: titleOf(state) || id, note };
+  });
   for (const { id } of sessions) unsent.delete(id);
   const unlisted = [...unsent].map(([id, text]) => ({ id, title: titleFrom(text) || id, note: "Not sent yet" }));
   return [...unlisted, ...listed];

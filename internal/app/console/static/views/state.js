@@ -122,6 +122,7 @@ function keyForm(conversation, draft) {
  */
 async function saveKey(shown, draft, key) {
   if (prefixOf(key) === "temp:") throw new Error("A temp: key lasts one turn and is never stored. Choose another scope.");
+  if (key === METADATA) throw new Error("That key holds the session's name. Use Rename.");
   const value = parseTyped(draft.get("value"));
   const conversation = withId(shown);
   await ensureSession(conversation);

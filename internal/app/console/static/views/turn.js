@@ -1,17 +1,17 @@
 // The turns of a chat, each with what can be done to it: approve, edit, rewind, fork and give feedback.
 import { fork, rewind } from "../model/actions.js";
-import { call, list, segment } from "../model/api.js";
+import { call } from "../model/api.js";
 import { keepAttachment } from "../model/attachments.js";
 import { draftOf } from "../model/drafts.js";
 import { answeredCalls, CONFIRMATION, isMessage, isRename, partsOf, seqOf, textOf, triggerOf, turnsOf } from "../model/events.js";
 import { pretty } from "../model/json.js";
 import { outgoingIn, send } from "../model/outbox.js";
 import { choice, page, show } from "../model/page.js";
-import { remote } from "../model/remote.js";
 import { actionButton, badge, button, code, h, hint, memo, row, words } from "../widgets/elements.js";
 import { focusAfterDraw } from "../widgets/focus.js";
 import { form, opener, required, textField } from "../widgets/forms.js";
 import { eventView } from "./event.js";
+import { commentView, feedbackButtons, feedbackIn } from "./feedback.js";
 
 /** @typedef {import("../model/conversation.js").Conversation} Conversation */
 /** @typedef {import("../model/drafts.js").Draft} Draft */
@@ -20,12 +20,11 @@ import { eventView } from "./event.js";
 export function turnViews(conversation) {
   if (conversation.status !== "found") return [];
   const answered = answeredQuestions(conversation);
-  /** @type {import("../model/remote.js").Remote<Listing<Feedback>>} */
-  const feedback = remote([conversation.scope, "feedback"], () => list(`${conversation.path}/feedback`, "feedback", Infinity));
+  const feedback = feedbackIn(conversation);
   const turns = turnsOf(conversation.events.filter((event) => !isRename(event)));
   return [...turns].map(([invocation, events]) => {
     const message = events.find(isMessage);
-    const given = feedback.value?.items.find((item) => item.invocationId === invocation);
+    const given = feedback.find((item) => item.invocationId === invocation);
     return h("section", { key: invocation, class: "turn", tabIndex: -1, "data-return": "undo" },
       events.map((event) => eventWithQuestions(conversation, event, answered)),
       message && actionsView(conversation, message, given));
@@ -87,7 +86,6 @@ function actionsView(conversation, message, feedback) {
   const invocation = message.invocationId;
   const text = textOf(message.content);
   const editing = draftOf(scope, "edit", invocation);
-  const commenting = draftOf(scope, "comment", invocation);
   const showTrace = () => {
     choice(scope, `traced after ${conversation.lastMessage?.id}`).set(invocation);
     show({ tab: "Trace", view: "inspector" });
@@ -96,37 +94,12 @@ function actionsView(conversation, message, feedback) {
   return h("div", null,
     h("div", { class: "actions" },
       button("Trace", showTrace),
-      text && !triggerOf(message) && opener("Edit", editing, () => ({ text, seq: String(seqOf(message)) }), { title: "Change this message and send it again" }),
+      text && !triggerOf(message) && opener("Edit", editing, () => ({ text, event: message.id, seq: String(seqOf(message)) }), { title: "Change this message and send it again" }),
       actionButton("Rewind", [scope, "history"], () => rewind(conversation, invocation), { title: "Go back to before this turn" }),
       actionButton("Fork", [scope, "history"], () => fork(conversation, invocation), { title: "Start a new session from before this turn" }),
-      scoreButton("Good", 1, conversation, invocation, feedback),
-      scoreButton("Bad", -1, conversation, invocation, feedback),
-      feedback && opener("Comment", commenting, () => ({ text: feedback.comment ?? "" }))),
-    feedback?.comment && !commenting.isOpen && h("div", { class: "comment" }, words(feedback.comment)),
-    feedback && form(commenting, "Save", () => putFeedback(conversation, { ...feedback, comment: commenting.get("text").trim() }), () => [
-      textField("Comment on this turn", commenting, "text"),
-    ]),
+      feedbackButtons(conversation, invocation, feedback)),
+    feedback && commentView(conversation, feedback),
     editForm(conversation, editing, message));
-}
-
-/**
- * @param {string} label
- * @param {number} score
- * @param {Conversation} conversation
- * @param {string} invocationId
- * @param {Feedback | undefined} given
- */
-function scoreButton(label, score, conversation, invocationId, given) {
-  const put = () => putFeedback(conversation, { invocationId, score, comment: given?.comment });
-  return actionButton(label, [conversation.scope, "score", invocationId], put, { "aria-pressed": given?.score === score, title: "Give feedback on this turn" });
-}
-
-/**
- * @param {Conversation} conversation
- * @param {Feedback} feedback
- */
-function putFeedback(conversation, { invocationId, score, comment }) {
-  return call("PUT", `${conversation.path}/feedback/${segment(invocationId)}`, { score, comment });
 }
 
 /**
@@ -136,7 +109,8 @@ function putFeedback(conversation, { invocationId, score, comment }) {
  */
 export function editForm(conversation, draft, message) {
   const resend = async () => {
-    const text = required(draft, "text", "a message");
+    required(draft, "text", "a message");
+    const text = draft.get("text").toWellFormed(); // Its indentation stays.
     const original = message ?? (await rewoundMessage(conversation, draft));
     const files = await Promise.all(partsOf(original).filter((part) => part.inlineData || part.fileData).map(keepAttachment));
     if (message) await rewind(conversation, message.invocationId);

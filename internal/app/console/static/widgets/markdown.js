@@ -1,5 +1,5 @@
-// A model's reply, as Markdown. No character of it may vanish, and none may become markup.
-import { Marked } from "../vendor/marked.js";
+// A model's reply, as Markdown. Where a mark is more likely code or arithmetic than Markdown, it stays. Nothing becomes markup.
+import { Marked, Tokenizer } from "../vendor/marked.js";
 import DOMPurify from "../vendor/purify.js";
 import { h, memo } from "./elements.js";
 
@@ -10,6 +10,22 @@ function escaped(text) {
   return holder.innerHTML;
 }
 
+/**
+ * Reports whether the stars or underscores at the start of some text are part of it.
+ * @param {string} before
+ * @param {string} text
+ */
+function isLiteral(before, text) {
+  // Other scripts are left out, since they join an emphasised word to the one before it.
+  const multiplies = text.startsWith("*") && /[\p{sc=Latin}\p{sc=Greek}\p{sc=Cyrillic}\p{N}\p{Sc}%)\]]\*?$/u.test(before);
+  const isWildcard = /^\*+[)/,.]/.test(text);
+  const isSpecialName = /^__\w+__/.test(text) || (before.endsWith("_") && /^_\w+__/.test(text));
+  return multiplies || isWildcard || isSpecialName;
+}
+
+/** @param {string} line A row of a table. */
+const cellsIn = (line) => line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/).length;
+
 // A tokenizer returns undefined to leave its text as it is, and false for marked's own rule.
 const parser = new Marked({
   breaks: true,
@@ -18,10 +34,16 @@ const parser = new Marked({
     tag: () => undefined,
     // A line such as "[1]: https://…" is a source to be read.
     def: () => undefined,
-    // A star straight after a number or a name multiplies.
-    emStrong(source, all) {
-      const before = all.slice(0, all.length - source.length).replace(/\*$/, "").slice(-1);
-      return source.startsWith("*") && /[0-9A-Za-z)\]]/.test(before) ? undefined : false;
+    emStrong: (source, all) => (isLiteral(all.slice(0, all.length - source.length).slice(-3), source) ? undefined : false),
+    // Other backslashes are those of paths, patterns and formulas.
+    escape: (source) => (/^\\[*_`~|#<>]/.test(source) ? false : undefined),
+    // "<xs:element>" is no link.
+    autolink: (source) => (/^<(https?:|[^\s:>]+@)/i.test(source) ? false : undefined),
+    // marked would drop the cells that the header has no column for.
+    table(source) {
+      const table = Tokenizer.prototype.table.call(this, source);
+      const losesCells = table?.raw.split("\n").some((line) => cellsIn(line) > table.header.length);
+      return losesCells ? undefined : table;
     },
     // A single tilde means "about", or joins a range.
     del: (source) => (source.startsWith("~~") ? false : undefined),
