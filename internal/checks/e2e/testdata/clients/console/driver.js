@@ -75,10 +75,22 @@ async function openTab(context, address) {
       await page.waitForResponse(/sessions\/[^/]+\?/);
     },
     // hold keeps the page's requests to an address from the server, until the function that it returns is called.
-    async hold(pattern) {
+    async hold(pattern, onHeld = () => {}) {
       let release;
       const released = new Promise((resolve) => (release = resolve));
-      await page.route(pattern, (route) => released.then(() => route.fallback()));
+      await page.route(pattern, async (route) => {
+        onHeld();
+        await released;
+        await route.fallback();
+      });
+      return release;
+    },
+    // holdPolls returns once the page's next look at its session is held, so that no earlier one is still under way.
+    async holdPolls() {
+      let onHeld;
+      const held = new Promise((resolve) => (onHeld = resolve));
+      const release = await ui.hold(/sessions\/[^/]+\?after=/, onHeld);
+      await held;
       return release;
     },
     // loseReply lets the next request to an address reach the server, and drops its reply.

@@ -26,19 +26,29 @@ test("a double-click on Delete or Forget removes one item", async (t) => {
   assert.equal((await ada.call("GET", "/memory")).memories.length, 1);
 });
 
-test("Enter, held down or pressed twice, deletes one key", async (t) => {
+test("Enter acts once, whether it is pressed twice or held down", async (t) => {
   const bo = lab.user("lab", "bo");
   await bo.create("s", { a: 1, b: 2 });
+  await bo.say("s", "one");
   const ui = await openConsole(t, bo.at("s"));
   const writes = ui.writes();
   await ui.button("Delete a").focus();
-  await ui.page.keyboard.down("Enter");
-  await ui.page.keyboard.down("Enter");
-  await ui.page.keyboard.up("Enter");
+  const release = await ui.hold(/s\?recent=0/);
+  await ui.page.keyboard.press("Enter");
+  await ui.page.keyboard.press("Enter");
+  release();
   await ui.button("Delete a").waitFor({ state: "detached" });
   await ui.page.keyboard.press("Enter");
   await ui.polled();
   assert.deepEqual(writes, ["PATCH s"]);
+
+  // Rewind hands the focus to Undo, which a key that is still down would press.
+  await ui.button("Rewind").focus();
+  await ui.page.keyboard.down("Enter");
+  await ui.page.locator("#undo[aria-disabled=false]:focus").waitFor();
+  await ui.page.keyboard.down("Enter");
+  await ui.polled();
+  assert.deepEqual(writes, ["PATCH s", "POST rewind"]);
 });
 
 test("a double-click on Edit, on its Send, or on Fork acts once", async (t) => {
@@ -133,6 +143,35 @@ test("a second tab follows the chat, the state and the list", async (t) => {
   await second.sees("#log", "no such session");
 });
 
+test("a session that is deleted and made again between two polls is read anew", async (t) => {
+  const jo = lab.user("lab", "jo");
+  await jo.say("s", "old");
+  const ui = await openConsole(t, jo.at("s"));
+  await ui.sees(".turn", "Heard: old");
+  const release = await ui.holdPolls();
+  await jo.call("DELETE", "/sessions/s");
+  await jo.say("s", "new one");
+  await jo.say("s", "new two");
+  release();
+  await ui.sees(".turn", "Heard: new two");
+  assert.deepEqual(await ui.texts(".said.user"), ["new one", "new two"]);
+});
+
+test("an edit keeps its indentation and its file, even if the rewind's reply is lost", async (t) => {
+  const kim = lab.user("lab", "kim");
+  const ui = await openConsole(t, kim.at());
+  await ui.page.locator("#files").setInputFiles({ name: "plan.txt", mimeType: "text/plain", buffer: Buffer.from("hello") });
+  await ui.sees("#attached", "plan.txt");
+  await ui.say("read");
+  await ui.click("Edit");
+  await ui.field("Edited message").fill("  again");
+  await ui.loseReply(/\/rewind/);
+  await ui.click("Rewind and send");
+  await ui.page.locator("button[aria-disabled=false]", { hasText: "Send as a new message" }).click();
+  await ui.sees(".turn", /Heard:\s+again/);
+  assert.deepEqual(await ui.texts(".said.user > *"), ["  again", "File: plan.txt (5 bytes)"]);
+});
+
 test("an edit of a value that has changed says so, and replaces it only when told to", async (t) => {
   const gil = lab.user("lab", "gil");
   await gil.create("s", { notes: ["a"], gone: 1 });
@@ -141,7 +180,7 @@ test("an edit of a value that has changed says so, and replaces it only when tol
   await ui.field("Value").fill('["a", "mine"]');
 
   // The change comes between two polls, so only the look before the write can find it.
-  const release = await ui.hold(/s\?after=/);
+  const release = await ui.holdPolls();
   await gil.patch("s", { notes: ["a", "theirs"], gone: 2 });
   await ui.click("Save");
   await ui.sees("#panel .error", "not saved");
@@ -193,9 +232,9 @@ test("the advice for a value that is not JSON fits the mistake, and no digit is 
     await ui.sees("#panel .error", advice);
     assert.equal((await ui.find("#panel .error").textContent()).includes("If it is text"), typed === "many words");
   }
-  await ui.field("Value").fill("[9007199254740993, 0.12345678901234567890123]");
+  await ui.field("Value").fill("[9007199254740993, 0.12345678901234567890123, 1.0]");
   await ui.click("Save");
-  await ui.sees("#panel pre", /9007199254740993,\s*0.12345678901234567890123/);
+  await ui.sees("#panel pre", /9007199254740993,\s*0.12345678901234567890123,\s*1\.0/);
 });
 
 test("--initial-state leaves a shared key that the user has changed", async (t) => {

@@ -98,6 +98,9 @@ test("tickets: memory is saved, searched, recalled in a new session and forgotte
   await field("Search memories").fill("airport");
   await page.keyboard.press("Enter");
   await sees("#panel .badge", "score");
+  await server.user("tickets", "ada").call("POST", "/memory", { text: "Likes a quiet airport." });
+  await click("Search");
+  await sees("#panel .card", "quiet airport");
   await click("New session");
   await say("Find a flight to Rome", "Oulu to Rome");
   await shot("memory");

@@ -174,7 +174,8 @@ test("each session keeps its draft, across switches, reloads and tabs", async (t
   await ui.holds("Message", "half a thought");
 
   const second = await ui.anotherTab();
-  await second.field("Message").fill("another thought");
+  await second.holds("Message", "");
+  await second.say("another thought");
   await ui.page.reload();
   await ui.holds("Message", "half a thought");
   await ui.sees("#attached", "plan.txt");
@@ -186,6 +187,135 @@ test("each session keeps its draft, across switches, reloads and tabs", async (t
   await ui.holds("Message", "for a new one");
   await ui.click("New session");
   await ui.holds("Message", "");
+
+  await ui.page.close();
+  await second.holds("Message", "half a thought");
+  await second.sees("#attached", "plan.txt");
+});
+
+test("Send waits for a file that is still being read", async (t) => {
+  const jo = lab.user("lab", "jo");
+  const ui = await openConsole(t, jo.at());
+  await ui.field("Message").fill("with a file");
+  await ui.page.evaluate(() => {
+    const chosen = new DataTransfer();
+    chosen.items.add(new File(["hello"], "plan.txt"));
+    const input = document.getElementById("files");
+    input.files = chosen.files;
+    input.dispatchEvent(new Event("change"));
+    document.getElementById("send").click();
+  });
+  await ui.sees(".turn .said.user", /with a file.*plan.txt/);
+});
+
+test("a failed message is not taken for a later one with the same words, and leaves a chosen name", async (t) => {
+  const kim = lab.user("lab", "kim");
+  await kim.create("s", { __session_metadata__: { pinned: true } });
+  const ui = await openConsole(t, kim.at("s"));
+  await ui.sees(".welcome");
+  await ui.page.route("**/run_sse", (route) => route.abort(), { times: 1 });
+  for (const content of ["first", "second"]) {
+    await ui.page.locator("#files").setInputFiles({ ...plan, buffer: Buffer.from(content) });
+    await ui.sees("#attached", "plan.txt");
+    await ui.send("read this");
+    await ui.sees("#sessions a", "A message has failed");
+  }
+  await ui.sees(".turn", "Heard: read this");
+  await ui.send("next");
+  await ui.sees(".turn", "Heard: next");
+  await ui.click("Rename");
+  await ui.field("Session name").fill("Mine");
+  await ui.click("Save");
+  await ui.polled();
+  await ui.click("Try again");
+  await ui.idle();
+  const { events, state } = await kim.get("s");
+  const files = events.flatMap((event) => event.content?.parts.flatMap((part) => part.inlineData?.data ?? []) ?? []);
+  assert.deepEqual(files.map(atob), ["second", "first"]);
+  assert.deepEqual(state, { __session_metadata__: { pinned: true, displayName: "Mine" } });
+});
+
+test("opening the page sends nothing: a crashed turn and the messages behind it wait for Try again", async (t) => {
+  const server = await startLab(t, ["--lease", "1s"]);
+  const ada = server.user("lab", "ada");
+  const first = await openConsole(t, ada.at());
+  await first.send("wait");
+  await first.send("behind");
+  await first.sees(".turn", "call wait");
+  const ui = await first.anotherTab();
+  const writes = ui.writes();
+  await ui.sees(".outgoing", "behind");
+  await ui.polled();
+  assert.equal(await ui.page.locator("#log .error").count(), 0, "an open tab's messages have not failed");
+
+  await first.page.close();
+  await ui.sees(".outgoing", /behind.*The page was closed/);
+  await server.kill();
+  await server.start();
+  await ui.sees("#log .error", "This turn did not finish");
+  assert.deepEqual(writes, []);
+  await ui.button("Try again").first().click();
+  await server.gate.release();
+  await ui.lacks("#log .error", "did not finish");
+  await ui.click("Try again");
+  await ui.idle();
+  assert.deepEqual(await ada.said(ui.session()), ["wait", "Waited.", "behind", "Heard: behind"]);
+});
+
+test("a turn that failed while no page was open offers Try again, until another follows", async (t) => {
+  const lee = lab.user("needy", "lee");
+  const ui = await openConsole(t, lee.at());
+  await ui.page.route("**/run_sse", (route) => route.fetch(), { times: 1 }); // The page never gets this reply.
+  await ui.send("hello");
+  await ui.sees(".turn", "The turn failed");
+  await ui.page.reload();
+  await ui.sees("#log .error", "shop");
+  const second = await ui.anotherTab();
+  await second.button("Try again").waitFor();
+  await lee.say(ui.session(), "again", { shop: "Lamps" });
+  await ui.idle();
+  await second.idle();
+});
+
+test("the browser keeps no message of a user who was erased while it was closed", async (t) => {
+  const max = lab.user("lab", "max");
+  const first = await openConsole(t, max.at());
+  await first.send("wait, in private");
+  await lab.gate.entered();
+  const kept = (tab) => tab.page.evaluate(() => JSON.stringify(localStorage));
+  await eventually(async () => assert.match(await kept(first), /invocation/));
+  await first.page.goto("about:blank");
+  await max.call("DELETE", "");
+  await first.page.goto(max.at());
+  await eventually(async () => assert.doesNotMatch(await kept(first), /private/));
+});
+
+test("an erase during a turn takes its message too, though the model had not begun to answer", async (t) => {
+  const server = await startLab(t, ["--fault-model-delay", "1m"]);
+  const ada = server.user("lab", "ada");
+  const ui = await openConsole(t, ada.at());
+  await ui.send("in private");
+  await ui.sees(".turn", "in private");
+  await ui.polled();
+  await ada.call("DELETE", "");
+  await ui.sees("#log", "no such session");
+  assert.doesNotMatch(await ui.page.evaluate(() => JSON.stringify(localStorage)), /private/);
+});
+
+test("the page still works while six turns are asked for", async (t) => {
+  const server = await startLab(t);
+  const ada = server.user("lab", "ada");
+  const ui = await openConsole(t, ada.at());
+  for (let i = 0; i < 6; i++) {
+    await ui.click("New session");
+    await ui.send(`wait ${i}`);
+  }
+  await ui.open("wait 0");
+  await ui.sees(".turn", "call wait");
+  await ui.click("Stop");
+  await ui.sees(".notice", "cancelled");
+  await ui.open("wait 4");
+  await ui.sees(".turn", "call wait");
 });
 
 test("a double-click on Send or on a suggestion is one turn, which is not cancelled", async (t) => {
@@ -199,12 +329,17 @@ test("a double-click on Send or on a suggestion is one turn, which is not cancel
   await ui.sees(".turn", "Waited.");
   await ui.doubleClick(ui.button("hello"), () => ui.sees(".turn", "Heard: hello").then(ui.idle));
   await ui.polled();
-  assert.deepEqual(writes, ["POST run_sse", "POST run_sse"]);
+  assert.deepEqual(writes, ["POST sessions", "POST run_sse", "POST run_sse"]);
 });
 
 test("an approval is answered once, and Stop cancels its turn", async (t) => {
   const ui = await openConsole(t, lab.user("lab", "hal").at());
+  const release = await ui.hold("**/run_sse");
   await ui.send("refund");
+  await ui.sees("#sessions a", /refund.*\d/);
+  await ui.click("Stop");
+  await ui.sees("#problems", "Nothing was stopped");
+  release();
   await ui.sees(".approval", "refund");
   await ui.idle();
   const writes = ui.writes();

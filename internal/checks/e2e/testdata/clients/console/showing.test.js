@@ -22,6 +22,9 @@ test("a reply keeps every character that is not Markdown's", async (t) => {
     "About ~5 to 10~20, or 30~40",
     "[1]: not-a-definition",
     "![a](picture.png)",
+    "COUNT(*), COUNT(*), x²*y²*z, α*β*γ, 10%*3*2 and 5€*3*2",
+    "**/*.ts and src/**/*.tsx call __init__ in <xs:element> or <std::vector>",
+    String.raw`C:\Users\me\.config, \\host\share, \d+\.\d+ and \(x^2\)`,
   ];
   const marked = "**bold**, *slanted*, `a<b`, ~~gone~~, 这是**重点**内容 and ***both***: **Total:** 3";
   const ada = lab.user("lab", "ada");
@@ -32,6 +35,9 @@ test("a reply keeps every character that is not Markdown's", async (t) => {
   assert.deepEqual(await ui.texts(".said.user"), [...plain, marked]);
   assert.deepEqual(await ui.texts(".markdown strong"), ["bold", "重点", "both", "Total:"]);
   assert.deepEqual(await ui.texts(".markdown :is(em, code, del)"), ["slanted", "a<b", "gone", "both"]);
+
+  await ui.say("say | a | b |\n|---|---|\n| x \\| y | z |\n\n| a |\n|---|\n| `p|q` | extra |", /p\|q \| extra/);
+  assert.deepEqual(await ui.texts(".markdown td"), ["x | y", "z"]);
 });
 
 test("right-to-left text runs from the right, paragraph by paragraph", async (t) => {
@@ -239,6 +245,15 @@ test("an approval whose turn failed before the call ran can be answered again", 
   assert.deepEqual([await buttonsOf("refund_failed"), await buttonsOf("refund_ran")], [2, 0]);
 });
 
+test("a request for approval that the server has closed has no buttons", async (t) => {
+  const kim = lab.user("lab", "kim");
+  await kim.say("s", "refund");
+  await kim.call("POST", "/sessions/s/fork", { sessionId: "copy" });
+  const ui = await openConsole(t, kim.at("copy"));
+  await ui.sees(".notice", "The request for approval was closed");
+  assert.equal(await ui.page.locator(".approval button").count(), 0);
+});
+
 test("a session of 10,000 events shows its end, and more on request", async (t) => {
   const gil = lab.user("lab", "gil");
   await gil.create("s", {}, Array.from({ length: 10000 }, (_, i) => event(`e-${i >> 1}`, i % 2 ? "clerk" : "user", { text: `line ${i}` })));
@@ -247,6 +262,17 @@ test("a session of 10,000 events shows its end, and more on request", async (t) 
   assert.equal(await ui.page.locator(".turn").count(), 100);
   await ui.click("Show earlier events");
   await ui.sees(".said", "line 9600");
+  const isInView = (text) => ui.find(".said", text).evaluate((said) => Math.abs(said.getBoundingClientRect().top - 200) < 200);
+  assert.ok(await isInView("line 9800"), "the reader's place is kept");
+
+  await ui.click("Edit", ui.turn("line 9600"));
+  await ui.page.reload();
+  await ui.button("Rewind and send").scrollIntoViewIfNeeded();
+  await ui.page.setViewportSize({ width: 400, height: 800 });
+  await ui.find(".said", "line 9700").evaluate((said) => said.scrollIntoView());
+  await ui.click("Inspect");
+  await ui.click("Chat");
+  assert.ok(await isInView("line 9700"), "a narrow window keeps it too");
 });
 
 test("a system's message is labelled as text, and cannot be edited into the user's", async (t) => {

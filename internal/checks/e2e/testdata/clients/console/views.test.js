@@ -29,6 +29,7 @@ test("a session is renamed as ADK's UI does it, and keeps the name through a rew
   assert.deepEqual(await ui.texts("#title-bar h2"), ["<i>Trip</i>"]);
   await ui.click("Undo");
   await ui.sees(".turn", "Heard: two");
+  await ui.lacks(".notice", "Rewound");
 });
 
 test("a search finds a session by name or id, beyond the first page", async (t) => {
@@ -41,13 +42,15 @@ test("a search finds a session by name or id, beyond the first page", async (t) 
   await ui.field("Search sessions").pressSequentially("MALMO cafe");
   await ui.sees("#sessions a", "Café in Malmö");
   await shows(1);
+  await bo.create("newest", named("Another café, Malmö"));
+  await shows(2);
   await ui.field("Search sessions").fill("filler-5");
   await shows(6);
   await ui.field("Search sessions").fill("(.*");
   await ui.sees("#sessions", "No session matches");
   await ui.field("Search sessions").fill("");
   await ui.click("Show more");
-  await shows(56);
+  await shows(57);
 });
 
 test("a run is scheduled once, watched, shown in the chat as a trigger, and traced", async (t) => {
@@ -137,7 +140,10 @@ test("feedback on a turn is stored, changed and shown again", async (t) => {
   await ui.click("Bad", ui.turn("one"));
   await ui.click("Comment");
   await ui.field("Comment on this turn").fill("Too <b>short</b>");
+  await gil.call("PUT", `/sessions/s/feedback/${invocationId}`, { score: -1, comment: "From elsewhere" });
   await ui.click("Save");
+  await ui.sees(".conflict", "From elsewhere");
+  await ui.click("Save mine anyway");
   await ui.sees(".comment", "Too <b>short</b>");
   await ui.click("Good", ui.turn("one"));
   await ui.sees("#log [aria-pressed=true]", "Good");
