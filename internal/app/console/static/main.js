@@ -5,12 +5,13 @@ import { describe } from "./model/api.js";
 import { adoptDrafts, restoreDrafts } from "./model/drafts.js";
 import { restoreOutbox } from "./model/outbox.js";
 import { arrive, page, readServer, show } from "./model/page.js";
+import { scopesOf } from "./model/place.js";
 import { dropUnseenRemotes, pollRemotes, reloadRemotes } from "./model/remote.js";
 import { settle, settleAll } from "./model/settle.js";
 import { listeners, oneAtATime } from "./model/signals.js";
-import { identifyTab } from "./model/tabs.js";
+import { identifyTab, knowsOtherTabs } from "./model/tabs.js";
 import { applyTheme, frameView } from "./views/frame.js";
-import { scrollingLog } from "./views/scrolling.js";
+import { scrollingLog, watchLogLayout } from "./views/scrolling.js";
 import { keepingFocus } from "./widgets/focus.js";
 import { ignoreRepeatedPresses } from "./widgets/presses.js";
 
@@ -42,10 +43,11 @@ const pollSession = oneAtATime(async () => {
   if (conversation === page.conversation) conversation.follow();
 });
 
-function pollTheRest() {
-  readServer();
+async function pollTheRest() {
   pollRemotes();
-  adoptDrafts();
+  await readServer();
+  // While the server is away, a tab that was reloaded shows the browser's error page, and only seems closed.
+  if (knowsOtherTabs && !page.offline) adoptDrafts(scopesOf(page.conversation.place));
 }
 
 /**
@@ -68,8 +70,9 @@ addEventListener("unhandledrejection", (event) => show({ problem: describe(event
 
 applyTheme();
 ignoreRepeatedPresses();
+watchLogLayout();
 await identifyTab();
-await restoreDrafts();
+restoreDrafts();
 restoreOutbox();
 arrive();
 readServer();

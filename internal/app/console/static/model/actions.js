@@ -3,10 +3,10 @@ import { call, describe, newId } from "./api.js";
 import { dropAttachment } from "./attachments.js";
 import { conversationAt } from "./conversation.js";
 import { draftsIn } from "./drafts.js";
-import { isRename } from "./events.js";
+import { isMessage, isRename, textOf } from "./events.js";
 import { discard, outgoingIn } from "./outbox.js";
 import { go, page, show } from "./page.js";
-import { rename, unlessItExists } from "./session-state.js";
+import { rename, titleFrom, unlessItExists } from "./session-state.js";
 import { changed, refresh } from "./signals.js";
 
 /** @typedef {import("./conversation.js").Conversation} Conversation */
@@ -39,6 +39,7 @@ export const isUnderWay = (name) => underWay.has(JSON.stringify(name));
  */
 export async function rewind(conversation, invocation) {
   const { title, events } = conversation;
+  conversation.automaticTitle = titleFrom(textOf(events.find(isMessage)?.content));
   await call("POST", `${conversation.path}/rewind?recent=0`, { beforeInvocationId: invocation });
   await conversation.refresh();
   // The name is state, so a rewind takes it back. One that somebody chose should stay.

@@ -33,6 +33,8 @@ export class Conversation {
   streamed = [];
   /** The temp: values that this tab saw in a turn. */
   temp = { invocation: "", values: /** @type {Values} */ ({}) };
+  /** A name that came from a first message. If that message goes, the next one replaces the name. */
+  automaticTitle = "";
   /** Whether this tab has a request for a turn under way. */
   sending = false;
   /** Whether a turn runs that this tab did not ask for. */
@@ -145,6 +147,7 @@ export class Conversation {
     if (codeOf(error) !== "session_not_found") throw error;
     this.status = "missing";
     this.events = [];
+    this.streamed = [];
     this.hasEarlier = false;
     this.state = {};
     this.seq = 0;

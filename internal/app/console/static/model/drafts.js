@@ -5,7 +5,7 @@
 import { describe, newId } from "./api.js";
 import { changed, refresh } from "./signals.js";
 import { store, storedUnder, unstore } from "./storage.js";
-import { openTabs, tab } from "./tabs.js";
+import { closedTabs, tab } from "./tabs.js";
 
 /** @typedef {Record<string, string>} Fields */
 /** @typedef {{tab: string, scope: string, kind: string, subject: string, fields: Fields, requestKey: string}} Saved */
@@ -138,31 +138,47 @@ export function draftOf(scope, kind, subject = "") {
   return open.get(empty.key) ?? empty;
 }
 
-export const allDrafts = () => [...open.values()];
-
 /**
  * @param {string} scope
  * @param {string} [kind] By default, every kind.
  */
-export const draftsIn = (scope, kind) => allDrafts().filter((draft) => draft.scope === scope && (!kind || draft.kind === kind));
+export const draftsIn = (scope, kind) => [...open.values()].filter((draft) => draft.scope === scope && (!kind || draft.kind === kind));
 
-/** @type {Set<string>} The tabs that were open at the last look. */
-let openBefore = new Set();
-
-/** Takes up the drafts that this tab had before a reload, and then those of closed tabs. */
-export async function restoreDrafts() {
+/** Takes up the drafts that this tab had before a reload. */
+export function restoreDrafts() {
   /** @type {Saved[]} */
   const own = storedUnder(PREFIX + tab.id);
   own.forEach(Draft.adopt);
-  await adoptDrafts();
 }
 
-/** Takes up the drafts of closed tabs. One that was open at the last look may only be reloading. */
-export async function adoptDrafts() {
-  const openNow = await openTabs();
+/** @type {Saved[]} The drafts of closed tabs, as of the last look. */
+let leftBehind = [];
+
+/** Returns the scope and the gist of each draft that this tab has or could take up. */
+export function draftPreviews() {
+  const own = [...open.values()].map((draft) => ({ scope: draft.scope, text: draft.get("text") || draft.get("name") }));
+  return [...leftBehind.map(({ scope, fields }) => ({ scope, text: fields.text ?? fields.name ?? "" })), ...own];
+}
+
+/**
+ * Takes up what closed tabs have left in the scopes that are on screen. Elsewhere the user would not find it.
+ * @param {string[]} scopes
+ */
+export async function adoptDrafts(scopes) {
+  const isClosed = await closedTabs();
   /** @type {Saved[]} */
   const all = storedUnder(PREFIX);
-  const left = all.filter((saved) => !openNow.has(saved.tab) && !openBefore.has(saved.tab));
-  left.forEach(Draft.adopt);
-  openBefore = openNow;
+  const left = all.filter((saved) => isClosed(saved.tab));
+  leftBehind = left.filter(({ scope }) => !scopes.includes(scope));
+  for (const scope of scopes) {
+    const here = left.filter((saved) => saved.scope === scope);
+    here.filter((saved) => !isPartOfMessage(saved)).forEach(Draft.adopt);
+    // A message's text and files go together, and never into another message.
+    const writer = here.find(isPartOfMessage)?.tab;
+    const boxIsEmpty = !draftsIn(scope).some(isPartOfMessage);
+    if (boxIsEmpty) here.filter((saved) => isPartOfMessage(saved) && saved.tab === writer).forEach(Draft.adopt);
+  }
 }
+
+/** @param {{kind: string}} draft */
+const isPartOfMessage = ({ kind }) => kind === "message" || kind === "file";

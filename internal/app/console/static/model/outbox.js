@@ -1,6 +1,13 @@
 // The messages that have been sent and not yet answered. One stays here, across reloads and for every tab,
 // until its turn has ended. It keeps one Idempotency-Key, so sending it again resumes or replays that turn.
 // Only the user ever has a message sent. settle.js deals with those that no tab is sending.
+//
+//   A message that has    is
+//   sender                being sent by that tab, or waiting in its line
+//   failure               waiting for the user
+//   neither               left by a page that has gone, until settle.js finds out what became of it
+//
+// Apart from that, it has an invocation once it is known to be in the log.
 import { codeOf, describe, newId, stream } from "./api.js";
 import { dropAttachment, fileName, partOf } from "./attachments.js";
 import { conversationAt } from "./conversation.js";
@@ -113,6 +120,7 @@ export function send(conversation, parts, files = []) {
 export async function retry(message) {
   if (active.has(message.key)) return;
   active.add(message.key);
+  unloading = false;
   update(message, { failure: undefined, sender: tab.id });
 
   const scope = sessionScope(message.place);
@@ -141,7 +149,8 @@ async function deliver(message) {
   turns.delete(turn);
   await conversation.refresh();
   conversation.sending = false;
-  conversation.streamed = [];
+  // A stored reply stays until it is read back, which a server that has stopped puts off.
+  conversation.streamed = conversation.streamed.filter((reply) => reply.seq !== Infinity);
   if (error) return fail(message, describe(error), FINAL_CODES.includes(codeOf(error)));
   discard(message);
   return true;
@@ -178,12 +187,17 @@ function markStart(conversation, message) {
 }
 
 /**
+ * Leaves a message to the user. It returns false, for a caller that reports whether the message was answered.
  * @param {Outgoing} message
  * @param {string} text
  * @param {boolean} final
  */
 export function fail(message, text, final = false) {
-  if (!unloading) update(message, { failure: { text, final }, sender: undefined });
+  const change = { failure: { text, final }, sender: undefined };
+  // An unloading page stores no failure, but shows it, since the user may stay after all.
+  if (unloading) Object.assign(message, change);
+  else update(message, change);
+  changed();
   return false;
 }
 

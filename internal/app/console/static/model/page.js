@@ -1,8 +1,8 @@
 // Where the page is, and what it knows of the server.
 import { call, codeOf, describe, newId } from "./api.js";
 import { conversationAt } from "./conversation.js";
-import { draftsIn } from "./drafts.js";
-import { linkTo, readURL } from "./place.js";
+import { adoptDrafts, draftsIn } from "./drafts.js";
+import { linkTo, readURL, scopesOf } from "./place.js";
 import { changed, oneAtATime } from "./signals.js";
 
 /** @typedef {import("./conversation.js").Conversation} Conversation */
@@ -66,7 +66,7 @@ export function arrive() {
  * @param {typeof page.linked} linked
  */
 async function load(conversation, linked) {
-  await conversation.refresh();
+  await Promise.all([conversation.refresh(), adoptDrafts(scopesOf(conversation.place))]);
   // A message that is linked to, or is being edited, may lie further back than is shown at first.
   const edited = draftsIn(conversation.scope, "edit").map((draft) => draft.get("event"));
   for (const event of [linked.event, ...edited].filter(Boolean)) await conversation.showEvent(event);
@@ -88,7 +88,7 @@ export function go(place, event = "") {
 
 /**
  * Gives a new session its id, at once, so that what is sent to it has one place to go whatever is opened next.
- * The server creates it with the first request. What has been typed for it moves along.
+ * ensureSession creates it on the server. What has been typed for it moves along.
  * @param {Conversation} conversation
  */
 export function withId(conversation) {

@@ -12,6 +12,9 @@ export const userScope = ({ app, user }) => JSON.stringify([app, user]);
 /** @param {Place} place */
 export const appScope = ({ app }) => JSON.stringify([app]);
 
+/** @param {Place} place */
+export const scopesOf = (place) => [sessionScope(place), userScope(place), appScope(place)];
+
 /**
  * Returns the session that a scope names, if that is one of the user's.
  * @param {string} scope

@@ -15,7 +15,7 @@ export function unlessItExists(error) {
 }
 
 /**
- * Creates a session if the server does not have it. One that has neither a name nor a message gets the title.
+ * Creates a session if the server does not have it. One that has no message gets the title, unless somebody has named it.
  * @param {Conversation} conversation One that has an id.
  * @param {string} title
  */
@@ -23,10 +23,15 @@ export async function ensureSession(conversation, title = "") {
   if (conversation.status !== "found") {
     const state = title ? { [METADATA]: { displayName: title } } : {};
     await call("POST", `${userPath(conversation.place)}/sessions`, { sessionId: conversation.place.session, state }).catch(unlessItExists);
+    conversation.automaticTitle = title;
     return;
   }
-  const isBlank = !conversation.title && !conversation.lastMessage && !conversation.hasEarlier;
-  if (title && isBlank && !titleOf(await stateNow(conversation))) await rename(conversation, title);
+  if (!title || conversation.lastMessage || conversation.hasEarlier) return;
+  const name = titleOf(await stateNow(conversation));
+  const isChosen = name !== "" && name !== conversation.automaticTitle;
+  if (isChosen || name === title) return;
+  await rename(conversation, title);
+  conversation.automaticTitle = title;
 }
 
 /**

@@ -15,6 +15,7 @@ export async function settle(conversation) {
     const isBeingSent = open.has(message.sender ?? "");
     // Only a read that began after the message's last change can show that something is not in the log.
     const isReadSince = conversation.readAt > message.saved;
+    // Only its sender writes to the record of a message that is being sent.
     if (!isBeingSent || message.sender === tab.id) noteArrival(message);
     if (isBeingSent || !isReadSince) continue;
     if (message.invocation) settleArrived(conversation, message, message.invocation);

@@ -35,3 +35,20 @@ export async function openTabs() {
   const locks = await navigator.locks?.query();
   return new Set([tab.id, ...(locks?.held ?? []).map(({ name }) => name ?? "")]);
 }
+
+/** Whether this page can tell an open tab from a closed one. */
+export const knowsOtherTabs = "locks" in navigator;
+
+/** A tab that was open this recently may only be reloading. */
+const RELOAD_MS = 4000;
+
+/** @type {Map<string, number>} When each tab was last seen open. */
+const lastSeen = new Map();
+
+/** Returns a test of whether a tab has been closed. */
+export async function closedTabs() {
+  const open = await openTabs();
+  const now = Date.now();
+  for (const id of open) lastSeen.set(id, now);
+  return (/** @type {string} */ id) => now - (lastSeen.get(id) ?? 0) > RELOAD_MS;
+}

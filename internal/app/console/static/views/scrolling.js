@@ -1,44 +1,63 @@
 // Keeps the reader's place in the chat's log across draws.
 import { outgoingIn } from "../model/outbox.js";
 import { page } from "../model/page.js";
+import { changed } from "../model/signals.js";
 
 /** How near to the end of the log the reader must be for it to follow what is added. */
 const NEAR_END_PX = 80;
 
-/** What the log showed when it was last visible. A narrow window hides it, and the browser then forgets its scrolling. */
-const seen = { scope: "", firstEvent: "", written: 0, linked: page.linked, top: 0, height: 0, nearEnd: true };
+/** The log as it was when last visible. A narrow window hides it, and the browser then forgets its scrolling. */
+const seen = { scope: "", firstEvent: "", rewind: "", written: 0, linked: page.linked, top: 0, height: 0, windowHeight: 0 };
+
+/** Whether the reader is at the end. Only their own scrolling changes that, and not a picture that loads. */
+let following = true;
 
 function visibleLog() {
   const log = document.getElementById("log");
   return log?.checkVisibility() ? log : null;
 }
 
+/** @param {HTMLElement} log */
+const isNearEnd = (log) => log.scrollHeight - log.scrollTop - log.clientHeight < NEAR_END_PX;
+
+/** Watches for what changes the log's size between draws. */
+export function watchLogLayout() {
+  document.addEventListener("load", changed, { capture: true });
+  // Somebody who opens a tool's result wants to read it from its top.
+  document.addEventListener("toggle", () => {
+    const log = visibleLog();
+    if (log) following = isNearEnd(log);
+  }, { capture: true });
+}
+
 /** @param {() => void} draw */
 export function scrollingLog(draw) {
   const before = visibleLog();
-  if (before) {
+  if (before && before.scrollTop !== seen.top) {
     seen.top = before.scrollTop;
-    seen.height = before.scrollHeight;
-    seen.nearEnd = before.scrollHeight - before.scrollTop - before.clientHeight < NEAR_END_PX;
+    following = isNearEnd(before);
   }
   draw();
   const log = visibleLog();
   if (!log) return;
 
-  const { conversation } = page;
-  const firstEvent = conversation.events[0]?.id ?? "";
-  const written = outgoingIn(conversation).at(-1)?.written ?? 0;
-  const isNews = conversation.scope !== seen.scope || written > seen.written;
-  const hasGrown = log.scrollHeight !== seen.height;
-  if (isNews || (seen.nearEnd && (hasGrown || !before))) {
+  const { scope, events } = page.conversation;
+  const firstEvent = events[0]?.id ?? "";
+  const rewind = page.conversation.rewind?.id ?? "";
+  const written = outgoingIn(page.conversation).at(-1)?.written ?? 0;
+  const isNews = scope !== seen.scope || written > seen.written || (rewind !== "" && rewind !== seen.rewind);
+  const isResized = log.scrollHeight !== seen.height || log.clientHeight !== seen.windowHeight;
+  const hasEarlierInFront = firstEvent !== seen.firstEvent && events.some(({ id }) => id === seen.firstEvent);
+  if (isNews) following = true;
+  if (following && (isNews || isResized || !before)) {
     log.scrollTop = log.scrollHeight;
-  } else if (firstEvent !== seen.firstEvent) {
-    log.scrollTop = seen.top + log.scrollHeight - seen.height; // Earlier events have been put in front.
+  } else if (hasEarlierInFront) {
+    log.scrollTop = seen.top + log.scrollHeight - seen.height;
   } else if (!before) {
     log.scrollTop = seen.top;
   }
-  Object.assign(seen, { scope: conversation.scope, firstEvent, written });
   revealLinked(log);
+  Object.assign(seen, { scope, firstEvent, rewind, written, top: log.scrollTop, height: log.scrollHeight, windowHeight: log.clientHeight });
 }
 
 /**
@@ -52,4 +71,5 @@ function revealLinked(log) {
   target.scrollIntoView({ block: "center" });
   target.focus({ preventScroll: true });
   seen.linked = linked;
+  following = isNearEnd(log);
 }

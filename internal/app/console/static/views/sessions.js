@@ -1,7 +1,7 @@
 // The user's sessions, and the search among them.
 import { deleteSession } from "../model/actions.js";
 import { list, userPath } from "../model/api.js";
-import { allDrafts } from "../model/drafts.js";
+import { draftPreviews } from "../model/drafts.js";
 import { textOf, titleOf } from "../model/events.js";
 import { allOutgoing } from "../model/outbox.js";
 import { choice, go } from "../model/page.js";
@@ -89,7 +89,7 @@ const simplified = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLow
 function itemsOf(place, sessions) {
   /** @type {Map<string, string>} */
   const unsent = new Map();
-  for (const draft of allDrafts()) unsent.set(sessionIn(draft.scope, place), draft.get("text") || draft.get("name"));
+  for (const { scope, text } of draftPreviews()) unsent.set(sessionIn(scope, place), text);
   const notArrived = allOutgoing().filter((message) => !message.invocation);
   for (const message of notArrived.toReversed()) unsent.set(sessionIn(sessionScope(message.place), place), textOf({ parts: message.parts }));
   unsent.delete("");

@@ -10,21 +10,28 @@ function escaped(text) {
   return holder.innerHTML;
 }
 
+// Other scripts are left out, since they join an emphasised word to the one before it.
+const OPERAND = String.raw`\p{sc=Latin}\p{sc=Greek}\p{sc=Cyrillic}\p{N}\p{Sc}`;
+const ENDS_OPERAND = new RegExp(String.raw`[${OPERAND}%)\]]\*?$`, "u");
+const STARS_AND_OPERAND = new RegExp(String.raw`^\*+-?[${OPERAND}(]`, "u");
+
+/** A backslash that hides a mark of Markdown's. Any other is that of a path, a pattern or a formula. */
+const ESCAPE = /^\\([_`~|#<>$!]|\*(?!\.\w)|[-+.]\s)/;
+
 /**
  * Reports whether the stars or underscores at the start of some text are part of it.
  * @param {string} before
  * @param {string} text
  */
 function isLiteral(before, text) {
-  // Other scripts are left out, since they join an emphasised word to the one before it.
-  const multiplies = text.startsWith("*") && /[\p{sc=Latin}\p{sc=Greek}\p{sc=Cyrillic}\p{N}\p{Sc}%)\]]\*?$/u.test(before);
-  const isWildcard = /^\*+[)/,.]/.test(text);
+  const multiplies = ENDS_OPERAND.test(before) && STARS_AND_OPERAND.test(text);
+  const isWildcard = /^\*([),/]|\.\w|\*\/\*)/.test(text) || (before.endsWith("/") && text.startsWith("**/"));
   const isSpecialName = /^__\w+__/.test(text) || (before.endsWith("_") && /^_\w+__/.test(text));
   return multiplies || isWildcard || isSpecialName;
 }
 
 /** @param {string} line A row of a table. */
-const cellsIn = (line) => line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/).length;
+const cellsIn = (line) => line.trim().replace(/^\||[\s|]+$/g, "").split(/(?<!\\)\|/).length;
 
 // A tokenizer returns undefined to leave its text as it is, and false for marked's own rule.
 const parser = new Marked({
@@ -35,8 +42,7 @@ const parser = new Marked({
     // A line such as "[1]: https://…" is a source to be read.
     def: () => undefined,
     emStrong: (source, all) => (isLiteral(all.slice(0, all.length - source.length).slice(-3), source) ? undefined : false),
-    // Other backslashes are those of paths, patterns and formulas.
-    escape: (source) => (/^\\[*_`~|#<>]/.test(source) ? false : undefined),
+    escape: (source) => (ESCAPE.test(source) ? false : undefined),
     // "<xs:element>" is no link.
     autolink: (source) => (/^<(https?:|[^\s:>]+@)/i.test(source) ? false : undefined),
     // marked would drop the cells that the header has no column for.

@@ -69,10 +69,11 @@ async function openTab(context, address) {
       page.on("request", (request) => request.method() !== "GET" && made.push(`${request.method()} ${new URL(request.url()).pathname.split("/").at(-1)}`));
       return made;
     },
-    // polled waits until the page has read its session twice more. What a click was going to send has gone by then.
+    // polled waits until the page has twice found its session unchanged. What a click was going to send has gone by then.
     async polled() {
-      await page.waitForResponse(/sessions\/[^/]+\?/);
-      await page.waitForResponse(/sessions\/[^/]+\?/);
+      const isQuiet = async (response) => /sessions\/[^/]+\?after=/.test(response.url()) && (await response.text()).includes('"events":[]');
+      await page.waitForResponse(isQuiet);
+      await page.waitForResponse(isQuiet);
     },
     // hold keeps the page's requests to an address from the server, until the function that it returns is called.
     async hold(pattern, onHeld = () => {}) {

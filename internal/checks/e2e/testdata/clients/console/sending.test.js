@@ -188,9 +188,55 @@ test("each session keeps its draft, across switches, reloads and tabs", async (t
   await ui.click("New session");
   await ui.holds("Message", "");
 
+  // A closed tab's message passes on whole, and not into one that is being written.
+  await second.field("Message").fill("mine");
   await ui.page.close();
+  await second.page.reload();
+  await second.polled();
+  await second.holds("Message", "mine");
+  assert.deepEqual(await second.texts("#attached button"), []);
+  await second.field("Message").fill("");
   await second.holds("Message", "half a thought");
   await second.sees("#attached", "plan.txt");
+});
+
+test("a tab that is reloaded while the server is away keeps its draft", async (t) => {
+  const server = await startLab(t);
+  const ada = server.user("lab", "ada");
+  await ada.create("one");
+  const ui = await openConsole(t, ada.at("one"));
+  await ui.field("Message").fill("half a thought");
+  await server.kill();
+  await assert.rejects(ui.page.reload());
+  await server.start();
+  const second = await ui.anotherTab(ada.at());
+  await second.sees("#sessions a", "one");
+  await ui.page.goto(ada.at("one"));
+  await ui.holds("Message", "half a thought");
+});
+
+test("a session's name follows its first message, until somebody chooses one", async (t) => {
+  const ui = await openConsole(t, lab.user("lab", "namer").at());
+  const editTo = async (text) => {
+    await ui.click("Edit", ui.turn());
+    await ui.field("Edited message").fill(text);
+    await ui.click("Rewind and send");
+    await ui.sees(".turn", `Heard: ${text}`);
+    await ui.idle();
+  };
+  await ui.page.route("**/run_sse", (route) => route.abort(), { times: 1 });
+  await ui.send("discard me");
+  await ui.click("Discard");
+  await ui.say("tpyo");
+  await ui.sees("#title-bar h2", "tpyo");
+  await editTo("fixed");
+  await ui.sees("#title-bar h2", "fixed");
+  await ui.click("Rename");
+  await ui.field("Session name").fill("Mine");
+  await ui.click("Save");
+  await ui.sees("#title-bar h2", "Mine");
+  await editTo("again");
+  assert.deepEqual(await ui.texts("#title-bar h2"), ["Mine"]);
 });
 
 test("Send waits for a file that is still being read", async (t) => {

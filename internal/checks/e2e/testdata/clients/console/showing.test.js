@@ -24,7 +24,8 @@ test("a reply keeps every character that is not Markdown's", async (t) => {
     "![a](picture.png)",
     "COUNT(*), COUNT(*), x²*y²*z, α*β*γ, 10%*3*2 and 5€*3*2",
     "**/*.ts and src/**/*.tsx call __init__ in <xs:element> or <std::vector>",
-    String.raw`C:\Users\me\.config, \\host\share, \d+\.\d+ and \(x^2\)`,
+    String.raw`C:\Users\me\.config, \\host\share, C:\dir\*.txt, \d+\.\d+ and \(x^2\)`,
+    "src/**/a and lib/**/b",
   ];
   const marked = "**bold**, *slanted*, `a<b`, ~~gone~~, 这是**重点**内容 and ***both***: **Total:** 3";
   const ada = lab.user("lab", "ada");
@@ -38,6 +39,36 @@ test("a reply keeps every character that is not Markdown's", async (t) => {
 
   await ui.say("say | a | b |\n|---|---|\n| x \\| y | z |\n\n| a |\n|---|\n| `p|q` | extra |", /p\|q \| extra/);
   assert.deepEqual(await ui.texts(".markdown td"), ["x | y", "z"]);
+});
+
+test("ordinary Markdown is still rendered", async (t) => {
+  const ui = await openConsole(t, lab.user("lab", "marks").at());
+  const lines = [
+    "**.env**, **/api/users**: *...and so on*, **Yes**/**No**",
+    "使用Python**非常**方便，在2024**年**",
+    String.raw`It is \$5\! 1\. \*not\* a\_list`,
+    "| a | b |\n|---|---|\n| 1 | 2 | |",
+  ];
+  await ui.say(`say ${lines.join("\n\n")}`, ".env");
+  assert.deepEqual(await ui.texts(".markdown :is(strong, em, td)"), [".env", "/api/users", "...and so on", "Yes", "No", "非常", "年", "1", "2"]);
+  await ui.sees(".markdown p", "It is $5! 1. *not* a_list");
+});
+
+test("the log stays at its end past a picture, a taller box and a rewind", async (t) => {
+  const ui = await openConsole(t, lab.user("lab", "reader").at());
+  const tall = await ui.page.screenshot();
+  const lines = Array.from({ length: 260 }, (_, i) => event(`e-${i >> 1}`, i % 2 ? "clerk" : "user", { text: `line ${i}` }));
+  const photo = event("e-photo", "user", { inlineData: { mimeType: "image/png", data: tall.toString("base64") } });
+  await lab.user("lab", "reader").create("s", {}, [...lines, photo]);
+  const atEnd = () => eventually(async () => assert.ok(await ui.find("#log").evaluate((log) => log.scrollHeight - log.scrollTop - log.clientHeight < 2)));
+  await ui.open(/^s/);
+  await ui.find("#log img").evaluate((picture) => picture.decode());
+  await atEnd();
+  await ui.field("Message").fill("line\n".repeat(7));
+  await atEnd();
+  await ui.click("Rewind", ui.turn("line 200"));
+  await ui.button("Undo").waitFor();
+  await atEnd();
 });
 
 test("right-to-left text runs from the right, paragraph by paragraph", async (t) => {
