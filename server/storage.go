@@ -181,10 +181,10 @@ func (s Stores) Open(ctx context.Context, url string) (backend.Backend, error) {
 		return open(ctx, url)
 	}
 	if url == "" {
-		return nil, fmt.Errorf("it is required; this program has memory and %s", listSchemes(s))
+		return nil, fmt.Errorf("it is required; this program has \"memory:\" and %s", listSchemes(s))
 	}
 	// Quote only the scheme: the rest of the URL may hold a password.
-	return nil, fmt.Errorf("no store of the form %.20q; this program has memory and %s", schemeOf(url), listSchemes(s))
+	return nil, fmt.Errorf("no store of the form %.20q; this program has \"memory:\" and %s", schemeOf(url), listSchemes(s))
 }
 
 func schemeOf(url string) string {
