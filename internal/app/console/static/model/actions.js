@@ -2,7 +2,7 @@
 import { call, describe, newId } from "./api.js";
 import { dropAttachment } from "./attachments.js";
 import { conversationAt } from "./conversation.js";
-import { draftsIn } from "./drafts.js";
+import { dropDrafts } from "./drafts.js";
 import { isMessage, isRename, textOf } from "./events.js";
 import { discard, outgoingIn } from "./outbox.js";
 import { go, page, show } from "./page.js";
@@ -75,10 +75,8 @@ export async function deleteSession(place) {
   const conversation = conversationAt(place);
   await call("DELETE", conversation.path);
   outgoingIn(conversation).forEach(discard);
-  for (const draft of draftsIn(conversation.scope)) {
-    if (draft.kind === "file") dropAttachment(draft.subject);
-    draft.close();
-  }
+  const dropped = await dropDrafts(conversation.scope);
+  for (const { subject } of dropped.filter(({ kind }) => kind === "file")) dropAttachment(subject);
   await conversation.refresh();
   if (page.conversation === conversation) go({ ...place, session: "" });
 }

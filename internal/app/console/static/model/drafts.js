@@ -5,7 +5,7 @@
 import { describe, newId } from "./api.js";
 import { changed, refresh } from "./signals.js";
 import { store, storedUnder, unstore } from "./storage.js";
-import { closedTabs, tab } from "./tabs.js";
+import { closedTabs, openTabs, tab } from "./tabs.js";
 
 /** @typedef {Record<string, string>} Fields */
 /** @typedef {{tab: string, scope: string, kind: string, subject: string, fields: Fields, requestKey: string}} Saved */
@@ -178,6 +178,23 @@ export async function adoptDrafts(scopes) {
     const boxIsEmpty = !draftsIn(scope).some(isPartOfMessage);
     if (boxIsEmpty) here.filter((saved) => isPartOfMessage(saved) && saved.tab === writer).forEach(Draft.adopt);
   }
+}
+
+/**
+ * Drops the drafts that this tab and the closed ones have in a scope, and returns what they were.
+ * @param {string} scope
+ * @returns {Promise<{kind: string, subject: string}[]>}
+ */
+export async function dropDrafts(scope) {
+  const stillOpen = await openTabs();
+  /** @type {Saved[]} */
+  const all = storedUnder(PREFIX);
+  const left = all.filter((saved) => saved.scope === scope && !stillOpen.has(saved.tab));
+  for (const saved of left) unstore(PREFIX + saved.tab + new Draft(scope, saved.kind, saved.subject).key);
+  leftBehind = leftBehind.filter((saved) => saved.scope !== scope);
+  const own = draftsIn(scope);
+  for (const draft of own) draft.close();
+  return [...own, ...left];
 }
 
 /** @param {{kind: string}} draft */

@@ -18,15 +18,21 @@ function visibleLog() {
 }
 
 /** @param {HTMLElement} log */
-const isNearEnd = (log) => log.scrollHeight - log.scrollTop - log.clientHeight < NEAR_END_PX;
+const distanceToEnd = (log) => log.scrollHeight - log.scrollTop - log.clientHeight;
+
+/** @param {HTMLElement} log */
+const isNearEnd = (log) => distanceToEnd(log) < NEAR_END_PX;
 
 /** Watches for what changes the log's size between draws. */
 export function watchLogLayout() {
   document.addEventListener("load", changed, { capture: true });
-  // Somebody who opens a tool's result wants to read it from its top.
-  document.addEventListener("toggle", () => {
+  addEventListener("resize", changed);
+  // Somebody who opens a tool's result wants to read it from its top. It is drawn by the next frame.
+  document.addEventListener("toggle", ({ target }) => {
     const log = visibleLog();
-    if (log) following = isNearEnd(log);
+    if (!(target instanceof Node) || !log?.contains(target)) return;
+    following = false;
+    requestAnimationFrame(() => (following = isNearEnd(log)));
   }, { capture: true });
 }
 
@@ -34,8 +40,10 @@ export function watchLogLayout() {
 export function scrollingLog(draw) {
   const before = visibleLog();
   if (before && before.scrollTop !== seen.top) {
+    // A trackpad moves in small steps, so any step up lets go of the end.
+    const movedUp = before.scrollTop < seen.top;
+    following = movedUp ? distanceToEnd(before) < 2 : isNearEnd(before);
     seen.top = before.scrollTop;
-    following = isNearEnd(before);
   }
   draw();
   const log = visibleLog();

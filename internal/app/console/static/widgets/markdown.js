@@ -16,7 +16,7 @@ const ENDS_OPERAND = new RegExp(String.raw`[${OPERAND}%)\]]\*?$`, "u");
 const STARS_AND_OPERAND = new RegExp(String.raw`^\*+-?[${OPERAND}(]`, "u");
 
 /** A backslash that hides a mark of Markdown's. Any other is that of a path, a pattern or a formula. */
-const ESCAPE = /^\\([_`~|#<>$!]|\*(?!\.\w)|[-+.]\s)/;
+const ESCAPE = /^\\([_`~|#<>!]|\$\d|\*(?!\.\w)|[-+]\s)/;
 
 /**
  * Reports whether the stars or underscores at the start of some text are part of it.
@@ -25,7 +25,7 @@ const ESCAPE = /^\\([_`~|#<>$!]|\*(?!\.\w)|[-+.]\s)/;
  */
 function isLiteral(before, text) {
   const multiplies = ENDS_OPERAND.test(before) && STARS_AND_OPERAND.test(text);
-  const isWildcard = /^\*([),/]|\.\w|\*\/\*)/.test(text) || (before.endsWith("/") && text.startsWith("**/"));
+  const isWildcard = /^\*([),/]|\.\w|\*\/\*|\*\/[^\s*]+\/\*\*)/.test(text) || (before.endsWith("/") && text.startsWith("**/"));
   const isSpecialName = /^__\w+__/.test(text) || (before.endsWith("_") && /^_\w+__/.test(text));
   return multiplies || isWildcard || isSpecialName;
 }

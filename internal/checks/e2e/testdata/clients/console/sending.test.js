@@ -215,6 +215,21 @@ test("a tab that is reloaded while the server is away keeps its draft", async (t
   await ui.holds("Message", "half a thought");
 });
 
+test("deleting a session takes the draft that a closed tab left there", async (t) => {
+  const user = lab.user("lab", "closer");
+  await user.create("doomed");
+  await user.create("open");
+  const first = await openConsole(t, user.at("doomed"));
+  await first.field("Message").fill("left behind");
+  const ui = await first.anotherTab(user.at("open"));
+  await first.page.close();
+  await ui.polled();
+  await ui.click("Delete doomed");
+  await ui.lacks("#sessions a", "doomed");
+  await eventually(async () => assert.doesNotMatch(await ui.page.evaluate(() => JSON.stringify(localStorage)), /left behind/));
+  await ui.lacks("#sessions a", "left behind");
+});
+
 test("a session's name follows its first message, until somebody chooses one", async (t) => {
   const ui = await openConsole(t, lab.user("lab", "namer").at());
   const editTo = async (text) => {

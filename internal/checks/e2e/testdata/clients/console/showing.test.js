@@ -1,6 +1,8 @@
 // The page shows what is there, as it is.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import fs from "node:fs";
+import http from "node:http";
 import path from "node:path";
 import test from "node:test";
 import { openConsole, wholeFile } from "./driver.js";
@@ -26,6 +28,7 @@ test("a reply keeps every character that is not Markdown's", async (t) => {
     "**/*.ts and src/**/*.tsx call __init__ in <xs:element> or <std::vector>",
     String.raw`C:\Users\me\.config, \\host\share, C:\dir\*.txt, \d+\.\d+ and \(x^2\)`,
     "src/**/a and lib/**/b",
+    String.raw`**/node_modules/** and ^\$\d+\. in C:\$Recycle.Bin`,
   ];
   const marked = "**bold**, *slanted*, `a<b`, ~~gone~~, 这是**重点**内容 and ***both***: **Total:** 3";
   const ada = lab.user("lab", "ada");
@@ -46,12 +49,12 @@ test("ordinary Markdown is still rendered", async (t) => {
   const lines = [
     "**.env**, **/api/users**: *...and so on*, **Yes**/**No**",
     "使用Python**非常**方便，在2024**年**",
-    String.raw`It is \$5\! 1\. \*not\* a\_list`,
+    String.raw`It is \$5\! \*not\* a\_list`,
     "| a | b |\n|---|---|\n| 1 | 2 | |",
   ];
   await ui.say(`say ${lines.join("\n\n")}`, ".env");
   assert.deepEqual(await ui.texts(".markdown :is(strong, em, td)"), [".env", "/api/users", "...and so on", "Yes", "No", "非常", "年", "1", "2"]);
-  await ui.sees(".markdown p", "It is $5! 1. *not* a_list");
+  await ui.sees(".markdown p", "It is $5! *not* a_list");
 });
 
 test("the log stays at its end past a picture, a taller box and a rewind", async (t) => {
@@ -69,6 +72,40 @@ test("the log stays at its end past a picture, a taller box and a rewind", async
   await ui.click("Rewind", ui.turn("line 200"));
   await ui.button("Undo").waitFor();
   await atEnd();
+});
+
+test("a reader who scrolls up, or opens a result, is left where they are", async (t) => {
+  // This model writes when the test tells it to.
+  const model = http.createServer();
+  await once(model.listen(0, "127.0.0.1"), "listening");
+  t.after(() => model.close().closeAllConnections());
+  const server = await startLab(t, [], { ".env": `GOOGLE_API_KEY=none\nGOOGLE_GEMINI_BASE_URL=http://127.0.0.1:${model.address().port}` });
+  const ada = server.user("lab", "ada");
+  const ui = await openConsole(t, ada.at());
+  const asked = once(model, "request");
+  await ui.send("write");
+  const [, reply] = await asked;
+  const write = (text, finishReason) => reply.write(`data: ${JSON.stringify({ candidates: [{ content: { role: "model", parts: [{ text }] }, finishReason }] })}\n\n`);
+  const top = () => ui.find("#log").evaluate((log) => log.scrollTop);
+  write(`${"A paragraph.\n\n".repeat(60)}First end.\n\n`);
+  await ui.sees(".markdown", "First end");
+  const place = await ui.find("#log").evaluate((log) => (log.scrollTop -= 15));
+  assert.ok(place > 500, "the log followed the reply");
+  write(`${"Another.\n\n".repeat(20)}Second end.`, "STOP");
+  reply.end();
+  await ui.sees(".turn", "Second end");
+  await ui.idle();
+  await ui.polled();
+  assert.equal(await top(), place);
+
+  const result = { functionResponse: { id: "1", name: "look", response: { lines: Array(100).fill("A line of the result") } } };
+  await ada.create("tool", {}, [event("e-1", "user", { text: "line\n".repeat(60) }), event("e-1", "clerk", { functionCall: { id: "1", name: "look" } }), event("e-1", "clerk", result)]);
+  await ui.open(/^tool/);
+  await ui.sees("summary", "result look");
+  const atEnd = await top();
+  await ui.find("summary", "result look").click();
+  await ui.polled();
+  assert.equal(await top(), atEnd);
 });
 
 test("right-to-left text runs from the right, paragraph by paragraph", async (t) => {
