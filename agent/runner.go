@@ -219,6 +219,13 @@ func (r *Runner) turnRequest(ctx context.Context, request Request, yield func(*s
 
 // stopOnSuspend calls stop with ErrSuspended if suspend is closed before stopWatching is called.
 func stopOnSuspend(suspend <-chan struct{}, stop context.CancelCauseFunc) (stopWatching func()) {
+	// If it is closed already, stop now. A goroutine would race the caller's first request to the store.
+	select {
+	case <-suspend:
+		stop(ErrSuspended)
+		return func() {}
+	default:
+	}
 	released := make(chan struct{})
 	done := make(chan struct{})
 	go func() {
