@@ -123,8 +123,8 @@
 //   - protect.go has the keys that end users cannot change, and their rewind and fork.
 //   - feedback.go stores and lists what users think of their turns.
 //   - history.go chooses a turn's window, and stores summaries and rewinds.
-//   - create.go creates and imports sessions. An import takes several updates, and calls delete.go
-//     to clear away one that was cut short.
+//   - create.go creates sessions, and calls delete.go to clear away an import that was cut short.
+//   - import.go imports them, which takes several updates.
 //   - run_book.go has the stored runs and their agenda, which a step reads and changes through a runBook.
 //   - run_add.go checks and stores a run.
 //   - run_cancel.go cancels a run.
