@@ -1,4 +1,4 @@
-// What a button does to a session. Each action is given its session, and never looks at which one is open now.
+// What a button does to a session. Each action is given its session, and so writes there whichever one is open by then.
 import { call, describe, newId } from "./api.js";
 import { dropAttachment } from "./attachments.js";
 import { conversationAt } from "./conversation.js";

@@ -16,7 +16,7 @@ const advice = {
   internal: "See the terminal that runs hearth dev.",
 };
 
-export class Failure extends Error {
+class Failure extends Error {
   /** @param {ErrorBody} body */
   constructor({ error, code }) {
     super([error, advice[code]].filter(Boolean).join("\n"));

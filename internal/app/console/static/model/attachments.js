@@ -9,16 +9,24 @@ const MAX_FILE_BYTES = 11 << 20;
  * @param {File} file
  * @returns {Promise<Part>}
  */
-export function readFile(file) {
+export async function readFile(file) {
+  if (file.size === 0 || file.size > MAX_FILE_BYTES) throw new Error(`${file.name} is empty or over 11 MiB. Choose another file.`);
+  const address = await readBlob(file, "readAsDataURL");
+  const data = address.split(",").at(-1) ?? "";
+  return { inlineData: { mimeType: file.type || "text/plain", displayName: file.name, data } };
+}
+
+/**
+ * @param {Blob} blob
+ * @param {"readAsDataURL" | "readAsText"} method
+ * @returns {Promise<string>}
+ */
+export function readBlob(blob, method) {
   return new Promise((resolve, reject) => {
-    if (file.size === 0 || file.size > MAX_FILE_BYTES) throw new Error(`${file.name} is empty or over 11 MiB. Choose another file.`);
     const reader = new FileReader();
     reader.onerror = () => reject(reader.error);
-    reader.onload = () => {
-      const data = String(reader.result).split(",").at(-1) ?? "";
-      resolve({ inlineData: { mimeType: file.type || "text/plain", displayName: file.name, data } });
-    };
-    reader.readAsDataURL(file);
+    reader.onload = () => resolve(String(reader.result));
+    reader[method](blob);
   });
 }
 

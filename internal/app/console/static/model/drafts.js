@@ -76,7 +76,6 @@ export class Draft {
    */
   async submit(work) {
     if (this.busy) return;
-    if (!this.isOpen) this.set({});
     this.busy = true;
     this.problem = "";
     changed();

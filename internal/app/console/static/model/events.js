@@ -8,6 +8,9 @@ export const METADATA = "__session_metadata__";
 /** @param {TurnEvent | undefined} event */
 export const partsOf = (event) => event?.content?.parts ?? [];
 
+/** @param {TurnEvent | undefined} event */
+export const filesOf = (event) => partsOf(event).filter((part) => part.inlineData || part.fileData);
+
 /** @param {Content | undefined} content */
 export const textOf = (content) => (content?.parts ?? []).map((part) => (part.thought ? "" : (part.text ?? ""))).join("");
 

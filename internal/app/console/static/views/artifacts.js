@@ -1,6 +1,7 @@
 // The Artifacts tab: each file of the session, with its versions and a preview.
 import { csvParseRows, tsvParseRows } from "../vendor/dsv.js";
 import { call, segment } from "../model/api.js";
+import { readBlob } from "../model/attachments.js";
 import { choice } from "../model/page.js";
 import { remote } from "../model/remote.js";
 import { button, code, count, h, heading, hint, loaded, memo, row, when } from "../widgets/elements.js";
@@ -62,21 +63,10 @@ async function readVersion(path) {
   const type = fullType.split(";")[0].trim().toLowerCase();
   // Match whole words: the type of an Excel or Word file has "xml" in its middle.
   const isText = /^text\/|[/+](json|xml|yaml|x-ndjson)$/.test(type);
-  return { part, type, text: isText ? await decode(new Blob([contentOf(part)], { type: fullType })) : undefined };
-}
-
-/**
- * A FileReader heeds a byte order mark and the type's charset, where Blob.text does not.
- * @param {Blob} blob
- * @returns {Promise<string>}
- */
-function decode(blob) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onerror = () => reject(reader.error);
-    reader.onload = () => resolve(String(reader.result));
-    reader.readAsText(blob);
-  });
+  if (!isText) return { part, type };
+  // A FileReader heeds a byte order mark and the type's charset, where Blob.text does not.
+  const text = await readBlob(new Blob([contentOf(part)], { type: fullType }), "readAsText");
+  return { part, type, text };
 }
 
 /**

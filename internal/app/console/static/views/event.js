@@ -1,5 +1,5 @@
 // One event, as the chat shows it.
-import { changesOf, CONFIRMATION, isMessage, partsOf, textOf, triggerOf } from "../model/events.js";
+import { changesOf, CONFIRMATION, filesOf, isMessage, partsOf, textOf, triggerOf } from "../model/events.js";
 import { pretty } from "../model/json.js";
 import { code, folded, h, json, notice, words } from "../widgets/elements.js";
 import { fileView, outsideLink } from "../widgets/files.js";
@@ -43,7 +43,7 @@ export function eventView(event) {
   if (summary) return folded({ class: "step", summary: "Earlier history was summarised", body: () => code(textOf(summary)) });
 
   const text = textOf(event.content);
-  const files = partsOf(event).filter((part) => part.inlineData || part.fileData);
+  const files = filesOf(event);
   const inAgentTool = /@\d+-\d+(\.|$)/.test(event.branch ?? "");
   return h("div", { class: inAgentTool ? "nested" : undefined },
     (text !== "" || files.length > 0) && replyBubble(event.author, markdown(text), files.map(fileView), sourcesView(event)),

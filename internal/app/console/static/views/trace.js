@@ -11,11 +11,19 @@ const WITHHELD = {
   size: "This request was not stored, since the turn's requests were too large.",
 };
 
-/** @param {import("../model/conversation.js").Conversation} conversation */
-export function traceView({ scope, events, lastMessage, seq, running }) {
+/** @typedef {import("../model/conversation.js").Conversation} Conversation */
+
+/**
+ * The turn whose trace the user has asked for. It stays picked until there is a newer one.
+ * @param {Conversation} conversation
+ */
+export const pickedTurn = ({ scope, lastMessage }) => choice(scope, `traced after ${lastMessage?.id}`);
+
+/** @param {Conversation} conversation */
+export function traceView(conversation) {
+  const { scope, events, lastMessage, seq, running } = conversation;
   const turns = turnsOf(events);
-  // A turn that was picked stays until there is a newer one.
-  const picked = choice(scope, `traced after ${lastMessage?.id}`).value;
+  const picked = pickedTurn(conversation).value;
   const stored = turns.get(picked) ?? turns.get(lastMessage?.invocationId ?? "");
   if (!stored) return [heading("Trace"), hint("Send a message, and its turn is traced here.")];
 

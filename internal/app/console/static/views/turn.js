@@ -3,15 +3,16 @@ import { fork, rewind } from "../model/actions.js";
 import { call } from "../model/api.js";
 import { keepAttachment } from "../model/attachments.js";
 import { draftOf } from "../model/drafts.js";
-import { answeredCalls, CONFIRMATION, isMessage, isRename, partsOf, seqOf, textOf, triggerOf, turnsOf } from "../model/events.js";
+import { answeredCalls, CONFIRMATION, filesOf, isMessage, isRename, partsOf, seqOf, textOf, triggerOf, turnsOf } from "../model/events.js";
 import { pretty } from "../model/json.js";
 import { outgoingIn, send } from "../model/outbox.js";
-import { choice, page, show } from "../model/page.js";
+import { page, show } from "../model/page.js";
 import { actionButton, badge, button, code, h, hint, memo, row, words } from "../widgets/elements.js";
 import { focusAfterDraw } from "../widgets/focus.js";
 import { form, opener, required, textField } from "../widgets/forms.js";
 import { eventView } from "./event.js";
 import { commentView, feedbackButtons, feedbackIn } from "./feedback.js";
+import { pickedTurn } from "./trace.js";
 
 /** @typedef {import("../model/conversation.js").Conversation} Conversation */
 /** @typedef {import("../model/drafts.js").Draft} Draft */
@@ -87,7 +88,7 @@ function actionsView(conversation, message, feedback) {
   const text = textOf(message.content);
   const editing = draftOf(scope, "edit", invocation);
   const showTrace = () => {
-    choice(scope, `traced after ${conversation.lastMessage?.id}`).set(invocation);
+    pickedTurn(conversation).set(invocation);
     show({ tab: "Trace", view: "inspector" });
     focusAfterDraw("panel");
   };
@@ -112,7 +113,7 @@ export function editForm(conversation, draft, message) {
     required(draft, "text", "a message");
     const text = draft.get("text").toWellFormed(); // Its indentation stays.
     const original = message ?? (await rewoundMessage(conversation, draft));
-    const files = await Promise.all(partsOf(original).filter((part) => part.inlineData || part.fileData).map(keepAttachment));
+    const files = await Promise.all(filesOf(original).map(keepAttachment));
     if (message) await rewind(conversation, message.invocationId);
     send(conversation, [{ text }], files);
     draft.close();
