@@ -35,6 +35,8 @@ const (
 	windowBlobBytes = 4 << 20
 	// maxShortenBytes bounds what a turn reads of large events that were stored with no short form, in order to make one.
 	maxShortenBytes = 64 << 20
+	// windowBytesPerPage bounds the lines of a window, for each page that it would take if its events were small.
+	windowBytesPerPage = 256 << 10
 )
 
 // windowPages is how many pages hold a window of the given size, if its events are small.
@@ -87,7 +89,7 @@ func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, s
 	return h, nil
 }
 
-// A windowReader reads the log backwards, until it has a window's worth of events, pages or bytes.
+// A windowReader reads the log backwards, until it has a window's worth of events or bytes.
 type windowReader struct {
 	store *Store
 	snap  *snapshot
@@ -97,9 +99,11 @@ type windowReader struct {
 	// pages are those at hand, and page is the one being read.
 	pages []page
 	page  page
+	// eventsTaken and pagesUsed say how many events there are to a page, and so how many pages to read next.
+	eventsTaken, pagesUsed int
 	// These say what the window may still take.
-	pagesLeft, blobBytesLeft, shortenBytesLeft int
-	cost                                       historyCost
+	lineBytesLeft, blobBytesLeft, shortenBytesLeft int
+	cost                                           historyCost
 }
 
 func (s *Store) newWindowReader(snap *snapshot, size int) *windowReader {
@@ -109,7 +113,7 @@ func (s *Store) newWindowReader(snap *snapshot, size int) *windowReader {
 		size:             size,
 		pages:            snap.pages,
 		page:             page{first: maxSeq}, // No seq lies on this one, so the first read turns to a real page.
-		pagesLeft:        windowPages(size),
+		lineBytesLeft:    windowPages(size) * windowBytesPerPage,
 		blobBytesLeft:    windowBlobBytes,
 		shortenBytesLeft: maxShortenBytes,
 		cost:             historyCost{bytes: stateBytes(snap)},
@@ -126,11 +130,9 @@ func (w *windowReader) readBack(ctx context.Context, from int64) (newestFirst []
 	for seq > w.snap.head.Summarized {
 		if span, rewound := w.snap.head.Rewound.spanOf(seq); rewound {
 			seq = span[0] - 1
-			w.pagesLeft++ // The jump may land in the middle of another page.
 			continue
 		}
-		outOfPages := seq < w.page.first && w.pagesLeft == 0
-		if len(newestFirst) == w.size || outOfPages {
+		if w.eventsTaken == w.size || w.lineBytesLeft <= 0 {
 			break
 		}
 		e, err := w.entry(ctx, seq)
@@ -142,6 +144,7 @@ func (w *windowReader) readBack(ctx context.Context, from int64) (newestFirst []
 			break
 		}
 		newestFirst = append(newestFirst, e)
+		w.eventsTaken++
 		seq--
 	}
 	return newestFirst, seq, nil
@@ -154,6 +157,7 @@ func (w *windowReader) entry(ctx context.Context, seq int64) (*entry, error) {
 			return nil, err
 		}
 	}
+	w.lineBytesLeft -= len(w.page.line(seq))
 	w.cost.add(w.page.line(seq))
 	if err := w.cost.reserve(ctx); err != nil {
 		return nil, err
@@ -178,7 +182,9 @@ func (w *windowReader) entry(ctx context.Context, seq int64) (*entry, error) {
 func (w *windowReader) turnTo(ctx context.Context, seq int64) error {
 	found, ok := pageOf(w.pages, w.snap, seq)
 	if !ok {
-		pages, err := w.store.scanPages(ctx, pageScan(w.snap.key, seq, 1, w.pagesLeft))
+		scan := pageScan(w.snap.key, seq, 1, w.pagesToRead(seq))
+		scan.EnoughBytes = min(w.lineBytesLeft, largeScanBytes)
+		pages, err := w.store.scanPages(ctx, scan)
 		if err != nil {
 			return err
 		}
@@ -189,8 +195,19 @@ func (w *windowReader) turnTo(ctx context.Context, seq int64) error {
 		return w.store.explainMissing(ctx, w.snap, pageRecord(w.snap.key, seq))
 	}
 	w.page = found
-	w.pagesLeft--
+	w.pagesUsed++
 	return nil
+}
+
+// pagesToRead estimates how many pages hold the rest of the window, from a seq back.
+func (w *windowReader) pagesToRead(seq int64) int {
+	eventsLeft := int(min(int64(w.size-w.eventsTaken), seq-w.snap.head.Summarized))
+	if w.eventsTaken == 0 {
+		return min(windowPages(eventsLeft), scanPageCount)
+	}
+	eventsPerPage := max(w.eventsTaken/w.pagesUsed, 1)
+	// Round up, and add one for larger events: a page too many costs less than another round trip.
+	return min(eventsLeft/eventsPerPage+2, scanPageCount)
 }
 
 // wholeTurns drops the oldest entries until the rest start with a user's message.

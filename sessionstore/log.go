@@ -20,10 +20,11 @@ import (
 // This file has the log as it is stored: the pages that hold entries, and the blobs that hold what is too large for a page.
 
 const (
-	// A page is full at either of these. Each append rewrites the newest page, so they trade the
-	// bytes of a write against the documents of a read: a window of 200 events is five pages.
+	// A page is full at either of these. Each append rewrites the newest page, so they trade the bytes of a write
+	// against the documents of a read. A window of 200 short events is five pages, and the two commits of a
+	// short turn write under 64 kB. A reader takes pages of any size: earlier releases filled them to 256 KiB.
 	pageEvents = 50
-	pageBytes  = 256 << 10
+	pageBytes  = 28 << 10
 	// A body or a mirror that is larger than these is kept out of the page, as a blob.
 	inlineBodyBytes   = 64 << 10
 	inlineMirrorBytes = 2 << 10
@@ -85,13 +86,15 @@ func (p page) last() int64 { return p.first + int64(len(p.lines)) - 1 }
 
 func (p page) line(seq int64) []byte { return p.lines[seq-p.first] }
 
-func (p page) full() bool {
+func (p page) bytes() int {
 	size := 0
 	for _, line := range p.lines {
 		size += len(line)
 	}
-	return len(p.lines) >= pageEvents || size >= pageBytes
+	return size
 }
+
+func (p page) full() bool { return len(p.lines) >= pageEvents || p.bytes() >= pageBytes }
 
 func (p page) entry(seq int64) (*entry, error) {
 	e := &entry{seq: seq}
@@ -113,8 +116,8 @@ func (p page) write() backend.Write {
 const (
 	// scanEvents is how much of the log one round trip reads, if its events are small.
 	scanEvents = 10 * pageEvents
-	// scanPageCount is how many pages that can take.
-	scanPageCount = scanEvents/pageEvents + 2
+	// scanPageCount is the most pages that one round trip asks for. So many full ones make a large scan.
+	scanPageCount = largeScanBytes / pageBytes
 )
 
 // entries yields the log from one seq to another, both included. It reads only
