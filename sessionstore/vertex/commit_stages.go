@@ -118,7 +118,7 @@ func (c *commit) sendUncarried(ctx context.Context) error {
 
 func (c *commit) deleteConversations(ctx context.Context) error {
 	for _, conv := range c.deletions {
-		c.backend.cache.drop(conv.key)
+		c.backend.cache.Remove(conv.key)
 		if err := c.deleteSession(ctx, conv.id()); err != nil {
 			return err
 		}

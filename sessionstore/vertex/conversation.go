@@ -75,7 +75,7 @@ type found struct {
 }
 
 func (b *Backend) find(ctx context.Context, key journal.Key) (found, error) {
-	if known := b.cache.get(key); known != nil {
+	if known := b.cache.Get(key); known != nil {
 		session, unchanged, err := b.recheck(ctx, known)
 		if err != nil {
 			return found{}, err
@@ -83,7 +83,7 @@ func (b *Backend) find(ctx context.Context, key journal.Key) (found, error) {
 		if unchanged {
 			return found{conversation: known, latest: session}, nil
 		}
-		b.cache.drop(key)
+		b.cache.Remove(key)
 	}
 	return b.lookUp(ctx, key)
 }
@@ -180,7 +180,7 @@ func (b *Backend) conversationsOf(ctx context.Context, partition backend.Partiti
 func (b *Backend) openAll(ctx context.Context, listed map[journal.Key]*aiplatformpb.Session) ([]*conversation, error) {
 	keys := slices.Collect(maps.Keys(listed))
 	all, err := inParallel(ctx, keys, func(ctx context.Context, key journal.Key) (*conversation, error) {
-		if known := b.cache.get(key); known != nil && known.isAsOf(listed[key]) {
+		if known := b.cache.Get(key); known != nil && known.isAsOf(listed[key]) {
 			return known, nil
 		}
 		// Read the session again: the listing may be minutes old by now, and a sweep's keeps no state.
@@ -232,7 +232,7 @@ func (b *Backend) replay(ctx context.Context, key journal.Key, session *aiplatfo
 	if err != nil {
 		return nil, err
 	}
-	b.cache.put(conv)
+	b.cache.keep(conv)
 	return conv, nil
 }
 

@@ -66,13 +66,13 @@ func (w *conversationWrite) run(ctx context.Context) error {
 	onlyInProcess := w.start == nil && len(w.events) == 0 && w.plan.Amendment == nil
 	if onlyInProcess {
 		w.conv.Conversation = w.plan.Next
-		w.backend.cache.put(&w.conv)
+		w.backend.cache.keep(&w.conv)
 		return nil
 	}
 	unread := w.conv.nextEventTime()
 	err := w.send(ctx)
 	if err != nil {
-		w.backend.cache.drop(w.conv.key)
+		w.backend.cache.Remove(w.conv.key)
 		return w.explain(err)
 	}
 	w.conv.Conversation = w.plan.Next
@@ -114,17 +114,17 @@ func (w *conversationWrite) explain(err error) error {
 func (w *conversationWrite) remember(ctx context.Context, unread time.Time) {
 	session, err := w.backend.service.get(ctx, w.conv.id())
 	if err != nil || session == nil || !maps.Equal(session.GetLabels(), w.conv.session.GetLabels()) {
-		w.backend.cache.drop(w.conv.key)
+		w.backend.cache.Remove(w.conv.key)
 		return
 	}
 	// List after the get: any later event then changes the update time.
 	events, err := w.backend.service.eventsFrom(ctx, w.conv.id(), unread)
 	if err != nil || len(events) != len(w.events) {
-		w.backend.cache.drop(w.conv.key)
+		w.backend.cache.Remove(w.conv.key)
 		return
 	}
 	w.conv.session = withoutState(session)
-	w.backend.cache.put(&w.conv)
+	w.backend.cache.keep(&w.conv)
 }
 
 func (w *conversationWrite) create(ctx context.Context) error {

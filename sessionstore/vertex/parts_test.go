@@ -45,13 +45,15 @@ func (s sized) Bytes() int { return s.bytes }
 func TestTheCacheLetsGoOfWhatWasUsedLongestAgo(t *testing.T) {
 	c := newCache(5 << 20)
 	put := func(id string, bytes int) {
-		c.put(&conversation{key: journal.Key{Session: id}, Conversation: sized{bytes: bytes}})
+		c.keep(&conversation{key: journal.Key{Session: id}, Conversation: sized{bytes: bytes}})
 	}
 	holds := func(want string) {
 		t.Helper()
 		got := ""
-		for _, key := range c.entries.Keys() {
-			got += key.Session
+		for _, id := range []string{"b", "a", "c", "d"} {
+			if c.Get(journal.Key{Session: id}) != nil {
+				got += id
+			}
 		}
 		if got != want {
 			t.Errorf("the cache holds %q, want %q", got, want)

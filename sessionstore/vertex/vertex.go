@@ -48,7 +48,7 @@ type Backend struct {
 	service service
 	format  journal.Format
 	locks   *locks
-	cache   *cache
+	cache   cache
 }
 
 // Open returns the backend for vertex://PROJECT/LOCATION/ENGINE.
