@@ -37,6 +37,7 @@ const purgeBatch = 300
 // remove deletes a session if shouldRemove accepts its head. An empty incarnation means whichever it finds first.
 func (s *Store) remove(ctx context.Context, key Key, incarnation string, shouldRemove func(head) bool) error {
 	defer s.alertTurn(key)
+	defer s.forget(key)
 	children := record.Prefix(key.Owner().partition(), key.prefix(), purgeBatch)
 	children.KeysOnly = true
 	query := backend.Query{Keys: []backend.Key{key.headRecord(), key.lineageRecord()}, Scans: []backend.Scan{children}}

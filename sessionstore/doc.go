@@ -96,11 +96,13 @@
 //   - session.go has Session, and its JSON. It reads nothing.
 //   - state.go has State and Delta, and adds to a change what a delta does to app: state.
 //   - head.go has the head, and loads a snapshot.
+//   - apart.go keeps a large state out of the head, and adds the write of its record to a change.
 //   - log.go reads and encodes the log's pages, and the blobs of large events.
 //   - entry.go turns an event into a line of a page, and back.
 //   - bounds.go works out what another runtime's rewinds and summaries do to the history. It reads nothing.
 //   - read.go gets one session, or follows it.
 //   - list.go lists a user's sessions.
+//   - list_apart.go merges the sessions whose state is kept apart into a list, and reads their states.
 //   - usage.go has Usage, and reads it.
 //   - index.go reads a page of a list that spans an app's users.
 //   - listing.go lists an app's sessions.

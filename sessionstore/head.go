@@ -45,8 +45,10 @@ type head struct {
 	Open []openCall `json:"open,omitempty"`
 	// Paused holds, by flow, the checkpoint of each turn that waits for the client.
 	Paused map[string]json.RawMessage `json:"paused,omitempty"`
-	// State holds the keys of session scope.
+	// State holds the keys of session scope. If they are kept apart, it is not stored, and is nil until head.attach is called.
 	State State `json:"state,omitempty"`
+	// Apart is set if the state has a record of its own. The head is then in format 2.
+	Apart *stateApart `json:"apart,omitempty"`
 	// KeptUntil is the time of the session's last scheduled run. It keeps the head out of the sweep's sight until then.
 	// A release without this field drops it. That is safe: sweeper.expire looks at the runs themselves.
 	KeptUntil time.Time `json:"keptUntil,omitzero"`
@@ -138,8 +140,19 @@ func (h head) clone() head {
 
 func decodeHead(r backend.Record) (head, error) {
 	h := head{version: r.Version}
-	err := record.Decode(r, &h)
+	err := h.decodeThrough(r, &h)
 	return h, err
+}
+
+// decodeThrough decodes a record into stored, which is the head or a struct around it.
+func (h *head) decodeThrough(r backend.Record, stored any) error {
+	if err := record.DecodeEitherFormat(r, stored); err != nil {
+		return err
+	}
+	if record.IsFormat2(r) && h.Apart == nil {
+		return record.Newer(r)
+	}
+	return nil
 }
 
 // decodeStateless decodes all of a head but its state, which can take far more memory than the rest.
@@ -149,7 +162,7 @@ func decodeStateless(r backend.Record) (head, error) {
 		*head
 		State ignoredJSON `json:"state"`
 	}{head: &h}
-	err := record.Decode(r, &stored)
+	err := h.decodeThrough(r, &stored)
 	return h, err
 }
 
@@ -184,12 +197,18 @@ func (h head) write(key Key) (backend.Write, error) {
 	if h.stateless {
 		return backend.Write{}, errors.New("a head that was read without its state cannot be written")
 	}
+	if h.Apart != nil {
+		h.State = nil
+	}
 	w, err := putWrite(key.headRecord(), h.version, h)
 	if err != nil {
 		return backend.Write{}, err
 	}
 	w.Due = h.dueValue(w.Key)
 	w.Rank = h.rank(key)
+	if h.Apart != nil {
+		w.Data = record.AsFormat2(w.Data)
+	}
 	return w, nil
 }
 
@@ -198,7 +217,11 @@ func (h head) rank(key Key) string {
 	if h.Phase != "" {
 		return ""
 	}
-	return fmt.Sprintf("%016x.%s", math.MaxInt64-h.Updated.UnixMicro(), record.Escape(key.ID))
+	rank := fmt.Sprintf("%016x.%s", math.MaxInt64-h.Updated.UnixMicro(), record.Escape(key.ID))
+	if h.Apart != nil {
+		return apartRankPrefix + rank
+	}
+	return rank
 }
 
 // dueClass says what the sweep should do next with the session.
@@ -299,6 +322,8 @@ type loadOptions struct {
 	records []backend.Key
 	// exactApp insists that app state is from the same instant as the rest, and not a later one.
 	exactApp bool
+	// stateApart reads the record of a state that is kept apart. Store.load sets it, once a head has shown the need.
+	stateApart bool
 }
 
 func (o loadOptions) wantsReceipt() bool { return o.receipt.ID != "" }
@@ -313,6 +338,9 @@ func (o loadOptions) query(key Key) backend.Query {
 	}
 	if o.wantsReceipt() {
 		query.Keys = append(query.Keys, o.receipt)
+	}
+	if o.stateApart {
+		query.Keys = append(query.Keys, key.stateRecord())
 	}
 	query.Keys = append(query.Keys, o.records...)
 	if o.pages > 0 {
@@ -334,13 +362,39 @@ func (s *Store) load(ctx context.Context, key Key, options loadOptions) (*snapsh
 	if err != nil {
 		return nil, err
 	}
+	return s.snapshotOf(ctx, key, options, result)
+}
+
+// snapshotOf decodes the result of the options' query, and reads whatever that turns out to lack.
+func (s *Store) snapshotOf(ctx context.Context, key Key, options loadOptions, result backend.Result) (*snapshot, error) {
+	snap, err := s.decodeSnapshot(ctx, key, options, result)
+	if !errors.Is(err, errStateNotRead) {
+		return snap, err
+	}
+	// Read everything again, so that the state is from the same instant as the rest.
+	withState := options
+	withState.stateApart = true
+	result, err = s.db.Load(ctx, withState.query(key))
+	if err != nil {
+		return nil, err
+	}
+	return s.decodeSnapshot(ctx, key, options, result)
+}
+
+func (s *Store) decodeSnapshot(ctx context.Context, key Key, options loadOptions, result backend.Result) (*snapshot, error) {
 	snap := &snapshot{key: key, options: options}
 	snap.records = result.Records[len(result.Records)-len(options.records):]
 	if err := snap.decodeStates(ctx, result.Records[0], result.Records[1], result.Scans[0]); err != nil {
 		return nil, err
 	}
 	if snap.head.version == backend.Absent || snap.head.Phase == deleting {
+		s.forget(key)
 		return snap, nil
+	}
+	if snap.head.Apart != nil {
+		if err := s.attachState(ctx, snap, result); err != nil {
+			return nil, err
+		}
 	}
 	if options.wantsReceipt() {
 		if err := record.Decode(result.Records[2], &snap.receipt); err != nil {
@@ -348,10 +402,11 @@ func (s *Store) load(ctx context.Context, key Key, options loadOptions) (*snapsh
 		}
 	}
 	if options.pages > 0 {
-		snap.pages, err = decodePages(result.Scans[1])
+		pages, err := decodePages(result.Scans[1])
 		if err != nil {
 			return nil, err
 		}
+		snap.pages = pages
 	}
 	if err := s.dropUncommitted(ctx, snap); err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package sessionstore
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"maps"
 	"net/url"
@@ -23,6 +24,21 @@ type journalFormat struct{}
 func keyOfJournal(key journal.Key) Key { return Key{App: key.App, User: key.User, ID: key.Session} }
 
 func (journalFormat) HeadKey(key journal.Key) backend.Key { return keyOfJournal(key).headRecord() }
+
+func (journalFormat) StateKey(key journal.Key) backend.Key { return keyOfJournal(key).stateRecord() }
+
+func (journalFormat) HeadWithState(ctx context.Context, key journal.Key, headRecord, state backend.Record) (backend.Record, error) {
+	h, err := decodeHead(headRecord)
+	if err != nil {
+		return backend.Record{}, err
+	}
+	if err := h.attachRecord(ctx, state); err != nil {
+		return backend.Record{}, err
+	}
+	h.Apart = nil
+	w, err := h.write(keyOfJournal(key))
+	return backend.Record{Key: w.Key, Version: h.version, Data: w.Data, Rank: w.Rank, Due: w.Due}, err
+}
 
 func (journalFormat) SessionScan(key journal.Key, limit int) backend.Scan {
 	return record.Prefix(key.Partition, keyOfJournal(key).prefix(), limit)

@@ -40,7 +40,7 @@ func (s *Store) List(ctx context.Context, user User, page Page) (sessions []*Ses
 		return nil, "", err
 	}
 	var end pageEnd
-	wholePage := sessionsOf(ctx, func(yield func(backend.Record) bool) error {
+	wholePage := s.sessionsOf(ctx, func(yield func(backend.Record) bool) error {
 		var err error
 		end, err = s.yieldPage(ctx, scan, page.Size, yield)
 		return err
@@ -62,7 +62,7 @@ func (s *Store) StreamList(ctx context.Context, user User, page Page) (sessions 
 		return nil, "", err
 	}
 	if page.Size == 0 {
-		all := sessionsOf(ctx, func(yield func(backend.Record) bool) error {
+		all := s.sessionsOf(ctx, func(yield func(backend.Record) bool) error {
 			_, err := s.yieldPage(ctx, scan, 0, yield)
 			return err
 		})
@@ -74,7 +74,7 @@ func (s *Store) StreamList(ctx context.Context, user User, page Page) (sessions 
 	if err != nil {
 		return nil, "", err
 	}
-	sessions = sessionsOf(ctx, func(yield func(backend.Record) bool) error {
+	sessions = s.sessionsOf(ctx, func(yield func(backend.Record) bool) error {
 		return s.yieldWalked(ctx, walked, end, yield)
 	})
 	return sessions, pageToken(end.nextRank), nil
@@ -169,7 +169,7 @@ func (s *Store) walkPage(ctx context.Context, scan backend.Scan, size int, yield
 		placesLeft = size
 		mostToRead = size + 1 // The extra head starts the next page.
 	}
-	heads := &scanner{db: s.db}
+	heads := &scanner{db: s.headsByRank()}
 	var expected []backend.Key
 	first := true
 	for r, err := range heads.all(ctx, scan, mostToRead) {
@@ -212,7 +212,8 @@ func (s *Store) yieldWalked(ctx context.Context, walked *walkedPage, end pageEnd
 		return s.yieldMissed(ctx, end, yield)
 	}
 	end.missed = slices.Concat(end.missed, walked.restKeys)
-	for r, err := range s.scanRecords(ctx, walked.rest) {
+	heads := &scanner{db: s.headsByRank()}
+	for r, err := range heads.all(ctx, walked.rest, 0) {
 		if err != nil {
 			return err
 		}
@@ -228,7 +229,7 @@ func (s *Store) yieldWalked(ctx context.Context, walked *walkedPage, end pageEnd
 func (s *Store) firstKeys(ctx context.Context, scan backend.Scan, count int) ([]backend.Key, error) {
 	scan.KeysOnly = true
 	scan.Limit = count
-	records, err := s.db.Scan(ctx, scan)
+	records, err := s.headsByRank().Scan(ctx, scan)
 	if err != nil {
 		return nil, err
 	}
@@ -246,7 +247,7 @@ func withoutKey(keys []backend.Key, key backend.Key) []backend.Key {
 // yieldMissed reads, one by one, the heads that a scan missed because an update moved them to the front.
 func (s *Store) yieldMissed(ctx context.Context, end pageEnd, yield func(backend.Record) bool) error {
 	for _, key := range end.missed {
-		r, err := s.db.Get(ctx, key)
+		r, err := s.headsByRank().Get(ctx, key)
 		if err != nil {
 			return err
 		}
@@ -263,23 +264,21 @@ func (s *Store) yieldMissed(ctx context.Context, end pageEnd, yield func(backend
 }
 
 // sessionsOf turns a function that yields heads into a stream of their sessions.
-func sessionsOf(ctx context.Context, produce func(yield func(backend.Record) bool) error) iter.Seq2[*Session, error] {
-	return mapStream(streamOf(produce), func(r backend.Record) (*Session, error) { return listedSession(ctx, r) })
+func (s *Store) sessionsOf(ctx context.Context, produce func(yield func(backend.Record) bool) error) iter.Seq2[*Session, error] {
+	heads := mapStream(streamOf(produce), func(r backend.Record) (listedHead, error) { return decodeListed(ctx, r) })
+	return mapStream(s.withWholeStates(ctx, heads), func(listed listedHead) (*Session, error) { return listed.session(), nil })
 }
 
-func listedSession(ctx context.Context, r backend.Record) (*Session, error) {
+func decodeListed(ctx context.Context, r backend.Record) (listedHead, error) {
 	if err := reserveForState(ctx, r); err != nil {
-		return nil, err
+		return listedHead{}, err
 	}
 	h, err := decodeHead(r)
 	if err != nil {
-		return nil, err
+		return listedHead{}, err
 	}
 	key, err := sessionKey(r.Key)
-	if err != nil {
-		return nil, err
-	}
-	return &Session{Key: key, State: h.State.In(SessionScope), Updated: h.Updated}, nil
+	return listedHead{key: key, head: h}, err
 }
 
 // Keys yields the key of each of a user's sessions. Unlike List it misses none

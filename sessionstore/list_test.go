@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/hearth/hearth/internal/core/journal"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/internal/testkit/teststores"
 	"github.com/hearth/hearth/sessionstore"
@@ -21,10 +22,12 @@ import (
 func TestAListThatIsReadInBatchesKeepsASessionThatIsUpdatedMeanwhile(t *testing.T) {
 	t.Parallel()
 	teststores.Each(t, func(t *testing.T, kind teststores.Kind) {
-		store, user := sessionstore.New(kind.Open(t), sessionstore.Options{}), batched.Owner()
+		db := kind.Open(t)
+		store, user := sessionstore.New(db, sessionstore.Options{}), batched.Owner()
+		earlier := sessionstore.New(largeHeads{db}, sessionstore.Options{})
 		large := sessionstore.Seed{State: sessionstore.State{"notes": []byte(strconv.Quote(strings.Repeat("x", 300_000)))}}
 		for i := range 5 {
-			_, err := store.Create(t.Context(), sessionstore.Key{App: user.App, User: user.ID, ID: fmt.Sprint(i)}, large)
+			_, err := earlier.Create(t.Context(), sessionstore.Key{App: user.App, User: user.ID, ID: fmt.Sprint(i)}, large)
 			apitest.Equal(t, "creating", err, nil)
 		}
 		// Each list updates the session that is then the oldest, once it has begun.
@@ -61,16 +64,21 @@ func (m meddler) Load(ctx context.Context, query backend.Query) (backend.Result,
 	return result, err
 }
 
-// sixLargeSessions stores sessions "0" to "5", oldest first. Two of them fill a list's first round trip.
+// largeHeads is a backend on which a Store leaves any state in its head, as the last release did.
+type largeHeads struct{ backend.Backend }
+
+func (largeHeads) ServiceLimits() journal.Limits { return journal.Limits{FewWrites: true} }
+
+// sixLargeSessions stores sessions "0" to "5", oldest first. The heads of two fill a list's first round trip.
 func sixLargeSessions(t *testing.T, db backend.Backend) *sessionstore.Store {
-	store := sessionstore.New(db, sessionstore.Options{})
+	store := sessionstore.New(largeHeads{db}, sessionstore.Options{})
 	large := sessionstore.Seed{State: sessionstore.State{"notes": []byte(strconv.Quote(strings.Repeat("x", 300_000)))}}
 	for i := range 6 {
 		_, err := store.Create(t.Context(), listedKey(fmt.Sprint(i)), large)
 		apitest.Equal(t, "creating", err, nil)
 		time.Sleep(time.Second)
 	}
-	return store
+	return sessionstore.New(db, sessionstore.Options{})
 }
 
 func listedKey(id string) sessionstore.Key {

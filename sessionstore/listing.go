@@ -87,7 +87,7 @@ func (q SessionQuery) lists() ([]appIndex, error) {
 // listedSessions yields the sessions of some listings. It leaves out one that has gone, or has lost the status, since it was listed.
 func (s *Store) listedSessions(ctx context.Context, listings []backend.Record, status SessionStatus) iter.Seq2[AppSession, error] {
 	headOf := func(key Key) []backend.Key { return []backend.Key{key.headRecord()} }
-	return streamOf(func(yield func(AppSession) bool) error {
+	heads := streamOf(func(yield func(listedHead) bool) error {
 		for listed, err := range s.withRecords(ctx, listings, headOf) {
 			if err != nil {
 				return err
@@ -102,11 +102,13 @@ func (s *Store) listedSessions(ctx context.Context, listings []backend.Record, s
 			if !h.visible() || !h.has(status) {
 				continue
 			}
-			session := &Session{Key: listed.session, State: h.State.In(SessionScope), Updated: h.Updated}
-			if !yield(AppSession{Session: session, Failed: h.has(SessionFailed), Waiting: h.has(SessionWaiting)}) {
+			if !yield(listedHead{key: listed.session, head: h}) {
 				return nil
 			}
 		}
 		return nil
+	})
+	return mapStream(s.withWholeStates(ctx, heads), func(listed listedHead) (AppSession, error) {
+		return AppSession{Session: listed.session(), Failed: listed.head.has(SessionFailed), Waiting: listed.head.has(SessionWaiting)}, nil
 	})
 }

@@ -318,14 +318,11 @@ type bookmark struct {
 }
 
 func bookmarkAt(snap *snapshot) (bookmark, error) {
+	if snap.head.State.size(SessionScope) > membudget.FreeBytes {
+		return bookmark{seq: snap.head.Seq}, nil
+	}
 	state, err := jsonx.Marshal(snap.head.State.In(SessionScope))
-	if err != nil {
-		return bookmark{}, err
-	}
-	if len(state) > membudget.FreeBytes {
-		state = nil
-	}
-	return bookmark{seq: snap.head.Seq, state: state}, nil
+	return bookmark{seq: snap.head.Seq, state: state}, err
 }
 
 // streamNews yields the events after a seq, for a client that follows the log.

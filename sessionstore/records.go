@@ -46,6 +46,9 @@ func (k Key) record(name string) backend.Key { return k.Owner().record(k.prefix(
 // blobHome is where the pieces of the session's blobs are kept: their ids start with its id.
 func (k Key) blobHome() backend.Key { return k.record("") }
 
+// stateRecord holds the session's state, if that is kept apart from its head.
+func (k Key) stateRecord() backend.Key { return k.record("state") }
+
 const initialName = "initial"
 
 // initialStateRecord holds the state that the session began with.

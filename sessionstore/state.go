@@ -179,6 +179,16 @@ func (s State) size(scope Scope) int {
 	return size
 }
 
+// memory estimates what the decoded state takes.
+func (s State) memory() int {
+	const bytesPerKey = 100
+	size := 0
+	for key, value := range s {
+		size += bytesPerKey + len(key) + cap(value)
+	}
+	return size
+}
+
 // clone copies the values too, so that a caller can do anything to the result.
 func (s State) clone() State {
 	copied := make(State, len(s))

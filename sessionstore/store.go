@@ -8,11 +8,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/hearth/hearth/internal/base/line"
+	"github.com/hearth/hearth/internal/base/recent"
 	"github.com/hearth/hearth/internal/core/defaults"
 	"github.com/hearth/hearth/internal/core/journal"
 	"github.com/hearth/hearth/internal/core/record"
@@ -44,6 +46,8 @@ type Store struct {
 	maxWait time.Duration
 	clock   func() time.Time
 	limits  journal.Limits
+	// statesStayInHeads is set for a backend that cannot keep a state apart.
+	statesStayInHeads atomic.Bool
 	// protected matches the protected keys. It is nil if there are none.
 	protected *regexp.Regexp
 	// protectedHolders are the keys whose fields have the names of protected keys.
@@ -63,6 +67,8 @@ type Store struct {
 	running sync.Map
 	// interrupters holds this process's requests that wait with Interrupt.
 	interrupters interrupters
+	// keptStates holds the large states that this process used last.
+	keptStates *recent.Cache[Key, *stateApart]
 }
 
 // New returns a Store on the backend.
@@ -72,6 +78,8 @@ func New(b backend.Backend, options Options) *Store {
 		lease:   cmp.Or(options.Lease, defaults.Lease),
 		maxWait: cmp.Or(options.MaxWait, defaults.MaxWait),
 		clock:   options.Now,
+
+		keptStates: recent.New[Key, *stateApart](keptStatesBytes, keepFor),
 	}
 	s.protected = protectedPattern(options.ProtectedKeys)
 	s.protectedHolders = holdersOf(options.ProtectedKeys)
@@ -81,11 +89,20 @@ func New(b backend.Backend, options Options) *Store {
 	if limited, ok := b.(journal.Limited); ok {
 		s.limits = limited.ServiceLimits()
 	}
+	s.statesStayInHeads.Store(s.limits.FewWrites)
 	return s
 }
 
 // Close closes the backend.
-func (s *Store) Close() error { return s.db.Backend.Close() }
+func (s *Store) Close() error {
+	s.keptStates.Clear()
+	return s.db.Backend.Close()
+}
+
+// forget drops what this process keeps of a session.
+func (s *Store) forget(key Key) {
+	s.keptStates.Remove(key)
+}
 
 // Now returns the time by the store's clock, which decides when a job is due.
 func (s *Store) Now() time.Time { return s.now() }

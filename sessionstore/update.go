@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/internal/base/line"
+	"github.com/hearth/hearth/internal/core/journal"
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -204,6 +205,11 @@ func (u *update) commit(ctx context.Context, c *change) error {
 	if len(c.placed) > 0 {
 		c.charge.add(u.charge.Usage)
 	}
+	if !u.store.statesStayInHeads.Load() && c.mayKeepStateApart() {
+		if err := c.placeState(); err != nil {
+			return err
+		}
+	}
 	writes, err := c.writes()
 	if err != nil {
 		return err
@@ -233,11 +239,18 @@ func (u *update) commit(ctx context.Context, c *change) error {
 		u.unconfirmed = append(u.unconfirmed, c.placed)
 	}
 	versions, err := u.store.db.Commit(ctx, writes...)
+	if errors.Is(err, journal.ErrStateApart) {
+		u.store.statesStayInHeads.Store(true)
+		return backend.ErrConflict // Nothing was written, and the next attempt will do.
+	}
 	if err != nil {
 		u.inDoubt = u.inDoubt || len(c.placed) > 0 && !errors.Is(err, backend.ErrConflict)
 		return err
 	}
 	c.noteVersions(writes, versions)
+	if c.head.Apart != nil {
+		u.store.keepState(c.key, c.head.Apart)
+	}
 	return nil
 }
 
@@ -522,6 +535,16 @@ func (c *change) putRecord(key backend.Key, value any) error {
 	}
 	c.otherWrites = append(c.otherWrites, w)
 	return nil
+}
+
+// mayKeepStateApart reports whether the state is kept apart, or should be from this change on. A large state that an
+// earlier release has left in a head stays there until the next event, so that a sweep takes no session from that release.
+func (c *change) mayKeepStateApart() bool {
+	if c.headBefore.Apart != nil {
+		return true
+	}
+	isInUse := len(c.placed) > 0 || !c.headBefore.visible()
+	return isInUse && c.head.State.size(SessionScope) >= apartStateBytes
 }
 
 // writes returns everything that must commit at once. The head comes first.

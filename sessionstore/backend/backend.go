@@ -112,7 +112,8 @@ type Scan struct {
 	// the records read add up to so many bytes. A backend may ignore this and read on
 	// to Limit, but then many large records can be in memory at once.
 	EnoughBytes int
-	// KeysOnly lets the backend leave out everything but Key and Version.
+	// KeysOnly lets the backend leave out everything but Key and Version. In the ByRank order it should keep
+	// Rank too. Otherwise a page of very large sessions can come out shorter than was asked for.
 	KeysOnly bool
 	// MayLead lets this scan see a later instant than the rest of the query. If the
 	// scan's records change often, that saves the backend from reading the rest again.

@@ -104,7 +104,11 @@ func (b *Backend) scanRequest(scan backend.Scan) (*pb.RunQueryRequest, error) {
 		Limit:   wrapperspb.Int32(int32(min(scan.Limit, math.MaxInt32))),
 	}
 	if scan.KeysOnly {
-		query.Select = &pb.StructuredQuery_Projection{Fields: []*pb.StructuredQuery_FieldReference{{FieldPath: nameField}}}
+		kept := nameField
+		if scan.Order == backend.ByRank {
+			kept = rankField // A document comes with its name, whatever is selected.
+		}
+		query.Select = &pb.StructuredQuery_Projection{Fields: []*pb.StructuredQuery_FieldReference{{FieldPath: kept}}}
 	}
 	return &pb.RunQueryRequest{Parent: parent, QueryType: &pb.RunQueryRequest_StructuredQuery{StructuredQuery: query}}, nil
 }

@@ -62,7 +62,7 @@ func (b *Backend) scan(scan backend.Scan) []backend.Record {
 	var found []backend.Record
 	size := 0
 	for _, key := range b.index.scan(scan) {
-		record := backend.Record{Key: key, Version: b.records[key].Version}
+		record := backend.Record{Key: key, Version: b.records[key].Version, Rank: b.records[key].Rank}
 		if !scan.KeysOnly {
 			record = b.copyOf(key)
 		}

@@ -85,7 +85,7 @@ func (b *Backend) Close() error {
 const (
 	columns = "app, owner, id, version, data, ranked, due, counters"
 	// keyColumns is for a scan of keys only. It has as many columns, so the same code reads its rows.
-	keyColumns = "app, owner, id, version, NULL, NULL, NULL, NULL"
+	keyColumns = "app, owner, id, version, NULL, ranked, NULL, NULL"
 	byKey      = " WHERE app = ? AND owner = ? AND id = ?"
 )
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/internal/core/journal"
+	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -20,6 +21,9 @@ import (
 func (b *Backend) Commit(ctx context.Context, writes []backend.Write) ([]backend.Version, error) {
 	var query backend.Query
 	for _, w := range writes {
+		if record.IsFormat2(backend.Record{Data: w.Data}) {
+			return nil, journal.ErrStateApart
+		}
 		query.Keys = append(query.Keys, w.Key)
 	}
 	if err := ctx.Err(); err != nil {

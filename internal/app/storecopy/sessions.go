@@ -41,6 +41,10 @@ func (c Copy) copySessions(ctx context.Context, partition backend.Partition, rep
 }
 
 func (c Copy) copySession(ctx context.Context, session journal.Key, head backend.Record, report *Report) error {
+	head, err := c.withState(ctx, session, head)
+	if err != nil {
+		return err
+	}
 	destination := record.DB{Backend: c.To}
 	existing, err := destination.Get(ctx, head.Key)
 	if err != nil {
@@ -85,14 +89,28 @@ func (c Copy) copySession(ctx context.Context, session journal.Key, head backend
 	return nil
 }
 
-// recordsOf returns a session's records, its head first.
+// withState puts a state that the source keeps apart back in its head, which is where the destination needs it.
+func (c Copy) withState(ctx context.Context, session journal.Key, head backend.Record) (backend.Record, error) {
+	if !record.IsFormat2(head) {
+		return head, nil
+	}
+	state, err := record.DB{Backend: c.From}.Get(ctx, journal.StoreFormat.StateKey(session))
+	if err != nil {
+		return backend.Record{}, err
+	}
+	return journal.StoreFormat.HeadWithState(ctx, session, head, state)
+}
+
+// recordsOf returns a session's records, its head first. The head must have the state.
 func recordsOf(ctx context.Context, from backend.Backend, session journal.Key, head backend.Record) ([]backend.Record, error) {
 	records := []backend.Record{head}
 	for r, err := range (record.DB{Backend: from}).All(ctx, journal.StoreFormat.SessionScan(session, batchRecords)) {
 		if err != nil {
 			return nil, err
 		}
-		records = append(records, r)
+		if r.Key != journal.StoreFormat.StateKey(session) {
+			records = append(records, r)
+		}
 	}
 	return records, nil
 }

@@ -51,13 +51,16 @@ func TestEverythingSurvivesATourOfTheStores(t *testing.T) {
 			return &memorybank.Keeper{Store: sessionstore.New(b, sessionstore.Options{}), Bank: builtin.New(b, builtin.Options{})}
 		}
 		keeper := keeperOn(source)
-		for _, key := range keys {
+		for i, key := range keys {
 			event := &sessionstore.Event{Author: "user", Content: genai.NewContentFromText("a heron", genai.RoleUser), Artifacts: []sessionstore.Artifact{
 				{Name: "user:big", Part: genai.NewPartFromText(strings.Repeat("x", 2<<20))}, {Name: "small", Part: genai.NewPartFromText("y")},
 			}}
 			event.Delta.Add("app:n", 1)
 			event.Delta.Add("user:n", 1)
-			must(keeper.Store.Create(ctx, key, sessionstore.Seed{}))
+			event.Delta.Add("n", 1)
+			// The first state is in its head, and the others are kept apart.
+			state := sessionstore.State{"notes": []byte(`"` + strings.Repeat("n", i*40_000) + `"`)}
+			must(keeper.Store.Create(ctx, key, sessionstore.Seed{State: state}))
 			must(keeper.Store.Append(ctx, key, event))
 			must(keeper.End(ctx, key))
 			_, _, err := keeper.Store.AddRun(ctx, sessionstore.RunRequest{Session: key, Message: event.Content, Cron: "0 9 * * *"})

@@ -183,7 +183,7 @@ func (l *ledger) headsIn(writes []backend.Write) map[sessionstore.Key]head {
 		}
 		var h head
 		if write.Op == backend.Put {
-			l.must(record.Decode(backend.Record{Key: write.Key, Version: 1, Data: write.Data}, &h))
+			l.must(record.DecodeEitherFormat(backend.Record{Key: write.Key, Version: 1, Data: write.Data}, &h))
 		}
 		heads[sessionstore.Key{App: write.Key.App, User: write.Key.User, ID: id}] = h
 	}

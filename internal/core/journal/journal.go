@@ -9,6 +9,8 @@
 package journal
 
 import (
+	"context"
+	"errors"
 	"encoding/json"
 	"time"
 
@@ -60,6 +62,10 @@ type Format interface {
 	HeadKey(Key) backend.Key
 	// SessionScan finds all of a session's records but its head.
 	SessionScan(key Key, limit int) backend.Scan
+	// StateKey names the record that holds a session's state if that is kept apart from its head.
+	StateKey(Key) backend.Key
+	// HeadWithState returns a head in format 2 as it would be in format 1, given the record of its state.
+	HeadWithState(ctx context.Context, key Key, head, state backend.Record) (backend.Record, error)
 	// SharedScan finds the records that hold the state of a user's partition, or of an app's.
 	SharedScan(backend.Partition) backend.Scan
 
@@ -74,6 +80,10 @@ type Format interface {
 	// WithShared returns the main record of a SharedScan, changed so that the records hold the given values too.
 	WithShared(partition backend.Partition, records []backend.Record, changes State) (backend.Record, error)
 }
+
+// ErrStateApart is how a journal refuses a head in format 2: it works a session's state out from the events.
+// A Store learns from it what Limited would have said, had a wrapper around the backend not hidden that.
+var ErrStateApart = errors.New("this store keeps no state apart from its head")
 
 // Limited is a backend whose service has limits that a Store must keep to.
 type Limited interface {

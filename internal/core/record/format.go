@@ -24,6 +24,9 @@ import (
 // Header is the first line of every record, and names its format version.
 const Header = "hearth/1\n"
 
+// header2 is the first line of a record that the release with only format 1 would misread. Only a head can have it.
+const header2 = "hearth/2\n"
+
 // ErrFormat means that a record is damaged or was written by a newer release.
 var ErrFormat = errors.New("unreadable stored data")
 
@@ -32,12 +35,19 @@ func Body(r backend.Record) ([]byte, error) {
 	if body, ok := bytes.CutPrefix(r.Data, []byte(Header)); ok {
 		return body, nil
 	}
-	first, _, _ := bytes.Cut(r.Data, []byte("\n"))
-	if version, ok := bytes.CutPrefix(first, []byte("hearth/")); ok {
-		return nil, fmt.Errorf("%w: record %s has format version %.8q and this release reads version 1; upgrade Hearth",
-			ErrFormat, r.Key.ID, version)
+	if bytes.HasPrefix(r.Data, []byte(versionPrefix)) {
+		return nil, Newer(r)
 	}
 	return nil, Damaged(r.Key, errors.New("it has no format version"))
+}
+
+const versionPrefix = "hearth/"
+
+// Newer describes a record that a later release has written.
+func Newer(r backend.Record) error {
+	first, _, _ := bytes.Cut(r.Data, []byte("\n"))
+	version := bytes.TrimPrefix(first, []byte(versionPrefix))
+	return fmt.Errorf("%w: record %s has format version %.8q, which this release cannot read; upgrade Hearth", ErrFormat, r.Key.ID, version)
 }
 
 // Damaged describes a record that cannot be read.
@@ -64,6 +74,20 @@ func Decode(r backend.Record, v any) error {
 		return Damaged(r.Key, err)
 	}
 	return nil
+}
+
+// AsFormat2 returns the data that Encode gave, marked as format 2.
+func AsFormat2(data []byte) []byte { return append([]byte(header2), data[len(Header):]...) }
+
+// IsFormat2 reports whether a record is marked as format 2.
+func IsFormat2(r backend.Record) bool { return bytes.HasPrefix(r.Data, []byte(header2)) }
+
+// DecodeEitherFormat is Decode for a kind of record that can be in format 2.
+func DecodeEitherFormat(r backend.Record, v any) error {
+	if IsFormat2(r) {
+		r.Data = append([]byte(Header), r.Data[len(header2):]...)
+	}
+	return Decode(r, v)
 }
 
 // Escape makes any text one dot-free segment of a record id. url.PathUnescape reverses it.
