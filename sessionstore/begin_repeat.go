@@ -37,7 +37,7 @@ func (a *admission) serveRepeat(ctx context.Context, snap *snapshot) (*Turn, err
 		}
 		var err error
 		if a.watcher.isLive(turn.Lease, a.store.now()) {
-			snap, err = a.awaitOriginal(ctx, snap.head.Seq)
+			snap, err = a.awaitOriginal(ctx, a.store.newPoller(a.Session, snap.head))
 		} else {
 			snap, err = a.takeOver(ctx, snap)
 		}
@@ -48,9 +48,9 @@ func (a *admission) serveRepeat(ctx context.Context, snap *snapshot) (*Turn, err
 	return nil, notFound(a.Session)
 }
 
-// awaitOriginal waits until the original turn stores an event after seq, or stops. It returns the session as it then is.
-func (a *admission) awaitOriginal(ctx context.Context, seq int64) (*snapshot, error) {
-	err := membudget.Park(ctx, func() error { return a.store.awaitProgress(ctx, a.Session, seq, a.watcher) })
+// awaitOriginal waits until the original turn stores another event, or stops. It returns the session as it then is.
+func (a *admission) awaitOriginal(ctx context.Context, poller *headPoller) (*snapshot, error) {
+	err := membudget.Park(ctx, func() error { return poller.awaitProgress(ctx, a.watcher) })
 	if err != nil {
 		return nil, err
 	}

@@ -101,6 +101,7 @@
 //   - entry.go turns an event into a line of a page, and back.
 //   - bounds.go works out what another runtime's rewinds and summaries do to the history. It reads nothing.
 //   - read.go gets one session, or follows it.
+//   - poll.go looks at a head again and again, for whoever waits for it to change.
 //   - list.go lists a user's sessions.
 //   - list_apart.go merges the sessions whose state is kept apart into a list, and reads their states.
 //   - usage.go has Usage, and reads it.

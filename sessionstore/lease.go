@@ -82,7 +82,7 @@ func (t *Turn) whyLost(h head) error {
 }
 
 // renewLease runs in the background for as long as the turn does. It renews the lease a third of the way
-// through its term. In between it only reads the head and the user's spending, which costs less than a write, so that
+// through its term. In between it only looks at the head and the user's spending, which costs less than a write, so that
 // a cancel from another instance is noticed within about a second.
 func (t *Turn) renewLease(ctx context.Context) {
 	defer close(t.renewerDone)
@@ -117,7 +117,10 @@ func (t *Turn) renewOrCheck(ctx context.Context, maxAge time.Duration) {
 		_, _ = t.update(ctx, func(*change) error { return nil })
 		return
 	}
-	h, err := t.loadHeadAndSpending(ctx, snap.key)
+	if t.poller == nil || t.poller.began != snap.head.version {
+		t.poller = t.store.newPoller(snap.key, snap.head)
+	}
+	h, err := t.loadHeadAndSpending(ctx)
 	if err != nil {
 		return
 	}
@@ -246,11 +249,12 @@ func (a *admission) joinQueue(c *change) error {
 // awaitOtherInstances polls the head alone, until there is a reason to try again.
 func (a *admission) awaitOtherInstances(ctx context.Context) error {
 	pacer := retry.NewPacer(10*time.Millisecond, min(200*time.Millisecond, a.store.queueTerm()/5))
+	poller := a.store.newPoller(a.Session, head{})
 	for {
 		if err := pacer.Pause(ctx); err != nil {
 			return err
 		}
-		h, err := a.store.loadHead(ctx, a.Session)
+		h, _, err := poller.look(ctx)
 		if err != nil {
 			return err
 		}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/membudget"
-	"github.com/hearth/hearth/internal/base/retry"
 	"github.com/hearth/hearth/internal/core/record"
 )
 
@@ -250,9 +249,10 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 		if err != nil {
 			return err
 		}
+		poller := s.newPoller(key, snap.head)
 		// Give back the memory of the snapshot and of what was sent: a follower may wait for minutes.
 		membudget.Release(ctx)
-		if err := s.awaitProgress(ctx, key, seen.seq, watcher); err != nil {
+		if err := poller.awaitProgress(ctx, watcher); err != nil {
 			return err
 		}
 		snap, err = s.loadToRead(ctx, key, loadOptions{pages: 1})
@@ -261,23 +261,6 @@ func (s *Store) follow(ctx context.Context, key Key, after int64, yield func(*Ev
 		}
 	}
 	return notFound(key)
-}
-
-// awaitProgress polls the head alone, until the log grows past a seq or the turn stops.
-func (s *Store) awaitProgress(ctx context.Context, key Key, seq int64, watcher claimWatcher) error {
-	pacer := retry.NewPacer(20*time.Millisecond, 300*time.Millisecond)
-	for {
-		if err := pacer.Pause(ctx); err != nil {
-			return err
-		}
-		h, err := s.loadHead(ctx, key)
-		if err != nil {
-			return err
-		}
-		if h.Seq != seq || !watcher.isLive(h.Turn.Lease, s.now()) {
-			return nil
-		}
-	}
 }
 
 // Completing mirrors.

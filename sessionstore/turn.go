@@ -58,6 +58,8 @@ type Turn struct {
 	checkNow    chan struct{}
 	stopRenewer context.CancelFunc
 	renewerDone chan struct{}
+	// poller belongs to renewLease, which starts a new one after each of the turn's commits.
+	poller *headPoller
 
 	meter meter
 

@@ -148,21 +148,21 @@ func (t *Turn) CheckBudget() error {
 }
 
 // loadHeadAndSpending reads the head, and in the same round trip what the user has spent. The caller has locked commits.
-func (t *Turn) loadHeadAndSpending(ctx context.Context, key Key) (head, error) {
+func (t *Turn) loadHeadAndSpending(ctx context.Context) (head, error) {
 	now := t.store.now()
 	t.meter.mu.Lock()
-	spending := t.meter.budget.records(key.Owner(), now)
+	spending := t.meter.budget.records(t.poller.key.Owner(), now)
 	t.meter.mu.Unlock()
-	result, err := t.store.db.Load(ctx, backend.Query{Keys: append([]backend.Key{key.headRecord()}, spending...)})
+	h, records, err := t.poller.look(ctx, spending...)
 	if err != nil {
 		return head{}, err
 	}
 	if len(spending) > 0 {
-		if err := t.meter.noteSpending(result.Records[1:], now); err != nil {
+		if err := t.meter.noteSpending(records, now); err != nil {
 			return head{}, err
 		}
 	}
-	return decodeStateless(result.Records[0])
+	return h, nil
 }
 
 func (m *meter) noteSpending(records []backend.Record, now time.Time) error {
