@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"time"
 
 	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/internal/core/record"
@@ -27,8 +26,6 @@ const (
 	// A process keeps the states that it used last, so that a follower or a next turn reads only the head.
 	// The digest in the head says whether a kept one still holds.
 	keptStatesBytes = 16 << 20
-	// keepFor is how long a process keeps anything of a session, and so how long a copy outlasts an erase on another instance.
-	keepFor = 10 * time.Minute
 )
 
 // A stateApart is what a head knows of a state that is kept apart. It is replaced whole, and never edited.

@@ -19,6 +19,7 @@ import (
 	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/internal/core/defaults"
 	"github.com/hearth/hearth/internal/core/record"
+	"github.com/hearth/hearth/sessionstore/backend"
 )
 
 // This file takes a request from Begin to its Turn.
@@ -161,6 +162,8 @@ func (s *Store) newAdmission(request TurnRequest) (*admission, error) {
 	if err != nil {
 		return nil, err
 	}
+	_, countsOnCondition := s.db.Backend.(backend.ConditionalCounter)
+	a.budget.keepsExact = countsOnCondition && request.Run == nil
 	// A bad InitialState is refused even where it would not be used.
 	if request.Create || request.InitialState != nil {
 		a.creation, err = s.newCreationForTurn(request.Defaults, request.InitialState)
@@ -216,7 +219,7 @@ func (a *admission) run(ctx context.Context) (*Turn, error) {
 	}
 	for {
 		atFront := a.sessionPlace.AtFront()
-		u, err := a.store.update(ctx, a.Session, a.options, func(c *change) error { return a.tryToOpen(c, atFront) })
+		u, err := a.try(ctx, atFront)
 		if errors.Is(err, errRepeat) {
 			return a.serveRepeat(ctx, u.snap)
 		}
@@ -237,6 +240,16 @@ func (a *admission) run(ctx context.Context) (*Turn, error) {
 			return nil, err
 		}
 	}
+}
+
+// try commits what tryToOpen makes of the session.
+func (a *admission) try(ctx context.Context, atFront bool) (*update, error) {
+	step := func(c *change) error { return a.tryToOpen(c, atFront) }
+	g := a.usableGuess()
+	if g != nil && atFront {
+		return a.updateOnGuess(ctx, g, step)
+	}
+	return a.store.update(ctx, a.Session, a.options, step)
 }
 
 // awaitFirstTry waits until the store is worth a look. A request with a key does not

@@ -41,7 +41,8 @@
 //  8. Turn.End (turn.go) commits the answer and frees the lease, again in one commit. With change.followingWrites (update.go)
 //     that also adds to the user's usage, and moves the session up in its app's list.
 //
-// A short turn with no tools and no large events therefore costs one read and two commits.
+// A short turn with no tools and no large events therefore costs one read and two commits. If this process was the
+// last to change the session, admission.updateOnGuess (guess.go) sends the read and the first commit together.
 //
 // # Where the lease is checked
 //
@@ -116,6 +117,7 @@
 // These files decide what to change. Each passes a step to an update, and never commits by itself.
 //
 //   - begin.go admits a request. Only this file, begin_repeat.go and run_turn.go grant a lease.
+//   - guess.go opens a turn on what this process remembers of the session, and reads it meanwhile.
 //   - begin_repeat.go replays, follows or takes over the turn of a repeated idempotency key.
 //   - lease.go checks and renews the lease, keeps the queue, and cancels a turn.
 //   - interrupt.go tells a turn that a newer message asks it to give way.

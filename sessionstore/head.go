@@ -310,6 +310,13 @@ type snapshot struct {
 	receipt receipt
 	// records are those that the options named. A commit empties it, since it may have changed them.
 	records []backend.Record
+
+	// The rest is for the guess that the next turn starts from. A reload empties it.
+
+	// spending holds the records of budget.records, for as long as each commit keeps them exact.
+	spending []backend.Record
+	// windowPages is how many pages lie from the start of the latest turn's window to the end of the log.
+	windowPages int
 }
 
 // loadOptions say what a snapshot holds besides the head and the state.
@@ -424,7 +431,12 @@ func (s *snapshot) decodeStates(ctx context.Context, headRecord, user backend.Re
 	if err != nil {
 		return err
 	}
-	s.user.version = user.Version
+	return s.decodeShared(user, app)
+}
+
+// decodeShared fills in the user's state and the app's.
+func (s *snapshot) decodeShared(user backend.Record, app []backend.Record) (err error) {
+	s.user = userRecord{version: user.Version}
 	if err := record.Decode(user, &s.user); err != nil {
 		return err
 	}

@@ -56,6 +56,8 @@ type turnHistory struct {
 	window     []*Event
 	// shortened holds the seqs of the window's events that are there in their short form.
 	shortened map[int64]bool
+	// pages is how many hold the window and the turn's message.
+	pages int
 }
 
 // loadHistory returns the summary, and the whole turns after it that lie among the size events before a seq.
@@ -71,7 +73,10 @@ func (s *Store) loadHistory(ctx context.Context, snap *snapshot, before int64, s
 	if err != nil {
 		return turnHistory{}, err
 	}
-	h := turnHistory{historyBounds: snap.head.historyBounds}
+	h := turnHistory{historyBounds: snap.head.historyBounds, pages: reader.pagesUsed}
+	if len(snap.pages) > 0 && snap.pages[0].first >= before {
+		h.pages++
+	}
 	if unread > h.Summarized {
 		newestFirst, h.backlogEnd = wholeTurns(newestFirst, unread)
 	}

@@ -67,6 +67,8 @@ type Store struct {
 	running sync.Map
 	// interrupters holds this process's requests that wait with Interrupt.
 	interrupters interrupters
+	// guesses holds the sessions that this process has left idle.
+	guesses *recent.Cache[Key, *guess]
 	// keptStates holds the large states that this process used last.
 	keptStates *recent.Cache[Key, *stateApart]
 }
@@ -79,6 +81,7 @@ func New(b backend.Backend, options Options) *Store {
 		maxWait: cmp.Or(options.MaxWait, defaults.MaxWait),
 		clock:   options.Now,
 
+		guesses:    recent.New[Key, *guess](keptGuessesBytes, keepFor),
 		keptStates: recent.New[Key, *stateApart](keptStatesBytes, keepFor),
 	}
 	s.protected = protectedPattern(options.ProtectedKeys)
@@ -95,12 +98,17 @@ func New(b backend.Backend, options Options) *Store {
 
 // Close closes the backend.
 func (s *Store) Close() error {
+	s.guesses.Clear()
 	s.keptStates.Clear()
 	return s.db.Backend.Close()
 }
 
+// keepFor is how long a process keeps anything of a session, and so how long a copy outlasts an erase on another instance.
+const keepFor = 10 * time.Minute
+
 // forget drops what this process keeps of a session.
 func (s *Store) forget(key Key) {
+	s.guesses.Remove(key)
 	s.keptStates.Remove(key)
 }
 

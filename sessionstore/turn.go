@@ -140,7 +140,17 @@ func (t *Turn) prepare(ctx context.Context, snap *snapshot, window int) error {
 		return err
 	}
 	t.history = history
+	t.noteWindowPages(history.pages)
 	return nil
+}
+
+// noteWindowPages lets the next turn read all of its window at once, even if large events spread that over many pages.
+func (t *Turn) noteWindowPages(pages int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	snap := *t.snap
+	snap.windowPages = pages
+	t.snap = &snap
 }
 
 // forCommits returns a copy of the snapshot with only the newest page, which is all that a commit needs.

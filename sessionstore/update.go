@@ -126,20 +126,26 @@ func (u *update) attempt(ctx context.Context, step stepFunc) (retryable bool, er
 	}
 
 	err = u.commit(ctx, c)
-	if !errors.Is(err, backend.ErrConflict) {
-		u.jobs = append(u.jobs, c.jobs...)
-	}
 	if err == nil {
-		u.snap = &c.snapshot
-		u.placed = c.placed
+		u.noteCommitted(c)
 		return false, nil
 	}
-	if errors.Is(err, backend.ErrConflict) {
-		if err := u.awaitRetryQueue(ctx, c.contestedRecord()); err != nil {
-			return false, err
-		}
+	if !errors.Is(err, backend.ErrConflict) {
+		u.jobs = append(u.jobs, c.jobs...)
+		return true, err
+	}
+	if err := u.awaitRetryQueue(ctx, c.contestedRecord()); err != nil {
+		return false, err
 	}
 	return true, err
+}
+
+// noteCommitted makes a change the session's snapshot.
+func (u *update) noteCommitted(c *change) {
+	u.snap = &c.snapshot
+	u.placed = c.placed
+	u.jobs = append(u.jobs, c.jobs...)
+	u.store.remember(u.snap)
 }
 
 // awaitRetryQueue waits, after the first conflict, for this process's earlier updates that lost a race for the same record.
@@ -504,6 +510,7 @@ func (c *change) addLine(seq int64, line []byte) error {
 	if isFirst || c.pages[0].full() {
 		c.pages = slices.Insert(c.pages, 0, page{key: pageRecord(c.key, seq), incarnation: c.head.Incarnation, first: seq})
 		c.dirtyPages++
+		c.windowPages++
 	}
 	c.dirtyPages = max(c.dirtyPages, 1)
 	c.lineBytes += len(line)
@@ -584,6 +591,7 @@ func (c *change) followingWrites(fewWrites bool) ([]backend.Write, error) {
 	var writes []backend.Write
 	if !fewWrites && !c.charge.isEmpty() {
 		writes = c.charge.writes(c.key.Owner(), c.now)
+		c.guardSpending(&writes[0])
 	}
 	if !fewWrites && c.movesListing() {
 		writes = append(writes, c.head.listingWrite(c.key))
@@ -629,6 +637,9 @@ func (c *change) noteVersions(writes []backend.Write, versions []backend.Version
 	c.head.version = versions[0]
 	c.records = nil
 	for i, w := range writes {
+		if w.Op == backend.Count {
+			c.noteSpending(w, versions[i])
+		}
 		if w.Op != backend.Put {
 			continue
 		}

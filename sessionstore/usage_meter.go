@@ -37,6 +37,8 @@ type budget struct {
 	// spent is what the user has spent on day.
 	day   time.Time
 	spent int64
+	// keepsExact makes the turn's commits keep snapshot.spending exact, so that the next turn need not read it first.
+	keepsExact bool
 }
 
 func (s *Store) newBudget(tokens int64) (budget, error) {
@@ -75,10 +77,31 @@ func (b *budget) readFrom(c *change) error {
 		}
 		records = append(records, r)
 	}
+	c.spending = nil
 	if len(records) == 0 {
 		return nil
 	}
+	if b.keepsExact {
+		c.spending = records
+	}
 	return b.note(records, c.now)
+}
+
+// guardSpending makes the add to the user's count conditional, or another turn's add could hide behind its new version.
+// If one has come, the commit is tried again on a new snapshot, which guards nothing.
+func (c *change) guardSpending(own *backend.Write) {
+	if c.spending != nil && c.spending[0].Key == own.Key {
+		own.If = c.spending[0].Version
+	}
+}
+
+// noteSpending takes in a Count that has been committed.
+func (c *change) noteSpending(w backend.Write, version backend.Version) {
+	if c.spending == nil || c.spending[0].Key != w.Key {
+		return
+	}
+	usage := backend.Record{Key: w.Key, Version: version, Counters: record.Count(c.spending[0].Counters, w)}
+	c.spending = []backend.Record{usage, c.spending[1]}
 }
 
 func (b *budget) spend(tokens int64, now time.Time) {
@@ -254,7 +277,7 @@ type charge struct {
 
 func (c charge) isEmpty() bool { return c.Usage == Usage{} }
 
-// writes adds the charge to the user's count and to the app's. They have no condition, so they must
+// writes adds the charge to the user's count, and then to the app's. They have no condition, so they must
 // share a commit with something by which a lost reply is recognised.
 func (c charge) writes(user User, now time.Time) []backend.Write {
 	own := c.countWrite(user.usageRecord(now))

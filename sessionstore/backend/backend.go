@@ -127,6 +127,9 @@ func (s Scan) Enough(bytes int) bool { return s.EnoughBytes > 0 && bytes >= s.En
 type Query struct {
 	Keys  []Key
 	Scans []Scan
+	// MayTear lets the Keys and each Scan be read at an instant of their own, if that
+	// saves a round trip. A backend that does so sets Result.Torn. It may ignore this.
+	MayTear bool
 }
 
 // A Result answers a Query: Records[i] is for Keys[i], and Scans[i] for Scans[i].
@@ -134,6 +137,8 @@ type Query struct {
 type Result struct {
 	Records []Record
 	Scans   [][]Record
+	// Torn says that one part of the result may have a commit that another lacks. See Query.MayTear.
+	Torn bool
 }
 
 // An Op is a kind of write.
@@ -147,8 +152,8 @@ const (
 	// Check only tests the condition.
 	Check
 	// Count removes the counters in Reset and then adds to those in Add, creating
-	// the record if need be. Its condition must be Any. One record takes either
-	// Count or Put writes, never both.
+	// the record if need be. Its condition must be Any, unless the backend is a
+	// ConditionalCounter. One record takes either Count or Put writes, never both.
 	Count
 )
 
@@ -166,6 +171,13 @@ type Write struct {
 	Reset []string
 	// Vector, in a Put, places the record in a VectorIndex. Other backends ignore it.
 	Vector []float32
+}
+
+// A ConditionalCounter is a Backend whose Count takes any condition, as a Put does. It is an
+// optional extra. Without it, a turn under a budget always reads its session before it commits.
+type ConditionalCounter interface {
+	// CountsOnCondition only marks the backend. It is never called.
+	CountsOnCondition()
 }
 
 // A VectorIndex is a Backend that can search by Write.Vector. It is an optional extra.

@@ -55,6 +55,9 @@ func (b *Backend) Commit(ctx context.Context, writes []backend.Write) ([]backend
 	return versions, nil
 }
 
+// CountsOnCondition implements [backend.ConditionalCounter].
+func (b *Backend) CountsOnCondition() {}
+
 // encode turns a write into Firestore's form, with its condition as a precondition.
 func (b *Backend) encode(write backend.Write) (*pb.Write, error) {
 	ids := slices.Concat([]string{write.Key.ID}, write.Reset, slices.Collect(maps.Keys(write.Add)))

@@ -34,7 +34,7 @@ type reading struct {
 //
 // It makes one call for the keys and one for each scan, all at the same time. If one call
 // returns a write that is newer than another call's read time, Load repeats the stale call as
-// of that write. So a load takes one round trip, or two when it races a commit.
+// of that write. So a load takes one round trip, or two when it races a commit and may not tear.
 //
 // There is one gap, because Firestore gives no time for a removal. Suppose a commit lands
 // between two calls, and all that the later call sees of it is that a record has gone.
@@ -52,10 +52,13 @@ func (b *Backend) Load(ctx context.Context, query backend.Query) (backend.Result
 	}
 	newest := newestWrite(parts)
 	stale := slices.DeleteFunc(slices.Clone(parts), func(p *part) bool { return p.asOf >= newest })
-	if err := b.readAll(ctx, stale, timeOf(newest)); err != nil {
-		return backend.Result{}, err
+	torn := query.MayTear && len(stale) > 0
+	if !torn {
+		if err := b.readAll(ctx, stale, timeOf(newest)); err != nil {
+			return backend.Result{}, err
+		}
 	}
-	result := backend.Result{Records: parts[0].records, Scans: make([][]backend.Record, len(query.Scans))}
+	result := backend.Result{Records: parts[0].records, Scans: make([][]backend.Record, len(query.Scans)), Torn: torn}
 	for i := range result.Scans {
 		result.Scans[i] = parts[1+i].records
 	}

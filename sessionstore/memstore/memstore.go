@@ -120,6 +120,9 @@ func (b *Backend) Commit(ctx context.Context, writes []backend.Write) ([]backend
 	return versions, nil
 }
 
+// CountsOnCondition implements [backend.ConditionalCounter].
+func (b *Backend) CountsOnCondition() {}
+
 // replace stores a record, or deletes it if its version is Absent, and updates the index.
 func (b *Backend) replace(key backend.Key, record backend.Record) {
 	old := b.records[key]

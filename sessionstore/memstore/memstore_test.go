@@ -38,7 +38,6 @@ func TestRefusesWhatTheContractForbids(t *testing.T) {
 		"not ASCII":           {{Key: key("a"), Rank: "é"}},
 		"only a Put":          {{Op: backend.Delete, Key: key("a"), Due: "x"}},
 		"only a Count":        {{Key: key("a"), Add: one}},
-		"must be Any":         {{Op: backend.Count, Key: key("a"), Add: one}},
 		"counter name":        {{Op: backend.Count, Key: key("a"), If: backend.Any, Reset: []string{"a`b"}}},
 		"never both":          {{Key: key("shard"), If: backend.Any, Data: []byte("x")}},
 		"unknown operation":   {{Op: 9, Key: key("a")}},

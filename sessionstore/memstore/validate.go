@@ -101,8 +101,6 @@ func validateWrite(write backend.Write) error {
 		return errors.New("only a Put carries Data, Rank or Due")
 	case write.Op != backend.Count && hasCountFields:
 		return errors.New("only a Count carries Add or Reset")
-	case write.Op == backend.Count && write.If != backend.Any:
-		return errors.New("the condition of a Count must be Any")
 	case len(write.Add) > maxAddsPerWrite:
 		return fmt.Errorf("adds to %d counters, over the limit of %d", len(write.Add), maxAddsPerWrite)
 	}

@@ -36,6 +36,9 @@ func (b *Backend) Commit(ctx context.Context, writes []backend.Write) ([]backend
 	return versions, err
 }
 
+// CountsOnCondition implements [backend.ConditionalCounter].
+func (b *Backend) CountsOnCondition() {}
+
 // stripes is the number of rows in the table of locks. It is part of the stored format.
 const stripes = 1024
 

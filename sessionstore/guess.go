@@ -1,0 +1,215 @@
+package sessionstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/sessionstore/backend"
+)
+
+// This file saves a round trip for a turn whose session this process was the last to change.
+//
+// The process guesses that the session is still as it left it. It commits the message on that condition, and
+// reads the session at the same time. The turn's history and shared state come from that read, so they are never
+// stale. If the guess was wrong the commit is refused, and the read is just what the turn would have begun with.
+
+// keptGuessesBytes bounds the guesses of one process. That is a few thousand ordinary sessions.
+const keptGuessesBytes = 16 << 20
+
+// A guess is the little of a session that the commit of its next message needs.
+type guess struct {
+	snap *snapshot
+	// stateKeys is how many keys of state the last turn had to reserve memory for.
+	stateKeys int
+}
+
+// remember keeps a guess for a session that a commit has left idle, and otherwise drops any.
+func (s *Store) remember(snap *snapshot) {
+	h := snap.head
+	idle := h.visible() && !h.Turn.resumable() && !h.Turn.Uncounted && len(h.Queue) == 0
+	hasEndOfLog := h.Seq == 0 || len(snap.pages) > 0
+	// On a service with a small quota, a wrong guess would cost more than a right one saves.
+	if !idle || !hasEndOfLog || s.limits.FewWrites {
+		s.guesses.Remove(snap.key)
+		return
+	}
+	g := &guess{snap: snap.forCommits()}
+	g.snap.app = appRecord{}
+	g.snap.receipt = receipt{}
+	if stateBytes(snap) > smallStateBytes {
+		g.stateKeys = len(h.State) + len(snap.user.State) + len(snap.app.State)
+	}
+	s.guesses.Put(snap.key, g, g.memory())
+}
+
+// memory estimates what a guess takes.
+func (g *guess) memory() int {
+	const fixedBytes = 2 << 10
+	const bytesPerCall = 1 << 10
+	h := g.snap.head
+	size := fixedBytes + h.State.memory() + g.snap.user.State.memory() + State(h.Paused).memory() + bytesPerCall*len(h.Open)
+	if h.Apart != nil && len(h.Apart.Changed) > 0 {
+		size += h.Apart.stored.memory()
+	}
+	for _, p := range g.snap.pages {
+		// A line may hold on to the page that it was read with, as well as to its own bytes.
+		size += 2 * p.bytes()
+	}
+	return size
+}
+
+// usableGuess returns nil unless the process has a guess that is enough to admit the request.
+func (a *admission) usableGuess() *guess {
+	g := a.store.guesses.Get(a.Session)
+	if g == nil {
+		return nil
+	}
+	// An add to an app's counter has no condition, so only a read can tell whether it is allowed.
+	needsRead := a.meetsRuns() || a.message.event.Delta.touches(AppScope)
+	costlyIfWrong := len(a.message.body) > inlineBodyBytes
+	spendingRecords := a.budget.records(a.Session.Owner(), a.store.now())
+	lacksSpending := len(spendingRecords) > 0 && (g.snap.spending == nil || g.snap.spending[0].Key != spendingRecords[0])
+	if needsRead || costlyIfWrong || lacksSpending {
+		return nil
+	}
+	return g
+}
+
+// updateOnGuess is Store.update for the step that opens a turn, starting from a guess.
+func (a *admission) updateOnGuess(ctx context.Context, g *guess, step stepFunc) (*update, error) {
+	// Reserve now: once the commit has taken the lease, a wait for memory could lose it.
+	if err := membudget.ClaimStateKeys(ctx, g.stateKeys); err != nil {
+		return nil, err
+	}
+	guessed := *g.snap
+	guessed.options = a.options
+	guessed.options.pages = max(a.options.pages, guessed.windowPages)
+	guessed.records = guessed.spending
+	c := a.store.newChange(ctx, &guessed)
+	if err := step(c); err != nil {
+		// A refusal counts only if it rests on a read.
+		return a.store.update(ctx, a.Session, a.options, step)
+	}
+	c.checkUnreadRecords()
+
+	u := &update{store: a.store, snap: &guessed}
+	awaitRead := a.store.startRead(ctx, &guessed)
+	commitErr := u.commit(ctx, c)
+	read, readErr := awaitRead()
+	if commitErr != nil {
+		a.store.guesses.Remove(a.Session)
+		if readErr != nil {
+			return nil, readErr
+		}
+		return u, u.runAfterGuess(ctx, c, commitErr, read, step)
+	}
+
+	u.noteCommitted(c)
+	if readErr == nil {
+		readErr = u.completeGuess(ctx, c, read)
+	}
+	if readErr != nil {
+		a.suspendUnstarted(ctx, u)
+	}
+	return u, readErr
+}
+
+// checkUnreadRecords makes a change depend on the records that a guess assumes, and that the head does not vouch for.
+func (c *change) checkUnreadRecords() {
+	for i, w := range c.otherWrites {
+		if w.Key == c.options.receipt {
+			c.otherWrites[i].If = backend.Absent
+		}
+	}
+	if c.spending != nil {
+		c.otherWrites = append(c.otherWrites, checkWrite(c.spending[0]))
+	}
+}
+
+// startRead begins to read a session, and returns the function that waits for the result.
+func (s *Store) startRead(ctx context.Context, snap *snapshot) (wait func() (backend.Result, error)) {
+	query := snap.options.query(snap.key)
+	query.MayTear = true // It races the commit, and would often take a second round trip to see all of that or none.
+	var result backend.Result
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		result, err = s.db.Load(ctx, query)
+	}()
+	return func() (backend.Result, error) {
+		<-done
+		return result, err
+	}
+}
+
+// completeGuess gives a committed change what the guess lacked: shared state and earlier pages.
+func (u *update) completeGuess(ctx context.Context, c *change, read backend.Result) error {
+	seen := read.Records[0].Version
+	changedSince := seen != c.headBefore.version && seen != c.head.version
+	if changedSince {
+		// The read may have part of another commit, which the change has nothing of.
+		_, err := u.reload(ctx)
+		return err
+	}
+	snap := c.snapshot
+	user, app := read.Records[1], read.Scans[0]
+	if err := reserveForState(ctx, append([]backend.Record{user}, app...)...); err != nil {
+		return err
+	}
+	if err := snap.decodeShared(user, app); err != nil {
+		return err
+	}
+	if c.userChanged {
+		snap.user = c.user // The read may have come before the commit.
+	}
+	pages, err := decodePages(read.Scans[1])
+	if err != nil {
+		return err
+	}
+	// The pages before the change's own were closed already, so it does not matter when they were read.
+	ownFirst := c.pages[len(c.pages)-1].first
+	earlier := slices.DeleteFunc(pages, func(p page) bool { return p.first >= ownFirst })
+	snap.pages = slices.Concat(c.pages, earlier)
+	u.snap = &snap
+	return nil
+}
+
+// runAfterGuess carries on when the commit on a guess has failed.
+func (u *update) runAfterGuess(ctx context.Context, c *change, cause error, read backend.Result, step stepFunc) error {
+	mayHaveLanded := errors.Is(cause, ErrUnavailable)
+	wasRefused := errors.Is(cause, backend.ErrConflict) || errors.Is(cause, ErrErasing) || isRefusal(cause)
+	if !mayHaveLanded && !wasRefused {
+		return cause
+	}
+	if wasRefused && !read.Torn {
+		snap, err := u.store.snapshotOf(ctx, c.key, c.options, read)
+		if err != nil {
+			return err
+		}
+		u.snap = snap
+		return u.run(ctx, step)
+	}
+	if mayHaveLanded {
+		u.jobs = c.jobs
+	}
+	landed, err := u.reload(ctx)
+	if err != nil || landed {
+		return err
+	}
+	return u.run(ctx, step)
+}
+
+// suspendUnstarted frees a session whose message is stored, for a turn that cannot start. A repeat of the request resumes it.
+func (a *admission) suspendUnstarted(ctx context.Context, u *update) {
+	a.wake(u.jobs)
+	// If this fails too, the lease lapses.
+	_ = u.run(context.WithoutCancel(ctx), func(c *change) error {
+		if !a.owns(c.head.Turn.Lease) {
+			return errUnchanged
+		}
+		return c.endTurn(Suspended)
+	})
+}
