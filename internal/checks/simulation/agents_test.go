@@ -64,7 +64,7 @@ func (s shape) pauses() bool {
 }
 
 func llm(name string, more ...agent.Tool) *agent.LLM {
-	return &agent.LLM{Name: name, Model: model{}, Tools: append([]agent.Tool{unsafeTool, safeTool, remindTool, unremindTool}, more...)}
+	return &agent.LLM{Name: name, Model: model{}, Tools: append([]agent.Tool{unsafeTool, safeTool, remindTool, unremindTool, viewer{}}, more...)}
 }
 
 func sequence(agents ...agent.Agent) agent.Agent { return &agent.Sequence{Name: "all", Agents: agents} }

@@ -17,6 +17,7 @@ const (
 	repeatsNothing = "a retry repeats nothing"
 	poisonsNothing = "a crash poisons nothing"
 	losesNoUpdate  = "counters and lists lose no update"
+	neverStale     = "a turn sees no stale state"
 	approvalsHold  = "an answer to a waiting call is not lost"
 	reachesMemory  = "every conversation reaches memory, once"
 	staysTheirs    = "a user's data is theirs"
@@ -37,6 +38,7 @@ type evidence struct {
 	// replies are those of the requests for a turn that ended with no error.
 	replies []reply
 	effects []effect
+	views   []view
 	// returned says, by label and invocation, when each call that succeeded gave its result.
 	returned map[string]time.Time
 	// ranFor holds, by the same key, the requests in which each call began to run.
@@ -102,6 +104,7 @@ func (w *world) check() {
 	w.checkReplies()
 	w.checkEffects()
 	w.checkHistories()
+	w.checkViews()
 	w.checkMemories()
 	w.checkRuns()
 	w.checkUsage()

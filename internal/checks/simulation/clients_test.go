@@ -32,7 +32,9 @@ type action func(client)
 type theme struct {
 	name string
 	// runs gives the instances a Dispatcher, and the agents tools that schedule. Such a seed begins with a run.
-	runs             bool
+	runs bool
+	// sticky sends most requests to one instance, which then often remembers their session.
+	sticky           bool
 	clients, actions int
 	// maxRounds is how many times an agent may call tools in a turn.
 	maxRounds int
@@ -46,6 +48,10 @@ var turnThemes = []theme{
 	{
 		name: "turns", clients: 4, actions: 2, maxRounds: 3, pause: time.Second, shapes: shapes,
 		mix: slices.Concat(times(7, client.talk), times(2, client.patch, client.cancel)),
+	},
+	{
+		name: "regulars", sticky: true, clients: 2, actions: 8, maxRounds: 1, pause: lease, shapes: shapes,
+		mix: slices.Concat(times(14, client.talk), times(3, client.patch), times(1, client.regret, client.end, client.delete, client.erase)),
 	},
 	{
 		name: "answers", clients: 2, actions: 3, maxRounds: 2, pause: lease, shapes: pausingShapes,

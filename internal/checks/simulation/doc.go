@@ -13,6 +13,7 @@
 //   - A retry repeats nothing.
 //   - A crash poisons nothing.
 //   - Counters and lists lose no update.
+//   - A turn sees no stale state, though its instance remembers the session.
 //   - An answer to a waiting call is not lost.
 //   - Every conversation reaches memory, once.
 //   - A user's data is theirs.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/memorybank/builtin"
 	"github.com/hearth/hearth/runs"
@@ -260,7 +261,11 @@ func (in *instance) Load(ctx context.Context, query backend.Query) (backend.Resu
 	if _, err := in.callStore(ctx, beforeLoad, subject); err != nil {
 		return backend.Result{}, err
 	}
-	result, err := in.ledger.database.Load(ctx, query)
+	load := in.ledger.database.Load
+	if query.MayTear {
+		load = in.loadTorn
+	}
+	result, err := load(ctx, query)
 	if _, err := in.callStore(ctx, afterLoad, subject); err != nil {
 		return backend.Result{}, err
 	}
@@ -271,6 +276,9 @@ func (in *instance) Commit(ctx context.Context, writes []backend.Write) ([]backe
 	commit := func() ([]backend.Version, error) {
 		by := actorOf(ctx)
 		versions, err := in.ledger.commit(by.request, writes)
+		if err == nil && record.IsFormat2(backend.Record{Data: writes[0].Data}) {
+			in.count(stateApart)
+		}
 		if in.tracing {
 			in.note(by.name, "commit from %v of %s, applied: %t, tick %d", in, describe(writes), err == nil, in.ledger.now())
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"slices"
+	"strings"
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/sessionstore"
@@ -18,10 +19,17 @@ var scopes = []sessionstore.Scope{sessionstore.SessionScope, sessionstore.UserSc
 // every scope at once, and the rest vary which records a commit depends on.
 func scopesOf(label string) (listed, counted []sessionstore.Scope) {
 	n := crc32.ChecksumIEEE([]byte(label))
-	if n%5 == 0 {
-		return scopes, scopes
+	among := scopes
+	// A message that changes app: state never begins on a guess, so half of them leave that alone.
+	isMessage := strings.HasPrefix(label, messagePrefix) && !strings.Contains(label, "/")
+	if isMessage && n>>31 == 0 {
+		among = scopes[:2]
 	}
-	return scopes[n/5%3:][:1], scopes[n/15%3:][:1]
+	if n%5 == 0 {
+		return among, among
+	}
+	choices := uint32(len(among))
+	return among[n/5%choices:][:1], among[n/15%choices:][:1]
 }
 
 func listKey(scope sessionstore.Scope) string { return string(scope) + "list" }

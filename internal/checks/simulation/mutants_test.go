@@ -24,6 +24,10 @@ type mutant struct {
 var turnMutants = []mutant{
 	{"fencing", "lease.go", "func (t *Turn) checkLease(h head) error {", "return nil;", oneAtATime + "|" + repeatsNothing},
 	{"lost-reply detection", "update.go", "slices.Backward(u.unconfirmed", "[:0]", repeatsNothing},
+	{"a guess's check of the receipt", "guess.go", "if w.Key == c.options.receipt", " && false", repeatsNothing},
+	{"shared state beside a guess", "guess.go", "if c.userChanged", " || true", neverStale},
+	{"reading again after a torn read", "guess.go", "if wasRefused && !read.Torn", " || wasRefused", neverStale + "|no fault explains"},
+	{"a kept state's digest", "apart.go", "if kept != nil && kept.Digest == snap.head.Apart.Digest", " || kept != nil", losesNoUpdate},
 	{"call closing", "calls.go", "closeCalls(match func(openCall) bool) error {", "return nil;", poisonsNothing},
 	{"approvals after a rewind", "calls.go", "rewindClientWait(seq int64) error {", "return nil;", approvalsHold + ".* was refused"},
 	{"the mark of a started call", "calls.go", "Unstarted(questionID string) bool {", "return false;", approvalsHold + ".* as interrupted"},

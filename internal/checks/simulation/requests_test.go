@@ -100,6 +100,9 @@ func (w *world) try(r *request, dice *rand.Rand, do attempt) {
 	r.from, r.to = w.ledger.now(), never
 	w.locked(func() {
 		in, r.calm = oneOf(dice, w.instances...), w.calm
+		if w.theme.sticky && !oneIn(dice, 4) {
+			in = w.instances[0]
+		}
 		w.requests = append(w.requests, r)
 	})
 	w.note(r.name, "%s of %s/%s sent to %v", r.verb, r.session.User, r.session.ID, in)

@@ -27,12 +27,15 @@ const (
 	listedAsFailed        milestone = "sessions listed as failed"
 	listedAsWaiting       milestone = "sessions listed as waiting"
 	approvalQueued        milestone = "approvals found in the queue"
+	guessed               milestone = "turns that began on a guess"
+	readTorn              milestone = "of those, turns whose read was torn"
+	stateApart            milestone = "commits to a session whose state is kept apart"
 )
 
 var milestones = []milestone{
 	turnStored, turnCancelled, resultOvertook, rewound, undone, approvedCallRan, answerRefused,
 	reopenedByFailure, restoredByRewind, progressTaken, remembered, rememberedThroughFork,
-	lateCharge, leftUncounted, listedAsFailed, listedAsWaiting, approvalQueued,
+	lateCharge, leftUncounted, listedAsFailed, listedAsWaiting, approvalQueued, guessed, readTorn, stateApart,
 }
 
 // These are reached only where there are runs. So are those that runMilestones spells out, which the checks name after a status or a type.

@@ -23,7 +23,7 @@ const (
 
 func (c client) message() agent.Request {
 	label := messagePrefix + c.name
-	return agent.Request{Session: c.session, Message: agent.Text(label), Delta: markOf(label), CreateSession: true}
+	return agent.Request{Session: c.session, Message: agent.Text(label), Delta: markOf(label), CreateSession: true, InitialState: c.ballast()}
 }
 
 // talk sends a message, perhaps twice at once, and answers what the agent then waits for.
