@@ -85,7 +85,6 @@ func (a *admission) updateOnGuess(ctx context.Context, g *guess, step stepFunc) 
 	}
 	guessed := *g.snap
 	guessed.options = a.options
-	guessed.options.pages = max(a.options.pages, guessed.windowPages)
 	guessed.records = guessed.spending
 	c := a.store.newChange(ctx, &guessed)
 	if err := step(c); err != nil {
@@ -95,7 +94,7 @@ func (a *admission) updateOnGuess(ctx context.Context, g *guess, step stepFunc) 
 	c.checkUnreadRecords()
 
 	u := &update{store: a.store, snap: &guessed}
-	awaitRead := a.store.startRead(ctx, &guessed)
+	awaitRead := a.store.startRead(ctx, c)
 	commitErr := u.commit(ctx, c)
 	read, readErr := awaitRead()
 	if commitErr != nil {
@@ -128,9 +127,11 @@ func (c *change) checkUnreadRecords() {
 	}
 }
 
-// startRead begins to read a session, and returns the function that waits for the result.
-func (s *Store) startRead(ctx context.Context, snap *snapshot) (wait func() (backend.Result, error)) {
-	query := snap.options.query(snap.key)
+// startRead begins to read the session of a change, and returns the function that waits for the result.
+func (s *Store) startRead(ctx context.Context, c *change) (wait func() (backend.Result, error)) {
+	options := c.options
+	options.pages = max(options.pages, min(c.windowPages, scanPageCount))
+	query := options.query(c.key)
 	query.MayTear = true // It races the commit, and would often take a second round trip to see all of that or none.
 	var result backend.Result
 	var err error

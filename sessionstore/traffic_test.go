@@ -40,6 +40,8 @@ type siteBackend struct {
 	site *site
 }
 
+func (siteBackend) CountsOnCondition() {}
+
 func (b siteBackend) Load(ctx context.Context, query backend.Query) (backend.Result, error) {
 	result, err := b.Backend.Load(ctx, query)
 	b.site.mu.Lock()

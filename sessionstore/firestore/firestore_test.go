@@ -117,10 +117,11 @@ func TestLoadAndCommitAreOneRoundTripEach(t *testing.T) {
 }
 
 func TestLoadRepeatsOnlyTheStalePart(t *testing.T) {
-	for mayLead, want := range map[bool]struct {
-		keyData string
-		calls   int
-	}{false: {"new", 4}, true: {"old", 3}} {
+	for _, want := range []struct {
+		mayLead, mayTear bool
+		keyData          string
+		calls            int
+	}{{keyData: "new", calls: 4}, {mayLead: true, keyData: "old", calls: 3}, {mayTear: true, keyData: "old", calls: 3}} {
 		cloud := newCloud(t)
 		b := cloud.Backend()
 		write := func(data string) error {
@@ -145,14 +146,16 @@ func TestLoadRepeatsOnlyTheStalePart(t *testing.T) {
 		}()
 		got := load(t, b, backend.Query{
 			Keys:  []backend.Key{key("head")},
-			Scans: []backend.Scan{{Partition: ada, From: "p", To: "q", Limit: 1, MayLead: mayLead}},
+			Scans: []backend.Scan{{Partition: ada, From: "p", To: "q", Limit: 1, MayLead: want.mayLead}},
+
+			MayTear: want.mayTear,
 		})
 		if err := <-written; err != nil {
 			t.Fatal(err)
 		}
 		head, page, calls := string(got.Records[0].Data), string(got.Scans[0][0].Data), cloud.Proxy.Counts().Calls
-		if head != want.keyData || page != "new" || calls != want.calls {
-			t.Errorf("MayLead %t: head %q and page %q in %d calls, want %+v", mayLead, head, page, calls, want)
+		if head != want.keyData || page != "new" || calls != want.calls || got.Torn != want.mayTear {
+			t.Errorf("head %q and page %q in %d calls, torn: %t; want %+v", head, page, calls, got.Torn, want)
 		}
 	}
 }

@@ -26,6 +26,7 @@ func testBackend(t *testing.T, open func(*testing.T) backend.Backend) {
 		{"Versions", rawDB.testVersions},
 		{"Conditions", rawDB.testConditions},
 		{"Counters", rawDB.testCounters},
+		{"ConditionalCounts", rawDB.testConditionalCounts},
 		{"Partitions", rawDB.testPartitions},
 		{"Largest", rawDB.testLargest},
 		{"NoSharedMemory", rawDB.testNoSharedMemory},
@@ -200,6 +201,25 @@ func (db rawDB) testCounters() {
 		db.expectStored(want)
 		db.expect("scanned shard", db.scan(backend.Scan{Partition: rawPartition, To: "z", Limit: 5}), want)
 	}
+}
+
+// testConditionalCounts checks a backend that claims to be a ConditionalCounter.
+func (db rawDB) testConditionalCounts() {
+	if _, claims := db.backend.(backend.ConditionalCounter); !claims {
+		return
+	}
+	add := func(condition backend.Version) backend.Write {
+		return backend.Write{Op: backend.Count, Key: rawKey("shard"), If: condition, Add: map[string]int64{"n": 1}}
+	}
+	first := db.commit(add(backend.Absent))[0]
+	second := db.commit(add(first))[0]
+	for _, stale := range []backend.Version{backend.Absent, first} {
+		if _, err := db.backend.Commit(db.Context(), []backend.Write{add(stale)}); !errors.Is(err, backend.ErrConflict) {
+			db.Errorf("a Count on the stale version %d returned %v", stale, err)
+		}
+	}
+	db.commit(backend.Write{Op: backend.Check, Key: rawKey("shard"), If: second})
+	db.expectStored(backend.Record{Key: rawKey("shard"), Version: second, Counters: map[string]int64{"n": 2}})
 }
 
 func (db rawDB) testPartitions() {

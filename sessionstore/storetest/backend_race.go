@@ -143,9 +143,14 @@ func (db rawDB) testSnapshot() {
 			return nil
 		}
 		for floor := committed.Load(); floor <= steps; floor = committed.Load() {
+			query := query
+			query.MayTear = racer == 2
 			got, err := db.backend.Load(db.Context(), query)
 			if err != nil {
 				return err
+			}
+			if got.Torn && query.MayTear {
+				continue
 			}
 			if err := checkOneInstant(got, byte(floor)); err != nil {
 				return err
