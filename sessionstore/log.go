@@ -341,8 +341,10 @@ func (s *Store) readEvents(ctx context.Context, snap *snapshot, entries []*entry
 			reads = append(reads, blobRead{blob: e.MirrorBlob, use: e.decodeMirror})
 		}
 	}
-	if err := s.readBlobs(ctx, snap, snap.key.blobHome(), reads); err != nil {
-		return nil, err
+	if len(reads) > 0 {
+		if err := s.readBlobs(ctx, snap, snap.key.blobHome(), reads); err != nil {
+			return nil, err
+		}
 	}
 	events := make([]*Event, len(entries))
 	for i, e := range entries {

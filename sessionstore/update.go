@@ -231,15 +231,11 @@ func (u *update) commit(ctx context.Context, c *change) error {
 	if err := u.store.checkEventSize(c.largestEvent); err != nil {
 		return err
 	}
-	pieces := u.piecesToWrite(c)
-	if piecesThatFit(pieces, writes) == len(pieces) {
-		writes = append(writes, pieces...)
-	} else {
-		headVersion, err := u.upload(ctx, c, pieces)
+	if len(c.pieces) > 0 {
+		writes, err = u.withPieces(ctx, c, writes)
 		if err != nil {
 			return err
 		}
-		writes[0].If = headVersion
 	}
 	if len(c.placed) > 0 {
 		u.unconfirmed = append(u.unconfirmed, c.placed)
@@ -267,6 +263,20 @@ func (s *Store) checkEventSize(bytes int) error {
 		return fmt.Errorf("%w: the event has %d bytes and the limit on %s is %d (%d MiB)", ErrTooLarge, bytes, s.limits.Service, limit, limit>>20)
 	}
 	return nil
+}
+
+// withPieces adds a change's pieces to its writes or, if they do not fit, writes them ahead.
+func (u *update) withPieces(ctx context.Context, c *change, writes []backend.Write) ([]backend.Write, error) {
+	pieces := u.piecesToWrite(c)
+	if piecesThatFit(pieces, writes) == len(pieces) {
+		return append(writes, pieces...), nil
+	}
+	headVersion, err := u.upload(ctx, c, pieces)
+	if err != nil {
+		return nil, err
+	}
+	writes[0].If = headVersion
+	return writes, nil
 }
 
 // piecesToWrite returns the change's pieces, less those that an earlier attempt uploaded.
