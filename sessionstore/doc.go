@@ -31,7 +31,7 @@
 //     request waits in the head's queue: see admission.joinQueue (lease.go).
 //  4. Otherwise admission.openTurn (begin.go) edits a change, which is a commit in the making.
 //     With change.closeCalls (calls.go) it closes the calls that an earlier turn left open, except those
-//     that wait for the client. With change.append (update.go) it adds the message and applies its
+//     that wait for the client. With change.append (log.go) it adds the message and applies its
 //     delta. Then it takes the lease.
 //  5. update.commit (update.go) sends the head, the log's page and the receipt in one commit.
 //  6. admission.newTurn (turn.go) starts Turn.renewLease (lease.go) in the background, and
@@ -98,7 +98,7 @@
 //   - state.go has State and Delta, and adds to a change what a delta does to app: state.
 //   - head.go has the head, and loads a snapshot.
 //   - apart.go keeps a large state out of the head, and adds the write of its record to a change.
-//   - log.go reads and encodes the log's pages, and the blobs of large events.
+//   - log.go reads and encodes the log's pages, and adds events to a change. No other file adds to a log.
 //   - entry.go turns an event into a line of a page, and back.
 //   - bounds.go works out what another runtime's rewinds and summaries do to the history. It reads nothing.
 //   - read.go gets one session, or follows it.
@@ -110,14 +110,15 @@
 //   - listing.go lists an app's sessions.
 //   - run_read.go gets and lists runs, and finds the jobs that are due.
 //
-// One file commits a change to a session:
+// These files commit a change to a session:
 //
-//   - update.go has the change, and the update that commits it. No other file adds to a log.
+//   - update.go has the change, and the update that commits it.
+//   - blob.go reads the blobs of large events, and writes their pieces, ahead of the commit if need be.
+//   - guess.go opens a turn on what this process remembers of the session, and reads it meanwhile.
 //
 // These files decide what to change. Each passes a step to an update, and never commits by itself.
 //
 //   - begin.go admits a request. Only this file, begin_repeat.go and run_turn.go grant a lease.
-//   - guess.go opens a turn on what this process remembers of the session, and reads it meanwhile.
 //   - begin_repeat.go replays, follows or takes over the turn of a repeated idempotency key.
 //   - lease.go checks and renews the lease, keeps the queue, and cancels a turn.
 //   - interrupt.go tells a turn that a newer message asks it to give way.

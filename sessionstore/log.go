@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/membudget"
@@ -17,7 +17,7 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-// This file has the log as it is stored: the pages that hold entries, and the blobs that hold what is too large for a page.
+// This file has the log as it is stored: the pages that hold entries, how they are read, and how a change adds to them.
 
 const (
 	// A page is full at either of these. Each append rewrites the newest page, so they trade the bytes of a write
@@ -365,163 +365,103 @@ func (s *Store) eventAt(ctx context.Context, snap *snapshot, seq int64) (*Event,
 	return events[0], nil
 }
 
-// Blobs.
+// Adding to the log.
 
-const (
-	// pieceBytes fits one Firestore document.
-	pieceBytes = 900 << 10
-	// blobReadBytes ends a round trip's batch of blobs, once it is reached.
-	blobReadBytes = 8 << 20
-	// blobReadCount ends it too, so that the names of many small pieces fit one request.
-	blobReadCount = 500
-)
-
-// A blob points to bytes that are too many for a page. They are kept in records of their own, called pieces.
-// Pieces are named by their content, so writing them again is harmless. They mean nothing until a commit points to them.
-type blob struct {
-	Digest string `json:"digest"`
-	Size   int    `json:"size"`
-}
-
-func blobOf(data []byte) *blob { return &blob{Digest: record.Digest(data), Size: len(data)} }
-
-// pieces names the records, whose ids start with that of home.
-func (b blob) pieces(home backend.Key) []backend.Key {
-	var keys []backend.Key
-	for i := 0; i*pieceBytes < b.Size; i++ {
-		keys = append(keys, backend.Key{Partition: home.Partition, ID: fmt.Sprintf("%spiece.%s.%d", home.ID, b.Digest, i)})
-	}
-	return keys
-}
-
-// addBlob makes the data part of the change.
-func (c *change) addBlob(data []byte) *blob {
-	b := blobOf(data)
-	c.addPieces(c.key.blobHome(), b, data)
-	return b
-}
-
-// addPieces adds the writes of a blob's pieces, unless the change has them already.
-func (c *change) addPieces(home backend.Key, b *blob, data []byte) {
-	for i, key := range b.pieces(home) {
-		if slices.ContainsFunc(c.pieces, func(w backend.Write) bool { return w.Key == key }) {
-			continue
-		}
-		piece := data[i*pieceBytes : min(len(data), (i+1)*pieceBytes)]
-		c.pieces = append(c.pieces, backend.Write{
-			Op: backend.Put, Key: key, If: backend.Any, Data: slices.Concat([]byte(record.Header), piece),
-		})
-	}
-}
-
-// A blobRead is a blob and what to do with its bytes.
-type blobRead struct {
-	blob *blob
-	use  func([]byte) error
-}
-
-// readBlobs reads blobs in as few round trips as their size allows, and gives each to its use.
-func (s *Store) readBlobs(ctx context.Context, snap *snapshot, home backend.Key, reads []blobRead) error {
-	r := &blobReader{store: s, snap: snap, home: home}
-	for len(reads) > 0 {
-		count, size, err := r.planBatch(reads)
-		if err != nil {
-			return err
-		}
-		if err := r.readBatch(ctx, reads[:count], size); err != nil {
-			return err
-		}
-		reads = reads[count:]
-	}
-	return nil
-}
-
-// A blobReader counts the memory that the blobs take. The caller keeps what it makes of each, so the batches add up.
-type blobReader struct {
-	store *Store
-	snap  *snapshot
-	home  backend.Key
-	// bytes is the size of the blobs read so far, and overhead is what decoding them adds.
-	bytes, overhead int
-}
-
-// planBatch returns how many of the reads go in the next round trip, and their size.
-func (r *blobReader) planBatch(reads []blobRead) (count, size int, err error) {
-	for _, read := range reads {
-		if count == blobReadCount || size >= blobReadBytes {
-			break
-		}
-		if read.blob.Size > MaxEventBytes {
-			return 0, 0, record.Damaged(r.snap.key.headRecord(), errors.New("a blob is larger than any that is written"))
-		}
-		count++
-		size += read.blob.Size
-	}
-	return count, size, nil
-}
-
-func (r *blobReader) readBatch(ctx context.Context, reads []blobRead, size int) error {
-	r.bytes += size
-	if err := membudget.Claim(ctx, membudget.Blobs, r.bytes); err != nil {
-		return err
-	}
-	pieces, err := r.loadPieces(ctx, reads)
+func (c *change) appendEvents(events ...*Event) error {
+	drafts, err := newDrafts(events)
 	if err != nil {
 		return err
 	}
-	for _, read := range reads {
-		data, err := r.join(ctx, read.blob, pieces)
-		if err != nil {
-			return err
-		}
-		// Only JSON is decoded. The bytes of an artifact's file are used as they are.
-		isJSON := bytes.HasPrefix(data, []byte("{"))
-		if isJSON {
-			r.overhead += membudget.Overhead(jsonx.Count(data))
-		}
-		if err := membudget.Claim(ctx, membudget.BlobValues, r.overhead); err != nil {
-			return err
-		}
-		if err := read.use(data); err != nil {
-			return record.Damaged(r.snap.key.record("piece."+read.blob.Digest), err)
-		}
-	}
-	return nil
+	return c.append(drafts...)
 }
 
-// loadPieces asks for each piece once, though equal blobs share theirs.
-func (r *blobReader) loadPieces(ctx context.Context, reads []blobRead) (map[backend.Key]backend.Record, error) {
-	var keys []backend.Key
-	for _, read := range reads {
-		for _, key := range read.blob.pieces(r.home) {
-			if !slices.Contains(keys, key) {
-				keys = append(keys, key)
+// append adds events to the log and applies their deltas.
+func (c *change) append(drafts ...*draft) error {
+	for _, d := range drafts {
+		changesHistory := d.event.RewindBefore != "" || d.event.Summary != nil
+		if changesHistory && d.bounds == nil {
+			return invalid("a rewind or a summary cannot be appended as an event")
+		}
+		if c.head.answersClientCall(&d.event) {
+			if err := c.saveClientWait(); err != nil {
+				return err
 			}
 		}
+		if err := c.apply(d.event.Delta); err != nil {
+			return err
+		}
+		if err := c.place(d); err != nil {
+			return err
+		}
 	}
-	result, err := r.store.db.Load(ctx, backend.Query{Keys: keys})
-	if err != nil {
-		return nil, err
-	}
-	pieces := make(map[backend.Key]backend.Record, len(keys))
-	for i, key := range keys {
-		pieces[key] = result.Records[i]
-	}
-	return pieces, nil
+	return nil
 }
 
-// join puts a blob together from its pieces.
-func (r *blobReader) join(ctx context.Context, b *blob, pieces map[backend.Key]backend.Record) ([]byte, error) {
-	var bodies [][]byte
-	for _, key := range b.pieces(r.home) {
-		if pieces[key].Version == backend.Absent {
-			return nil, r.store.explainMissing(ctx, r.snap, key)
-		}
-		body, err := record.Body(pieces[key])
-		if err != nil {
-			return nil, err
-		}
-		bodies = append(bodies, body)
+// place gives an event its seq and its line in the log. The caller has applied its delta.
+func (c *change) place(d *draft) error {
+	c.advanceHead(d)
+	e := entry{
+		ID:         d.event.ID,
+		Time:       c.head.Updated,
+		Invocation: d.event.InvocationID,
+		OpensTurn:  d.event.opensTurn(),
+		Artifacts:  slices.Clone(d.event.Artifacts),
+		Bounds:     d.bounds,
+		Mirror:     mirror(d.event.Delta, c.head.State),
+		seq:        c.head.Seq,
 	}
-	return bytes.Join(bodies, nil), nil
+	if !d.event.Time.IsZero() {
+		e.Time = storedTime(d.event.Time)
+	}
+	for _, artifact := range d.artifacts {
+		if err := c.saveArtifact(artifact, &e); err != nil {
+			return err
+		}
+	}
+	c.placed = append(c.placed, d.placedAt(e))
+	c.largestEvent = max(c.largestEvent, len(d.body))
+	c.addShort(&e, d.short)
+	line, err := c.encodeEntry(e, d.body)
+	if err != nil {
+		return err
+	}
+	return c.addLine(e.seq, line)
+}
+
+// advanceHead brings the head up to date with one more event.
+func (c *change) advanceHead(d *draft) {
+	h := &c.head
+	h.Seq++
+	// Keep times strictly rising, even across skewed clocks: ADK's clients sort and cut by them.
+	h.Updated = h.Updated.Add(time.Microsecond)
+	if c.now.After(h.Updated) {
+		h.Updated = c.now
+	}
+	h.trackCalls(&d.event, h.Seq)
+	if d.bounds == nil {
+		return
+	}
+	h.historyBounds = *d.bounds
+	if d.event.RewindBefore != "" {
+		h.Open = slices.DeleteFunc(h.Open, func(call openCall) bool { return h.Rewound.contains(call.madeAt()) })
+	}
+}
+
+// addLine puts an encoded entry on the newest page, or on a new one if that is full.
+func (c *change) addLine(seq int64, line []byte) error {
+	isFirst := seq == 1
+	followsLog := len(c.pages) > 0 && c.pages[0].last() == seq-1
+	if !isFirst && !followsLog {
+		return record.Damaged(pageRecord(c.key, seq-1), errors.New("the log does not end where its head says"))
+	}
+	if isFirst || c.pages[0].full() {
+		c.pages = slices.Insert(c.pages, 0, page{key: pageRecord(c.key, seq), incarnation: c.head.Incarnation, first: seq})
+		c.dirtyPages++
+		c.windowPages++
+	}
+	c.dirtyPages = max(c.dirtyPages, 1)
+	c.lineBytes += len(line)
+	// Clip makes append copy the lines, which the snapshot shares.
+	c.pages[0].lines = append(slices.Clip(c.pages[0].lines), line)
+	return nil
 }

@@ -51,11 +51,6 @@ type update struct {
 	retryPlace *line.Place
 }
 
-type uploadedPiece struct {
-	incarnation string
-	key         backend.Key
-}
-
 // lastPlaced returns the step's own event. Any before it close what an earlier turn left open.
 func (u *update) lastPlaced() placedEvent { return u.placed[len(u.placed)-1] }
 
@@ -265,78 +260,6 @@ func (s *Store) checkEventSize(bytes int) error {
 	return nil
 }
 
-// withPieces adds a change's pieces to its writes or, if they do not fit, writes them ahead.
-func (u *update) withPieces(ctx context.Context, c *change, writes []backend.Write) ([]backend.Write, error) {
-	pieces := u.piecesToWrite(c)
-	if piecesThatFit(pieces, writes) == len(pieces) {
-		return append(writes, pieces...), nil
-	}
-	headVersion, err := u.upload(ctx, c, pieces)
-	if err != nil {
-		return nil, err
-	}
-	writes[0].If = headVersion
-	return writes, nil
-}
-
-// piecesToWrite returns the change's pieces, less those that an earlier attempt uploaded.
-func (u *update) piecesToWrite(c *change) []backend.Write {
-	if c.head.version == backend.Absent {
-		clear(u.uploaded) // They were deleted with the head that owned them.
-	}
-	return slices.DeleteFunc(c.pieces, func(w backend.Write) bool {
-		return u.uploaded[uploadedPiece{incarnation: c.head.Incarnation, key: w.Key}]
-	})
-}
-
-// upload writes pieces ahead of a commit that is too small for them, and returns the head's new version.
-// Each batch changes the head. A delete that has already listed the session's records
-// must therefore list them again, and no piece outlives its session.
-func (u *update) upload(ctx context.Context, c *change, pieces []backend.Write) (backend.Version, error) {
-	if u.uploaded == nil {
-		u.uploaded = map[uploadedPiece]bool{}
-	}
-	staged := newChange(u.snap, c.now)
-	if staged.head.version == backend.Absent {
-		staged.head = head{Incarnation: c.head.Incarnation, Phase: creating, Updated: c.now}
-		staged.userChecked = true
-		u.reservedIncarnation = c.head.Incarnation
-	}
-	for len(pieces) > 0 {
-		staged.head.Touches++
-		writes, err := staged.writes()
-		if err != nil {
-			return 0, err
-		}
-		batch := pieces[:piecesThatFit(pieces, writes)]
-		versions, err := u.store.db.Commit(ctx, append(writes, batch...)...)
-		if err != nil {
-			return 0, err
-		}
-		for _, w := range batch {
-			u.uploaded[uploadedPiece{incarnation: c.head.Incarnation, key: w.Key}] = true
-		}
-		staged.head.version = versions[0]
-		pieces = pieces[len(batch):]
-	}
-	return staged.head.version, nil
-}
-
-// nameBytes allows for the longest name that a piece can have in a request.
-const nameBytes = 3 << 10
-
-// piecesThatFit returns how many of the pieces can share a commit with the writes.
-func piecesThatFit(pieces, writes []backend.Write) int {
-	bytesLeft := backend.MaxCommitBytes - dataBytes(writes)
-	for i, piece := range pieces {
-		bytesLeft -= nameBytes + len(piece.Data)
-		if bytesLeft < 0 {
-			return i
-		}
-	}
-	return len(pieces)
-}
-
 func dataBytes(writes []backend.Write) int {
 	size := 0
 	for _, w := range writes {
@@ -427,105 +350,6 @@ func (c *change) apply(delta Delta) error {
 	if ops := delta.In(AppScope); len(ops) > 0 {
 		return c.applyToApp(ops)
 	}
-	return nil
-}
-
-func (c *change) appendEvents(events ...*Event) error {
-	drafts, err := newDrafts(events)
-	if err != nil {
-		return err
-	}
-	return c.append(drafts...)
-}
-
-// append adds events to the log and applies their deltas.
-func (c *change) append(drafts ...*draft) error {
-	for _, d := range drafts {
-		changesHistory := d.event.RewindBefore != "" || d.event.Summary != nil
-		if changesHistory && d.bounds == nil {
-			return invalid("a rewind or a summary cannot be appended as an event")
-		}
-		if c.head.answersClientCall(&d.event) {
-			if err := c.saveClientWait(); err != nil {
-				return err
-			}
-		}
-		if err := c.apply(d.event.Delta); err != nil {
-			return err
-		}
-		if err := c.place(d); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// place gives an event its seq and its line in the log. The caller has applied its delta.
-func (c *change) place(d *draft) error {
-	c.advanceHead(d)
-	e := entry{
-		ID:         d.event.ID,
-		Time:       c.head.Updated,
-		Invocation: d.event.InvocationID,
-		OpensTurn:  d.event.opensTurn(),
-		Artifacts:  slices.Clone(d.event.Artifacts),
-		Bounds:     d.bounds,
-		Mirror:     mirror(d.event.Delta, c.head.State),
-		seq:        c.head.Seq,
-	}
-	if !d.event.Time.IsZero() {
-		e.Time = storedTime(d.event.Time)
-	}
-	for _, artifact := range d.artifacts {
-		if err := c.saveArtifact(artifact, &e); err != nil {
-			return err
-		}
-	}
-	c.placed = append(c.placed, d.placedAt(e))
-	c.largestEvent = max(c.largestEvent, len(d.body))
-	c.addShort(&e, d.short)
-	line, err := c.encodeEntry(e, d.body)
-	if err != nil {
-		return err
-	}
-	return c.addLine(e.seq, line)
-}
-
-// advanceHead brings the head up to date with one more event.
-func (c *change) advanceHead(d *draft) {
-	h := &c.head
-	h.Seq++
-	// Keep times strictly rising, even across skewed clocks: ADK's clients sort and cut by them.
-	h.Updated = h.Updated.Add(time.Microsecond)
-	if c.now.After(h.Updated) {
-		h.Updated = c.now
-	}
-	h.trackCalls(&d.event, h.Seq)
-	if d.bounds == nil {
-		return
-	}
-	h.historyBounds = *d.bounds
-	if d.event.RewindBefore != "" {
-		h.Open = slices.DeleteFunc(h.Open, func(call openCall) bool { return h.Rewound.contains(call.madeAt()) })
-	}
-}
-
-// addLine puts an encoded entry on the newest page, or on a new one if that is full.
-func (c *change) addLine(seq int64, line []byte) error {
-	isFirst := seq == 1
-	followsLog := len(c.pages) > 0 && c.pages[0].last() == seq-1
-	if !isFirst && !followsLog {
-		return record.Damaged(pageRecord(c.key, seq-1), errors.New("the log does not end where its head says"))
-	}
-	if isFirst || c.pages[0].full() {
-		c.pages = slices.Insert(c.pages, 0, page{key: pageRecord(c.key, seq), incarnation: c.head.Incarnation, first: seq})
-		c.dirtyPages++
-		c.windowPages++
-	}
-	c.dirtyPages = max(c.dirtyPages, 1)
-	c.lineBytes += len(line)
-	// Clip makes append copy the lines, which the snapshot shares.
-	c.pages[0].lines = append(slices.Clip(c.pages[0].lines), line)
 	return nil
 }
 
