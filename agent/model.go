@@ -47,7 +47,8 @@ type ModelRequest struct {
 	// Instruction is the system instruction, with its templates filled.
 	Instruction string `json:"instruction,omitempty"`
 	// Contents is the history, oldest first. The items are shared with the turn:
-	// to change one, replace it.
+	// to change one, replace it. The memories of PreloadMemory are an item with the user's role,
+	// whose one part has the key "hearth/recalled" in its PartMetadata.
 	Contents []*genai.Content `json:"contents"`
 	// Tools are the functions that the model may call.
 	Tools []ToolSpec `json:"tools,omitempty"`
@@ -201,11 +202,11 @@ func (p prompt) withHint(hint string) prompt {
 
 // send makes one call, and shows its partial responses to the client. If the client has seen pieces of
 // a reply that was then dropped, send shows none, because they would read as more of that reply.
-func (p prompt) send(ctx context.Context, contents []*genai.Content) modelCall {
+func (p prompt) send(ctx context.Context, layout history.Layout) modelCall {
 	if *p.streamed {
-		return p.call(ctx, contents, ignorePartial)
+		return p.call(ctx, layout, ignorePartial)
 	}
-	return p.call(ctx, contents, func(partial *ModelResponse) error {
+	return p.call(ctx, layout, func(partial *ModelResponse) error {
 		partial, err := p.inv.afterModel(ctx, partial, p.agent.AfterModel)
 		if err != nil {
 			return err
@@ -222,8 +223,8 @@ func (p prompt) send(ctx context.Context, contents []*genai.Content) modelCall {
 
 // call builds a request, passes it through the before-model callbacks, and sends it. Every request
 // of a prompt passes the callbacks, retries included, because one may remove what must not be sent.
-func (p prompt) call(ctx context.Context, contents []*genai.Content, show func(*ModelResponse) error) modelCall {
-	request, err := p.request(ctx, contents)
+func (p prompt) call(ctx context.Context, layout history.Layout, show func(*ModelResponse) error) modelCall {
+	request, err := p.request(ctx, layout)
 	if err != nil {
 		return modelCall{err: err}
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/hearth/hearth/internal/base/cronline"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/textfile"
+	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/internal/core/enduser"
 	"github.com/hearth/hearth/internal/core/slots"
 	"github.com/hearth/hearth/sessionstore"
@@ -143,7 +144,7 @@ func (p prompt) noteHistoryModel() {
 }
 
 // overheadOf estimates how many bytes of a model's context a request needs besides its
-// history: for the instruction, the tools and the reply.
+// history: for the instruction, the tools, recalled memories and the reply.
 func overheadOf(request *ModelRequest) int {
 	if request == nil {
 		return 0
@@ -152,7 +153,16 @@ func overheadOf(request *ModelRequest) int {
 	for _, tool := range request.Tools {
 		overhead += len(tool.Name) + len(tool.Description) + len(tool.Parameters)
 	}
+	for _, content := range request.Contents {
+		if holdsMemories(content) {
+			overhead += textBytes(content)
+		}
+	}
 	return overhead
+}
+
+func holdsMemories(content *genai.Content) bool {
+	return content != nil && slices.ContainsFunc(content.Parts, conversation.IsRecalled)
 }
 
 // configOf returns a request's Config, or an empty one.
@@ -161,12 +171,12 @@ func configOf(request *ModelRequest) *genai.GenerateContentConfig {
 }
 
 // request builds one request around a history, and lets the agent's tools and output schema add to it.
-func (p prompt) request(ctx context.Context, contents []*genai.Content) (*ModelRequest, error) {
+func (p prompt) request(ctx context.Context, layout history.Layout) (*ModelRequest, error) {
 	agent := p.agent
 	request := &ModelRequest{
 		Agent:       agent.Name,
 		Instruction: strings.TrimSpace(identity(agent.Name) + p.instruction),
-		Contents:    contents,
+		Contents:    layout.Contents,
 		Tools:       slices.Clone(p.tools),
 		Stream:      p.inv.streams(),
 	}
@@ -175,7 +185,7 @@ func (p prompt) request(ctx context.Context, contents []*genai.Content) (*ModelR
 	}
 	for _, tool := range agent.Tools {
 		if preparer, ok := tool.(RequestPreparer); ok {
-			if err := preparer.PrepareRequest(ctx, &p.inv.Turn, request); err != nil {
+			if err := preparer.PrepareRequest(withLayout(ctx, layout), &p.inv.Turn, request); err != nil {
 				return nil, err
 			}
 		}
@@ -187,6 +197,23 @@ func (p prompt) request(ctx context.Context, contents []*genai.Content) (*ModelR
 		agent.askForOutput(request)
 	}
 	return request, nil
+}
+
+type layoutKey struct{}
+
+// withLayout tells a RequestPreparer how the history was laid out. See placeOfMessage.
+func withLayout(ctx context.Context, layout history.Layout) context.Context {
+	return context.WithValue(ctx, layoutKey{}, layout)
+}
+
+// placeOfMessage returns the index in a request's contents at which the past ends and the running turn begins.
+// An earlier RequestPreparer may have changed the contents. If the place is gone, it returns 0, which is always valid.
+func placeOfMessage(ctx context.Context, request *ModelRequest) int {
+	layout, ok := ctx.Value(layoutKey{}).(history.Layout)
+	if !ok || layout.Past == len(layout.Contents) {
+		return 0
+	}
+	return max(slices.Index(request.Contents, layout.Contents[layout.Past]), 0)
 }
 
 // identity returns the sentence that opens each instruction.

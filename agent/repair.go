@@ -38,7 +38,7 @@ const (
 func (p prompt) sendRepairing(ctx context.Context, callerRetries bool) modelCall {
 	for {
 		repair := p.currentRepair()
-		last := p.send(ctx, p.view.Contents(repair))
+		last := p.send(ctx, p.view.LayOut(repair))
 		if !p.needsRepair(last, callerRetries) {
 			return last
 		}
@@ -133,7 +133,7 @@ func (p prompt) searchForRepair(ctx context.Context, repair history.Repair, last
 			}
 		}
 
-		last = p.send(ctx, p.view.Contents(step.Repair))
+		last = p.send(ctx, p.view.LayOut(step.Repair))
 		accepted := last.err == nil && last.diagnose(p.view).Cause == history.NotHistory
 		if accepted && !last.replaced {
 			p.keepRepair(search)

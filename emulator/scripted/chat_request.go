@@ -131,8 +131,7 @@ func (c *chatRequest) request(dialect Dialect) *Request {
 	if turnStart(request.Contents) < 0 {
 		request.Contents = slices.Insert(request.Contents, 0, &genai.Content{Role: genai.RoleUser})
 	}
-	request.User = textOf(request.Contents[turnStart(request.Contents)])
-	request.Results = responsesOf(request.Contents[len(request.Contents)-1])
+	request.readTurn()
 	return request
 }
 

@@ -35,6 +35,9 @@
 //	after        this tool's result has just come back
 //	result       a regexp is found in that result's JSON (needs after)
 //
+// To a rule, the memories of preload_memory are the end of the instruction, and no
+// part of the user's text or of the history, although a request has them among its messages.
+//
 // At the top of a file, agent is the default for its rules, and instruction is a
 // condition on all of them. With no agent, a rule applies to any.
 //
@@ -59,7 +62,7 @@
 //	.NAME         the group (?P<NAME>...) of any of the rule's regexps
 //	.Groups       the groups of user, by number: {{index .Groups 1}}
 //	.User         the latest user text
-//	.Instruction  the system instruction
+//	.Instruction  the system instruction, and then any recalled memories
 //	.History      all before that text, as lines of "user: ", "model: " or "TOOL: JSON"
 //	.Result       the result that has just come back (the last, or that of after)
 //	.Results      the latest result of each tool in this turn, by name

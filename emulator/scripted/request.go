@@ -28,6 +28,8 @@ type Request struct {
 
 	// User is the text of the message that began the current turn.
 	User string
+	// Recalled is the block of memories that preload_memory has put in Contents, or "". It is no part of User.
+	Recalled string
 	// Results are the function responses that have just come back, if any.
 	Results []*genai.FunctionResponse
 	// Refusal says why the request was refused, as invalid or by a Check. It is nil if it was not.
@@ -45,6 +47,10 @@ type Request struct {
 }
 
 var agentLine = regexp.MustCompile(`(?m)^You are the agent "([^"\n]*)"\.`)
+
+// recalledBlock matches the memories of preload_memory. In a chat they share a message with the
+// user's text, so it also takes the blank line between the two.
+var recalledBlock = regexp.MustCompile(`\[Recalled from memory\..*\n<PAST_CONVERSATIONS>\n(?:\{.*\n)+</PAST_CONVERSATIONS>(?:\n\n)?`)
 
 // Function returns the declaration of the named function, or nil.
 func (r *Request) Function(name string) *genai.FunctionDeclaration {
@@ -108,9 +114,37 @@ func (r *Request) read(body []byte) error {
 		return err
 	}
 	// A valid history has a user message before its first call.
-	r.User = textOf(r.Contents[turnStart(r.Contents)])
-	r.Results = responsesOf(r.Contents[len(r.Contents)-1])
+	r.readTurn()
 	return nil
+}
+
+// readTurn fills the fields that describe the current turn. The contents must have a user's message.
+func (r *Request) readTurn() {
+	r.User, _ = splitRecalled(r.Contents[turnStart(r.Contents)])
+	r.Results = responsesOf(r.Contents[len(r.Contents)-1])
+	for _, content := range r.Contents {
+		if _, recalled := splitRecalled(content); recalled != "" {
+			r.Recalled = recalled
+		}
+	}
+}
+
+// splitRecalled divides a content's text into what was said and any recalled memories.
+func splitRecalled(content *genai.Content) (said, recalled string) {
+	text := textOf(content)
+	if isModel(content) {
+		return text, ""
+	}
+	block := recalledBlock.FindString(text)
+	return strings.Replace(text, block, "", 1), strings.TrimSpace(block)
+}
+
+// briefing is what rules know as the instruction: the system instruction, and then any recalled memories.
+func (r *Request) briefing() string {
+	if r.Recalled == "" {
+		return r.Instruction
+	}
+	return r.Instruction + "\n\n" + r.Recalled
 }
 
 func (r *Request) checkTools() error {
@@ -171,7 +205,7 @@ func (r *Request) history() string {
 		if isModel(content) {
 			role = genai.RoleModel
 		}
-		if text := textOf(content); text != "" {
+		if text, _ := splitRecalled(content); text != "" {
 			fmt.Fprintf(&lines, "%s: %s\n", role, text)
 		}
 		for _, response := range responsesOf(content) {

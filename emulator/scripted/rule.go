@@ -44,8 +44,9 @@ func (r *rule) match(request *Request) (*step, map[string]any) {
 	}
 	result, _ := request.result(r.after)
 	values := map[string]any{}
-	matched := capture(values, r.scope, request.Instruction) &&
-		capture(values, r.instruction, request.Instruction) &&
+	instruction := request.briefing()
+	matched := capture(values, r.scope, instruction) &&
+		capture(values, r.instruction, instruction) &&
 		capture(values, r.user, request.User) &&
 		capture(values, r.result, toJSON(result))
 	if !matched {
@@ -57,7 +58,7 @@ func (r *rule) match(request *Request) (*step, map[string]any) {
 	}
 	values["Groups"] = r.user.FindStringSubmatch(request.User)
 	values["User"] = request.User
-	values["Instruction"] = request.Instruction
+	values["Instruction"] = instruction
 	values["History"] = request.history()
 	values["Result"] = result
 	values["Results"] = results

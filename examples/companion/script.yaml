@@ -18,7 +18,7 @@ rules:
         args: {from: "{{.from}}", to: "{{.to}}"}
       - say: '{{with index .Result "error"}}Sorry, {{.}}.{{else}}At a sample rate, 1 {{.from}} is {{.Result.result}} {{.to}}.{{end}}'
 
-  # Recalled memories arrive in the instruction, and this session's messages in the history.
+  # A rule finds recalled memories in .Instruction, and this session's messages in .History.
   - user: (?i)\b(?:what|which|remember|know)\b.*\bfavou?rite (?:programming )?(?P<thing>\pL+)
     say: >-
       {{$said := printf `(?i)favou?rite (?:programming )?%s is ([^."\n\\]+)` .thing}}

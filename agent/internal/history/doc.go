@@ -9,7 +9,7 @@
 //     uses ViewFromSeq (view.go) instead, and one that runs as a tool uses NestedView (view.go).
 //  2. StoredRepair (repair.go) reads from the log what this model has refused before. The result is
 //     a [Repair]: events to reduce, a summary to hide, and a limit on size. Usually it is empty.
-//  3. View.Contents (view.go) takes the Repair, and has View.render (view.go) go through the
+//  3. View.LayOut (view.go) takes the Repair, and has View.render (view.go) go through the
 //     summary, the earlier events, the message and the events after it.
 //  4. Each event that the Repair does not hide goes to transcript.addEvent (transcript.go). That first
 //     has eventFormat.reduceParts (transcript.go) leave out the parts that the Repair names.

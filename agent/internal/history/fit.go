@@ -96,8 +96,8 @@ func (v View) fit(options renderOptions, budget int) renderOptions {
 
 // sizeWith returns the size of the history that the options give.
 func (v View) sizeWith(options renderOptions) int {
-	contents := v.render(options)
-	return size(contents)
+	layout := v.render(options)
+	return size(layout.Contents)
 }
 
 // fitRunningTurn fits the running turn to the budget. It avoids cutting parts to less than an eighth of

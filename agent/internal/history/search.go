@@ -99,7 +99,7 @@ func (s *Search) needsProbe(step Step) bool {
 		return false
 	}
 	contents := s.view.Contents(step.Repair)
-	isItselfTheProbe := sameContents(contents, s.view.MessageAlone())
+	isItselfTheProbe := sameContents(contents, s.view.MessageAlone().Contents)
 	return !isItselfTheProbe
 }
 

@@ -56,7 +56,7 @@ func TestAnyLogGivesAHistoryThatGeminiTakes(t *testing.T) {
 		view := SessionView(Reader{Agent: "bot", Branch: oneOf(dice, "", "a", "a.c"), Siblings: []string{"b"}}, nil, events[:start], turn)
 		view.Preface = oneOf(dice, nil, []*genai.Part{{Text: "be brief"}})
 		repair := Repair{Limit: limitOf(oneOf(dice, 0, 1, 300, 5000), 0), Spans: []span{{dice.Int64N(12), dice.Int64N(12), reduction(dice.IntN(6))}}}
-		for _, contents := range [][]*genai.Content{view.Contents(Repair{}), view.Contents(repair), view.MessageAlone()} {
+		for _, contents := range [][]*genai.Content{view.Contents(Repair{}), view.Contents(repair), view.MessageAlone().Contents} {
 			if err := scripted.CheckHistory(contents); err != nil {
 				t.Fatalf("seed %d: %v\n%s", seed, err, before)
 			}

@@ -217,9 +217,20 @@ type renderOptions struct {
 	dropped int
 }
 
-// Contents returns the history that the model is sent. It leaves out what the repair says,
+// A Layout is a history as the model is sent it.
+type Layout struct {
+	Contents []*genai.Content
+	// Past is how many of the contents come before the message, or before the turn that the message continues.
+	// What changes from turn to turn belongs right after them, where it parts no call from its result.
+	Past int
+}
+
+// Contents returns the contents of the view's Layout.
+func (v View) Contents(repair Repair) []*genai.Content { return v.LayOut(repair).Contents }
+
+// LayOut returns the history that the model is sent. It leaves out what the repair says,
 // and then whatever else it must to fit the repair's limit.
-func (v View) Contents(repair Repair) []*genai.Content {
+func (v View) LayOut(repair Repair) Layout {
 	budget := repair.Budget(v.Overhead)
 	limited := budget > 0
 	if limited {
@@ -236,9 +247,9 @@ func (v View) Contents(repair Repair) []*genai.Content {
 	if !repair.hides(v.summary) {
 		options.summary = summaryFor(v.Reader, v.summary)
 	}
-	contents := v.render(options)
-	if !limited || size(contents) <= budget {
-		return contents
+	layout := v.render(options)
+	if !limited || size(layout.Contents) <= budget {
+		return layout
 	}
 
 	v, options = v.joinPausedTurn(options)
@@ -247,7 +258,7 @@ func (v View) Contents(repair Repair) []*genai.Content {
 }
 
 // MessageAlone returns the message with no history at all.
-func (v View) MessageAlone() []*genai.Content {
+func (v View) MessageAlone() Layout {
 	v.later = nil
 	v.Loaded = nil
 	repair := Repair{}.with(hidden, v.clientResults())
@@ -255,7 +266,7 @@ func (v View) MessageAlone() []*genai.Content {
 }
 
 // render writes the view as a history, in the order in which the model reads it.
-func (v View) render(options renderOptions) []*genai.Content {
+func (v View) render(options renderOptions) Layout {
 	script := &transcript{agent: v.Agent}
 	script.add(genai.RoleUser, v.Opening)
 	if options.summary != "" {
@@ -268,11 +279,12 @@ func (v View) render(options renderOptions) []*genai.Content {
 	finished := options.earlier[:len(options.earlier)-len(continued)]
 	options.addEarlier(script, finished)
 	script.add(genai.RoleUser, v.Preface)
+	past := len(script.contents)
 	options.addEarlier(script, continued)
 
 	v.addRunningTurn(script, options)
 	script.endWithUser()
-	return script.contents
+	return Layout{Contents: script.contents, Past: past}
 }
 
 // addEarlier adds events from before the message.

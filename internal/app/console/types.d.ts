@@ -28,6 +28,7 @@ interface Attachment {
 interface Part {
   text?: string;
   thought?: boolean;
+  partMetadata?: Values;
   inlineData?: { mimeType: string; data: string; displayName?: string };
   fileData?: { fileUri: string; mimeType?: string; displayName?: string };
   functionCall?: { id?: string; name: string; args?: Values };
@@ -87,7 +88,7 @@ interface Span {
 interface ModelCall {
   agent: string;
   messages: number;
-  body?: { instruction?: string };
+  body?: { instruction?: string; contents?: Content[] };
   withheld?: "temp" | "size";
 }
 

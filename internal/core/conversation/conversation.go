@@ -14,6 +14,13 @@ const UserAuthor = "user"
 // ApproverArg is the argument of a request for approval that says who must answer it. It is left out if the user may.
 const ApproverArg = "approver"
 
+// RecalledKey is in the metadata of the part that holds a request's recalled memories.
+// That part has the user's role, but the user did not send it, and it is never stored.
+const RecalledKey = "hearth/recalled"
+
+// IsRecalled reports whether a part holds recalled memories.
+func IsRecalled(part *genai.Part) bool { return part != nil && part.PartMetadata[RecalledKey] != nil }
+
 // StoredScopes returns the key prefixes of the state that outlasts a turn: all but temp:.
 // S is sessionstore.Scope, which this package cannot import.
 func StoredScopes[S ~string]() []S { return []S{"", "user:", "app:"} }

@@ -15,6 +15,7 @@ import (
 	"github.com/hearth/hearth/internal/app/eval/evalset"
 	"github.com/hearth/hearth/internal/app/eval/secret"
 	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/internal/core/tap"
 	"github.com/hearth/hearth/sessionstore"
@@ -62,6 +63,8 @@ type message struct {
 	User    string `json:"user,omitempty"`
 	Model   string `json:"model,omitempty"`
 	Thought string `json:"thought,omitempty"`
+	// Recalled has an item for each line of the memories that were preloaded.
+	Recalled []string `json:"recalled,omitempty"`
 	// Call and Result name a tool. With has the call's arguments, or the result's response.
 	Call   string          `json:"call,omitempty"`
 	Result string          `json:"result,omitempty"`
@@ -153,11 +156,21 @@ func requestOf(model string, asked *agent.ModelRequest) request {
 		out.Config = encoded(config)
 	}
 	for _, content := range asked.Contents {
-		for _, part := range plainParts(content) {
-			out.Messages = append(out.Messages, messageOf(content.Role, part))
-		}
+		out.Messages = append(out.Messages, messagesOf(content)...)
 	}
 	return out
+}
+
+func messagesOf(content *genai.Content) []message {
+	onlyRecalled := content != nil && len(content.Parts) == 1 && conversation.IsRecalled(content.Parts[0])
+	if onlyRecalled {
+		return []message{{Recalled: strings.Split(content.Parts[0].Text, "\n")}}
+	}
+	var messages []message
+	for _, part := range plainParts(content) {
+		messages = append(messages, messageOf(content.Role, part))
+	}
+	return messages
 }
 
 // plainParts returns copies of a content's parts, with no id of a call and none of the provider's own notes.

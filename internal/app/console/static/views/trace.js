@@ -107,8 +107,9 @@ function spanView({ kind, name, outcome, start, took }, end) {
  */
 function requestView({ agent, messages, body, withheld }, index, all) {
   const details = () => [
-    h("div", { class: "dim" }, "The instruction, filled, with any recalled memories"),
+    h("div", { class: "dim" }, "The instruction, filled"),
     code(body?.instruction ?? ""),
+    recalledView(body?.contents ?? []),
     folded({ class: "step", summary: "The whole request", body: () => json(body) }),
   ];
   return folded({
@@ -117,6 +118,12 @@ function requestView({ agent, messages, body, withheld }, index, all) {
     open: index === all.length - 1,
     body: () => (withheld ? hint(WITHHELD[withheld]) : details()),
   });
+}
+
+/** @param {Content[]} contents */
+function recalledView(contents) {
+  const recalled = contents.flatMap((content) => content?.parts ?? []).find((part) => part?.partMetadata?.["hearth/recalled"]);
+  return recalled && [h("div", { class: "dim" }, "Recalled memories, sent just before the message"), code(recalled.text ?? "")];
 }
 
 /** @param {Part} part */
