@@ -48,7 +48,7 @@ func readPages(ctx context.Context, session *sdk.ClientSession, logger *slog.Log
 	}
 }
 
-// offer makes functions of the tools that pass the filter. It logs each that it must leave out.
+// offer makes functions of the tools that pass the filter, in the order of their names. It logs each that it must leave out.
 func (l *link) offer(tools []*sdk.Tool, logger *slog.Logger) ([]*agent.Function, error) {
 	config := l.set.config
 	if err := checkFilter(config.Tools, tools); err != nil {
@@ -81,6 +81,8 @@ func (l *link) offer(tools []*sdk.Tool, logger *slog.Logger) ([]*agent.Function,
 		offered[tool.Name] = true
 		functions = append(functions, function)
 	}
+	// A server may list its tools in a new order each time, which would change the start of every request.
+	slices.SortStableFunc(functions, func(a, b *agent.Function) int { return strings.Compare(a.Name, b.Name) })
 	return functions, nil
 }
 

@@ -28,19 +28,35 @@ func TestOddNamesAreMappedAndBack(t *testing.T) {
 	apitest.Equal(t, "answer", b.say("hello"), "hi")
 	offered := b.offered()
 	apitest.Equal(t, "tools", len(offered), len(names))
-	for i, name := range offered {
-		if i < len(kept) {
-			apitest.Equal(t, "a name that needs no change", name, kept[i])
+	var reached []string
+	for _, name := range offered {
+		original, _, _ := strings.Cut(b.say(name), " ran")
+		reached = append(reached, original)
+		if slices.Contains(kept, original) {
+			apitest.Equal(t, "a name that needs no change", name, original)
 		} else {
 			apitest.Equal(t, name+" is portable", portable.MatchString(name), true)
 		}
-		apitest.Contains(t, name, b.say(name), names[i]+" ran")
 	}
+	slices.Sort(reached)
+	slices.Sort(names)
+	apitest.Equal(t, "the tools that ran", fmt.Sprint(reached), fmt.Sprint(names))
 
 	b = newBot(t, overHTTP(url, `tool_name_prefix: yard, tool_filter: [3d_plan, "list crates"]`))
 	apitest.Contains(t, "a name that the prefix makes sound", b.say("yard_3d_plan"), "3d_plan ran")
 	apitest.Equal(t, "tools that pass the filter", len(b.offered()), 2)
-	apitest.Contains(t, "a mapped name", b.offered()[0], "yard_list_crates_")
+	apitest.Contains(t, "a mapped name", b.offered()[1], "yard_list_crates_")
+}
+
+func TestToolsKeepTheirOrderHoweverTheServerListsThem(t *testing.T) {
+	for _, server := range []*rawServer{
+		listing(tool("weigh"), tool("count"), tool("search")),
+		{pages: []string{tool("search"), tool("weigh"), tool("count")}},
+	} {
+		b := newBot(t, overHTTP(serve(t, server), ""))
+		b.say("hello")
+		apitest.Equal(t, "tools", fmt.Sprint(b.offered()), "[count search weigh]")
+	}
 }
 
 func TestAServersToolGivesUpANameThatIsTaken(t *testing.T) {
@@ -60,10 +76,10 @@ func TestAServersToolGivesUpANameThatIsTaken(t *testing.T) {
 	}
 	b := start()
 	names := b.offered()
-	apitest.Equal(t, "names that stay", fmt.Sprint(names[4], " ", names[6:]), "count [weigh transfer_to_agent]")
+	apitest.Equal(t, "names that stay", fmt.Sprint(names[3], " ", names[6:]), "count [weigh transfer_to_agent]")
 	for i, want := range []string{
-		"search ran as call 1", "weigh ran as call 2", "transfer_to_agent ran as call 3",
-		"search ran as call 101", "count ran as call 102", "search ran as call 201", "our own",
+		"search ran as call 1", "transfer_to_agent ran as call 2", "weigh ran as call 3",
+		"count ran as call 101", "search ran as call 102", "search ran as call 201", "our own",
 	} {
 		apitest.Equal(t, names[i], b.say(names[i]), want)
 	}
@@ -94,7 +110,7 @@ func TestAnOddEntryCostsOnlyItself(t *testing.T) {
 	} {
 		t.Run(transport, func(t *testing.T) {
 			b := newBot(t, args)
-			usable := []string{"sound", "bare", "hinted", "lookahead", "dangling"}
+			usable := []string{"bare", "dangling", "hinted", "lookahead", "sound"}
 			for _, name := range usable {
 				apitest.Contains(t, name, b.say(name+` {"id":"a"}`), name+" ran")
 			}
