@@ -115,7 +115,13 @@ func (a *LLM) view(inv *Invocation) history.View {
 		firstMessageSeq := cmp.Or(attempt.checkpoint.FirstMessageSeq, events[0].Seq)
 		return history.ViewFromSeq(reader, firstMessageSeq, window, events)
 	}
-	return history.SessionView(reader, attempt.turn.Summary(), window, events)
+	view := history.SessionView(reader, attempt.turn.Summary(), window, events)
+	// Summaries move the window in steps of their own. Until the next one is stored, show all that there is.
+	slides := attempt.turn.Behind() && attempt.runner.Summaries.Off
+	if slides {
+		return view.InSteps(attempt.runner.windowEvents())
+	}
+	return view
 }
 
 // withoutHiddenState removes, in an end user's turn, the app: values that a tool read for a backend.

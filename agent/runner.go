@@ -439,6 +439,8 @@ func (r *Runner) withTimeout(ctx context.Context) (context.Context, context.Canc
 	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w: it ran for %v", ErrLimit, timeout))
 }
 
+func (r *Runner) windowEvents() int { return cmp.Or(r.Window, sessionstore.DefaultWindow) }
+
 func (r *Runner) logger() *slog.Logger { return cmp.Or(r.Logger, slog.Default()) }
 
 var noPlugins Plugins

@@ -198,7 +198,7 @@ func (j *summaryJob) newWriter(reader Model, overhead int, turnEvents []*session
 	}
 	repair := history.StoredRepair(w.recent, reader.Name(), "")
 	w.limits = history.SummaryLimits{
-		Window: cmp.Or(runner.Window, sessionstore.DefaultWindow),
+		Window: runner.windowEvents(),
 		Tokens: cmp.Or(runner.Summaries.Tokens, defaults.SummaryTokens),
 		Budget: history.SummaryBudget(repair, overhead),
 	}

@@ -7,6 +7,7 @@
 //     events and the running turn. It leaves out parallel branches, what happened inside agents that
 //     ran as tools, and messages that a model refused outright. An agent that omits history
 //     uses ViewFromSeq (view.go) instead, and one that runs as a tool uses NestedView (view.go).
+//     If turns have left the window with no summary to come, View.InSteps (steps.go) chooses where it starts.
 //  2. StoredRepair (repair.go) reads from the log what this model has refused before. The result is
 //     a [Repair]: events to reduce, a summary to hide, and a limit on size. Usually it is empty.
 //  3. View.LayOut (view.go) takes the Repair, and has View.render (view.go) go through the
@@ -47,6 +48,7 @@
 //   - transcript.go reduces one event, and keeps the rules that providers have for a history.
 //   - files.go finds and names the conversation's files, and writes the text that stands for one.
 //   - fit.go cuts a history down to a budget of bytes.
+//   - steps.go has a history that meets a limit lose several turns or files at once, so that its start seldom changes.
 //   - repair.go diagnoses a refusal, defines Repair, and writes and reads the note that stores one.
 //   - search.go chooses the Repairs to try after a refusal.
 //   - summary.go says when to summarise, and prepares what the summarising model reads.

@@ -74,11 +74,6 @@ func hasNoFiles(event *sessionstore.Event) bool {
 	return !slices.ContainsFunc(event.Content.Parts, hasFiles)
 }
 
-// lacksBytes reports whether a file was loaded without its bytes, because the window had no room for them.
-func lacksBytes(part *genai.Part) bool {
-	return part.InlineData != nil && len(part.InlineData.Data) == 0
-}
-
 // Bytes is how much the file adds to a request.
 func (f File) Bytes() int {
 	switch {

@@ -145,8 +145,8 @@ func (v View) shortenEarlierParts(options renderOptions, budget int) renderOptio
 // shorter returns the next bound to try for a part.
 func shorter(bytes int) int { return max(bytes*3/4, minPartBytes) }
 
-// dropTurns keeps the summary if it fits, and then as many turns as fit, newest first. Once a turn
-// does not fit whole, it and all older turns lose their traffic, since that is most of a long turn.
+// dropTurns keeps the summary if it fits, and then the newest turns. Once a turn does not
+// fit whole, it and all older turns lose their traffic, since that is most of a long turn.
 func (v View) dropTurns(options renderOptions, budget int) renderOptions {
 	turns := turnsOf(options.earlier)
 	options.earlier = nil
@@ -154,20 +154,45 @@ func (v View) dropTurns(options renderOptions, budget int) renderOptions {
 		options.summary = ""
 	}
 
-	bytesLeft := budget - v.sizeWith(options)
-	dropTraffic := false
-	for _, turn := range slices.Backward(turns) {
-		dropTraffic = dropTraffic || v.sizeOfEarlierTurn(turn, options) > bytesLeft
-		if dropTraffic {
-			turn = slices.DeleteFunc(slices.Clone(turn), hasTraffic)
-		}
-		bytesLeft -= v.sizeOfEarlierTurn(turn, options)
-		if bytesLeft < 0 {
-			break
-		}
-		options.earlier = slices.Concat(turn, options.earlier)
+	room := budget - v.sizeWith(options)
+	whole, bytesLeft := v.newestThatFit(turns, options, room)
+	inSteps := !options.repair.fillsBudget
+
+	// What little a full history has left differs in each turn, so older turns that filled it would come and go.
+	isFull := len(whole) > fewTurns && bytesLeft < room/4
+	if inSteps && isFull {
+		bytesLeft = 0
 	}
+	older := withoutTraffic(turns[:len(turns)-len(whole)])
+	older, _ = v.newestThatFit(older, options, bytesLeft)
+
+	kept := slices.Concat(older, whole)
+	if inSteps && len(kept) < len(turns) {
+		kept = turnsOf(slices.Concat(kept...)) // A turn that had only traffic is empty by now.
+		kept = kept[stepStart(kept, anyStep):]
+	}
+	options.earlier = slices.Concat(kept...)
 	return options
+}
+
+// newestThatFit returns as many of the last turns as fit in some bytes, and the bytes that are then left.
+func (v View) newestThatFit(turns [][]*sessionstore.Event, options renderOptions, bytes int) ([][]*sessionstore.Event, int) {
+	for i, turn := range slices.Backward(turns) {
+		turnBytes := v.sizeOfEarlierTurn(turn, options)
+		if turnBytes > bytes {
+			return turns[i+1:], bytes
+		}
+		bytes -= turnBytes
+	}
+	return turns, bytes
+}
+
+func withoutTraffic(turns [][]*sessionstore.Event) [][]*sessionstore.Event {
+	var reduced [][]*sessionstore.Event
+	for _, turn := range turns {
+		reduced = append(reduced, slices.DeleteFunc(slices.Clone(turn), hasTraffic))
+	}
+	return reduced
 }
 
 func (v View) sizeOfEarlierTurn(turn []*sessionstore.Event, options renderOptions) int {

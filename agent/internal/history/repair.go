@@ -269,6 +269,9 @@ type Repair struct {
 	Spans []span
 	// Summary is the digest of a summary that is not shown.
 	Summary string
+	// fillsBudget keeps all the turns that fit, and not only those after a step. A Search sets it
+	// while it looks for a limit, which it estimates from the size of the request that was taken.
+	fillsBudget bool
 }
 
 // IsZero reports whether the repair leaves nothing out.

@@ -180,8 +180,10 @@ func (s *Search) lowerBudget(budget, floor int) (Step, bool) {
 	for budget >= floor {
 		limit := limitOf(budget, s.view.Overhead)
 		smaller := s.last.Merge(Repair{Limit: limit})
+		smaller.fillsBudget = true
 		if s.untried(smaller) {
 			s.base.Limit = smaller.Limit
+			s.base.fillsBudget = true
 			return Step{Repair: smaller, Name: "what does not fit"}, true
 		}
 		budget /= 2
@@ -242,6 +244,7 @@ func (s *Search) Lasting() bool { return !s.busy }
 // Accepted returns the repair to remember, once the provider has taken the latest step.
 func (s *Search) Accepted() Repair {
 	repair := s.last
+	repair.fillsBudget = false
 	if repair.Limit == s.initial.Limit {
 		return repair
 	}

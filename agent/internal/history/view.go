@@ -236,6 +236,9 @@ func (v View) LayOut(repair Repair) Layout {
 	if limited {
 		v = v.withResultsCut(budget)
 	}
+	if slices.ContainsFunc(v.earlier, lacksFileBytes) {
+		repair = repair.withEach(noFiles, v.filesBeforeStep())
+	}
 
 	options := renderOptions{
 		repair:       repair,
@@ -372,6 +375,15 @@ func (v View) LatestResults(tool string) []*genai.FunctionResponse {
 }
 
 func hasResults(event *sessionstore.Event) bool { return len(event.Results()) > 0 }
+
+func lacksFileBytes(event *sessionstore.Event) bool {
+	return slices.ContainsFunc(event.Content.Parts, lacksBytes)
+}
+
+// lacksBytes reports whether a file was loaded without its bytes, because the window had no room for them.
+func lacksBytes(part *genai.Part) bool {
+	return part.InlineData != nil && len(part.InlineData.Data) == 0
+}
 
 // startsAfresh reports whether history can be cut before an event, without parting a call from its result.
 func startsAfresh(event *sessionstore.Event) bool {
