@@ -67,14 +67,14 @@ func (w *world) extractions() (requests []*scripted.Request) {
 	return requests
 }
 
-// lastInstruction is that of the latest call of an agent.
-func (w *world) lastInstruction() (instruction string) {
+// lastRecalled is the block of memories in the latest call of an agent.
+func (w *world) lastRecalled() (recalled string) {
 	for _, request := range w.cloud.Gemini.Requests() {
 		if request.Agent != agent.FactExtractor {
-			instruction = request.Instruction
+			recalled = request.Recalled
 		}
 	}
-	return instruction
+	return recalled
 }
 
 func TestFactsHaveSourcesAndHistoryAndGoWithTheUser(t *testing.T) {
@@ -179,11 +179,11 @@ func TestEveryTurnGetsTheProfileAsData(t *testing.T) {
 		`"newMessage":{"parts":[{"inlineData":{"mimeType":"image/png","data":"aGk="}}]}}`
 	for _, body := range []string{apitest.RunBody(chat, "Plan dinner"), apitest.RunBody(chat, "Plan for my allergic guests"), onlyAFile} {
 		api.Do("POST", "/run", body).OK()
-		instruction := w.lastInstruction()
-		apitest.Equal(t, "the allergy", strings.Count(instruction, `"kind":"fact","text":"Is allergic to peanuts."`), 1)
-		apitest.Equal(t, "ends of the block", strings.Count(instruction, "</PAST_CONVERSATIONS>"), 1)
+		recalled := w.lastRecalled()
+		apitest.Equal(t, "the allergy", strings.Count(recalled, `"kind":"fact","text":"Is allergic to peanuts."`), 1)
+		apitest.Equal(t, "ends of the block", strings.Count(recalled, "</PAST_CONVERSATIONS>"), 1)
 	}
-	apitest.Equal(t, "what is not of the profile is there", strings.Contains(w.lastInstruction(), "cat"), false)
+	apitest.Equal(t, "what is not of the profile is there", strings.Contains(w.lastRecalled(), "cat"), false)
 }
 
 func TestAUserCanAskTheAgentToForget(t *testing.T) {
@@ -260,7 +260,7 @@ func TestATurnNeverWaitsForExtraction(t *testing.T) {
 	swept := later(func() apitest.Response { return api.Do("POST", "/tasks/sweep", "") })
 	<-w.entered
 	api.Say(chat, "We moved from Oulu to Tartu.").OK()
-	apitest.Contains(t, "what a turn recalls meanwhile", w.lastInstruction()+remembered(api), "to Tartu")
+	apitest.Contains(t, "what a turn recalls meanwhile", w.lastRecalled()+remembered(api), "to Tartu")
 	w.release()
 	apitest.Contains(t, "the sweep", swept().Body, `"distilled":4`)
 }
@@ -427,7 +427,7 @@ func TestABankThatEmbedsHearthsOwnKeepsItsSearchAndList(t *testing.T) {
 	api.Do("DELETE", client.SessionPath(sessionNamed("first")), "").OK()
 	api.Do("POST", userPath+"/memory", `{"text":"Keeps bees.","profile":true}`).OK()
 	api.Say(chat, "What is my PIN?").OK()
-	for _, text := range []string{w.lastInstruction(), api.Do("GET", userPath+"/export", "").Body} {
+	for _, text := range []string{w.lastRecalled(), api.Do("GET", userPath+"/export", "").Body} {
 		apitest.Contains(t, "the memories", text, "Keeps bees.")
 		apitest.Equal(t, "the PIN is shown", strings.Contains(text, "PIN is 4711"), false)
 	}

@@ -122,6 +122,15 @@ func TestARequestsContentsAreReplacedAndNotEdited(t *testing.T) {
 	apitest.Equal(t, "the content with no match", request.Contents[0], clean)
 }
 
+func TestRecalledMemoriesAreRedactedAndKeepTheirMark(t *testing.T) {
+	recalled := agent.Text("My card is " + card)
+	recalled.Parts[0].PartMetadata = map[string]any{"hearth/recalled": true}
+	request := &agent.ModelRequest{Contents: []*genai.Content{recalled}}
+	_, err := plugins.Redact().BeforeModel(t.Context(), nil, request)
+	must(t, err)
+	apitest.Contains(t, "the request", toJSON(request), "My card is [REDACTED]", `"hearth/recalled":true`)
+}
+
 func TestATempKeyBringsACardToAToolAndNoFurther(t *testing.T) {
 	r := newRig(t, plugins.Redact())
 	var charged string

@@ -85,8 +85,9 @@ func TestANewSessionRecallsTheLastAndHasNoneOfItsHistory(t *testing.T) {
 		return "ok", errors.Join(call.State.Set("own", n), call.State.Set("user:shared", n))
 	}))
 	b.respond = func(request *scripted.Request) *scripted.Reply {
-		if request.User == "my boat?" && len(request.Contents) == 1 {
-			return &scripted.Reply{Text: request.Instruction}
+		// Any history would come before the memories.
+		if request.User == "my boat?" && request.Contents[0].Parts[0].Text == request.Recalled {
+			return &scripted.Reply{Text: request.Recalled}
 		}
 		return nil
 	}
@@ -99,7 +100,7 @@ func TestANewSessionRecallsTheLastAndHasNoneOfItsHistory(t *testing.T) {
 		turns(say("my boat?", has("Tern"))),
 	)
 	b.want(b.record(), "PASS FAIL")
-	apitest.Contains(t, "the recording", b.recorded(), "the save before turn 3", agent.FactExtractor)
+	apitest.Contains(t, "the recording", b.recorded(), "the save before turn 3", agent.FactExtractor, `"recalled": [`)
 	lacks(t, "the replay", b.want(b.replay(), "PASS FAIL"), "differs")
 }
 

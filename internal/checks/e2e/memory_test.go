@@ -53,7 +53,7 @@ func deploy(t *testing.T, memory string, env ...string) *deployment {
 		if r.Agent == agent.FactExtractor {
 			return nil
 		}
-		if strings.Contains(r.Instruction, "Tromsø") && strings.HasSuffix(r.User, "?") {
+		if strings.Contains(r.Recalled, "Tromsø") && strings.HasSuffix(r.User, "?") {
 			return &scripted.Reply{Text: "I recall it."}
 		}
 		return &scripted.Reply{Text: "Go on."}

@@ -163,7 +163,7 @@ func TestThePlanAndTheCodeWorkAsAPair(t *testing.T) {
 			cloud.NeedFirestore(t)
 			cloud.NeedPubSub(t)
 			cloud.Gemini.Respond(func(_ context.Context, r *scripted.Request) *scripted.Reply {
-				return &scripted.Reply{Text: fmt.Sprint("on Vertex: ", r.Vertex, ", recalled: ", strings.Contains(r.Instruction, "Tromsø"))}
+				return &scripted.Reply{Text: fmt.Sprint("on Vertex: ", r.Vertex, ", recalled: ", strings.Contains(r.Recalled, "Tromsø"))}
 			})
 			source := writeFiles(t, map[string]string{"go.mod": "module example.com/x\n", "agents/diary/root_agent.yaml": "name: diarist\ninstruction: Listen.\ntools: [preload_memory]\n"})
 			p := planOf(t, fmt.Sprintf(`project_id = %q

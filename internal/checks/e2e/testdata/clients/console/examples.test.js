@@ -104,6 +104,9 @@ test("tickets: memory is saved, searched, recalled in a new session and forgotte
   await click("New session");
   await say("Find a flight to Rome", "Oulu to Rome");
   await shot("memory");
+  await tab("Trace");
+  await sees("#panel .card", /Recalled memories.*My home airport is Oulu/s);
+  await tab("Memory");
   await click("Forget", card("My home airport"));
   await lacks("#panel .card", "My home airport");
 });
