@@ -104,9 +104,15 @@ test("tickets: memory is saved, searched, recalled in a new session and forgotte
   await click("New session");
   await say("Find a flight to Rome", "Oulu to Rome");
   await shot("memory");
-  await tab("Trace");
-  await sees("#panel .card", /Recalled memories.*My home airport is Oulu/s);
-  await tab("Memory");
   await click("Forget", card("My home airport"));
   await lacks("#panel .card", "My home airport");
+});
+
+test("companion: a trace shows what was recalled apart from the instruction", async (t) => {
+  const ada = server.user("companion", "ada");
+  await ada.call("POST", "/memory", { text: "My favourite language is Go" });
+  const { sees, tab, say } = await openConsole(t, ada.at());
+  await say("What is my favourite language?", "It is Go.");
+  await tab("Trace");
+  await sees("#panel .card", /Recalled memories.*My favourite language is Go/s);
 });
