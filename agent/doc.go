@@ -45,7 +45,7 @@
 //
 // # A tool call
 //
-// Each round begins with LLM.listTools (tool.go). If the model's reply has calls, step 8 makes its event and goes on like this.
+// Each round begins with LLM.listTools (prompt.go). If the model's reply has calls, step 8 makes its event and goes on like this.
 //
 //  1. Invocation.commitCalls (llm.go) stores the reply before any tool runs. attempt.commit (attempt.go) writes it
 //     with the checkpoint, and attempt.deliver (runner.go) waits until the caller's loop has taken it.
@@ -101,7 +101,7 @@
 // These files are the LLM agent.
 //
 //   - llm.go is the loop of rounds. It holds or commits the model's replies, through the Invocation.
-//   - prompt.go builds requests and fills templates. It reads state, artifacts and the log, and commits nothing.
+//   - prompt.go builds requests: it fills templates, and lists the functions on offer. It reads state, artifacts and the log, and commits nothing.
 //   - model.go has the Model interface, the retries and the model callbacks. It is the only file that calls Model.Generate.
 //   - estimate.go estimates the tokens of a call that has no report of them. It does no I/O.
 //   - repair.go tries plainer histories after a refusal. It calls the model through model.go, and notes what worked on the reply.
@@ -115,7 +115,7 @@
 //
 // These files run tools.
 //
-//   - tool.go has Tool and Function, and lists the functions on offer. It starts no call.
+//   - tool.go has Tool and Function. It starts no call.
 //   - call.go runs one call between its callbacks. It is the only file that starts a call's function, and it commits nothing.
 //   - tap.go lets an evaluation record a call of a tool or a model, or answer in its place.
 //   - tap_parallel.go runs parallel agents in a fixed order for an evaluation.

@@ -333,3 +333,152 @@ func (t *Turn) artifactValue(ctx context.Context, name string) (json.RawMessage,
 	}
 	return json.Marshal(string(text))
 }
+
+// The tools that a request offers.
+
+// A toolbox is the functions on offer for one model call.
+type toolbox []*Function
+
+// listTools returns the functions of the agent's tools, and transfer_to_agent if the agent has anyone to transfer to.
+func (a *LLM) listTools(ctx context.Context, inv *Invocation) (toolbox, error) {
+	tools, err := newToolbox(ctx, &inv.Turn, a.Tools)
+	if err != nil {
+		return nil, err
+	}
+	targets := a.transferTargets(inv.root)
+	if len(targets) == 0 {
+		return tools, nil
+	}
+	transfer, err := transferTool(targets)
+	if err != nil {
+		return nil, err
+	}
+	if err := tools.add(transfer); err != nil {
+		return nil, err
+	}
+	return tools, nil
+}
+
+// newToolbox asks each tool for its functions.
+func newToolbox(ctx context.Context, turn *Turn, tools []Tool) (toolbox, error) {
+	var box toolbox
+	for _, tool := range tools {
+		functions, err := tool.Functions(ctx, turn)
+		if err != nil {
+			return nil, listingError{fmt.Errorf("listing the tools of %s: %w", turn.Agent, err)}
+		}
+		for _, function := range functions {
+			if err := box.add(function); err != nil {
+				return nil, err
+			}
+		}
+	}
+	box.logClashes(turn)
+	return box, nil
+}
+
+// add offers a function. If two functions have one name, each that has an Alias moves to its Alias.
+//
+// The first does not keep the name. If it did, the name would pass to the second whenever the
+// first was unavailable, and a call that was approved for the first would run the second.
+func (t *toolbox) add(f *Function) error {
+	if err := f.Validate(); err != nil {
+		return err
+	}
+	mustMove := f.Alias != "" && t.claimed(f.Name)
+	if err := t.vacate(f.Name); err != nil {
+		return err
+	}
+	if mustMove {
+		return t.add(f.underAlias())
+	}
+	if t.named(f.Name) != nil {
+		return nameClash(f.Name)
+	}
+	*t = append(*t, f)
+	return nil
+}
+
+func nameClash(name string) error { return fmt.Errorf("two tools have the name %q", name) }
+
+// claimed reports whether a function has the name, or has given it up for its Alias.
+func (t toolbox) claimed(name string) bool {
+	return slices.ContainsFunc(t, func(f *Function) bool {
+		gaveItUp := f.original != nil && f.original.Name == name
+		return f.Name == name || gaveItUp
+	})
+}
+
+// vacate moves the function that has the name to its Alias, if it has one.
+func (t toolbox) vacate(name string) error {
+	holder := t.named(name)
+	if holder == nil || holder.Alias == "" {
+		return nil
+	}
+	if t.named(holder.Alias) != nil {
+		return nameClash(name)
+	}
+	moved := holder.underAlias()
+	t[slices.Index(t, holder)] = moved
+	return moved.Validate()
+}
+
+// underAlias returns a copy of the function whose name is its Alias.
+func (f *Function) underAlias() *Function {
+	spec := f.ToolSpec
+	spec.Name = f.Alias
+	return &Function{
+		ToolSpec:             spec,
+		Run:                  f.Run,
+		Idempotent:           f.Idempotent,
+		RequireApproval:      f.RequireApproval,
+		RequireStaffApproval: f.RequireStaffApproval,
+		LongRunning:          f.LongRunning,
+		Local:                f.Local,
+		Endpoint:             f.Endpoint,
+		original:             f,
+	}
+}
+
+// logClashes warns of each function that is offered under its Alias. It does so once per function, not at each model call.
+func (t toolbox) logClashes(turn *Turn) {
+	for _, f := range t {
+		if f.original == nil {
+			continue
+		}
+		f.original.clashLogged.Do(func() {
+			turn.Logger().Warn("two tools have one name, so one is offered under another; a prefix would keep them apart",
+				"agent", turn.Agent, "tool", f.original.Name, "offeredAs", f.Name)
+		})
+	}
+}
+
+// find returns the function that a call names, or nil. It accepts an Alias even if the names no
+// longer clash, because the other toolset may have gone away while the call waited for approval.
+func (t toolbox) find(name string) *Function {
+	if f := t.named(name); f != nil {
+		return f
+	}
+	for _, f := range t {
+		if f.Alias != "" && f.Alias == name {
+			return f
+		}
+	}
+	return nil
+}
+
+// named returns the function that is offered under a name, or nil.
+func (t toolbox) named(name string) *Function {
+	if i := slices.IndexFunc(t, func(f *Function) bool { return f.Name == name }); i >= 0 {
+		return t[i]
+	}
+	return nil
+}
+
+func (t toolbox) specs() []ToolSpec {
+	var specs []ToolSpec
+	for _, f := range t {
+		specs = append(specs, f.ToolSpec)
+	}
+	return specs
+}
