@@ -164,7 +164,8 @@ func TestListsHaveSessionsOfBothFormatsInOneOrder(t *testing.T) {
 		want, sizes := mixedSessions(t, s.db, rand.New(rand.NewPCG(3, 4)))
 		for _, size := range []int{0, 1, 4, 9} {
 			var ids []string
-			for page := (sessionstore.Page{Size: size}); ; {
+			page := sessionstore.Page{Size: size}
+			for {
 				sessions, next, err := s.StreamList(t.Context(), chat.Owner(), page)
 				s.ok(err)
 				for session, err := range sessions {

@@ -18,6 +18,7 @@ import (
 const apartRankPrefix = "h."
 
 // rankedHeads shows a backend as if the heads of both formats were ranked together. It is for one key, or one scan by rank.
+// On Firestore, a list can miss a session that changes its format between the two scans: see that backend's Load.
 type rankedHeads struct{ backend.Backend }
 
 func (b rankedHeads) Load(ctx context.Context, query backend.Query) (backend.Result, error) {

@@ -90,7 +90,10 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 }
 
 // Close releases the connection.
-func (b *Backend) Close() error { return b.service.client.Close() }
+func (b *Backend) Close() error {
+	b.cache.Clear()
+	return b.service.client.Close()
+}
 
 // Caveat says what the service cannot promise.
 func (b *Backend) Caveat() string {

@@ -17,22 +17,21 @@ type Cache[K comparable, V any] struct {
 	mu      sync.Mutex
 	entries *simplelru.LRU[K, *entry[V]]
 	bytes   int
+	// expiring says that a timer will call expire. None is ever stopped, which a test with a fake clock could not do from outside.
+	expiring bool
 }
 
 type entry[V any] struct {
 	value V
 	bytes int
-	// expiry removes the entry even if nobody uses the cache again, since a value may be a user's data.
-	expiry *time.Timer
+	putAt time.Time
 }
 
-// New returns a Cache that drops a value maxAge after it was put, or sooner to make room.
+// New returns a Cache that drops a value within maxAge of its Put, or sooner to make room.
+// It does so even if nobody uses the cache again, since a value may be a user's data.
 func New[K comparable, V any](maxBytes int, maxAge time.Duration) *Cache[K, V] {
 	c := &Cache[K, V]{maxBytes: maxBytes, maxAge: maxAge}
-	forget := func(_ K, e *entry[V]) {
-		c.bytes -= e.bytes
-		e.expiry.Stop()
-	}
+	forget := func(_ K, e *entry[V]) { c.bytes -= e.bytes }
 	c.entries, _ = simplelru.NewLRU(math.MaxInt, forget) // It fails only for a size that is not positive.
 	return c
 }
@@ -52,21 +51,32 @@ func (c *Cache[K, V]) Put(key K, value V, bytes int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.entries.Remove(key)
-	e := &entry[V]{value: value, bytes: bytes}
-	e.expiry = time.AfterFunc(c.maxAge, func() { c.expire(key, e) })
-	c.entries.Add(key, e)
+	c.entries.Add(key, &entry[V]{value: value, bytes: bytes, putAt: time.Now()})
 	c.bytes += bytes
 	for c.bytes > c.maxBytes && c.entries.Len() > 1 {
 		c.entries.RemoveOldest()
 	}
+	if !c.expiring {
+		c.expiring = true
+		time.AfterFunc(c.expiryInterval(), c.expire)
+	}
 }
 
-// expire removes an entry, unless another has taken its place since its timer fired.
-func (c *Cache[K, V]) expire(key K, e *entry[V]) {
+func (c *Cache[K, V]) expiryInterval() time.Duration { return c.maxAge / 10 }
+
+// expire drops the values that would be too old by its next call, and comes again while any is left.
+func (c *Cache[K, V]) expire() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if present, _ := c.entries.Peek(key); present == e {
-		c.entries.Remove(key)
+	for _, key := range c.entries.Keys() {
+		e, _ := c.entries.Peek(key)
+		if time.Since(e.putAt)+c.expiryInterval() > c.maxAge {
+			c.entries.Remove(key)
+		}
+	}
+	c.expiring = c.entries.Len() > 0
+	if c.expiring {
+		time.AfterFunc(c.expiryInterval(), c.expire)
 	}
 }
 

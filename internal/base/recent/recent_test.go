@@ -49,8 +49,18 @@ func TestAValueGoesAtItsAgeThoughNobodyLooks(t *testing.T) {
 		expect(t, c, "B")
 		time.Sleep(time.Minute)
 		synctest.Wait()
-		if c.entries.Len() != 0 || c.bytes != 0 {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.entries.Len() != 0 || c.bytes != 0 || c.expiring {
 			t.Errorf("%d values of %d bytes are left", c.entries.Len(), c.bytes)
 		}
 	})
+}
+
+func TestACacheCanBeUsedWithAFakeClockAndClearedWithout(t *testing.T) {
+	c := New[string, string](10, time.Minute)
+	synctest.Test(t, func(*testing.T) { c.Put("a", "A", 1) })
+	expect(t, c, "A")
+	c.Clear()
+	expect(t, c, "")
 }

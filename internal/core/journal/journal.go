@@ -10,8 +10,8 @@ package journal
 
 import (
 	"context"
-	"errors"
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/hearth/hearth/sessionstore/backend"
@@ -82,7 +82,7 @@ type Format interface {
 }
 
 // ErrStateApart is how a journal refuses a head in format 2: it works a session's state out from the events.
-// A Store learns from it what Limited would have said, had a wrapper around the backend not hidden that.
+// A Store meets it only if a wrapper around the backend hides Limited, and then leaves states in their heads.
 var ErrStateApart = errors.New("this store keeps no state apart from its head")
 
 // Limited is a backend whose service has limits that a Store must keep to.
