@@ -140,6 +140,8 @@ type admission struct {
 	replayed int64
 	// wokeRun says that the request has asked for the resume of a run that it waits for.
 	wokeRun bool
+	// earlierPages is set while the start of the window is being read.
+	earlierPages pendingRead
 }
 
 // newAdmission checks a request, and prepares all that does not depend on the stored session.
@@ -243,13 +245,22 @@ func (a *admission) run(ctx context.Context) (*Turn, error) {
 }
 
 // try commits what tryToOpen makes of the session.
-func (a *admission) try(ctx context.Context, atFront bool) (*update, error) {
-	step := func(c *change) error { return a.tryToOpen(c, atFront) }
+func (a *admission) try(ctx context.Context, atFront bool) (u *update, err error) {
+	step := func(c *change) error {
+		err := a.tryToOpen(c, atFront)
+		if err == nil && len(c.placed) > 0 {
+			a.readEarlierPages(ctx, c)
+		}
+		return err
+	}
 	g := a.usableGuess()
 	if g != nil && atFront {
-		return a.updateOnGuess(ctx, g, step)
+		u, err = a.updateOnGuess(ctx, g, step)
+	} else {
+		u, err = a.store.update(ctx, a.Session, a.options, step)
 	}
-	return a.store.update(ctx, a.Session, a.options, step)
+	a.addEarlierPages(u)
+	return u, err
 }
 
 // awaitFirstTry waits until the store is worth a look. A request with a key does not

@@ -114,7 +114,7 @@
 //
 //   - update.go has the change, and the update that commits it.
 //   - blob.go reads the blobs of large events, and writes their pieces, ahead of the commit if need be.
-//   - guess.go opens a turn on what this process remembers of the session, and reads it meanwhile.
+//   - guess.go opens a turn on what this process remembers of the session, and has the reads that go with a turn's first commit.
 //
 // These files decide what to change. Each passes a step to an update, and never commits by itself.
 //

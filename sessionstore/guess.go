@@ -9,9 +9,9 @@ import (
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
-// This file saves a round trip for a turn whose session this process was the last to change.
+// This file has the reads that a turn sends together with the commit of its message, to save a round trip.
 //
-// The process guesses that the session is still as it left it. It commits the message on that condition, and
+// A process that was the last to change a session guesses that it is still as it left it. It commits the message on that condition, and
 // reads the session at the same time. The turn's history and shared state come from that read, so they are never
 // stale. If the guess was wrong the commit is refused, and the read is just what the turn would have begun with.
 
@@ -69,15 +69,15 @@ func (a *admission) usableGuess() *guess {
 	// An add to an app's counter has no condition, so only a read can tell whether it is allowed.
 	needsRead := a.meetsRuns() || a.message.event.Delta.touches(AppScope)
 	costlyIfWrong := len(a.message.body) > inlineBodyBytes
-	spendingRecords := a.budget.records(a.Session.Owner(), a.store.now())
-	lacksSpending := len(spendingRecords) > 0 && (g.snap.spending == nil || g.snap.spending[0].Key != spendingRecords[0])
+	spendingKeys := a.budget.records(a.Session.Owner(), a.store.now())
+	lacksSpending := len(spendingKeys) > 0 && (g.snap.spending == nil || g.snap.spending.usage.Key != spendingKeys[0])
 	if needsRead || costlyIfWrong || lacksSpending {
 		return nil
 	}
 	return g
 }
 
-// updateOnGuess is Store.update for the step that opens a turn, starting from a guess.
+// updateOnGuess opens the turn on a guess. If that is wrong, it runs the step on a read, as Store.update does.
 func (a *admission) updateOnGuess(ctx context.Context, g *guess, step stepFunc) (*update, error) {
 	// Reserve now: once the commit has taken the lease, a wait for memory could lose it.
 	if err := membudget.ClaimStateKeys(ctx, g.stateKeys); err != nil {
@@ -85,16 +85,18 @@ func (a *admission) updateOnGuess(ctx context.Context, g *guess, step stepFunc) 
 	}
 	guessed := *g.snap
 	guessed.options = a.options
-	guessed.records = guessed.spending
+	if guessed.spending != nil {
+		guessed.records = []backend.Record{guessed.spending.usage, guessed.spending.erased}
+	}
 	c := a.store.newChange(ctx, &guessed)
-	if err := step(c); err != nil {
+	if err := a.tryToOpen(c, true); err != nil {
 		// A refusal counts only if it rests on a read.
 		return a.store.update(ctx, a.Session, a.options, step)
 	}
 	c.checkUnreadRecords()
 
 	u := &update{store: a.store, snap: &guessed}
-	awaitRead := a.store.startRead(ctx, c)
+	awaitRead := a.store.startRead(ctx, c.queryBesideGuess())
 	commitErr := u.commit(ctx, c)
 	read, readErr := awaitRead()
 	if commitErr != nil {
@@ -106,6 +108,8 @@ func (a *admission) updateOnGuess(ctx context.Context, g *guess, step stepFunc) 
 	}
 
 	u.noteCommitted(c)
+	u.unconfirmed = nil
+	membudget.Lead(ctx)
 	if readErr == nil {
 		readErr = u.completeGuess(ctx, c, read)
 	}
@@ -123,16 +127,24 @@ func (c *change) checkUnreadRecords() {
 		}
 	}
 	if c.spending != nil {
-		c.otherWrites = append(c.otherWrites, checkWrite(c.spending[0]))
+		c.otherWrites = append(c.otherWrites, checkWrite(c.spending.usage), checkWrite(c.spending.erased))
 	}
 }
 
-// startRead begins to read the session of a change, and returns the function that waits for the result.
-func (s *Store) startRead(ctx context.Context, c *change) (wait func() (backend.Result, error)) {
+// queryBesideGuess asks for the session of a change that rests on a guess, with as many pages as its last window took.
+func (c *change) queryBesideGuess() backend.Query {
 	options := c.options
-	options.pages = max(options.pages, min(c.windowPages, scanPageCount))
+	options.pages = max(options.pages, min(c.pagesSinceWindow, scanPageCount))
 	query := options.query(c.key)
+	query.Scans[1].EnoughBytes = c.options.pages * windowBytesPerPage
 	query.MayTear = true // It races the commit, and would often take a second round trip to see all of that or none.
+	return query
+}
+
+// A pendingRead waits for a read that has been started, and returns its result.
+type pendingRead func() (backend.Result, error)
+
+func (s *Store) startRead(ctx context.Context, query backend.Query) pendingRead {
 	var result backend.Result
 	var err error
 	done := make(chan struct{})
@@ -156,11 +168,7 @@ func (u *update) completeGuess(ctx context.Context, c *change, read backend.Resu
 		return err
 	}
 	snap := c.snapshot
-	user, app := read.Records[1], read.Scans[0]
-	if err := reserveForState(ctx, append([]backend.Record{user}, app...)...); err != nil {
-		return err
-	}
-	if err := snap.decodeShared(user, app); err != nil {
+	if err := snap.decodeShared(read.Records[1], read.Scans[0]); err != nil {
 		return err
 	}
 	if c.userChanged {
@@ -185,8 +193,10 @@ func (u *update) runAfterGuess(ctx context.Context, c *change, cause error, read
 	if !mayHaveLanded && !wasRefused {
 		return cause
 	}
-	if wasRefused && !read.Torn {
-		snap, err := u.store.snapshotOf(ctx, c.key, c.options, read)
+	if wasRefused && read.OneInstant {
+		options := c.options
+		options.pages = max(options.pages, len(read.Scans[1])) // The commit keeps no more pages than these.
+		snap, err := u.store.snapshotOf(ctx, c.key, options, read)
 		if err != nil {
 			return err
 		}
@@ -213,4 +223,39 @@ func (a *admission) suspendUnstarted(ctx context.Context, u *update) {
 		}
 		return c.endTurn(Suspended)
 	})
+}
+
+// Reading the rest of a window.
+
+// readEarlierPages starts to read the pages that the window needs and the change's snapshot lacks,
+// as it does if its events are not short. They then come in the round trip of the commit.
+func (a *admission) readEarlierPages(ctx context.Context, c *change) {
+	oldestAtHand := c.pages[len(c.pages)-1].first
+	eventsAtHand := c.head.Seq - oldestAtHand
+	eventsLeft := min(int64(a.Window)-eventsAtHand, oldestAtHand-1-c.head.Summarized)
+	bytesLeft := a.options.pages * windowBytesPerPage
+	for _, p := range c.pages {
+		bytesLeft -= p.bytes()
+	}
+	if a.earlierPages != nil || eventsLeft <= 0 || bytesLeft <= 0 {
+		return
+	}
+	scan := pageScan(c.key, oldestAtHand-1, 1, estimatePages(int(eventsLeft), int(eventsAtHand)/len(c.pages)))
+	scan.EnoughBytes = bytesLeft
+	a.earlierPages = a.store.startRead(ctx, backend.Query{Scans: []backend.Scan{scan}})
+}
+
+// addEarlierPages waits for readEarlierPages. It drops errors, since the window's reader reads whatever is missing.
+func (a *admission) addEarlierPages(u *update) {
+	if a.earlierPages == nil {
+		return
+	}
+	result, err := a.earlierPages()
+	a.earlierPages = nil
+	opened := u != nil && len(u.placed) > 0 && len(u.snap.pages) > 0
+	if err != nil || !opened {
+		return
+	}
+	pages, _ := decodePages(result.Scans[0])
+	u.snap.pages = slices.Concat(u.snap.pages, pages)
 }

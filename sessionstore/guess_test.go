@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/internal/testkit/teststores"
 	"github.com/hearth/hearth/sessionstore"
@@ -134,14 +135,20 @@ func TestTheRoundTripsOfATurn(t *testing.T) {
 	})
 }
 
-func TestAWarmTurnReadsALongWindowOfLargeEventsAtOnce(t *testing.T) {
-	onTwoSites(t, func(t *testing.T, here, _ *site) {
+func TestAWindowOfManyPagesAddsNoRoundTrips(t *testing.T) {
+	onTwoSites(t, func(t *testing.T, here, there *site) {
 		here.create(chat, nil)
 		for i := range 130 {
 			var turn *sessionstore.Turn
 			trips := tripsOf(func() { turn, _ = here.turn(saying("more"), answer(strings.Repeat("x", 5000))) })
 			apitest.Equal(t, fmt.Sprint("round trips of turn ", i), trips, 2)
 			apitest.Equal(t, "events in its window", len(turn.Window()), min(2*i, sessionstore.DefaultWindow))
+		}
+		for _, s := range []*site{there, here} {
+			var turn *sessionstore.Turn
+			trips := tripsOf(func() { turn, _ = s.turn(saying("more"), answer("no")) })
+			apitest.Equal(t, "round trips with no guess, or a wrong one", trips, 3)
+			apitest.Equal(t, "events in the window", len(turn.Window()), sessionstore.DefaultWindow)
 		}
 	})
 }
@@ -224,6 +231,15 @@ func TestAGuessLetsNoTurnPastItsBudget(t *testing.T) {
 			here.turn(budgeted(20), answer("hi"))
 			there.turn(elsewhere, answer("hi"))
 		},
+		"by a turn from before an erase": func(here, there *site) {
+			late, err := there.Begin(there.Context(), elsewhere)
+			there.ok(err)
+			here.ok(here.Erase(here.Context(), chat.Owner(), nil))
+			here.turn(budgeted(20), answer("hi"))
+			late.CountUsage(sessionstore.Usage{InputTokens: 10})
+			_, _ = late.End(sessionstore.Completed, answer("too late"))
+			there.ok(late.StoreUsage(there.Context()))
+		},
 		"during its last turn": func(here, there *site) {
 			turn, err := here.Begin(here.Context(), budgeted(20))
 			here.ok(err)
@@ -252,13 +268,78 @@ func TestAWarmTurnWhoseReadFailsFreesItsSessionAndCanBeResumed(t *testing.T) {
 		here.say()
 		db, refusal := here.db.(*distant), errors.New("no access")
 		db.loadErr.Store(&refusal)
+		// Change the head meanwhile, so that the commit which frees the session is tried twice.
+		time.AfterFunc(roundTrip*9/10, func() {
+			db.loadErr.Store(nil)
+			_, _ = newSite(t, db.Backend).Append(t.Context(), chat, &sessionstore.Event{Author: "user"})
+		})
 		_, err := here.Begin(t.Context(), keyed("k"))
 		apitest.Equal(t, "the error", err, refusal)
-		db.loadErr.Store(nil)
 		var turn *sessionstore.Turn
 		trips := tripsOf(func() { turn, _ = there.turn(keyed("k"), answer("at last")) })
 		apitest.Equal(t, "it is resumed with no wait for a lease", turn.Resumed() && trips < 5, true)
-		apitest.Equal(t, "the log", textsOf(there.get(chat).Events), "hello hi hello at last")
+		apitest.Equal(t, "the log", textsOf(there.get(chat).Events), "hello hi hello  at last")
+	})
+}
+
+func TestAWarmTurnReadsNoMoreThanAColdOne(t *testing.T) {
+	many := func(count, bytes int) (events []*sessionstore.Event) {
+		for range count {
+			events = append(events, answer(strings.Repeat("x", bytes)).Events...)
+		}
+		return events
+	}
+	for name, grow := range map[string]func(*site){
+		"after an import": func(s *site) {
+			_, err := s.Create(t.Context(), chat, sessionstore.Seed{Events: many(3000, 100)})
+			s.ok(err)
+		},
+		"after a long turn": func(s *site) {
+			s.say()
+			turn, err := s.Begin(t.Context(), saying("go on"))
+			s.ok(err)
+			for _, event := range many(60, 60_000) {
+				_, err = turn.Commit(sessionstore.Step{Events: []*sessionstore.Event{event}})
+				s.ok(err)
+			}
+			_, err = turn.End(sessionstore.Completed, answer("done"))
+			s.ok(err)
+		},
+	} {
+		warm := newSite(t, memstore.New())
+		cold := newSite(t, warm.db)
+		grow(warm)
+		byWarm, byCold := warm.measure(func() { warm.say() }), cold.measure(func() { cold.say() })
+		if byWarm.bytesRead > byCold.bytesRead*5/4 {
+			t.Errorf("%s a warm turn read %d bytes, and a cold one %d", name, byWarm.bytesRead, byCold.bytesRead)
+		}
+	}
+}
+
+func TestAWarmTurnThatHasItsLeaseWaitsForNoMemory(t *testing.T) {
+	onTwoSites(t, func(t *testing.T, here, there *site) {
+		here.say()
+		grown := sessionstore.State{}
+		for i := range 20_000 {
+			grown[fmt.Sprint("user:k", i)] = []byte("1")
+		}
+		there.create(sessionstore.Key{App: chat.App, User: chat.User, ID: "other"}, grown)
+		pool := membudget.NewPool()
+		asAda := func() context.Context {
+			ctx, end := pool.Open(t.Context())
+			t.Cleanup(end)
+			membudget.SetUser(ctx, chat.User)
+			return ctx
+		}
+		const wholeShare = 18<<20 + 200<<10
+		here.ok(membudget.Claim(asAda(), membudget.Body, wholeShare))
+		trips := tripsOf(func() {
+			turn, err := here.Begin(asAda(), saying("hello"))
+			here.ok(err)
+			_, err = turn.End(sessionstore.Completed, answer("hi"))
+			here.ok(err)
+		})
+		apitest.Equal(t, "round trips", trips, 2)
 	})
 }
 

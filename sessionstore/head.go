@@ -313,10 +313,10 @@ type snapshot struct {
 
 	// The rest is for the guess that the next turn starts from. A reload empties it.
 
-	// spending holds the records of budget.records, for as long as each commit keeps them exact.
-	spending []backend.Record
-	// windowPages is how many pages lie from the start of the latest turn's window to the end of the log.
-	windowPages int
+	// spending is set under a budget, for as long as each commit keeps it exact.
+	spending *spendingRecords
+	// pagesSinceWindow is how many pages lie from the start of the latest turn's window to the end of the log, or 0 if that is not known.
+	pagesSinceWindow int
 }
 
 // loadOptions say what a snapshot holds besides the head and the state.

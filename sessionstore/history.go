@@ -210,9 +210,12 @@ func (w *windowReader) pagesToRead(seq int64) int {
 	if w.eventsTaken == 0 {
 		return min(windowPages(eventsLeft), scanPageCount)
 	}
-	eventsPerPage := max(w.eventsTaken/w.pagesUsed, 1)
-	// Round up, and add one for larger events: a page too many costs less than another round trip.
-	return min(eventsLeft/eventsPerPage+2, scanPageCount)
+	return estimatePages(eventsLeft, w.eventsTaken/w.pagesUsed)
+}
+
+// estimatePages rounds up, and adds one for larger events: a page too many costs less than another round trip.
+func estimatePages(events, eventsPerPage int) int {
+	return min(events/max(eventsPerPage, 1)+2, scanPageCount)
 }
 
 // wholeTurns drops the oldest entries until the rest start with a user's message.

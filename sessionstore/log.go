@@ -457,7 +457,9 @@ func (c *change) addLine(seq int64, line []byte) error {
 	if isFirst || c.pages[0].full() {
 		c.pages = slices.Insert(c.pages, 0, page{key: pageRecord(c.key, seq), incarnation: c.head.Incarnation, first: seq})
 		c.dirtyPages++
-		c.windowPages++
+		if c.pagesSinceWindow > 0 {
+			c.pagesSinceWindow++
+		}
 	}
 	c.dirtyPages = max(c.dirtyPages, 1)
 	c.lineBytes += len(line)

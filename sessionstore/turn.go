@@ -149,7 +149,7 @@ func (t *Turn) noteWindowPages(pages int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	snap := *t.snap
-	snap.windowPages = pages
+	snap.pagesSinceWindow = pages
 	t.snap = &snap
 }
 

@@ -56,6 +56,9 @@ func (b budget) records(user User, now time.Time) []backend.Key {
 	return []backend.Key{user.usageRecord(now), user.erasedSpendingRecord(now)}
 }
 
+// spendingRecords are those that budget.records names.
+type spendingRecords struct{ usage, erased backend.Record }
+
 // note takes the user's spending from the records that were named for a time.
 func (b *budget) note(records []backend.Record, now time.Time) error {
 	var erased erasedSpending
@@ -82,7 +85,7 @@ func (b *budget) readFrom(c *change) error {
 		return nil
 	}
 	if b.keepsExact {
-		c.spending = records
+		c.spending = &spendingRecords{usage: records[0], erased: records[1]}
 	}
 	return b.note(records, c.now)
 }
@@ -90,18 +93,18 @@ func (b *budget) readFrom(c *change) error {
 // guardSpending makes the add to the user's count conditional, or another turn's add could hide behind its new version.
 // If one has come, the commit is tried again on a new snapshot, which guards nothing.
 func (c *change) guardSpending(own *backend.Write) {
-	if c.spending != nil && c.spending[0].Key == own.Key {
-		own.If = c.spending[0].Version
+	if c.spending != nil && c.spending.usage.Key == own.Key {
+		own.If = c.spending.usage.Version
 	}
 }
 
 // noteSpending takes in a Count that has been committed.
 func (c *change) noteSpending(w backend.Write, version backend.Version) {
-	if c.spending == nil || c.spending[0].Key != w.Key {
+	if c.spending == nil || c.spending.usage.Key != w.Key {
 		return
 	}
-	usage := backend.Record{Key: w.Key, Version: version, Counters: record.Count(c.spending[0].Counters, w)}
-	c.spending = []backend.Record{usage, c.spending[1]}
+	usage := backend.Record{Key: w.Key, Version: version, Counters: record.Count(c.spending.usage.Counters, w)}
+	c.spending = &spendingRecords{usage: usage, erased: c.spending.erased}
 }
 
 func (b *budget) spend(tokens int64, now time.Time) {

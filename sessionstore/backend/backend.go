@@ -128,7 +128,7 @@ type Query struct {
 	Keys  []Key
 	Scans []Scan
 	// MayTear lets the Keys and each Scan be read at an instant of their own, if that
-	// saves a round trip. A backend that does so sets Result.Torn. It may ignore this.
+	// saves a round trip. A backend may ignore this. See Result.OneInstant.
 	MayTear bool
 }
 
@@ -137,8 +137,9 @@ type Query struct {
 type Result struct {
 	Records []Record
 	Scans   [][]Record
-	// Torn says that one part of the result may have a commit that another lacks. See Query.MayTear.
-	Torn bool
+	// OneInstant says that the result is not torn, though Query.MayTear allowed that. A backend
+	// or a wrapper that never sets it is still correct: the store then sometimes reads again.
+	OneInstant bool
 }
 
 // An Op is a kind of write.

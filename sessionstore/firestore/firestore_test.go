@@ -154,8 +154,8 @@ func TestLoadRepeatsOnlyTheStalePart(t *testing.T) {
 			t.Fatal(err)
 		}
 		head, page, calls := string(got.Records[0].Data), string(got.Scans[0][0].Data), cloud.Proxy.Counts().Calls
-		if head != want.keyData || page != "new" || calls != want.calls || got.Torn != want.mayTear {
-			t.Errorf("head %q and page %q in %d calls, torn: %t; want %+v", head, page, calls, got.Torn, want)
+		if head != want.keyData || page != "new" || calls != want.calls || got.OneInstant == want.mayTear {
+			t.Errorf("head %q and page %q in %d calls, at one instant: %t; want %+v", head, page, calls, got.OneInstant, want)
 		}
 	}
 }

@@ -58,7 +58,7 @@ func (b *Backend) Load(ctx context.Context, query backend.Query) (backend.Result
 			return backend.Result{}, err
 		}
 	}
-	result := backend.Result{Records: parts[0].records, Scans: make([][]backend.Record, len(query.Scans)), Torn: torn}
+	result := backend.Result{Records: parts[0].records, Scans: make([][]backend.Record, len(query.Scans)), OneInstant: !torn}
 	for i := range result.Scans {
 		result.Scans[i] = parts[1+i].records
 	}

@@ -46,6 +46,8 @@ func (b *Backend) Load(ctx context.Context, query backend.Query) (backend.Result
 	result := backend.Result{
 		Records: make([]backend.Record, len(query.Keys)),
 		Scans:   make([][]backend.Record, len(query.Scans)),
+
+		OneInstant: true,
 	}
 	b.mu.RLock()
 	defer b.mu.RUnlock()

@@ -13,6 +13,8 @@ func (b *Backend) Load(ctx context.Context, query backend.Query) (backend.Result
 	result := backend.Result{
 		Records: make([]backend.Record, len(query.Keys)),
 		Scans:   make([][]backend.Record, len(query.Scans)),
+
+		OneInstant: true,
 	}
 	options := &sql.TxOptions{Isolation: b.dialect.loadIsolation, ReadOnly: true}
 	err := b.transact(ctx, b.reader, options, func(tx *sql.Tx) error {

@@ -149,7 +149,7 @@ func (db rawDB) testSnapshot() {
 			if err != nil {
 				return err
 			}
-			if got.Torn && query.MayTear {
+			if query.MayTear && !got.OneInstant {
 				continue
 			}
 			if err := checkOneInstant(got, byte(floor)); err != nil {

@@ -16,6 +16,11 @@ type tap struct {
 	hook  atomic.Pointer[hook]
 }
 
+// A countingTap is the tap of a backend that is a ConditionalCounter.
+type countingTap struct{ *tap }
+
+func (countingTap) CountsOnCondition() {}
+
 // A hook stands in for a commit. send makes the real one.
 type hook func(send commitFunc) ([]backend.Version, error)
 

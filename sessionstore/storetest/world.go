@@ -71,6 +71,9 @@ func (w *world) instance(options ss.Options) *instance {
 		options.Now = w.now
 	}
 	connection := &tap{db: w.db}
+	if _, counts := w.db.(backend.ConditionalCounter); counts {
+		return &instance{ss.New(countingTap{connection}, options), connection}
+	}
 	return &instance{ss.New(connection, options), connection}
 }
 

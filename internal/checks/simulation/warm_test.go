@@ -35,7 +35,7 @@ func (in *instance) loadTorn(ctx context.Context, query backend.Query) (backend.
 	if torn {
 		in.count(readTorn)
 	}
-	return backend.Result{Records: first.Records, Scans: second.Scans, Torn: torn}, nil
+	return backend.Result{Records: first.Records, Scans: second.Scans, OneInstant: !torn}, nil
 }
 
 // ballast returns the initial state of a seed's sessions. It may be kept apart from the start, or from a few marks on.
