@@ -179,7 +179,8 @@ type spendingWatch struct {
 
 func (s *spendingWatch) Load(ctx context.Context, query backend.Query) (backend.Result, error) {
 	result, err := s.Backend.Load(ctx, query)
-	if len(query.Scans) == 0 && len(query.Keys) == 3 {
+	isPoll := len(query.Scans) == 1 && query.Scans[0].KeysOnly
+	if isPoll && len(query.Keys) == 2 {
 		select {
 		case s.read <- struct{}{}:
 		default:

@@ -119,8 +119,9 @@ func (journalFormat) FindsNoHead(scan backend.Scan) bool {
 	}
 	withoutHeads := []dueClass{dueAsJob, dueToDelete, listOfSessions, listOfApprovals, listOfFeedback}
 	findsOthers := scan.Order == backend.ByDue && slices.ContainsFunc(withoutHeads, staysIn)
-	findsRuns := scan.Order == backend.ByRank && scan.From >= runRankPrefix
-	return findsOthers || findsRuns
+	// After the heads come those in format 2, which a journal never has, and then the runs.
+	isPastHeads := scan.Order == backend.ByRank && scan.From >= apartRankPrefix
+	return findsOthers || isPastHeads
 }
 
 // State that sessions share.
