@@ -19,20 +19,17 @@ import (
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/internal/app/client"
 	"github.com/hearth/hearth/internal/testkit/apitest"
+	"github.com/hearth/hearth/internal/testkit/release"
 	"github.com/hearth/hearth/runs"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 	"github.com/hearth/hearth/sessionstore/sqlstore/sqlite"
 )
 
-// releasedCommit is the last release that has no runs.
-const releasedCommit = "accccf312eaf669456b8a9ff48621bacbf114d79"
-
 // releasedBinary builds the released "hearth" from the repository's history, once.
 func releasedBinary(t *testing.T) string {
 	t.Helper()
-	hasHistory := exec.Command("git", "-C", root, "cat-file", "-e", releasedCommit).Run() == nil
-	apitest.Need(t, hasHistory, "git, and a clone that has commit "+releasedCommit)
+	apitest.Need(t, release.InHistory(root), "git, and a clone that has commit "+release.Commit)
 	path, err := buildRelease()
 	if err != nil {
 		t.Fatal(err)
@@ -41,16 +38,14 @@ func releasedBinary(t *testing.T) string {
 }
 
 var buildRelease = sync.OnceValues(func() (string, error) {
-	archive := filepath.Join(binaries, "released.tar")
+	source, err := release.Extract(root, binaries)
+	if err != nil {
+		return "", err
+	}
 	path := filepath.Join(binaries, "released-hearth")
-	for _, step := range [][]string{
-		{"git", "-C", root, "archive", "--prefix=released/", "--output", archive, releasedCommit},
-		{"tar", "-C", binaries, "-xf", archive},
-		{"go", "-C", filepath.Join(binaries, "released"), "build", "-buildvcs=false", "-o", path, "./cmd/hearth"},
-	} {
-		if output, err := exec.Command(step[0], step[1:]...).CombinedOutput(); err != nil {
-			return "", fmt.Errorf("%s: %w: %s", step[0], err, output)
-		}
+	build := exec.Command("go", "-C", source, "build", "-buildvcs=false", "-o", path, "./cmd/hearth")
+	if output, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("go: %w: %s", err, output)
 	}
 	return path, nil
 })
