@@ -20,8 +20,8 @@ import (
 	"github.com/hearth/hearth/emulator/scripted"
 )
 
-//go:embed peer/serve.py peer/notes/agent.py peer/notes/root_agent.yaml
-var peerFiles embed.FS
+//go:embed agents peer/*.py
+var agentFiles embed.FS
 
 // A rig is what both servers share.
 type rig struct {
@@ -55,7 +55,7 @@ func newRig(ctx context.Context, o options) (*rig, error) {
 		cloud:  cloud,
 		dir:    dir,
 		asked:  map[string]time.Time{},
-		hearth: program{cmp.Or(o.Server, filepath.Join(dir, "server")), "--agents", filepath.Join(dir, "yaml")},
+		hearth: program{cmp.Or(o.Server, filepath.Join(dir, "server")), "--agents", filepath.Join(dir, "agents")},
 		adk:    program{o.Python, filepath.Join(dir, "peer/serve.py")},
 	}
 	cloud.Gemini.Respond(r.reply)
@@ -71,14 +71,7 @@ func (r *rig) prepare(ctx context.Context, o options) error {
 	if r.cloud.Proxy == nil {
 		return errors.New("it needs Google's Firestore emulator")
 	}
-	if err := os.CopyFS(r.dir, peerFiles); err != nil {
-		return err
-	}
-	yamlApp := filepath.Join(r.dir, "yaml/notes")
-	if err := os.MkdirAll(yamlApp, 0o700); err != nil {
-		return err
-	}
-	if err := os.Rename(filepath.Join(r.dir, "peer/notes/root_agent.yaml"), filepath.Join(yamlApp, "root_agent.yaml")); err != nil {
+	if err := os.CopyFS(r.dir, agentFiles); err != nil {
 		return err
 	}
 	if o.Server != "" {

@@ -1,4 +1,4 @@
-"""The agent of root_agent.yaml, for ADK."""
+"""The agent of agents/notes, for ADK."""
 
 from google.adk.agents import LlmAgent
 from google.adk.models import Gemini
