@@ -14,7 +14,8 @@ type Counts struct {
 	// Calls includes the calls that failed.
 	Calls int
 	// RoundTrips is the longest chain of calls in which each began after the one
-	// before had ended, so overlapping calls count as one. See [Proxy.Measure].
+	// before had ended, so overlapping calls count as one. A call that failed is part
+	// of a chain too. See [Proxy.Measure].
 	RoundTrips int
 	// Reads counts documents as Firestore bills them: a missing document and an
 	// empty query are one read each.
@@ -24,7 +25,10 @@ type Counts struct {
 	CounterReads int
 	// Writes counts the writes and deletes in commits that succeeded.
 	Writes int
+	// Deletes is how many of the Writes were deletes, which have a lower price.
+	Deletes int
 	// RequestBytes and ResponseBytes are the sizes of the encoded messages.
+	// RequestBytes includes the calls that failed.
 	RequestBytes, ResponseBytes int
 }
 
@@ -120,7 +124,12 @@ func (c meteredCall) answered(request proto.Message, responses []proto.Message) 
 	case *pb.RunQueryRequest, *pb.ListDocumentsRequest, *pb.GetDocumentRequest, *pb.RunAggregationQueryRequest:
 		t.Reads += max(1, len(documents))
 	default:
-		t.Writes += len(writesIn(request))
+		for _, write := range writesIn(request) {
+			t.Writes++
+			if write.GetDelete() != "" {
+				t.Deletes++
+			}
+		}
 	}
 }
 
