@@ -7,12 +7,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/emulator"
 	"github.com/hearth/hearth/emulator/proxy"
 	"github.com/hearth/hearth/functions"
 	"github.com/hearth/hearth/internal/app/client"
@@ -40,21 +38,15 @@ type listedStore struct {
 }
 
 // listOnFirestore takes no times, since the emulator has no index and reads all its documents for each query.
-func listOnFirestore(sessions int) func(*rig) ([]figure, error) {
+func listOnFirestore(sessions int) take {
 	return func(r *rig) ([]figure, error) {
-		// Use a project of its own, which has none of the other measures' sessions.
-		cloud, err := emulator.Start(context.Background(), emulator.Options{})
-		if err != nil {
-			return nil, err
-		}
-		defer cloud.Close()
-		return listedStore{Backend: cloud.Backend(), traffic: cloud.Proxy.Measure}.measure(r, sessions)
+		return listedStore{Backend: r.cloud.Backend(), traffic: r.cloud.Proxy.Measure}.measure(r, sessions)
 	}
 }
 
-func listOnSQLite(sessions int) func(*rig) ([]figure, error) {
+func listOnSQLite(sessions int) take {
 	return func(r *rig) ([]figure, error) {
-		database, err := sqlite.Open(context.Background(), "sqlite:"+filepath.Join(r.dir, fmt.Sprintf("list-%d.db", sessions)))
+		database, err := sqlite.Open(context.Background(), r.newSQLite())
 		if err != nil {
 			return nil, err
 		}
@@ -75,14 +67,14 @@ func (s listedStore) measure(r *rig, sessions int) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkIdle(report); err != nil {
+	if err := checkReport(report, idleSweep); err != nil {
 		return nil, err
 	}
 	model, err := r.cloud.Models()("")
 	if err != nil {
 		return nil, err
 	}
-	handler, err := functions.New(functions.Config{Store: store, Apps: map[string]agent.Agent{"notes": &agent.LLM{Name: "keeper", Model: model}}})
+	handler, err := functions.New(functions.Config{Store: store, Apps: map[string]agent.Agent{notesApp: &agent.LLM{Name: "keeper", Model: model}}})
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +122,7 @@ func (s listedStore) addUser(ctx context.Context, user string, updated time.Time
 	for i := range listedPerUser {
 		now := func() time.Time { return updated.Add(time.Duration(i) * time.Millisecond) }
 		store := sessionstore.New(memory, sessionstore.Options{Now: now})
-		key := sessionstore.Key{App: "notes", User: user, ID: fmt.Sprint("s", i)}
+		key := sessionstore.Key{App: notesApp, User: user, ID: fmt.Sprint("s", i)}
 		if _, err := store.Create(ctx, key, sessionstore.Seed{}); err != nil {
 			return err
 		}

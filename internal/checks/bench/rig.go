@@ -1,15 +1,13 @@
 package main
 
+// This file has what a measure is taken in: a store, a model, and the processes that use them.
+
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"embed"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -20,92 +18,90 @@ import (
 	"github.com/hearth/hearth/emulator/scripted"
 )
 
-//go:embed agents peer/*.py
-var agentFiles embed.FS
-
-// A rig is what both servers share.
+// A rig serves one measure of one program. Its project is its own, because the emulator slows down as a project grows.
 type rig struct {
-	cloud       *emulator.Cloud
-	dir         string
-	hearth, adk program
-	// answered counts the model's replies to the agent. While gate is set, it is called before each.
-	answered atomic.Int64
-	gate     atomic.Pointer[func()]
+	workshop *workshop
+	program  program
+	cloud    *emulator.Cloud
 	// env is added to the environment of each process that starts.
-	env []string
+	env     []string
+	servers []*server
+
+	// answered counts the model's replies to the agent.
+	answered atomic.Int64
+	// beforeReply, while it is set, is given each request to the model. The reply waits until it returns.
+	beforeReply atomic.Pointer[func(*scripted.Request)]
 
 	mu sync.Mutex
 	// asked has the time at which the model last got each message.
 	asked map[string]time.Time
 }
 
-// A program is the command of a server.
-type program []string
-
-func newRig(ctx context.Context, o options) (*rig, error) {
-	dir, err := os.MkdirTemp("", "hearth-bench")
+func newRig(w *workshop, p program) (*rig, error) {
+	cloud, err := emulator.Start(context.Background(), emulator.Options{})
 	if err != nil {
 		return nil, err
 	}
-	cloud, err := emulator.Start(ctx, emulator.Options{})
-	if err != nil {
-		return nil, errors.Join(err, os.RemoveAll(dir))
-	}
-	r := &rig{
-		cloud:  cloud,
-		dir:    dir,
-		asked:  map[string]time.Time{},
-		hearth: program{cmp.Or(o.Server, filepath.Join(dir, "server")), "--agents", filepath.Join(dir, "agents")},
-		adk:    program{o.Python, filepath.Join(dir, "peer/serve.py")},
+	r := &rig{workshop: w, program: p, cloud: cloud, asked: map[string]time.Time{}}
+	if cloud.Proxy == nil {
+		r.close()
+		return nil, errors.New("it needs Google's Firestore emulator")
 	}
 	cloud.Gemini.Respond(r.reply)
-	if err := r.prepare(ctx, o); err != nil {
-		r.close()
-		return nil, err
-	}
 	return r, nil
 }
 
-// prepare writes the agent for both servers, and builds Hearth's server unless the options name one.
-func (r *rig) prepare(ctx context.Context, o options) error {
-	if r.cloud.Proxy == nil {
-		return errors.New("it needs Google's Firestore emulator")
-	}
-	if err := os.CopyFS(r.dir, agentFiles); err != nil {
-		return err
-	}
-	if o.Server != "" {
-		return nil
-	}
-	const serverPackage = "github.com/hearth/hearth/cmd/hearth-server"
-	build := exec.CommandContext(ctx, "go", "build", "-ldflags=-s -w", "-o", r.hearth[0], serverPackage)
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	build.Stderr = os.Stderr
-	return build.Run()
-}
-
+// close stops the servers that still run, and then the services that they use.
 func (r *rig) close() {
-	closeErr := r.cloud.Close()
-	removeErr := os.RemoveAll(r.dir)
-	if err := errors.Join(closeErr, removeErr); err != nil {
+	for _, s := range r.servers {
+		s.stop()
+	}
+	if err := r.cloud.Close(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 	}
 }
 
-func (r *rig) reply(_ context.Context, request *scripted.Request) *scripted.Reply {
-	if request.Function("save_note") == nil {
-		return nil // The request is for a summary.
+// serversOutput returns the start of what each server printed. Call it after close.
+func (r *rig) serversOutput() string {
+	var all strings.Builder
+	for _, s := range r.servers {
+		fmt.Fprintf(&all, "%.4000s", &s.output)
 	}
-	r.noteAsked(request.User)
-	if gate := r.gate.Load(); gate != nil {
-		(*gate)()
+	return all.String()
+}
+
+// newSQLite returns the URL of a database that nothing has used.
+func (r *rig) newSQLite() string { return "sqlite:" + filepath.Join(r.workshop.dir, rand.Text()+".db") }
+
+// reply is the model. It saves a note if the message starts with "note", and then repeats the message.
+func (r *rig) reply(_ context.Context, request *scripted.Request) *scripted.Reply {
+	message := messageOf(request)
+	r.noteAsked(message)
+	if hook := r.beforeReply.Load(); hook != nil {
+		(*hook)(request)
+	}
+	if asksForSummary(request) {
+		return nil // The stand-in writes one by itself.
 	}
 	r.answered.Add(1)
-	if strings.HasPrefix(request.User, "note") && len(request.Results) == 0 {
-		args := map[string]any{"title": "t", "content": request.User}
+	if callsTool(message) && len(request.Results) == 0 {
+		args := map[string]any{"title": "t", "content": message}
 		return &scripted.Reply{Calls: []scripted.Call{{Name: "save_note", Args: args}}}
 	}
-	return &scripted.Reply{Text: "Answered: " + request.User}
+	return &scripted.Reply{Text: answerTo(message)}
+}
+
+func asksForSummary(request *scripted.Request) bool { return request.Function("save_note") == nil }
+
+func callsTool(message string) bool { return strings.HasPrefix(message, "note") }
+
+// answerTo repeats only the start of a long message, so that the answer's size is bounded.
+func answerTo(message string) string { return fmt.Sprintf("Answered: %.300s", message) }
+
+// messageOf returns what the user said, which is one line. It leaves out any memories that a server has put before that.
+func messageOf(request *scripted.Request) string {
+	lineBreak := strings.LastIndexByte(request.User, '\n')
+	return request.User[lineBreak+1:]
 }
 
 func (r *rig) noteAsked(message string) {
@@ -118,33 +114,4 @@ func (r *rig) askedAt(message string) time.Time {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.asked[message]
-}
-
-// with runs work against a new process. The clock for its start is read just before.
-func (r *rig) with(p program, work func(*server) (float64, error)) (float64, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return 0, err
-	}
-	addr := listener.Addr().String()
-	if err := listener.Close(); err != nil {
-		return 0, err
-	}
-	var output bytes.Buffer
-	cmd := exec.Command(p[0], p[1:]...)
-	cmd.Env = append(r.cloud.Env(), "HEARTH_ADDR="+addr, "HOME="+r.dir, "GOOGLE_CLOUD_PROJECT="+r.cloud.Project)
-	cmd.Env = append(cmd.Env, r.env...)
-	cmd.Stdout, cmd.Stderr = &output, &output
-	s := &server{rig: r, url: "http://" + addr, started: time.Now()}
-	if err := cmd.Start(); err != nil {
-		return 0, err
-	}
-	s.pid = cmd.Process.Pid
-	figure, err := s.whenListening(addr, work)
-	_ = cmd.Process.Signal(os.Interrupt)
-	_ = cmd.Wait()
-	if err != nil {
-		return 0, fmt.Errorf("%w\n%.4000s", err, &output)
-	}
-	return figure, nil
 }

@@ -7,13 +7,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/emulator/cloudtasks"
-	"github.com/hearth/hearth/emulator/proxy"
 	"github.com/hearth/hearth/internal/app/client"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -24,30 +22,32 @@ const (
 	workerURL = "http://127.0.0.1:1"
 )
 
-// withTimers measures a process that has no queue.
-func withTimers(work func(*server) (float64, error)) func(*rig, program) (float64, error) {
-	return func(r *rig, p program) (float64, error) { return r.with(p, work) }
+// startWithQueue starts a server whose runs are woken by a stand-in for Cloud Tasks. The caller closes the stand-in.
+func (r *rig) startWithQueue(flags ...string) (*server, *cloudtasks.Server, error) {
+	tasks, err := cloudtasks.Start(queueName)
+	if err != nil {
+		return nil, nil, err
+	}
+	r.env = append(r.env, tasks.Env()...)
+	s, err := r.start(slices.Concat(flags, []string{"--queue", queueName, "--worker-url", workerURL})...)
+	if err != nil {
+		return nil, nil, errors.Join(err, tasks.Close())
+	}
+	tasks.Route(workerURL, s.url)
+	return s, tasks, nil
 }
 
-// withQueue measures a process whose runs are woken by the stand-in for Cloud Tasks, with the given faults.
-func withQueue(work func(*server) (float64, error), faults ...cloudtasks.Fault) func(*rig, program) (float64, error) {
-	return func(r *rig, p program) (float64, error) {
-		tasks, err := cloudtasks.Start(queueName)
-		if err != nil {
-			return 0, err
-		}
-		defer tasks.Close()
-		for _, fault := range faults {
-			tasks.Inject(fault)
-		}
-		r.env = tasks.Env()
-		defer func() { r.env = nil }()
-		p = append(slices.Clip(p), "--queue", queueName, "--worker-url", workerURL)
-		return r.with(p, func(s *server) (float64, error) {
-			tasks.Route(workerURL, s.url)
-			return work(s)
-		})
+func latenessByQueue(r *rig) ([]figure, error) {
+	s, tasks, err := r.startWithQueue()
+	if err != nil {
+		return nil, err
 	}
+	defer tasks.Close()
+	if err := s.warmUp(); err != nil {
+		return nil, err
+	}
+	worst, err := worstLateness(s)
+	return []figure{{"ms", worst}}, err
 }
 
 // A plannedRun is a run that has been accepted.
@@ -68,10 +68,6 @@ func (s *server) plan(session sessionstore.Key, request client.NewRun) (plannedR
 	return planned, err
 }
 
-func newUsersSession() sessionstore.Key {
-	return sessionstore.Key{App: "notes", User: rand.Text(), ID: "s"}
-}
-
 // await waits for a run, and checks its answer.
 func (s *server) await(planned plannedRun) error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
@@ -80,7 +76,7 @@ func (s *server) await(planned plannedRun) error {
 	if err != nil {
 		return err
 	}
-	if run.Answer != "Answered: "+planned.text {
+	if run.Answer != answerTo(planned.text) {
 		return fmt.Errorf("a run is %s, with the answer %q", run.Status, run.Answer)
 	}
 	return nil
@@ -90,14 +86,11 @@ func (s *server) await(planned plannedRun) error {
 // Ten runs fall due each second, and each call to Firestore takes 10 ms longer.
 func worstLateness(s *server) (float64, error) {
 	const count, apart, lead = 100, 100 * time.Millisecond, 10 * time.Second
-	if err := s.crowd(1, "note", 3); err != nil {
-		return 0, err
-	}
 	first := time.Now().Add(lead)
 	var planned []plannedRun
 	for i := range count {
 		at := first.Add(time.Duration(i) * apart)
-		run, err := s.plan(newUsersSession(), client.NewRun{At: at.Format(time.RFC3339Nano)})
+		run, err := s.plan(newUsersSession(notesApp), client.NewRun{At: at.Format(time.RFC3339Nano)})
 		if err != nil {
 			return 0, err
 		}
@@ -125,39 +118,30 @@ func worstLateness(s *server) (float64, error) {
 }
 
 // acceptTrips returns the most round trips to the store that accepting a run takes, of each kind, in a new and an old session.
-// The queue must lose its tasks, or the turn of a run that is due would be counted too.
-func acceptTrips(s *server) (float64, error) {
+func acceptTrips(r *rig) ([]figure, error) {
+	s, tasks, err := r.startWithQueue()
+	if err != nil {
+		return nil, err
+	}
+	defer tasks.Close()
+	// Lose the tasks, or the turn of a run that is due would be counted too.
+	tasks.Inject(cloudtasks.Fault{Lost: true})
+
 	most := 0
 	for _, request := range []client.NewRun{{}, {DelaySeconds: 3600}, {Cron: "0 9 1 1 *", TimeZone: "Europe/Berlin"}} {
-		session := newUsersSession()
+		session := newUsersSession(notesApp)
 		for range 2 {
 			var run plannedRun
 			var err error
 			counts := s.cloud.Proxy.Measure(func() { run, err = s.plan(session, request) })
 			if err != nil {
-				return 0, err
+				return nil, err
 			}
 			if run.Status != sessionstore.RunScheduled {
-				return 0, fmt.Errorf("a new run is %s", run.Status)
+				return nil, fmt.Errorf("a new run is %s", run.Status)
 			}
 			most = max(most, counts.RoundTrips)
 		}
-		// Leave nothing due for the processes that follow.
-		if err := s.call(http.MethodDelete, client.SessionPath(session), nil, nil); err != nil {
-			return 0, err
-		}
 	}
-	return float64(most), nil
-}
-
-// plainTurn returns one count of the store's traffic in a turn with no tool call, in a session of 10 events.
-func plainTurn(count func(proxy.Counts) int) func(*server) (float64, error) {
-	return func(s *server) (float64, error) {
-		key, err := s.create(10)
-		if err != nil {
-			return 0, err
-		}
-		counts := s.cloud.Proxy.Measure(func() { err = s.say(key, "hello") })
-		return float64(count(counts)), err
-	}
+	return []figure{{"round trips", float64(most)}}, nil
 }

@@ -1,14 +1,15 @@
 package main
 
+// This file has the requests that every program gets, and checks their work.
+
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
-	"errors"
+	"encoding/json"
 	"fmt"
-	"net"
+	"io"
 	"net/http"
-	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,64 +21,105 @@ import (
 	"github.com/hearth/hearth/sessionstore"
 )
 
-// A server is a running process of either kind. Both get the same requests.
-type server struct {
-	*rig
-	url     string
-	pid     int
-	started time.Time
-}
-
-// whenListening runs work as soon as the server accepts a connection.
-func (s *server) whenListening(addr string, work func(*server) (float64, error)) (float64, error) {
-	for time.Since(s.started) < time.Minute {
-		connection, err := net.Dial("tcp", addr)
-		if err != nil {
-			time.Sleep(time.Millisecond)
-			continue
-		}
-		if err := connection.Close(); err != nil {
-			return 0, err
-		}
-		return work(s)
-	}
-	return 0, errors.New("the server does not listen")
-}
+const (
+	// notesApp has an agent that saves notes. That of recallApp also has preload_memory.
+	notesApp  = "notes"
+	recallApp = "recall"
+	// messageBytes is the size of an ordinary message.
+	messageBytes = 200
+)
 
 func (s *server) call(method, path string, body, result any) error {
 	return client.Client{URL: s.url}.Call(context.Background(), method, path, body, result)
 }
 
-// create makes a session, of a new user, with so many events of about 200 bytes.
+func newUsersSession(app string) sessionstore.Key {
+	return sessionstore.Key{App: app, User: rand.Text(), ID: "s"}
+}
+
+// padded repeats a word after a text, until that has the given size.
+func padded(text, word string, size int) string {
+	long := text + strings.Repeat(" "+word, size)
+	return strings.TrimSpace(long[:max(size, len(text))])
+}
+
+// noise returns so many random letters, so that a store gains little by compressing them.
+func noise(size int) string {
+	var text strings.Builder
+	for text.Len() < size {
+		text.WriteString(rand.Text())
+	}
+	return text.String()[:size]
+}
+
+// create makes a session, of a new user, with so many ordinary messages.
 func (s *server) create(events int) (sessionstore.Key, error) {
-	key := sessionstore.Key{App: "notes", User: rand.Text(), ID: "s"}
+	return s.createWithState(events, nil)
+}
+
+func (s *server) createWithState(events int, state map[string]any) (sessionstore.Key, error) {
+	key := newUsersSession(notesApp)
+	texts := slices.Repeat([]string{padded("", "word", messageBytes)}, events)
+	return key, s.createAs(key, texts, state)
+}
+
+func (s *server) createEmpty(key sessionstore.Key) error { return s.createAs(key, nil, nil) }
+
+// createAs makes a session in which the user and the agent have said the texts by turns.
+func (s *server) createAs(key sessionstore.Key, texts []string, state map[string]any) error {
 	var log []map[string]any
-	for i := range events {
+	for i, text := range texts {
 		author, role := "user", genai.Role(genai.RoleUser)
 		if i%2 == 1 {
 			author, role = "keeper", genai.RoleModel
 		}
-		content := genai.NewContentFromText(strings.Repeat("word ", 40), role)
+		content := genai.NewContentFromText(text, role)
 		log = append(log, map[string]any{"author": author, "invocationId": fmt.Sprint("e-", i/2), "content": content})
 	}
-	body := map[string]any{"sessionId": key.ID, "events": log}
-	err := s.call(http.MethodPost, client.UserPath(key.Owner())+"/sessions", body, nil)
-	return key, err
+	body := map[string]any{"sessionId": key.ID, "events": log, "state": state}
+	return s.call(http.MethodPost, client.UserPath(key.Owner())+"/sessions", body, nil)
 }
 
-// say runs a turn and checks its work: the answer and, for a note, the tool's result and its change to state.
-func (s *server) say(key sessionstore.Key, text string) error {
-	var events []*sessionstore.Event
-	turn := map[string]any{"appName": key.App, "userId": key.User, "sessionId": key.ID, "newMessage": agent.Text(text)}
-	if err := s.call(http.MethodPost, "/run", turn, &events); err != nil {
+// A turn is what one POST /run asks for.
+type turn struct {
+	text       string
+	stateDelta map[string]any
+	// hasKey gives the request an idempotency key.
+	hasKey bool
+}
+
+func (s *server) say(key sessionstore.Key, text string) error { return s.run(key, turn{text: text}) }
+
+// run runs a turn and checks its work: the answer and, for a note, the tool's result and its change to state.
+func (s *server) run(key sessionstore.Key, t turn) error {
+	body := map[string]any{"appName": key.App, "userId": key.User, "sessionId": key.ID, "newMessage": agent.Text(t.text)}
+	if t.stateDelta != nil {
+		body["stateDelta"] = t.stateDelta
+	}
+	header := http.Header{}
+	if t.hasKey {
+		header.Set("Idempotency-Key", rand.Text())
+	}
+	response, err := client.Client{URL: s.url}.Send(context.Background(), http.MethodPost, "/run", body, header)
+	if err != nil {
 		return err
 	}
+	defer response.Body.Close()
+	reply, err := io.ReadAll(response.Body)
+	if err != nil {
+		return err
+	}
+	var events []*sessionstore.Event
+	if err := json.Unmarshal(reply, &events); err != nil {
+		return err
+	}
+
 	whole := len(events) == 1
-	if strings.HasPrefix(text, "note") {
+	if callsTool(t.text) {
 		whole = len(events) == 3 && len(events[1].Results()) == 1 && len(events[1].Delta) == 1
 	}
-	if !whole || events[len(events)-1].Text() != "Answered: "+text {
-		return fmt.Errorf("%q got %d events, and not a whole turn", text, len(events))
+	if !whole || events[len(events)-1].Text() != answerTo(t.text) {
+		return fmt.Errorf("%.80q got %d events, and not a whole turn", t.text, len(events))
 	}
 	return nil
 }
@@ -93,28 +135,34 @@ func (s *server) converse(key sessionstore.Key, verb string, turns int) (float64
 	return milliseconds(time.Since(start)) / float64(turns), nil
 }
 
+// modelCallsOf returns how many times a turn calls the model.
+func modelCallsOf(message string) int {
+	if callsTool(message) {
+		return 2
+	}
+	return 1
+}
+
+// eventsOf returns how many events a turn stores. Each model call has two: the message or result that it answers, and its reply.
+func eventsOf(message string) int { return 2 * modelCallsOf(message) }
+
 // crowd has so many users hold a conversation at once, and checks that the model and the store saw all of it.
 func (s *server) crowd(users int, verb string, turns int) error {
-	modelCalls := turns
-	if verb == "note" {
-		modelCalls = 2 * turns
-	}
 	before := s.answered.Load()
 	var group errgroup.Group
 	for range users {
-		// Each model call stores two events: the message or result that it answers, and its reply.
-		group.Go(func() error { return s.converseAsNewUser(verb, turns, 2*modelCalls) })
+		group.Go(func() error { return s.converseAsNewUser(verb, turns) })
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	if calls := s.answered.Load() - before; calls != int64(users*modelCalls) {
+	if calls := s.answered.Load() - before; calls != int64(users*turns*modelCallsOf(verb)) {
 		return fmt.Errorf("%d turns made %d model calls", users*turns, calls)
 	}
 	return nil
 }
 
-func (s *server) converseAsNewUser(verb string, turns, wantEvents int) error {
+func (s *server) converseAsNewUser(verb string, turns int) error {
 	key, err := s.create(0)
 	if err != nil {
 		return err
@@ -122,39 +170,25 @@ func (s *server) converseAsNewUser(verb string, turns, wantEvents int) error {
 	if _, err := s.converse(key, verb, turns); err != nil {
 		return err
 	}
+	return s.checkEvents(key, turns*eventsOf(verb))
+}
+
+func (s *server) session(key sessionstore.Key) (sessionstore.Session, error) {
 	var session sessionstore.Session
-	if err := s.call(http.MethodGet, client.SessionPath(key), nil, &session); err != nil {
+	err := s.call(http.MethodGet, client.SessionPath(key), nil, &session)
+	return session, err
+}
+
+// checkEvents fails unless the session's log has so many events.
+func (s *server) checkEvents(key sessionstore.Key, want int) error {
+	session, err := s.session(key)
+	if err != nil {
 		return err
 	}
-	if len(session.Events) != wantEvents {
-		return fmt.Errorf("%d turns left %d events", turns, len(session.Events))
+	if len(session.Events) != want {
+		return fmt.Errorf("the session has %d events, and not %d", len(session.Events), want)
 	}
 	return nil
 }
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
-
-// cpu returns the process's time so far, in milliseconds.
-func (s *server) cpu() (float64, error) {
-	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.pid))
-	if err != nil {
-		return 0, err
-	}
-	var user, system float64
-	// Count fields from the end of the command's name, which may hold spaces. These two are utime and stime.
-	fields := strings.Fields(string(data[bytes.LastIndexByte(data, ')'):]))
-	_, err = fmt.Sscan(fields[12]+" "+fields[13], &user, &system)
-	const millisecondsPerTick = 10
-	return (user + system) * millisecondsPerTick, err
-}
-
-// memory returns a line of the process's status, in MiB.
-func (s *server) memory(line string) (kib float64, err error) {
-	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.pid))
-	if err != nil {
-		return 0, err
-	}
-	_, rest, _ := strings.Cut(string(data), line+":")
-	_, err = fmt.Sscan(rest, &kib)
-	return kib / 1024, err
-}

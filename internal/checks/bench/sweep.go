@@ -7,12 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/emulator"
 	"github.com/hearth/hearth/runs"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
@@ -29,59 +26,60 @@ const (
 
 // sweepReads returns the documents that POST /tasks/sweep reads, in a store with so many runs that are not yet due.
 // With 100,000 runs, the emulator does not answer a sweep's queries in time.
-func sweepReads(runCount int) func(*rig, program) (float64, error) {
-	return func(shared *rig, p program) (float64, error) {
-		// Use a project of its own, which has none of the other measures' sessions.
-		ctx := context.Background()
-		cloud, err := emulator.Start(ctx, emulator.Options{})
-		if err != nil {
-			return 0, err
-		}
-		defer cloud.Close()
-		if err := addRuns(ctx, cloud.Backend(), runCount); err != nil {
-			return 0, err
+func sweepReads(runCount int) take {
+	return func(r *rig) ([]figure, error) {
+		if err := addRuns(context.Background(), r.cloud.Backend(), runCount); err != nil {
+			return nil, err
 		}
 		// Give it a queue, as in production. A process with timers reads the store when it starts.
-		p = append(slices.Clip(p), "--session-ttl", sweepTTL.String())
-		return withQueue(readsOfASweep)(&rig{cloud: cloud, dir: shared.dir}, p)
+		s, tasks, err := r.startWithQueue("--session-ttl", sweepTTL.String())
+		if err != nil {
+			return nil, err
+		}
+		defer tasks.Close()
+		// Count the second sweep. A store's first also reads every head, to list those that an earlier release wrote.
+		if err := s.sweep(idleSweep); err != nil {
+			return nil, err
+		}
+		counts, err := r.count(func() error { return s.sweep(idleSweep) })
+		return []figure{{"documents read", float64(counts.Reads)}}, err
 	}
 }
 
-// readsOfASweep counts the second sweep. A store's first also reads every head, to list those that an earlier release wrote.
-func readsOfASweep(s *server) (float64, error) {
-	if err := s.call(http.MethodPost, "/tasks/sweep", nil, nil); err != nil {
-		return 0, err
-	}
-	s.cloud.Proxy.Reset()
+// idleSweep is the report of a sweep that had nothing to do.
+var idleSweep = sessionstore.SweepReport{Complete: true}
+
+// sweep runs a sweep, and checks what it did.
+func (s *server) sweep(want sessionstore.SweepReport) error {
 	var report sessionstore.SweepReport
 	if err := s.call(http.MethodPost, "/tasks/sweep", nil, &report); err != nil {
-		return 0, err
+		return err
 	}
-	return float64(s.cloud.Proxy.Counts().Reads), checkIdle(report)
+	return checkReport(report, want)
 }
 
-func checkIdle(report sessionstore.SweepReport) error {
-	if report != (sessionstore.SweepReport{Complete: true}) {
-		return fmt.Errorf("the sweep had nothing to do, and reported %+v", report)
+func checkReport(got, want sessionstore.SweepReport) error {
+	if got != want {
+		return fmt.Errorf("the sweep reported %+v, and not %+v", got, want)
 	}
 	return nil
 }
 
 // sweepReadsOnSQLite is sweepReads for SQLite. It has no proxy to count at, so this process does both halves of the sweep itself.
-func sweepReadsOnSQLite(runCount int) func(*rig, program) (float64, error) {
-	return func(r *rig, _ program) (float64, error) {
+func sweepReadsOnSQLite(runCount int) take {
+	return func(r *rig) ([]figure, error) {
 		ctx := context.Background()
-		database, err := sqlite.Open(ctx, "sqlite:"+filepath.Join(r.dir, fmt.Sprintf("sweep-%d.db", runCount)))
+		database, err := sqlite.Open(ctx, r.newSQLite())
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
 		defer database.Close()
 		if err := addRuns(ctx, database, runCount); err != nil {
-			return 0, err
+			return nil, err
 		}
-		// Count the second sweep, as readsOfASweep does.
+		// Count the second sweep, as sweepReads does.
 		if _, err := sessionstore.New(database, sessionstore.Options{}).Sweep(ctx, sessionstore.Sweep{}); err != nil {
-			return 0, err
+			return nil, err
 		}
 		counter := &trafficCounter{Backend: database}
 		store := sessionstore.New(counter, sessionstore.Options{})
@@ -90,13 +88,14 @@ func sweepReadsOnSQLite(runCount int) func(*rig, program) (float64, error) {
 		announce := func(context.Context, sessionstore.Key, string) error { return nil }
 		ofSessions, err := store.Sweep(ctx, sessionstore.Sweep{TTL: sweepTTL, Announce: announce})
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
 		ofRuns, err := runs.New(runs.Config{Store: store, Runner: func(string) *agent.Runner { return nil }}).Sweep(ctx)
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
-		return float64(counter.reads.Load()), errors.Join(checkIdle(ofSessions), checkIdle(ofRuns))
+		figures := []figure{{"records read", float64(counter.reads.Load())}}
+		return figures, errors.Join(checkReport(ofSessions, idleSweep), checkReport(ofRuns, idleSweep))
 	}
 }
 
@@ -116,7 +115,7 @@ func addUserWithRuns(ctx context.Context, to backend.Backend, user string) error
 	store := sessionstore.New(memory, sessionstore.Options{Now: longAgo})
 	for i := range sessionsPerUser * runsPerSession {
 		request := sessionstore.RunRequest{
-			Session: sessionstore.Key{App: "notes", User: user, ID: fmt.Sprint("s", i%sessionsPerUser)},
+			Session: sessionstore.Key{App: notesApp, User: user, ID: fmt.Sprint("s", i%sessionsPerUser)},
 			Message: agent.Text("hello"),
 			At:      time.Now().Add(time.Duration(1+i) * time.Hour),
 			Create:  true,
@@ -130,7 +129,7 @@ func addUserWithRuns(ctx context.Context, to backend.Backend, user string) error
 
 // copyUser copies a user's records from a store in memory. It takes one commit, which spares the emulator hundreds of calls.
 func copyUser(ctx context.Context, memory, to backend.Backend, user string) error {
-	all := backend.Scan{Partition: backend.Partition{App: "notes", User: user}, To: "~", Limit: 500}
+	all := backend.Scan{Partition: backend.Partition{App: notesApp, User: user}, To: "~", Limit: 500}
 	result, err := memory.Load(ctx, backend.Query{Scans: []backend.Scan{all}})
 	if err != nil {
 		return err
