@@ -105,7 +105,7 @@ func bytesOfAShortMessage(r *rig) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	var written []int
+	var written []float64
 	for step := range steps {
 		size := smallest * math.Pow(largest/smallest, float64(step)/float64(steps-1))
 		if err := s.say(key, noise(int(size))); err != nil {
@@ -115,13 +115,9 @@ func bytesOfAShortMessage(r *rig) ([]figure, error) {
 		if err != nil {
 			return nil, err
 		}
-		written = append(written, counts.RequestBytes)
+		written = append(written, kilobytes(counts.RequestBytes))
 	}
-	slices.Sort(written)
-	figures := []figure{
-		{"most kB written", kilobytes(written[steps-1])},
-		{"median kB written", kilobytes(written[steps/2])},
-	}
+	figures := []figure{{"most kB written", slices.Max(written)}, {"median kB written", median(written)}}
 	turns := 2 * steps
 	return figures, s.checkEvents(key, turns*eventsOf(plainTurn.text))
 }

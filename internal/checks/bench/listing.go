@@ -183,6 +183,5 @@ func (s listedStore) measurePage(page listPage) ([]figure, error) {
 		}
 		times = append(times, milliseconds(time.Since(start)))
 	}
-	slices.Sort(times)
-	return append(figures, figure{page.name + ", median ms", times[len(times)/2]}), nil
+	return append(figures, figure{page.name + ", median ms", median(times)}), nil
 }

@@ -30,22 +30,33 @@ func coldStart(r *rig) ([]figure, error) {
 		times = append(times, milliseconds(time.Since(s.started)))
 		s.stop()
 	}
-	median := slices.Sorted(slices.Values(times[1:]))[2]
-	return []figure{{"ms", median}}, nil
+	return []figure{{"ms", median(times[1:])}}, nil
 }
 
+// idleMemory returns the median of three servers, since the figure depends on when garbage was last collected.
 func idleMemory(r *rig) ([]figure, error) {
-	s, err := r.startWarm()
-	if err != nil {
-		return nil, err
+	var whole, unmapped []float64
+	for range 3 {
+		s, err := r.startWarm()
+		if err != nil {
+			return nil, err
+		}
+		resident, err := s.memory("VmRSS")
+		if err != nil {
+			return nil, err
+		}
+		anonymous, err := s.memory("RssAnon")
+		if err != nil {
+			return nil, err
+		}
+		s.stop()
+		whole = append(whole, resident)
+		unmapped = append(unmapped, anonymous)
 	}
-	all, err := s.memory("VmRSS")
-	if err != nil {
-		return nil, err
-	}
-	anonymous, err := s.memory("RssAnon")
-	return []figure{{"MiB", all}, {"without mapped files", anonymous}}, err
+	return []figure{{"MiB", median(whole)}, {"without mapped files", median(unmapped)}}, nil
 }
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 // inFlight returns the peak memory use. The model holds its replies until all the turns are waiting for it.
 func inFlight(s *server) (float64, error) {
