@@ -37,8 +37,8 @@ var agentFiles embed.FS
 type workshop struct {
 	dir    string
 	python string
-	// binaries has the servers that are built, or that a flag names.
-	binaries map[program]string
+	// given has the binaries that flags name, and ready has those that have been prepared.
+	given, ready map[program]string
 	// releasedSource is empty until the release has been extracted.
 	releasedSource string
 }
@@ -48,7 +48,12 @@ func newWorkshop(o options) (*workshop, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &workshop{dir: dir, python: o.Python, binaries: map[program]string{hearth: o.Server, released: o.Released}}
+	w := &workshop{
+		dir:    dir,
+		python: o.Python,
+		given:  map[program]string{hearth: o.Server, released: o.Released},
+		ready:  map[program]string{},
+	}
 	if err := os.CopyFS(dir, agentFiles); err != nil {
 		w.close()
 		return nil, err
@@ -67,14 +72,26 @@ func (w *workshop) command(p program) ([]string, error) {
 	if p == adk {
 		return []string{w.python, filepath.Join(w.dir, "peer/serve.py")}, nil
 	}
-	if w.binaries[p] == "" {
-		binary, err := w.buildServer(p)
+	if w.ready[p] == "" {
+		binary, err := w.prepareServer(p)
 		if err != nil {
-			return nil, fmt.Errorf("building the server: %w", err)
+			return nil, err
 		}
-		w.binaries[p] = binary
+		w.ready[p] = binary
 	}
-	return []string{w.binaries[p], "--agents", filepath.Join(w.dir, "agents")}, nil
+	return []string{w.ready[p], "--agents", filepath.Join(w.dir, "agents")}, nil
+}
+
+// prepareServer returns a release's binary, which it builds unless a flag names one.
+func (w *workshop) prepareServer(p program) (string, error) {
+	if given := w.given[p]; given != "" {
+		return given, evict(given)
+	}
+	built, err := w.buildServer(p)
+	if err != nil {
+		return "", fmt.Errorf("building the server: %w", err)
+	}
+	return built, evict(built)
 }
 
 // buildServer builds a release's server as cloudbuild.yaml does.
