@@ -76,7 +76,7 @@ func TestASummaryCostsOneMoreCommit(t *testing.T) {
 	if _, err := api.store.Create(t.Context(), chat, sessionstore.Seed{Events: conversation(180)}); err != nil {
 		t.Fatal(err)
 	}
-	for _, trips := range []int{4, 3, 3} {
+	for _, trips := range []int{3, 2, 2} {
 		cost := w.cloud.Proxy.Measure(func() {
 			api.Say(chat, "hi").OK()
 			<-ended
