@@ -9,11 +9,12 @@ import (
 	"slices"
 	"strings"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 )
 
 // defaultMemoryPage is how many memories a retrieval returns if the request gives no size.
@@ -21,7 +22,6 @@ const defaultMemoryPage = 3
 
 // memoryService is the stand-in for Memory Bank.
 type memoryService struct {
-	aiplatformpb.UnimplementedMemoryBankServiceServer
 	server *Server
 }
 
@@ -50,7 +50,7 @@ var (
 )
 
 // factsIn returns the sentences in which the user says "I" or "my", except questions.
-func factsIn(content *aiplatformpb.Content) []string {
+func factsIn(content *vertexpb.Content) []string {
 	if content.GetRole() != "user" {
 		return nil
 	}
@@ -67,12 +67,12 @@ func factsIn(content *aiplatformpb.Content) []string {
 }
 
 func (m *memoryService) GenerateMemories(
-	_ context.Context, r *aiplatformpb.GenerateMemoriesRequest,
+	_ context.Context, r *vertexpb.GenerateMemoriesRequest,
 ) (*longrunningpb.Operation, error) {
 	return m.beginGenerate(r, true) // The service keeps revisions by default.
 }
 
-func (m *memoryService) beginGenerate(r *aiplatformpb.GenerateMemoriesRequest, keepRevisions bool) (*longrunningpb.Operation, error) {
+func (m *memoryService) beginGenerate(r *vertexpb.GenerateMemoriesRequest, keepRevisions bool) (*longrunningpb.Operation, error) {
 	if err := checkScope(r.GetParent(), r.GetScope()); err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (m *memoryService) beginGenerate(r *aiplatformpb.GenerateMemoriesRequest, k
 }
 
 // generate stores a memory for each fact in the request's events. If there is no fact, it returns no response.
-func (m *memoryService) generate(r *aiplatformpb.GenerateMemoriesRequest, keepRevisions bool) (proto.Message, error) {
+func (m *memoryService) generate(r *vertexpb.GenerateMemoriesRequest, keepRevisions bool) (proto.Message, error) {
 	var facts []string
 	for _, event := range r.GetDirectContentsSource().GetEvents() {
 		if role := event.GetContent().GetRole(); role != "user" && role != "model" {
@@ -95,33 +95,33 @@ func (m *memoryService) generate(r *aiplatformpb.GenerateMemoriesRequest, keepRe
 	if len(facts) == 0 {
 		return nil, nil
 	}
-	response := &aiplatformpb.GenerateMemoriesResponse{}
+	response := &vertexpb.GenerateMemoriesResponse{}
 	for _, fact := range facts {
 		name := r.GetParent() + "/memories/" + m.server.newID()
 		now := timestamppb.Now()
-		memory := &aiplatformpb.Memory{Name: name, Fact: fact, Scope: r.GetScope(), CreateTime: now, UpdateTime: now}
+		memory := &vertexpb.Memory{Name: name, Fact: fact, Scope: r.GetScope(), CreateTime: now, UpdateTime: now}
 		m.server.memories = append(m.server.memories, memory)
 		if keepRevisions {
 			m.server.addRevision(name, fact)
 		}
-		response.GeneratedMemories = append(response.GeneratedMemories, &aiplatformpb.GenerateMemoriesResponse_GeneratedMemory{
-			Memory: &aiplatformpb.Memory{Name: name},
-			Action: aiplatformpb.GenerateMemoriesResponse_GeneratedMemory_CREATED,
+		response.GeneratedMemories = append(response.GeneratedMemories, &vertexpb.GenerateMemoriesResponse_GeneratedMemory{
+			Memory: &vertexpb.Memory{Name: name},
+			Action: vertexpb.GenerateMemoriesResponse_GeneratedMemory_CREATED,
 		})
 	}
 	return response, nil
 }
 
 func (m *memoryService) RetrieveMemories(
-	_ context.Context, r *aiplatformpb.RetrieveMemoriesRequest,
-) (*aiplatformpb.RetrieveMemoriesResponse, error) {
+	_ context.Context, r *vertexpb.RetrieveMemoriesRequest,
+) (*vertexpb.RetrieveMemoriesResponse, error) {
 	if err := checkScope(r.GetParent(), r.GetScope()); err != nil {
 		return nil, err
 	}
-	var hits []*aiplatformpb.RetrieveMemoriesResponse_RetrievedMemory
+	var hits []*vertexpb.RetrieveMemoriesResponse_RetrievedMemory
 	for _, memory := range m.server.memories {
 		if strings.HasPrefix(memory.GetName(), r.GetParent()+"/") && maps.Equal(memory.GetScope(), r.GetScope()) {
-			hits = append(hits, &aiplatformpb.RetrieveMemoriesResponse_RetrievedMemory{Memory: memory})
+			hits = append(hits, &vertexpb.RetrieveMemoriesResponse_RetrievedMemory{Memory: memory})
 		}
 	}
 	search := r.GetSimilaritySearchParams()
@@ -131,7 +131,7 @@ func (m *memoryService) RetrieveMemories(
 		if err != nil {
 			return nil, err
 		}
-		return &aiplatformpb.RetrieveMemoriesResponse{RetrievedMemories: page, NextPageToken: next}, nil
+		return &vertexpb.RetrieveMemoriesResponse{RetrievedMemories: page, NextPageToken: next}, nil
 	}
 	if search.GetSearchQuery() == "" {
 		return nil, invalid("search_query is required")
@@ -140,17 +140,17 @@ func (m *memoryService) RetrieveMemories(
 		// Memory Bank reports the Euclidean distance, which for unit vectors follows from the cosine distance.
 		hit.Distance = math.Sqrt(2 * distance(hit.GetMemory().GetFact(), search.GetSearchQuery()))
 	}
-	slices.SortStableFunc(hits, func(a, b *aiplatformpb.RetrieveMemoriesResponse_RetrievedMemory) int {
+	slices.SortStableFunc(hits, func(a, b *vertexpb.RetrieveMemoriesResponse_RetrievedMemory) int {
 		return cmp.Compare(a.GetDistance(), b.GetDistance())
 	})
 	page, _, err := pageOf(hits, search.GetTopK(), defaultMemoryPage, "")
 	if err != nil {
 		return nil, err
 	}
-	return &aiplatformpb.RetrieveMemoriesResponse{RetrievedMemories: page}, nil
+	return &vertexpb.RetrieveMemoriesResponse{RetrievedMemories: page}, nil
 }
 
-func (m *memoryService) GetMemory(_ context.Context, r *aiplatformpb.GetMemoryRequest) (*aiplatformpb.Memory, error) {
+func (m *memoryService) GetMemory(_ context.Context, r *vertexpb.GetMemoryRequest) (*vertexpb.Memory, error) {
 	at := slices.IndexFunc(m.server.memories, named(r.GetName()))
 	if at < 0 {
 		return nil, notFound(r.GetName())
@@ -158,12 +158,12 @@ func (m *memoryService) GetMemory(_ context.Context, r *aiplatformpb.GetMemoryRe
 	return m.server.memories[at], nil
 }
 
-func named(name string) func(*aiplatformpb.Memory) bool {
-	return func(memory *aiplatformpb.Memory) bool { return memory.GetName() == name }
+func named(name string) func(*vertexpb.Memory) bool {
+	return func(memory *vertexpb.Memory) bool { return memory.GetName() == name }
 }
 
-func (m *memoryService) DeleteMemory(ctx context.Context, r *aiplatformpb.DeleteMemoryRequest) (*longrunningpb.Operation, error) {
-	memory, err := m.GetMemory(ctx, &aiplatformpb.GetMemoryRequest{Name: r.GetName()})
+func (m *memoryService) DeleteMemory(ctx context.Context, r *vertexpb.DeleteMemoryRequest) (*longrunningpb.Operation, error) {
+	memory, err := m.GetMemory(ctx, &vertexpb.GetMemoryRequest{Name: r.GetName()})
 	if err != nil {
 		return nil, err
 	}

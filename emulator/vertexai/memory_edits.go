@@ -9,12 +9,13 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 )
 
 // factLimit is the length at which the service is reported to refuse a fact. Google's API definition gives none.
@@ -31,7 +32,7 @@ func checkFact(fact string) error {
 }
 
 // checkImitated refuses the settings that the service would act on and the stand-in would not.
-func checkImitated(memory *aiplatformpb.Memory) error {
+func checkImitated(memory *vertexpb.Memory) error {
 	timesRevision := memory.GetRevisionTtl() != nil || memory.GetRevisionExpireTime() != nil
 	if memory.GetExpiration() != nil || timesRevision || memory.GetStructuredContent() != nil {
 		return status.Error(codes.Unimplemented, "the stand-in has no structured memories, and takes no time of expiry")
@@ -39,7 +40,7 @@ func checkImitated(memory *aiplatformpb.Memory) error {
 	return nil
 }
 
-func (m *memoryService) CreateMemory(_ context.Context, r *aiplatformpb.CreateMemoryRequest) (*longrunningpb.Operation, error) {
+func (m *memoryService) CreateMemory(_ context.Context, r *vertexpb.CreateMemoryRequest) (*longrunningpb.Operation, error) {
 	given := r.GetMemory()
 	if err := checkScope(r.GetParent(), given.GetScope()); err != nil {
 		return nil, err
@@ -71,7 +72,7 @@ func (m *memoryService) checkUnused(name string) error {
 	return nil
 }
 
-func (m *memoryService) create(name string, given *aiplatformpb.Memory) (proto.Message, error) {
+func (m *memoryService) create(name string, given *vertexpb.Memory) (proto.Message, error) {
 	if err := m.checkUnused(name); err != nil {
 		return nil, err // Another operation took the name first.
 	}
@@ -86,8 +87,8 @@ func (m *memoryService) create(name string, given *aiplatformpb.Memory) (proto.M
 	return m.written(memory, given), nil
 }
 
-func (m *memoryService) UpdateMemory(ctx context.Context, r *aiplatformpb.UpdateMemoryRequest) (*longrunningpb.Operation, error) {
-	memory, err := m.GetMemory(ctx, &aiplatformpb.GetMemoryRequest{Name: r.GetMemory().GetName()})
+func (m *memoryService) UpdateMemory(ctx context.Context, r *vertexpb.UpdateMemoryRequest) (*longrunningpb.Operation, error) {
+	memory, err := m.GetMemory(ctx, &vertexpb.GetMemoryRequest{Name: r.GetMemory().GetName()})
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +102,7 @@ func (m *memoryService) UpdateMemory(ctx context.Context, r *aiplatformpb.Update
 	return m.server.beginQuick(memory.GetName(), func() (proto.Message, error) { return m.update(r) }), nil
 }
 
-func (m *memoryService) update(r *aiplatformpb.UpdateMemoryRequest) (proto.Message, error) {
+func (m *memoryService) update(r *vertexpb.UpdateMemoryRequest) (proto.Message, error) {
 	given := r.GetMemory()
 	at := slices.IndexFunc(m.server.memories, named(given.GetName()))
 	if at < 0 {
@@ -116,7 +117,7 @@ func (m *memoryService) update(r *aiplatformpb.UpdateMemoryRequest) (proto.Messa
 }
 
 // updated returns a changed copy of a memory, because a reply that is being sent may still hold the original.
-func updated(memory *aiplatformpb.Memory, r *aiplatformpb.UpdateMemoryRequest) (*aiplatformpb.Memory, error) {
+func updated(memory *vertexpb.Memory, r *vertexpb.UpdateMemoryRequest) (*vertexpb.Memory, error) {
 	given := r.GetMemory()
 	changesScope := len(given.GetScope()) > 0 && !maps.Equal(given.GetScope(), memory.GetScope())
 	if changesScope {
@@ -148,9 +149,9 @@ func updated(memory *aiplatformpb.Memory, r *aiplatformpb.UpdateMemoryRequest) (
 
 // written keeps a revision unless the request turned that off, and returns the operation's result.
 // That has only the name, because Google's Python SDK does not count on more.
-func (m *memoryService) written(memory, given *aiplatformpb.Memory) *aiplatformpb.Memory {
+func (m *memoryService) written(memory, given *vertexpb.Memory) *vertexpb.Memory {
 	if !given.GetDisableMemoryRevisions() {
 		m.server.addRevision(memory.GetName(), memory.GetFact())
 	}
-	return &aiplatformpb.Memory{Name: memory.GetName()}
+	return &vertexpb.Memory{Name: memory.GetName()}
 }

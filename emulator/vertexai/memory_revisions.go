@@ -11,9 +11,10 @@ import (
 	"strings"
 	"time"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 )
 
 const (
@@ -71,7 +72,7 @@ func (m *memoryService) serveGenerate(w http.ResponseWriter, r *http.Request) {
 }
 
 // readGenerate reads the one field that the protocol buffer lacks, and holds the rest to the protocol buffer.
-func readGenerate(body io.Reader) (request *aiplatformpb.GenerateMemoriesRequest, disableRevisions bool, err error) {
+func readGenerate(body io.Reader) (request *vertexpb.GenerateMemoriesRequest, disableRevisions bool, err error) {
 	var fields map[string]json.RawMessage
 	if err := json.NewDecoder(body).Decode(&fields); err != nil {
 		return nil, false, err
@@ -87,7 +88,7 @@ func readGenerate(body io.Reader) (request *aiplatformpb.GenerateMemoriesRequest
 	if err != nil {
 		return nil, false, err
 	}
-	request = &aiplatformpb.GenerateMemoriesRequest{}
+	request = &vertexpb.GenerateMemoriesRequest{}
 	return request, disableRevisions, protojson.Unmarshal(others, request)
 }
 

@@ -11,6 +11,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 )
 
 // An operation is a long-running call. It finishes at the second poll at the earliest,
@@ -75,7 +77,7 @@ func (op *operation) finish() {
 	op.work = nil // Let go of the request.
 	if err == nil && result != nil {
 		var response *anypb.Any
-		response, err = anypb.New(result)
+		response, err = vertexpb.Pack(result)
 		op.done.Result = &longrunningpb.Operation_Response{Response: response}
 	}
 	if err != nil {
@@ -95,7 +97,6 @@ func (s *Server) Hold() (release func()) {
 }
 
 type operationService struct {
-	longrunningpb.UnimplementedOperationsServer
 	server *Server
 }
 

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -19,6 +18,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/hearth/hearth/internal/provider/googleapi"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 )
 
 const (
@@ -31,7 +31,7 @@ const (
 
 // A ragFile is a file in a RAG Engine corpus.
 type ragFile struct {
-	meta   *aiplatformpb.RagFile
+	meta   *vertexpb.RagFile
 	chunks []string
 }
 
@@ -72,7 +72,7 @@ func readUpload(w http.ResponseWriter, r *http.Request) (*ragFile, error) {
 		return nil, invalid("the part named file: %v", err)
 	}
 	defer part.Close()
-	var metadata aiplatformpb.UploadRagFileRequest
+	var metadata vertexpb.UploadRagFileRequest
 	if err := protojson.Unmarshal([]byte(r.FormValue("metadata")), &metadata); err != nil {
 		return nil, invalid("the part named metadata: %v", err)
 	}
@@ -112,13 +112,12 @@ func (s *Server) filesIn(corpus string) []*ragFile {
 }
 
 type ragFileService struct {
-	aiplatformpb.UnimplementedVertexRagDataServiceServer
 	server *Server
 }
 
 func (f *ragFileService) ListRagFiles(
-	_ context.Context, r *aiplatformpb.ListRagFilesRequest,
-) (*aiplatformpb.ListRagFilesResponse, error) {
+	_ context.Context, r *vertexpb.ListRagFilesRequest,
+) (*vertexpb.ListRagFilesResponse, error) {
 	if err := checkParent(r.GetParent(), "ragCorpora"); err != nil {
 		return nil, err
 	}
@@ -126,14 +125,14 @@ func (f *ragFileService) ListRagFiles(
 	if err != nil {
 		return nil, err
 	}
-	response := &aiplatformpb.ListRagFilesResponse{NextPageToken: next}
+	response := &vertexpb.ListRagFilesResponse{NextPageToken: next}
 	for _, file := range page {
 		response.RagFiles = append(response.RagFiles, file.meta)
 	}
 	return response, nil
 }
 
-func (f *ragFileService) GetRagFile(_ context.Context, r *aiplatformpb.GetRagFileRequest) (*aiplatformpb.RagFile, error) {
+func (f *ragFileService) GetRagFile(_ context.Context, r *vertexpb.GetRagFileRequest) (*vertexpb.RagFile, error) {
 	for _, file := range f.server.files {
 		if file.meta.GetName() == r.GetName() {
 			return file.meta, nil
@@ -142,8 +141,8 @@ func (f *ragFileService) GetRagFile(_ context.Context, r *aiplatformpb.GetRagFil
 	return nil, notFound(r.GetName())
 }
 
-func (f *ragFileService) DeleteRagFile(ctx context.Context, r *aiplatformpb.DeleteRagFileRequest) (*longrunningpb.Operation, error) {
-	meta, err := f.GetRagFile(ctx, &aiplatformpb.GetRagFileRequest{Name: r.GetName()})
+func (f *ragFileService) DeleteRagFile(ctx context.Context, r *vertexpb.DeleteRagFileRequest) (*longrunningpb.Operation, error) {
+	meta, err := f.GetRagFile(ctx, &vertexpb.GetRagFileRequest{Name: r.GetName()})
 	if err != nil {
 		return nil, err
 	}
@@ -154,13 +153,12 @@ func (f *ragFileService) DeleteRagFile(ctx context.Context, r *aiplatformpb.Dele
 }
 
 type retrievalService struct {
-	aiplatformpb.UnimplementedVertexRagServiceServer
 	server *Server
 }
 
 func (v *retrievalService) RetrieveContexts(
-	_ context.Context, r *aiplatformpb.RetrieveContextsRequest,
-) (*aiplatformpb.RetrieveContextsResponse, error) {
+	_ context.Context, r *vertexpb.RetrieveContextsRequest,
+) (*vertexpb.RetrieveContextsResponse, error) {
 	sources := r.GetVertexRagStore().GetRagResources()
 	query := r.GetQuery().GetText()
 	settings := r.GetQuery().GetRagRetrievalConfig()
@@ -172,33 +170,33 @@ func (v *retrievalService) RetrieveContexts(
 		return nil, err
 	}
 	threshold := cmp.Or(settings.GetFilter().GetVectorDistanceThreshold(), anyDistance)
-	var hits []*aiplatformpb.RagContexts_Context
+	var hits []*vertexpb.RagContexts_Context
 	for _, file := range v.server.filesIn(corpus) {
 		if len(onlyFiles) == 0 || slices.Contains(onlyFiles, file.id()) {
 			hits = append(hits, file.search(query, threshold)...)
 		}
 	}
-	slices.SortStableFunc(hits, func(a, b *aiplatformpb.RagContexts_Context) int { return cmp.Compare(a.GetScore(), b.GetScore()) })
+	slices.SortStableFunc(hits, func(a, b *vertexpb.RagContexts_Context) int { return cmp.Compare(a.GetScore(), b.GetScore()) })
 	page, _, err := pageOf(hits, settings.GetTopK(), 0, "")
 	if err != nil {
 		return nil, err
 	}
-	return &aiplatformpb.RetrieveContextsResponse{Contexts: &aiplatformpb.RagContexts{Contexts: page}}, nil
+	return &vertexpb.RetrieveContextsResponse{Contexts: &vertexpb.RagContexts{Contexts: page}}, nil
 }
 
 func (f *ragFile) id() string { return path.Base(f.meta.GetName()) }
 
 // search returns the file's chunks whose distance from the query is under the threshold.
-func (f *ragFile) search(query string, threshold float64) []*aiplatformpb.RagContexts_Context {
-	var hits []*aiplatformpb.RagContexts_Context
+func (f *ragFile) search(query string, threshold float64) []*vertexpb.RagContexts_Context {
+	var hits []*vertexpb.RagContexts_Context
 	for _, text := range f.chunks {
 		if score := distance(text, query); score < threshold {
-			hits = append(hits, &aiplatformpb.RagContexts_Context{
+			hits = append(hits, &vertexpb.RagContexts_Context{
 				SourceUri:         f.meta.GetDisplayName(),
 				SourceDisplayName: f.meta.GetDisplayName(),
 				Text:              text,
 				Score:             &score,
-				Chunk:             &aiplatformpb.RagChunk{Text: text, FileId: f.id()},
+				Chunk:             &vertexpb.RagChunk{Text: text, FileId: f.id()},
 			})
 		}
 	}

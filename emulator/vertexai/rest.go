@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"strings"
 
-	pb "cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"google.golang.org/genproto/googleapis/rpc/code"
 	"google.golang.org/grpc/codes"
@@ -18,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hearth/hearth/internal/provider/googleapi"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 )
 
 const restRoot = "/v1beta1/"
@@ -30,35 +30,35 @@ func (s *Server) addREST(routes *http.ServeMux) {
 	const one = all + "/{session}"
 	sessions, operations := &sessionService{server: s}, &operationService{server: s}
 
-	routes.Handle("POST "+all, rest(s, "CreateSession", sessions.CreateSession, func(c restCall) (*pb.CreateSessionRequest, error) {
-		r := &pb.CreateSessionRequest{Parent: strings.TrimSuffix(c.path, "/sessions"), Session: &pb.Session{}}
+	routes.Handle("POST "+all, rest(s, "CreateSession", sessions.CreateSession, func(c restCall) (*vertexpb.CreateSessionRequest, error) {
+		r := &vertexpb.CreateSessionRequest{Parent: strings.TrimSuffix(c.path, "/sessions"), Session: &vertexpb.Session{}}
 		return r, c.decode(r, r.Session, "sessionId")
 	}))
-	routes.Handle("GET "+all, rest(s, "ListSessions", sessions.ListSessions, func(c restCall) (*pb.ListSessionsRequest, error) {
-		r := &pb.ListSessionsRequest{Parent: strings.TrimSuffix(c.path, "/sessions")}
+	routes.Handle("GET "+all, rest(s, "ListSessions", sessions.ListSessions, func(c restCall) (*vertexpb.ListSessionsRequest, error) {
+		r := &vertexpb.ListSessionsRequest{Parent: strings.TrimSuffix(c.path, "/sessions")}
 		return r, c.decode(r, nil, listParameters...)
 	}))
-	routes.Handle("GET "+one, rest(s, "GetSession", sessions.GetSession, func(c restCall) (*pb.GetSessionRequest, error) {
-		r := &pb.GetSessionRequest{Name: c.path}
+	routes.Handle("GET "+one, rest(s, "GetSession", sessions.GetSession, func(c restCall) (*vertexpb.GetSessionRequest, error) {
+		r := &vertexpb.GetSessionRequest{Name: c.path}
 		return r, c.decode(r, nil)
 	}))
-	routes.Handle("PATCH "+one, rest(s, "UpdateSession", sessions.UpdateSession, func(c restCall) (*pb.UpdateSessionRequest, error) {
-		r := &pb.UpdateSessionRequest{Session: &pb.Session{}}
+	routes.Handle("PATCH "+one, rest(s, "UpdateSession", sessions.UpdateSession, func(c restCall) (*vertexpb.UpdateSessionRequest, error) {
+		r := &vertexpb.UpdateSessionRequest{Session: &vertexpb.Session{}}
 		err := c.decode(r, r.Session, "updateMask")
 		r.Session.Name = c.path
 		return r, err
 	}))
-	routes.Handle("DELETE "+one, rest(s, "DeleteSession", sessions.DeleteSession, func(c restCall) (*pb.DeleteSessionRequest, error) {
-		r := &pb.DeleteSessionRequest{Name: c.path}
+	routes.Handle("DELETE "+one, rest(s, "DeleteSession", sessions.DeleteSession, func(c restCall) (*vertexpb.DeleteSessionRequest, error) {
+		r := &vertexpb.DeleteSessionRequest{Name: c.path}
 		return r, c.decode(r, nil)
 	}))
-	appendEvent := rest(s, "AppendEvent", sessions.AppendEvent, func(c restCall) (*pb.AppendEventRequest, error) {
-		r := &pb.AppendEventRequest{Name: strings.TrimSuffix(c.path, ":appendEvent"), Event: &pb.SessionEvent{}}
+	appendEvent := rest(s, "AppendEvent", sessions.AppendEvent, func(c restCall) (*vertexpb.AppendEventRequest, error) {
+		r := &vertexpb.AppendEventRequest{Name: strings.TrimSuffix(c.path, ":appendEvent"), Event: &vertexpb.SessionEvent{}}
 		return r, c.decode(r, r.Event)
 	})
 	routes.Handle("POST "+one, withSuffix(":appendEvent", appendEvent))
-	routes.Handle("GET "+one+"/events", rest(s, "ListEvents", sessions.ListEvents, func(c restCall) (*pb.ListEventsRequest, error) {
-		r := &pb.ListEventsRequest{Parent: strings.TrimSuffix(c.path, "/events")}
+	routes.Handle("GET "+one+"/events", rest(s, "ListEvents", sessions.ListEvents, func(c restCall) (*vertexpb.ListEventsRequest, error) {
+		r := &vertexpb.ListEventsRequest{Parent: strings.TrimSuffix(c.path, "/events")}
 		return r, c.decode(r, nil, listParameters...)
 	}))
 	poll := rest(s, "GetOperation", operations.GetOperation, func(c restCall) (*longrunningpb.GetOperationRequest, error) {
@@ -86,7 +86,7 @@ func rest[Request any, Response proto.Message](
 			writeError(w, err)
 			return
 		}
-		body, err := protojson.Marshal(response.(proto.Message))
+		body, err := protojson.MarshalOptions{Resolver: vertexpb.Resolver}.Marshal(response.(proto.Message))
 		if err != nil {
 			writeError(w, err)
 			return

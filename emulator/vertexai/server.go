@@ -9,28 +9,24 @@ package vertexai
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
-	"math"
 	"net"
 	"net/http"
-	"path"
 	"regexp"
 	"slices"
 	"strconv"
 	"sync"
 	"time"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hearth/hearth/emulator/embeddings"
 	"github.com/hearth/hearth/internal/provider/vertexapi"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 )
 
 const (
@@ -51,7 +47,7 @@ type Server struct {
 	holds       int
 	faults      []Fault
 	generations int
-	memories    []*aiplatformpb.Memory
+	memories    []*vertexpb.Memory
 	revisions   []memoryRevision
 	files       []*ragFile
 	sessionData
@@ -90,20 +86,12 @@ func Start() (*Server, error) {
 		spent:       map[meter][]time.Time{},
 		operations:  map[string]*operation{},
 	}
-	// Let a large request reach intercept, because gRPC's own refusal has the code of a spent quota.
-	services := grpc.NewServer(grpc.MaxRecvMsgSize(math.MaxInt32), grpc.UnaryInterceptor(s.intercept))
-	longrunningpb.RegisterOperationsServer(services, &operationService{server: s})
-	memories := &memoryService{server: s}
-	aiplatformpb.RegisterMemoryBankServiceServer(services, memories)
-	aiplatformpb.RegisterSessionServiceServer(services, &sessionService{server: s})
-	aiplatformpb.RegisterVertexRagDataServiceServer(services, &ragFileService{server: s})
-	aiplatformpb.RegisterVertexRagServiceServer(services, &retrievalService{server: s})
-
 	routes := http.NewServeMux()
+	memories := &memoryService{server: s}
 	memories.addRoutes(routes)
 	routes.HandleFunc("POST /upload/v1/projects/{project}/locations/{location}/ragCorpora/{corpus}/ragFiles:upload", s.upload)
 	s.addREST(routes)
-	routes.Handle("/", services)
+	routes.Handle("/", s.newGRPCServer())
 	s.http = &http.Server{Handler: routes, Protocols: new(http.Protocols), ReadHeaderTimeout: 10 * time.Second}
 	s.http.Protocols.SetHTTP1(true)
 	s.http.Protocols.SetUnencryptedHTTP2(true)
@@ -144,15 +132,6 @@ func (s *Server) Calls() map[string]int {
 }
 
 var errTooLarge = invalid("Request payload size exceeds the limit: %d bytes", maxRequestBytes)
-
-func (s *Server) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-	return s.call(path.Base(info.FullMethod), func() (any, error) {
-		if proto.Size(request.(proto.Message)) > maxRequestBytes {
-			return nil, errTooLarge
-		}
-		return handle(ctx, request)
-	})
-}
 
 // call runs a handler under the lock, and applies the next fault that is queued for its method.
 func (s *Server) call(method string, handle func() (any, error)) (any, error) {

@@ -11,14 +11,15 @@ import (
 	"strings"
 	"time"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 )
 
 // An event is never edited once it is stored.
 type event struct {
 	place place
-	body  *aiplatformpb.SessionEvent
+	body  *vertexpb.SessionEvent
 }
 
 // A place is an event's position in its session.
@@ -33,7 +34,7 @@ func (p place) compare(other place) int {
 }
 
 // insert puts an event after every event whose timestamp is not later.
-func (s *session) insert(body *aiplatformpb.SessionEvent) {
+func (s *session) insert(body *vertexpb.SessionEvent) {
 	at := place{Time: body.GetTimestamp().AsTime(), Arrival: len(s.events) + 1}
 	index := firstWhere(s.events, func(p place) bool { return p.compare(at) > 0 })
 	s.events = slices.Insert(s.events, index, event{place: at, body: body})
@@ -45,7 +46,7 @@ func firstWhere(events []event, reached func(place) bool) int {
 }
 
 // AppendEvent has no request id and checks no version, so a repeated call stores the event again.
-func (v *sessionService) AppendEvent(_ context.Context, r *aiplatformpb.AppendEventRequest) (*aiplatformpb.AppendEventResponse, error) {
+func (v *sessionService) AppendEvent(_ context.Context, r *vertexpb.AppendEventRequest) (*vertexpb.AppendEventResponse, error) {
 	s, body := v.server, r.GetEvent()
 	if err := s.spendEventAppend(r.GetName()); err != nil {
 		return nil, err
@@ -61,10 +62,10 @@ func (v *sessionService) AppendEvent(_ context.Context, r *aiplatformpb.AppendEv
 	found.insert(body)
 	s.applyDelta(found, body.GetActions().GetStateDelta())
 	found.meta.UpdateTime = timestamppb.New(s.now())
-	return &aiplatformpb.AppendEventResponse{}, nil
+	return &vertexpb.AppendEventResponse{}, nil
 }
 
-func (v *sessionService) ListEvents(_ context.Context, r *aiplatformpb.ListEventsRequest) (*aiplatformpb.ListEventsResponse, error) {
+func (v *sessionService) ListEvents(_ context.Context, r *vertexpb.ListEventsRequest) (*vertexpb.ListEventsResponse, error) {
 	found, err := v.server.find(r.GetParent())
 	if err != nil {
 		return nil, err
@@ -83,7 +84,7 @@ func (v *sessionService) ListEvents(_ context.Context, r *aiplatformpb.ListEvent
 	}
 	descending := len(order) > 0 && order[0].descending
 	page, more := pageOfEvents(events, paging, descending)
-	response := &aiplatformpb.ListEventsResponse{}
+	response := &vertexpb.ListEventsResponse{}
 	for _, e := range page {
 		response.SessionEvents = append(response.SessionEvents, e.body)
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 )
 
 // A rank holds all that decides a session's position in a list.
@@ -42,8 +42,8 @@ func (r rank) compare(other rank, order []sortKey) int {
 
 // ListSessions gives each session its own state only. GetSession alone is known to merge in the shared keys.
 func (v *sessionService) ListSessions(
-	_ context.Context, r *aiplatformpb.ListSessionsRequest,
-) (*aiplatformpb.ListSessionsResponse, error) {
+	_ context.Context, r *vertexpb.ListSessionsRequest,
+) (*vertexpb.ListSessionsResponse, error) {
 	if err := checkParent(r.GetParent(), "reasoningEngines"); err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func (v *sessionService) ListSessions(
 		}
 	}
 	slices.SortFunc(ranks, func(a, b rank) int { return a.compare(b, order) })
-	response := &aiplatformpb.ListSessionsResponse{}
+	response := &vertexpb.ListSessionsResponse{}
 	if len(ranks) > paging.size {
 		ranks = ranks[:paging.size]
 		response.NextPageToken = paging.tokenAfter(ranks[paging.size-1])
@@ -91,16 +91,16 @@ var (
 )
 
 // parseSessionFilter takes one equality. Google documents no AND, OR or other comparison for this list.
-func parseSessionFilter(filter string) (func(*aiplatformpb.Session) bool, error) {
+func parseSessionFilter(filter string) (func(*vertexpb.Session) bool, error) {
 	if filter == "" {
-		return func(*aiplatformpb.Session) bool { return true }, nil
+		return func(*vertexpb.Session) bool { return true }, nil
 	}
 	match := equality.FindStringSubmatch(filter)
 	if match == nil {
 		return nil, invalid(`the filter %q is not one of user_id="…", display_name="…" and labels.KEY="…"`, filter)
 	}
 	field, want := match[1], match[2]+unescape.Replace(match[3])
-	return func(candidate *aiplatformpb.Session) bool {
+	return func(candidate *vertexpb.Session) bool {
 		switch field {
 		case "user_id":
 			return candidate.GetUserId() == want

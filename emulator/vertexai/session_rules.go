@@ -7,10 +7,11 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 )
 
 const (
@@ -30,7 +31,7 @@ var (
 	labelValue = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]{0,64}$`)
 )
 
-func checkCreation(r *aiplatformpb.CreateSessionRequest) error {
+func checkCreation(r *vertexpb.CreateSessionRequest) error {
 	if err := checkParent(r.GetParent(), "reasoningEngines"); err != nil {
 		return err
 	}
@@ -70,7 +71,7 @@ func checkValues(message proto.Message) error {
 }
 
 // expiryOf returns the expiry that a request asks for. A ttl counts from now.
-func expiryOf(given *aiplatformpb.Session, created, now time.Time) (time.Time, error) {
+func expiryOf(given *vertexpb.Session, created, now time.Time) (time.Time, error) {
 	switch {
 	case given.GetTtl() != nil:
 		ttl := given.GetTtl()
@@ -97,11 +98,11 @@ func expiryOf(given *aiplatformpb.Session, created, now time.Time) (time.Time, e
 	}
 }
 
-func expiresAt(expiry time.Time) *aiplatformpb.Session_ExpireTime {
-	return &aiplatformpb.Session_ExpireTime{ExpireTime: timestamppb.New(expiry)}
+func expiresAt(expiry time.Time) *vertexpb.Session_ExpireTime {
+	return &vertexpb.Session_ExpireTime{ExpireTime: timestamppb.New(expiry)}
 }
 
-func checkEvent(e *aiplatformpb.SessionEvent) error {
+func checkEvent(e *vertexpb.SessionEvent) error {
 	switch {
 	case e.GetAuthor() == "":
 		return invalid("event.author is required")

@@ -8,9 +8,10 @@ import (
 	"maps"
 	"slices"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 )
 
 // sessionData is all that the service stores.
@@ -41,14 +42,14 @@ type savedState struct {
 
 func (s *Server) saveSessions() (savedSessions, error) {
 	saved := savedSessions{Events: map[string]json.RawMessage{}, Retired: s.retired}
-	var list aiplatformpb.ListSessionsResponse
+	var list vertexpb.ListSessionsResponse
 	for _, name := range slices.Sorted(maps.Keys(s.sessions)) {
 		found := s.live(name)
 		if found == nil {
 			continue
 		}
 		list.Sessions = append(list.Sessions, found.with(found.state))
-		var events aiplatformpb.ListEventsResponse
+		var events vertexpb.ListEventsResponse
 		for _, e := range found.events {
 			events.SessionEvents = append(events.SessionEvents, e.body)
 		}
@@ -68,7 +69,7 @@ func (s *Server) saveSessions() (savedSessions, error) {
 
 // loadSessions reverses saveSessions. A session with no expiry gets the default, from now.
 func (s *Server) loadSessions(saved savedSessions) (sessionData, error) {
-	var list aiplatformpb.ListSessionsResponse
+	var list vertexpb.ListSessionsResponse
 	if err := protojson.Unmarshal(saved.Sessions, &list); err != nil {
 		return sessionData{}, err
 	}
@@ -82,7 +83,7 @@ func (s *Server) loadSessions(saved savedSessions) (sessionData, error) {
 		data.sessions[meta.GetName()] = loaded
 	}
 	for name, text := range saved.Events {
-		var events aiplatformpb.ListEventsResponse
+		var events vertexpb.ListEventsResponse
 		if err := protojson.Unmarshal(text, &events); err != nil {
 			return sessionData{}, err
 		}

@@ -7,23 +7,23 @@ import (
 	"path"
 	"time"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 )
 
 // sessionService is the stand-in for Sessions.
 type sessionService struct {
-	aiplatformpb.UnimplementedSessionServiceServer
 	server *Server
 }
 
 // A session is what the service keeps under one name.
 type session struct {
 	// meta has no state. A reply gets a copy, because it is encoded after the server's lock is released.
-	meta *aiplatformpb.Session
+	meta *vertexpb.Session
 	// state holds the keys that no other session shares.
 	state state
 	// events are in the order of their timestamps, and then of their arrival.
@@ -33,7 +33,7 @@ type session struct {
 func (s *session) engine() string { return path.Dir(path.Dir(s.meta.GetName())) }
 
 // with returns the session as a reply that carries the given state.
-func (s *session) with(shown state) *aiplatformpb.Session {
+func (s *session) with(shown state) *vertexpb.Session {
 	reply := proto.CloneOf(s.meta)
 	reply.SessionState = shown.asStruct()
 	return reply
@@ -73,7 +73,7 @@ func (s *Server) find(name string) (*session, error) {
 	return found, nil
 }
 
-func (v *sessionService) CreateSession(_ context.Context, r *aiplatformpb.CreateSessionRequest) (*longrunningpb.Operation, error) {
+func (v *sessionService) CreateSession(_ context.Context, r *vertexpb.CreateSessionRequest) (*longrunningpb.Operation, error) {
 	s := v.server
 	if err := s.spendSessionWrite(r.GetParent()); err != nil {
 		return nil, err
@@ -106,22 +106,22 @@ func (s *Server) checkUnused(name string) error {
 }
 
 // create stores a new session. Its result is incomplete, as the service's is.
-func (s *Server) create(name string, given *aiplatformpb.Session, expiry time.Time) (proto.Message, error) {
+func (s *Server) create(name string, given *vertexpb.Session, expiry time.Time) (proto.Message, error) {
 	// Check again, because a rival's operation may have finished since the call.
 	if err := s.checkUnused(name); err != nil {
 		return nil, err
 	}
 	now := timestamppb.New(s.now())
-	created := &session{state: state{}, meta: &aiplatformpb.Session{
+	created := &session{state: state{}, meta: &vertexpb.Session{
 		Name: name, UserId: given.GetUserId(), DisplayName: given.GetDisplayName(), Labels: given.GetLabels(),
 		CreateTime: now, UpdateTime: now, Expiration: expiresAt(expiry),
 	}}
 	s.sessions[name] = created
 	s.applyDelta(created, given.GetSessionState())
-	return &aiplatformpb.Session{Name: name, UserId: given.GetUserId()}, nil
+	return &vertexpb.Session{Name: name, UserId: given.GetUserId()}, nil
 }
 
-func (v *sessionService) GetSession(_ context.Context, r *aiplatformpb.GetSessionRequest) (*aiplatformpb.Session, error) {
+func (v *sessionService) GetSession(_ context.Context, r *vertexpb.GetSessionRequest) (*vertexpb.Session, error) {
 	found, err := v.server.find(r.GetName())
 	if err != nil {
 		return nil, err
@@ -129,7 +129,7 @@ func (v *sessionService) GetSession(_ context.Context, r *aiplatformpb.GetSessio
 	return found.with(v.server.mergedState(found)), nil
 }
 
-func (v *sessionService) UpdateSession(_ context.Context, r *aiplatformpb.UpdateSessionRequest) (*aiplatformpb.Session, error) {
+func (v *sessionService) UpdateSession(_ context.Context, r *vertexpb.UpdateSessionRequest) (*vertexpb.Session, error) {
 	s, given := v.server, r.GetSession()
 	if err := s.spendSessionWrite(given.GetName()); err != nil {
 		return nil, err
@@ -151,7 +151,7 @@ func (v *sessionService) UpdateSession(_ context.Context, r *aiplatformpb.Update
 }
 
 // fieldsToUpdate returns the fields of a request's mask. Without a mask, every field is updated.
-func fieldsToUpdate(r *aiplatformpb.UpdateSessionRequest) []string {
+func fieldsToUpdate(r *vertexpb.UpdateSessionRequest) []string {
 	if masked := r.GetUpdateMask().GetPaths(); len(masked) > 0 {
 		return masked
 	}
@@ -170,7 +170,7 @@ func fieldsToUpdate(r *aiplatformpb.UpdateSessionRequest) []string {
 }
 
 // update takes one field from the given session. The time of the update is already in meta.
-func (s *session) update(field string, given *aiplatformpb.Session) error {
+func (s *session) update(field string, given *vertexpb.Session) error {
 	switch field {
 	case "display_name":
 		s.meta.DisplayName = given.GetDisplayName()
@@ -192,7 +192,7 @@ func (s *session) update(field string, given *aiplatformpb.Session) error {
 	}
 }
 
-func (s *session) updateExpiry(field string, given *aiplatformpb.Session) error {
+func (s *session) updateExpiry(field string, given *vertexpb.Session) error {
 	hasField := given.GetTtl() != nil
 	if field == "expire_time" {
 		hasField = given.GetExpireTime() != nil
@@ -208,7 +208,7 @@ func (s *session) updateExpiry(field string, given *aiplatformpb.Session) error 
 	return nil
 }
 
-func (v *sessionService) DeleteSession(_ context.Context, r *aiplatformpb.DeleteSessionRequest) (*longrunningpb.Operation, error) {
+func (v *sessionService) DeleteSession(_ context.Context, r *vertexpb.DeleteSessionRequest) (*longrunningpb.Operation, error) {
 	s := v.server
 	if err := s.spendSessionWrite(r.GetName()); err != nil {
 		return nil, err

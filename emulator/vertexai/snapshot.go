@@ -6,8 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 )
 
 // A snapshot holds each kind of resource as the service's list response. Chunks holds the text of each of the Files.
@@ -24,7 +25,7 @@ func (s *Server) Snapshot() ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.finishUnattended()
-	var fileList aiplatformpb.ListRagFilesResponse
+	var fileList vertexpb.ListRagFilesResponse
 	var chunks [][]string
 	for _, file := range s.files {
 		fileList.RagFiles = append(fileList.RagFiles, file.meta)
@@ -34,7 +35,7 @@ func (s *Server) Snapshot() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	memories, err := protojson.Marshal(&aiplatformpb.ListMemoriesResponse{Memories: s.memories})
+	memories, err := protojson.Marshal(&vertexpb.ListMemoriesResponse{Memories: s.memories})
 	if err != nil {
 		return nil, err
 	}
@@ -51,11 +52,11 @@ func (s *Server) Restore(data []byte) error {
 	if err := json.Unmarshal(data, &in); err != nil {
 		return err
 	}
-	var memories aiplatformpb.ListMemoriesResponse
+	var memories vertexpb.ListMemoriesResponse
 	if err := protojson.Unmarshal(in.Memories, &memories); err != nil {
 		return err
 	}
-	var files aiplatformpb.ListRagFilesResponse
+	var files vertexpb.ListRagFilesResponse
 	if err := protojson.Unmarshal(in.Files, &files); err != nil {
 		return err
 	}

@@ -7,8 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
-
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/memorybank"
 )
 
@@ -44,7 +43,7 @@ func (e extent) holds(entry memorybank.Entry) bool {
 }
 
 // extentOf returns a file's extent. It reports false for a file that is not known to hold entries of the batch's session.
-func extentOf(file *aiplatformpb.RagFile, batch memorybank.Batch) (extent, bool) {
+func extentOf(file *vertexpb.RagFile, batch memorybank.Batch) (extent, bool) {
 	rest, sameSession := strings.CutPrefix(file.GetDisplayName(), sessionPrefixOf(batch))
 	if !sameSession {
 		return extent{}, false
@@ -62,7 +61,7 @@ func extentOf(file *aiplatformpb.RagFile, batch memorybank.Batch) (extent, bool)
 }
 
 // missingFrom returns the entries of a batch that none of the files has.
-func missingFrom(files []*aiplatformpb.RagFile, batch memorybank.Batch) []memorybank.Entry {
+func missingFrom(files []*vertexpb.RagFile, batch memorybank.Batch) []memorybank.Entry {
 	missing := slices.Clone(batch.Entries)
 	for _, file := range files {
 		e, known := extentOf(file, batch)

@@ -3,15 +3,14 @@ package rag
 import (
 	"testing"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
-
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/memorybank"
 )
 
 func TestAFileWithNoDescriptionStandsOnlyForTheBatchThatStartsWithIt(t *testing.T) {
 	uploaded := memorybank.Batch{Incarnation: "i", Entries: []memorybank.Entry{{Seq: 1}, {Seq: 2}}}
 	later := memorybank.Batch{Incarnation: "i", Entries: []memorybank.Entry{{Seq: 3}}}
-	files := []*aiplatformpb.RagFile{{DisplayName: nameOf(uploaded)}}
+	files := []*vertexpb.RagFile{{DisplayName: nameOf(uploaded)}}
 	if missing := missingFrom(files, uploaded); len(missing) != 0 {
 		t.Errorf("its own batch lacks %v", missing)
 	}

@@ -10,12 +10,12 @@ import (
 	"strings"
 	"time"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/internal/provider/vertexapi"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -49,13 +49,12 @@ func timeOf(name string) time.Time {
 }
 
 // filesOf returns the user's files. It lists the whole corpus, since the service cannot filter the list.
-func (b *Bank) filesOf(ctx context.Context, user sessionstore.User) ([]*aiplatformpb.RagFile, error) {
+func (b *Bank) filesOf(ctx context.Context, user sessionstore.User) ([]*vertexpb.RagFile, error) {
 	const pageSize = 100
-	var files []*aiplatformpb.RagFile
+	var files []*vertexpb.RagFile
 	token := ""
 	for {
-		request := &aiplatformpb.ListRagFilesRequest{Parent: b.corpus}
-		page, next, err := vertexapi.Page[*aiplatformpb.RagFile](ctx, b.files.ListRagFiles, request, pageSize, token)
+		page, next, err := b.client.RagFiles(b.corpus).Page(ctx, pageSize, token)
 		if err != nil {
 			return nil, err
 		}
@@ -69,7 +68,7 @@ func (b *Bank) filesOf(ctx context.Context, user sessionstore.User) ([]*aiplatfo
 		}
 		token = next
 	}
-	slices.SortFunc(files, func(a, b *aiplatformpb.RagFile) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	slices.SortFunc(files, func(a, b *vertexpb.RagFile) int { return cmp.Compare(a.GetName(), b.GetName()) })
 	return files, nil
 }
 
@@ -84,14 +83,14 @@ func (b *Bank) List(
 	if err != nil {
 		return nil, "", err
 	}
-	files = slices.DeleteFunc(files, func(f *aiplatformpb.RagFile) bool { return path.Base(f.GetName()) <= page.Token })
+	files = slices.DeleteFunc(files, func(f *vertexpb.RagFile) bool { return path.Base(f.GetName()) <= page.Token })
 	if len(files) > page.Size {
 		files = files[:page.Size]
 		next = path.Base(files[page.Size-1].GetName())
 	}
 	for _, file := range files {
 		memory := memorybank.Memory{ID: path.Base(file.GetName()), Kind: memorybank.KindMessage, Author: author, Time: timeOf(file.GetDisplayName())}
-		whole, err := b.retrieve(ctx, user, author, &aiplatformpb.RagRetrievalConfig{TopK: maxTopK}, memory.ID)
+		whole, err := b.retrieve(ctx, user, author, &vertexpb.RagRetrievalConfig{TopK: maxTopK}, memory.ID)
 		if err != nil {
 			return nil, "", err
 		}
@@ -109,7 +108,7 @@ func (b *Bank) Forget(ctx context.Context, user sessionstore.User, id string) er
 	if !vertexapi.IsID(id) {
 		return notFound
 	}
-	file, err := vertexapi.Call(ctx, b.files.GetRagFile, &aiplatformpb.GetRagFileRequest{Name: b.corpus + "/ragFiles/" + id})
+	file, err := vertexapi.Call(ctx, b.client.GetRagFile, &vertexpb.GetRagFileRequest{Name: b.corpus + "/ragFiles/" + id})
 	if status.Code(err) == codes.NotFound {
 		return notFound
 	}
@@ -136,9 +135,9 @@ func (b *Bank) ForgetUser(ctx context.Context, user sessionstore.User) error {
 	return nil
 }
 
-func (b *Bank) remove(ctx context.Context, file *aiplatformpb.RagFile) error {
-	request := &aiplatformpb.DeleteRagFileRequest{Name: file.GetName()}
-	err := vertexapi.Finish(ctx, b.files.DeleteRagFile, request, b.files.GetOperation)
+func (b *Bank) remove(ctx context.Context, file *vertexpb.RagFile) error {
+	request := &vertexpb.DeleteRagFileRequest{Name: file.GetName()}
+	err := vertexapi.Finish(ctx, b.client, b.client.DeleteRagFile, request)
 	if status.Code(err) == codes.NotFound {
 		return nil
 	}

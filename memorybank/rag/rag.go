@@ -16,13 +16,10 @@ import (
 	"strconv"
 	"strings"
 
-	aiplatform "cloud.google.com/go/aiplatform/apiv1beta1"
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"google.golang.org/api/option"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/hearth/hearth/internal/provider/vertexapi"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -46,12 +43,11 @@ type Config struct {
 
 // A Bank implements [memorybank.Bank]. A memory is a file.
 type Bank struct {
-	config    Config
-	parent    string
-	corpus    string
-	files     *aiplatform.VertexRagDataClient
-	retrieval *aiplatform.VertexRagClient
-	uploader  uploader
+	config   Config
+	parent   string
+	corpus   string
+	client   *vertexapi.Client
+	uploader uploader
 }
 
 // Open returns the bank for rag://PROJECT/LOCATION/CORPUS?topK=&threshold=.
@@ -123,27 +119,15 @@ func New(ctx context.Context, config Config) (*Bank, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.files, err = aiplatform.NewVertexRagDataClient(ctx, options...)
+	b.client, err = vertexapi.NewClient(ctx, options)
 	if err != nil {
 		return nil, err
-	}
-	b.retrieval, err = aiplatform.NewVertexRagClient(ctx, options...)
-	if err != nil {
-		closeErr := b.files.Close()
-		return nil, errors.Join(err, closeErr)
 	}
 	return b, nil
 }
 
-// Close releases the connections.
-func (b *Bank) Close() error {
-	_ = b.retrieval.Close()
-	err := b.files.Close()
-	if status.Code(err) == codes.Canceled {
-		return nil // The two clients shared a connection, which the first has closed.
-	}
-	return err
-}
+// Close releases the connection.
+func (b *Bank) Close() error { return b.client.Close() }
 
 // Caveat says what the service cannot promise.
 func (b *Bank) Caveat() string {
@@ -155,10 +139,10 @@ func (b *Bank) Search(ctx context.Context, user sessionstore.User, query string,
 	if strings.TrimSpace(query) == "" {
 		return nil, nil
 	}
-	settings := &aiplatformpb.RagRetrievalConfig{TopK: int32(b.config.TopK)}
+	settings := &vertexpb.RagRetrievalConfig{TopK: int32(b.config.TopK)}
 	if b.config.Threshold > 0 {
-		threshold := &aiplatformpb.RagRetrievalConfig_Filter_VectorDistanceThreshold{VectorDistanceThreshold: b.config.Threshold}
-		settings.Filter = &aiplatformpb.RagRetrievalConfig_Filter{VectorDbThreshold: threshold}
+		threshold := &vertexpb.RagRetrievalConfig_Filter_VectorDistanceThreshold{VectorDistanceThreshold: b.config.Threshold}
+		settings.Filter = &vertexpb.RagRetrievalConfig_Filter{VectorDbThreshold: threshold}
 	}
 	found, err := b.retrieve(ctx, user, query, settings)
 	if err != nil {
@@ -169,15 +153,15 @@ func (b *Bank) Search(ctx context.Context, user sessionstore.User, query string,
 
 // retrieve returns the user's files among the matches, best first, each with the text of its matching chunks.
 func (b *Bank) retrieve(
-	ctx context.Context, user sessionstore.User, query string, settings *aiplatformpb.RagRetrievalConfig, fileIDs ...string,
+	ctx context.Context, user sessionstore.User, query string, settings *vertexpb.RagRetrievalConfig, fileIDs ...string,
 ) ([]memorybank.Memory, error) {
-	store := &aiplatformpb.RetrieveContextsRequest_VertexRagStore{
-		RagResources: []*aiplatformpb.RetrieveContextsRequest_VertexRagStore_RagResource{{RagCorpus: b.corpus, RagFileIds: fileIDs}},
+	store := &vertexpb.RetrieveContextsRequest_VertexRagStore{
+		RagResources: []*vertexpb.RetrieveContextsRequest_VertexRagStore_RagResource{{RagCorpus: b.corpus, RagFileIds: fileIDs}},
 	}
-	response, err := vertexapi.Call(ctx, b.retrieval.RetrieveContexts, &aiplatformpb.RetrieveContextsRequest{
+	response, err := vertexapi.Call(ctx, b.client.RetrieveContexts, &vertexpb.RetrieveContextsRequest{
 		Parent:     b.parent,
-		Query:      &aiplatformpb.RagQuery{Query: &aiplatformpb.RagQuery_Text{Text: query}, RagRetrievalConfig: settings},
-		DataSource: &aiplatformpb.RetrieveContextsRequest_VertexRagStore_{VertexRagStore: store},
+		Query:      &vertexpb.RagQuery{Query: &vertexpb.RagQuery_Text{Text: query}, RagRetrievalConfig: settings},
+		DataSource: &vertexpb.RetrieveContextsRequest_VertexRagStore_{VertexRagStore: store},
 	})
 	if err != nil {
 		return nil, err

@@ -12,7 +12,6 @@ import (
 	"net/textproto"
 	"strings"
 
-	"github.com/googleapis/gax-go/v2"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -71,7 +70,7 @@ func newUploader(ctx context.Context, config Config, host, corpus string) (uploa
 }
 
 // upload sends a file and returns its name. It reports a failure with a gRPC code, as the generated client's calls do.
-func (u uploader) upload(ctx context.Context, file textFile, _ ...gax.CallOption) (name string, err error) {
+func (u uploader) upload(ctx context.Context, file textFile) (name string, err error) {
 	body, contentType := file.form()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, u.url, body)
 	if err != nil {

@@ -8,13 +8,13 @@ import (
 	"path"
 	"strings"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/hearth/hearth/internal/provider/vertexapi"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -47,25 +47,25 @@ func (b *Bank) AddFact(ctx context.Context, user sessionstore.User, text string,
 }
 
 // create stores a fact, and returns the id that the service gave it.
-func (b *Bank) create(ctx context.Context, fact *aiplatformpb.Memory) (string, error) {
-	begun, err := vertexapi.CallOnce(ctx, b.client.CreateMemory, &aiplatformpb.CreateMemoryRequest{Parent: b.engine, Memory: fact})
+func (b *Bank) create(ctx context.Context, fact *vertexpb.Memory) (string, error) {
+	begun, err := vertexapi.CallOnce(ctx, b.client.CreateMemory, &vertexpb.CreateMemoryRequest{Parent: b.engine, Memory: fact})
 	if err != nil {
 		return "", err
 	}
-	failure, err := vertexapi.Await(ctx, b.client.GetOperation, begun.Name())
+	failure, err := b.client.Await(ctx, begun.GetName())
 	if err != nil {
 		return "", err
 	}
 	if failure != nil {
 		return "", vertexapi.Explain(failure.Err())
 	}
-	done, err := vertexapi.Call(ctx, b.client.GetOperation, &longrunningpb.GetOperationRequest{Name: begun.Name()})
+	done, err := vertexapi.Call(ctx, b.client.GetOperation, &longrunningpb.GetOperationRequest{Name: begun.GetName()})
 	if err != nil {
 		return "", err
 	}
-	var created aiplatformpb.Memory
-	if err := done.GetResponse().UnmarshalTo(&created); err != nil {
-		return "", fmt.Errorf("the operation %s names no memory: %w", begun.Name(), err)
+	var created vertexpb.Memory
+	if err := vertexpb.Unpack(done.GetResponse(), &created); err != nil {
+		return "", fmt.Errorf("the operation %s names no memory: %w", begun.GetName(), err)
 	}
 	return path.Base(created.GetName()), nil
 }
@@ -77,8 +77,8 @@ func (b *Bank) CorrectFact(ctx context.Context, user sessionstore.User, id, text
 	}
 	fact := b.factOf(user, text)
 	fact.Name = b.nameOf(id)
-	request := &aiplatformpb.UpdateMemoryRequest{Memory: fact, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"fact"}}}
-	err := vertexapi.Finish(ctx, b.client.UpdateMemory, request, b.client.GetOperation)
+	request := &vertexpb.UpdateMemoryRequest{Memory: fact, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"fact"}}}
+	err := vertexapi.Finish(ctx, b.client, b.client.UpdateMemory, request)
 	if status.Code(err) == codes.NotFound {
 		return memorybank.Memory{}, notFound(id) // It was forgotten in the meantime.
 	}
@@ -89,11 +89,11 @@ func (b *Bank) CorrectFact(ctx context.Context, user sessionstore.User, id, text
 }
 
 // factOf returns the memory to write. It turns revisions off wherever a save does.
-func (b *Bank) factOf(user sessionstore.User, text string) *aiplatformpb.Memory {
-	fact := &aiplatformpb.Memory{Fact: strings.ToValidUTF8(text, "\uFFFD"), Scope: scopeOf(user)}
+func (b *Bank) factOf(user sessionstore.User, text string) *vertexpb.Memory {
+	fact := &vertexpb.Memory{Fact: strings.ToValidUTF8(text, "\uFFFD"), Scope: scopeOf(user)}
 	keepsRevisions := b.generator == nil
 	if !keepsRevisions {
-		fact.RevisionExpiration = &aiplatformpb.Memory_DisableMemoryRevisions{DisableMemoryRevisions: true}
+		fact.RevisionExpiration = &vertexpb.Memory_DisableMemoryRevisions{DisableMemoryRevisions: true}
 	}
 	return fact
 }

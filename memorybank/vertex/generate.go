@@ -12,8 +12,6 @@ import (
 	"reflect"
 	"slices"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
-	"github.com/googleapis/gax-go/v2"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -21,6 +19,7 @@ import (
 
 	"github.com/hearth/hearth/internal/provider/googleapi"
 	"github.com/hearth/hearth/internal/provider/vertexapi"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 )
 
 // A generator calls GenerateMemories with revisions turned off.
@@ -53,8 +52,8 @@ func hasOwnConnection(options []option.ClientOption) bool {
 	})
 }
 
-// generate returns the name of the operation that it began. It reports a failure with a gRPC code, as the generated client does.
-func (g *generator) generate(ctx context.Context, r *aiplatformpb.GenerateMemoriesRequest, _ ...gax.CallOption) (string, error) {
+// generate returns the name of the operation that it began. It reports a failure with a gRPC code, as the gRPC client does.
+func (g *generator) generate(ctx context.Context, r *vertexpb.GenerateMemoriesRequest) (string, error) {
 	body, err := bodyOf(r)
 	if err != nil {
 		return "", err
@@ -73,7 +72,7 @@ func (g *generator) generate(ctx context.Context, r *aiplatformpb.GenerateMemori
 	return operationOf(response)
 }
 
-func bodyOf(r *aiplatformpb.GenerateMemoriesRequest) ([]byte, error) {
+func bodyOf(r *vertexpb.GenerateMemoriesRequest) ([]byte, error) {
 	source, err := protojson.Marshal(r.GetDirectContentsSource())
 	if err != nil {
 		return nil, err

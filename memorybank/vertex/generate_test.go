@@ -12,11 +12,11 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
@@ -39,7 +39,7 @@ func TestTheRESTCallFollowsTheClientsOptions(t *testing.T) {
 		options := []option.ClientOption{option.WithEndpoint(server.Listener.Addr().String()), option.WithHTTPClient(server.Client())}
 		g, err := newGenerator(t.Context(), Config{ClientOptions: options}, "127.0.0.1:1")
 		apitest.Equal(t, "newGenerator", err, nil)
-		operation, err := g.generate(t.Context(), &aiplatformpb.GenerateMemoriesRequest{Parent: "engine"})
+		operation, err := g.generate(t.Context(), &vertexpb.GenerateMemoriesRequest{Parent: "engine"})
 		apitest.Equal(t, name, operation, c.operation)
 		apitest.Equal(t, name, status.Code(err), c.code)
 	}
@@ -71,7 +71,7 @@ func TestTheRESTCallSignsInAfterItsOpeningContextEnds(t *testing.T) {
 	apitest.Equal(t, "newGenerator", err, nil)
 	cancel()
 	g.origin = server.URL
-	_, err = g.generate(t.Context(), &aiplatformpb.GenerateMemoriesRequest{Parent: "engine"})
+	_, err = g.generate(t.Context(), &vertexpb.GenerateMemoriesRequest{Parent: "engine"})
 	apitest.Equal(t, "generate", err, nil)
 	apitest.Equal(t, "the call had the token", signedIn.Load(), true)
 }

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"strings"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/hearth/hearth/internal/provider/vertexapi"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -42,7 +42,7 @@ func (b *Bank) Save(ctx context.Context, batch memorybank.Batch) error {
 }
 
 // begin starts the operation that saves a batch, and returns its name.
-func (b *Bank) begin(ctx context.Context, request *aiplatformpb.GenerateMemoriesRequest) (string, error) {
+func (b *Bank) begin(ctx context.Context, request *vertexpb.GenerateMemoriesRequest) (string, error) {
 	if b.generator != nil {
 		return vertexapi.CallOnce(ctx, b.generator.generate, request)
 	}
@@ -50,12 +50,12 @@ func (b *Bank) begin(ctx context.Context, request *aiplatformpb.GenerateMemories
 	if err != nil {
 		return "", err
 	}
-	return operation.Name(), nil
+	return operation.GetName(), nil
 }
 
 // await waits for the operation that saves a batch.
 func (b *Bank) await(ctx context.Context, batch memorybank.Batch, operation string) error {
-	failure, err := vertexapi.Await(ctx, b.client.GetOperation, operation)
+	failure, err := b.client.Await(ctx, operation)
 	if err != nil {
 		return err
 	}
@@ -73,19 +73,19 @@ func (b *Bank) await(ctx context.Context, batch memorybank.Batch, operation stri
 	return errors.Join(vertexapi.Explain(failure.Err()), clearErr)
 }
 
-func (b *Bank) requestOf(batch memorybank.Batch) *aiplatformpb.GenerateMemoriesRequest {
-	source := &aiplatformpb.GenerateMemoriesRequest_DirectContentsSource{}
+func (b *Bank) requestOf(batch memorybank.Batch) *vertexpb.GenerateMemoriesRequest {
+	source := &vertexpb.GenerateMemoriesRequest_DirectContentsSource{}
 	for _, entry := range batch.Entries {
-		text := &aiplatformpb.Part_Text{Text: strings.ToValidUTF8(entry.Text, "\uFFFD")}
-		content := &aiplatformpb.Content{Role: "model", Parts: []*aiplatformpb.Part{{Data: text}}}
+		text := &vertexpb.Part_Text{Text: strings.ToValidUTF8(entry.Text, "\uFFFD")}
+		content := &vertexpb.Content{Role: "model", Parts: []*vertexpb.Part{{Data: text}}}
 		if entry.Author == sessionstore.UserAuthor {
 			content.Role = "user"
 		}
-		source.Events = append(source.Events, &aiplatformpb.GenerateMemoriesRequest_DirectContentsSource_Event{Content: content})
+		source.Events = append(source.Events, &vertexpb.GenerateMemoriesRequest_DirectContentsSource_Event{Content: content})
 	}
-	return &aiplatformpb.GenerateMemoriesRequest{
+	return &vertexpb.GenerateMemoriesRequest{
 		Parent: b.engine,
 		Scope:  scopeOf(batch.Session.Owner()),
-		Source: &aiplatformpb.GenerateMemoriesRequest_DirectContentsSource_{DirectContentsSource: source},
+		Source: &vertexpb.GenerateMemoriesRequest_DirectContentsSource_{DirectContentsSource: source},
 	}
 }

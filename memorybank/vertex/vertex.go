@@ -13,14 +13,13 @@ import (
 	"path"
 	"strings"
 
-	aiplatform "cloud.google.com/go/aiplatform/apiv1beta1"
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/hearth/hearth/internal/provider/vertexapi"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -39,7 +38,7 @@ type Config struct {
 
 // A Bank implements [memorybank.Bank] and [memorybank.Editor].
 type Bank struct {
-	client *aiplatform.MemoryBankClient
+	client *vertexapi.Client
 	engine string
 	// generator is nil if the bank keeps revisions.
 	generator *generator
@@ -84,7 +83,7 @@ func New(ctx context.Context, config Config) (*Bank, error) {
 			return nil, err
 		}
 	}
-	b.client, err = aiplatform.NewMemoryBankClient(ctx, options...)
+	b.client, err = vertexapi.NewClient(ctx, options)
 	if err != nil {
 		return nil, err
 	}
@@ -127,11 +126,11 @@ func (b *Bank) Search(ctx context.Context, user sessionstore.User, query string,
 	if strings.TrimSpace(query) == "" {
 		return nil, nil
 	}
-	response, err := vertexapi.Call(ctx, b.client.RetrieveMemories, &aiplatformpb.RetrieveMemoriesRequest{
+	response, err := vertexapi.Call(ctx, b.client.RetrieveMemories, &vertexpb.RetrieveMemoriesRequest{
 		Parent: b.engine,
 		Scope:  scopeOf(user),
-		RetrievalParams: &aiplatformpb.RetrieveMemoriesRequest_SimilaritySearchParams_{
-			SimilaritySearchParams: &aiplatformpb.RetrieveMemoriesRequest_SimilaritySearchParams{
+		RetrievalParams: &vertexpb.RetrieveMemoriesRequest_SimilaritySearchParams_{
+			SimilaritySearchParams: &vertexpb.RetrieveMemoriesRequest_SimilaritySearchParams{
 				SearchQuery: query,
 				TopK:        int32(limit),
 			},
@@ -149,11 +148,11 @@ func (b *Bank) Search(ctx context.Context, user sessionstore.User, query string,
 
 // List implements [memorybank.Bank].
 func (b *Bank) List(ctx context.Context, user sessionstore.User, page sessionstore.Page) ([]memorybank.Memory, string, error) {
-	response, err := vertexapi.Call(ctx, b.client.RetrieveMemories, &aiplatformpb.RetrieveMemoriesRequest{
+	response, err := vertexapi.Call(ctx, b.client.RetrieveMemories, &vertexpb.RetrieveMemoriesRequest{
 		Parent: b.engine,
 		Scope:  scopeOf(user),
-		RetrievalParams: &aiplatformpb.RetrieveMemoriesRequest_SimpleRetrievalParams_{
-			SimpleRetrievalParams: &aiplatformpb.RetrieveMemoriesRequest_SimpleRetrievalParams{
+		RetrievalParams: &vertexpb.RetrieveMemoriesRequest_SimpleRetrievalParams_{
+			SimpleRetrievalParams: &vertexpb.RetrieveMemoriesRequest_SimpleRetrievalParams{
 				PageSize:  int32(page.Size),
 				PageToken: page.Token,
 			},
@@ -172,7 +171,7 @@ func (b *Bank) List(ctx context.Context, user sessionstore.User, page sessionsto
 	return found, response.GetNextPageToken(), nil
 }
 
-func memoryOf(m *aiplatformpb.Memory, score float64) memorybank.Memory {
+func memoryOf(m *vertexpb.Memory, score float64) memorybank.Memory {
 	return memorybank.Memory{
 		ID:     path.Base(m.GetName()),
 		Kind:   memorybank.KindFact,
@@ -196,7 +195,7 @@ func (b *Bank) get(ctx context.Context, user sessionstore.User, id string) (memo
 	if !vertexapi.IsID(id) {
 		return memorybank.Memory{}, notFound(id)
 	}
-	memory, err := vertexapi.Call(ctx, b.client.GetMemory, &aiplatformpb.GetMemoryRequest{Name: b.nameOf(id)})
+	memory, err := vertexapi.Call(ctx, b.client.GetMemory, &vertexpb.GetMemoryRequest{Name: b.nameOf(id)})
 	if status.Code(err) == codes.NotFound {
 		return memorybank.Memory{}, notFound(id)
 	}
@@ -236,8 +235,8 @@ func (b *Bank) ForgetUser(ctx context.Context, user sessionstore.User) error {
 }
 
 func (b *Bank) remove(ctx context.Context, id string) error {
-	request := &aiplatformpb.DeleteMemoryRequest{Name: b.nameOf(id)}
-	err := vertexapi.Finish(ctx, b.client.DeleteMemory, request, b.client.GetOperation)
+	request := &vertexpb.DeleteMemoryRequest{Name: b.nameOf(id)}
+	err := vertexapi.Finish(ctx, b.client, b.client.DeleteMemory, request)
 	if status.Code(err) == codes.NotFound {
 		return nil
 	}

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/hearth/hearth/internal/core/journal"
 	"github.com/hearth/hearth/internal/core/record"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -26,7 +26,7 @@ type conversation struct {
 	journal.Conversation
 	key journal.Key
 	// session has no state.
-	session *aiplatformpb.Session
+	session *vertexpb.Session
 	header  header
 	// lastEvent is the latest timestamp among the events.
 	lastEvent time.Time
@@ -44,8 +44,8 @@ func (c *conversation) record(key backend.Key) (backend.Record, bool) {
 	return held[0], true
 }
 
-func withoutState(session *aiplatformpb.Session) *aiplatformpb.Session {
-	return &aiplatformpb.Session{
+func withoutState(session *vertexpb.Session) *vertexpb.Session {
+	return &vertexpb.Session{
 		Name:       session.GetName(),
 		UserId:     session.GetUserId(),
 		CreateTime: session.GetCreateTime(),
@@ -56,7 +56,7 @@ func withoutState(session *aiplatformpb.Session) *aiplatformpb.Session {
 }
 
 // isAsOf reports whether nobody has written to the session since the conversation was read.
-func (c *conversation) isAsOf(session *aiplatformpb.Session) bool {
+func (c *conversation) isAsOf(session *vertexpb.Session) bool {
 	sameSession := c.id() == idOf(session) && proto.Equal(c.session.GetCreateTime(), session.GetCreateTime())
 	sameLabels := maps.Equal(c.session.GetLabels(), session.GetLabels())
 	return sameSession && sameLabels && proto.Equal(c.session.GetUpdateTime(), session.GetUpdateTime())
@@ -67,7 +67,7 @@ type found struct {
 	// conversation is nil if there is none, or if its head is a record of its own, as in format 1.
 	*conversation
 	// latest is its session as GetSession just gave it, with the user: and app: keys of other sessions.
-	latest *aiplatformpb.Session
+	latest *vertexpb.Session
 	// ownIDTaken says that someone else's session has the id.
 	ownIDTaken bool
 	// noHead says that the head is neither in a conversation nor a record of its own.
@@ -90,8 +90,8 @@ func (b *Backend) find(ctx context.Context, key journal.Key) (found, error) {
 
 // recheck reads a known conversation's session. It also asks for new
 // events, since Google does not document that an append changes the update time.
-func (b *Backend) recheck(ctx context.Context, known *conversation) (session *aiplatformpb.Session, unchanged bool, err error) {
-	var newEvents []*aiplatformpb.SessionEvent
+func (b *Backend) recheck(ctx context.Context, known *conversation) (session *vertexpb.Session, unchanged bool, err error) {
+	var newEvents []*vertexpb.SessionEvent
 	var calls errgroup.Group
 	calls.Go(func() (err error) {
 		session, err = b.service.get(ctx, known.id())
@@ -148,7 +148,7 @@ func (b *Backend) lookUp(ctx context.Context, key journal.Key) (found, error) {
 }
 
 // getIfValid takes it that there is no session with an id that the service calls invalid.
-func (b *Backend) getIfValid(ctx context.Context, id string) (*aiplatformpb.Session, error) {
+func (b *Backend) getIfValid(ctx context.Context, id string) (*vertexpb.Session, error) {
 	session, err := b.service.get(ctx, id)
 	if status.Code(err) == codes.InvalidArgument && !choosableID.MatchString(id) {
 		return nil, nil
@@ -162,7 +162,7 @@ func (b *Backend) conversationsOf(ctx context.Context, partition backend.Partiti
 	if err != nil {
 		return nil, err
 	}
-	byKey := map[journal.Key]*aiplatformpb.Session{}
+	byKey := map[journal.Key]*vertexpb.Session{}
 	for _, session := range sessions {
 		key, ok, err := conversationIn(partition, session)
 		if err != nil {
@@ -177,7 +177,7 @@ func (b *Backend) conversationsOf(ctx context.Context, partition backend.Partiti
 }
 
 // openAll returns the conversations of sessions that were just listed, less any that have been deleted since.
-func (b *Backend) openAll(ctx context.Context, listed map[journal.Key]*aiplatformpb.Session) ([]*conversation, error) {
+func (b *Backend) openAll(ctx context.Context, listed map[journal.Key]*vertexpb.Session) ([]*conversation, error) {
 	keys := slices.Collect(maps.Keys(listed))
 	all, err := inParallel(ctx, keys, func(ctx context.Context, key journal.Key) (*conversation, error) {
 		if known := b.cache.Get(key); known != nil && known.isAsOf(listed[key]) {
@@ -198,7 +198,7 @@ func (b *Backend) openAll(ctx context.Context, listed map[journal.Key]*aiplatfor
 }
 
 // replay reads a session's whole log. It returns nil if the session has just been deleted.
-func (b *Backend) replay(ctx context.Context, key journal.Key, session *aiplatformpb.Session) (*conversation, error) {
+func (b *Backend) replay(ctx context.Context, key journal.Key, session *vertexpb.Session) (*conversation, error) {
 	h, err := headerOf(session)
 	if err != nil {
 		return nil, err
@@ -237,7 +237,7 @@ func (b *Backend) replay(ctx context.Context, key journal.Key, session *aiplatfo
 }
 
 // noteEvent is for a conversation that is still being built.
-func (c *conversation) noteEvent(event *aiplatformpb.SessionEvent) {
+func (c *conversation) noteEvent(event *vertexpb.SessionEvent) {
 	if at := event.GetTimestamp().AsTime(); at.After(c.lastEvent) {
 		c.lastEvent = at
 	}
@@ -245,7 +245,7 @@ func (c *conversation) noteEvent(event *aiplatformpb.SessionEvent) {
 }
 
 // incarnationOf tells a session that another program created from a deleted one with the same id.
-func incarnationOf(session *aiplatformpb.Session) string {
+func incarnationOf(session *vertexpb.Session) string {
 	return strings.ToUpper(record.Digest(fmt.Append(nil, idOf(session), session.GetCreateTime().AsTime().UnixMicro())))
 }
 

@@ -7,12 +7,12 @@ import (
 	"maps"
 	"time"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/hearth/hearth/internal/core/journal"
 	"github.com/hearth/hearth/internal/core/record"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -31,7 +31,7 @@ type conversationWrite struct {
 
 	// createdWith is the new session's state.
 	createdWith journal.State
-	events      []*aiplatformpb.SessionEvent
+	events      []*vertexpb.SessionEvent
 }
 
 // carriesState reports whether the write can take changes of user: and app: state to the service.
@@ -155,7 +155,7 @@ func (w *conversationWrite) createAs(ctx context.Context, id string) (created bo
 	if err != nil {
 		return false, err
 	}
-	session := keptForGood(&aiplatformpb.Session{
+	session := keptForGood(&vertexpb.Session{
 		UserId:       userIDOf(key.User),
 		DisplayName:  displayNameOf(key),
 		Labels:       h.labels(nil),
@@ -168,7 +168,7 @@ func (w *conversationWrite) createAs(ctx context.Context, id string) (created bo
 		created = err == nil
 	}
 	if created {
-		w.conv.session = &aiplatformpb.Session{Name: w.backend.service.nameOf(id), Labels: session.GetLabels()}
+		w.conv.session = &vertexpb.Session{Name: w.backend.service.nameOf(id), Labels: session.GetLabels()}
 		w.conv.header = h
 		w.conv.sent = sentAtCreation(h)
 	}
@@ -176,7 +176,7 @@ func (w *conversationWrite) createAs(ctx context.Context, id string) (created bo
 }
 
 // wasCreated finds out whose session has an id. It is this commit's own if a call was retried after its reply was lost.
-func (w *conversationWrite) wasCreated(ctx context.Context, id string, wanted *aiplatformpb.Session) (bool, error) {
+func (w *conversationWrite) wasCreated(ctx context.Context, id string, wanted *vertexpb.Session) (bool, error) {
 	session, err := w.backend.service.get(ctx, id)
 	if err != nil {
 		return false, err
@@ -239,7 +239,7 @@ func (w *conversationWrite) relabel(ctx context.Context, h header) error {
 	if err != nil {
 		return err
 	}
-	w.conv.session = &aiplatformpb.Session{Name: w.conv.session.GetName(), Labels: labels}
+	w.conv.session = &vertexpb.Session{Name: w.conv.session.GetName(), Labels: labels}
 	w.conv.header = h
 	return nil
 }

@@ -6,9 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
-
 	"github.com/hearth/hearth/internal/core/journal"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -29,8 +28,8 @@ const (
 // It also renews what the service would otherwise delete, since only a sweep sees everything.
 func (r *reading) dueHeads(ctx context.Context) ([]backend.Record, error) {
 	var expiring []string
-	wanted := map[journal.Key]*aiplatformpb.Session{}
-	_, err := r.backend.service.list(ctx, equals("labels."+kindLabel, kindConversation), func(session *aiplatformpb.Session) bool {
+	wanted := map[journal.Key]*vertexpb.Session{}
+	_, err := r.backend.service.list(ctx, equals("labels."+kindLabel, kindConversation), func(session *vertexpb.Session) bool {
 		if needsRenewal(session) {
 			expiring = append(expiring, idOf(session))
 		}
@@ -62,7 +61,7 @@ func (r *reading) dueHeads(ctx context.Context) ([]backend.Record, error) {
 	return heads, r.renewAll(ctx, expiring)
 }
 
-func (r *reading) mayBeDue(session *aiplatformpb.Session, h header) bool {
+func (r *reading) mayBeDue(session *vertexpb.Session, h header) bool {
 	unchanged := session.GetUpdateTime().AsTime().Before(h.Written.Add(clockSlack))
 	settled := unchanged && time.Since(h.Written) > settlingTime
 	if !settled {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/core/journal"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -42,7 +42,7 @@ const (
 // noInvocation stands in for an imported event's missing invocation id, which the service requires.
 const noInvocation = "none"
 
-func noteOf(event *aiplatformpb.SessionEvent) string {
+func noteOf(event *vertexpb.SessionEvent) string {
 	return event.GetEventMetadata().GetCustomMetadata().GetFields()[noteKey].GetStringValue()
 }
 
@@ -69,8 +69,8 @@ type adkFields struct {
 
 // serviceEvents encodes a commit's events. Their timestamps rise from after, so that the service lists them in order.
 // The last one carries the whole commit's change of state, so that a commit that is cut short changes none.
-func serviceEvents(events []journal.Event, delta journal.State, after time.Time) ([]*aiplatformpb.SessionEvent, error) {
-	encoded := make([]*aiplatformpb.SessionEvent, len(events))
+func serviceEvents(events []journal.Event, delta journal.State, after time.Time) ([]*vertexpb.SessionEvent, error) {
+	encoded := make([]*vertexpb.SessionEvent, len(events))
 	for i, event := range events {
 		var ownDelta journal.State
 		if i == len(events)-1 {
@@ -94,10 +94,10 @@ func serviceEvents(events []journal.Event, delta journal.State, after time.Time)
 }
 
 // fitInRequest gives up the typed copy of a large event's content, which ADK does not read.
-func fitInRequest(event *aiplatformpb.SessionEvent) error {
+func fitInRequest(event *vertexpb.SessionEvent) error {
 	if proto.Size(event) > maxAppendBytes && event.GetContent() != nil {
-		pointer := &aiplatformpb.Part_Text{Text: "[This content is too large to store twice. It is in raw_event.]"}
-		event.Content.Parts = []*aiplatformpb.Part{{Data: pointer}}
+		pointer := &vertexpb.Part_Text{Text: "[This content is too large to store twice. It is in raw_event.]"}
+		event.Content.Parts = []*vertexpb.Part{{Data: pointer}}
 	}
 	if size := proto.Size(event); size > maxAppendBytes {
 		return fmt.Errorf("%w: with its state and its exact copy the event would take %d bytes, and Vertex AI Sessions takes 10 MB",
@@ -106,7 +106,7 @@ func fitInRequest(event *aiplatformpb.SessionEvent) error {
 	return nil
 }
 
-func serviceEvent(event journal.Event, delta journal.State, at time.Time) (*aiplatformpb.SessionEvent, error) {
+func serviceEvent(event journal.Event, delta journal.State, at time.Time) (*vertexpb.SessionEvent, error) {
 	var fields adkFields
 	if err := json.Unmarshal(event.JSON, &fields); err != nil {
 		return nil, err
@@ -124,24 +124,24 @@ func serviceEvent(event journal.Event, delta journal.State, at time.Time) (*aipl
 		return nil, err
 	}
 	metadata.Fields[noteKey] = structpb.NewStringValue(event.Note)
-	return &aiplatformpb.SessionEvent{
+	return &vertexpb.SessionEvent{
 		Author:       fields.Author,
 		InvocationId: cmp.Or(fields.InvocationID, noInvocation),
 		Timestamp:    timestamppb.New(at),
 		Content:      typedContent(fields.Content),
 		ErrorCode:    fields.ErrorCode,
 		ErrorMessage: fields.ErrorMessage,
-		Actions: &aiplatformpb.EventActions{
+		Actions: &vertexpb.EventActions{
 			StateDelta:        stateDelta,
 			ArtifactDelta:     fields.Actions.ArtifactDelta,
 			TransferAgent:     fields.Actions.TransferToAgent,
 			Escalate:          fields.Actions.Escalate,
 			SkipSummarization: fields.Actions.SkipSummarization,
 		},
-		EventMetadata: &aiplatformpb.EventMetadata{
+		EventMetadata: &vertexpb.EventMetadata{
 			Branch:             fields.Branch,
 			LongRunningToolIds: fields.LongRunningToolIDs,
-			GroundingMetadata:  typed(fields.Grounding, new(aiplatformpb.GroundingMetadata)),
+			GroundingMetadata:  typed(fields.Grounding, new(vertexpb.GroundingMetadata)),
 			CustomMetadata:     metadata,
 		},
 		RawEvent: raw.GetStructValue(),
@@ -170,12 +170,12 @@ func typed[Message proto.Message](data json.RawMessage, into Message) Message {
 }
 
 // typedContent leaves out the parts that the service would refuse for lack of data, such as a lone thought signature.
-func typedContent(data json.RawMessage) *aiplatformpb.Content {
-	content := typed(data, new(aiplatformpb.Content))
+func typedContent(data json.RawMessage) *vertexpb.Content {
+	content := typed(data, new(vertexpb.Content))
 	if content == nil {
 		return nil
 	}
-	content.Parts = slices.DeleteFunc(content.GetParts(), func(part *aiplatformpb.Part) bool { return part.GetData() == nil })
+	content.Parts = slices.DeleteFunc(content.GetParts(), func(part *vertexpb.Part) bool { return part.GetData() == nil })
 	if len(content.GetParts()) == 0 {
 		return nil
 	}
@@ -216,18 +216,18 @@ func stateOf(values *structpb.Struct) journal.State {
 }
 
 // stateEvent returns an event that only changes state.
-func stateEvent(delta *structpb.Struct, invocation string) *aiplatformpb.SessionEvent {
-	return &aiplatformpb.SessionEvent{
+func stateEvent(delta *structpb.Struct, invocation string) *vertexpb.SessionEvent {
+	return &vertexpb.SessionEvent{
 		Author:       sessionstore.SystemAuthor,
 		InvocationId: invocation,
 		Timestamp:    timestamppb.New(time.Now().Truncate(time.Microsecond)),
-		Actions:      &aiplatformpb.EventActions{StateDelta: delta},
+		Actions:      &vertexpb.EventActions{StateDelta: delta},
 	}
 }
 
 // dropCopies takes out of one of Hearth's events what is there only for other readers.
 // Otherwise a read would hold each file twice, and a long list twice for each append to it.
-func dropCopies(event *aiplatformpb.SessionEvent) {
+func dropCopies(event *vertexpb.SessionEvent) {
 	if noteOf(event) == "" || event.GetRawEvent() == nil {
 		return
 	}
@@ -241,7 +241,7 @@ func dropCopies(event *aiplatformpb.SessionEvent) {
 }
 
 // journalEvent reads an event as ADK does. It edits the event.
-func journalEvent(event *aiplatformpb.SessionEvent) journal.Event {
+func journalEvent(event *vertexpb.SessionEvent) journal.Event {
 	raw := event.GetRawEvent()
 	if len(raw.GetFields()) == 0 {
 		raw = rawOfTyped(event)
@@ -255,7 +255,7 @@ func journalEvent(event *aiplatformpb.SessionEvent) journal.Event {
 }
 
 // rawOfTyped makes ADK's shape from the typed fields, for a writer that fills in only those.
-func rawOfTyped(event *aiplatformpb.SessionEvent) *structpb.Struct {
+func rawOfTyped(event *vertexpb.SessionEvent) *structpb.Struct {
 	actions := fieldsOf(event.GetActions())
 	rename(actions, "transferAgent", actions, "transferToAgent")
 

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -29,15 +29,15 @@ const (
 )
 
 // keptForGood gives a session its lifetime, and the label that says so.
-func keptForGood(session *aiplatformpb.Session) *aiplatformpb.Session {
+func keptForGood(session *vertexpb.Session) *vertexpb.Session {
 	labels := map[string]string{keptLabel: "yes"}
 	maps.Copy(labels, session.GetLabels())
 	session.Labels = labels
-	session.Expiration = &aiplatformpb.Session_Ttl{Ttl: durationpb.New(lifetime)}
+	session.Expiration = &vertexpb.Session_Ttl{Ttl: durationpb.New(lifetime)}
 	return session
 }
 
-func needsRenewal(session *aiplatformpb.Session) bool {
+func needsRenewal(session *vertexpb.Session) bool {
 	expiresSoon := session.GetExpireTime() != nil && time.Until(session.GetExpireTime().AsTime()) < renewWithin
 	return session.GetLabels()[keptLabel] == "" || expiresSoon
 }
@@ -82,7 +82,7 @@ func (r *renewer) renewPartition(ctx context.Context, partition backend.Partitio
 		r.giveUp(ctx, err)
 		return
 	}
-	slices.SortStableFunc(sessions, func(a, b *aiplatformpb.Session) int {
+	slices.SortStableFunc(sessions, func(a, b *vertexpb.Session) int {
 		return len(a.GetLabels()[dueLabel]) - len(b.GetLabels()[dueLabel])
 	})
 	for _, session := range sessions {

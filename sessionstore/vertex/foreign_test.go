@@ -8,6 +8,7 @@ import (
 
 	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 	ss "github.com/hearth/hearth/sessionstore"
 )
@@ -58,7 +59,7 @@ func TestAnEventFromASlowClockKeepsEveryOtherInItsPlace(t *testing.T) {
 
 func TestANewEventIsSeenEvenIfTheUpdateTimeHidesIt(t *testing.T) {
 	r := newRig(t)
-	r.editSessions(func(session *aiplatformpb.Session) { session.UpdateTime = session.GetCreateTime() })
+	r.editSessions(func(session *vertexpb.Session) { session.UpdateTime = session.GetCreateTime() })
 	r.turn(r.store, chat, "one")
 	r.appendForeign("chat", time.Now().Add(time.Second), foreignText("user", "i1", "theirs", `{}`))
 	r.hasLog(chat, "one|re one|theirs")
@@ -69,7 +70,7 @@ func TestAnEventThatLandsBesideAnAppendIsSeen(t *testing.T) {
 	r.turn(r.store, chat, "one")
 	justBefore := time.Now()
 	r.onReply(func(reply any) {
-		if _, appended := reply.(*aiplatformpb.AppendEventResponse); appended {
+		if _, appended := reply.(*vertexpb.AppendEventResponse); appended {
 			r.appendForeign("chat", justBefore, foreignText("user", "i1", "theirs", `{}`))
 		}
 	})

@@ -12,11 +12,10 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
-
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/core/journal"
 	"github.com/hearth/hearth/internal/core/record"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -121,7 +120,7 @@ func (h header) labels(old map[string]string) map[string]string {
 	return labels
 }
 
-func headerOf(session *aiplatformpb.Session) (header, error) {
+func headerOf(session *vertexpb.Session) (header, error) {
 	var text strings.Builder
 	for number := 0; session.GetLabels()[fmt.Sprint(headerLabel, number)] != ""; number++ {
 		text.WriteString(session.GetLabels()[fmt.Sprint(headerLabel, number)])
@@ -141,12 +140,12 @@ func headerOf(session *aiplatformpb.Session) (header, error) {
 	return h, nil
 }
 
-func errLabels(session *aiplatformpb.Session, cause error) error {
+func errLabels(session *vertexpb.Session, cause error) error {
 	return fmt.Errorf("%w: the labels of session %s in Vertex AI Sessions: %w", record.ErrFormat, idOf(session), cause)
 }
 
 // keyOf names the conversation that a session holds. app is the one to give a session that Hearth has never written to.
-func (h header) keyOf(session *aiplatformpb.Session, app string) journal.Key {
+func (h header) keyOf(session *vertexpb.Session, app string) journal.Key {
 	key := journal.Key{Partition: backend.Partition{App: app, User: session.GetUserId()}, Session: idOf(session)}
 	if h.App != "" {
 		key.App = h.App
@@ -162,7 +161,7 @@ func (h header) keyOf(session *aiplatformpb.Session, app string) journal.Key {
 
 // conversationIn returns the key of a session that is a conversation in the partition.
 // The service gives any session to whoever names it, so every read must pass this check.
-func conversationIn(partition backend.Partition, session *aiplatformpb.Session) (key journal.Key, ok bool, err error) {
+func conversationIn(partition backend.Partition, session *vertexpb.Session) (key journal.Key, ok bool, err error) {
 	isUsers := session != nil && session.GetUserId() == userIDOf(partition.User)
 	if !isUsers || session.GetLabels()[kindLabel] == kindScratch {
 		return journal.Key{}, false, nil

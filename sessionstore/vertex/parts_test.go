@@ -4,10 +4,10 @@ import (
 	"testing"
 	"time"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/hearth/hearth/internal/core/journal"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -28,7 +28,7 @@ func TestASweepSkipsOnlyWhatHasSettledAndIsNotDue(t *testing.T) {
 		"due since long ago":           {header{Due: "u0", Written: longAgo}, longAgo, true},
 		"never saved":                  {header{}, longAgo, true},
 	} {
-		session := &aiplatformpb.Session{UpdateTime: timestamppb.New(test.updated)}
+		session := &vertexpb.Session{UpdateTime: timestamppb.New(test.updated)}
 		if read := r.mayBeDue(session, test.header); read != test.read {
 			t.Errorf("%s: read is %v, want %v", name, read, test.read)
 		}

@@ -8,13 +8,13 @@ import (
 	"maps"
 	"time"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/hearth/hearth/internal/core/journal"
 	"github.com/hearth/hearth/internal/core/record"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -110,7 +110,7 @@ const stateKey = "hearth"
 type keptRecord struct {
 	backend.Record
 	// session has no state. It is nil if the record is absent.
-	session *aiplatformpb.Session
+	session *vertexpb.Session
 	// asOf is the latest timestamp of an event whose change of user: or app: state the record holds.
 	asOf time.Time
 	// reserved lists state keys that the record is about to hold. Its next write clears the list.
@@ -132,7 +132,7 @@ func (r keptRecord) state() *structpb.Struct {
 
 // recordOf reads a record's session. It checks that the session's owner and id match
 // the key in its state, because the service gives any session to whoever names it.
-func recordOf(session *aiplatformpb.Session) (keptRecord, error) {
+func recordOf(session *vertexpb.Session) (keptRecord, error) {
 	text := session.GetSessionState().GetFields()[stateKey].GetStringValue()
 	var value stored
 	if err := json.Unmarshal([]byte(text), &value); err != nil {
@@ -146,7 +146,7 @@ func recordOf(session *aiplatformpb.Session) (keptRecord, error) {
 	return keptRecord{Record: r, session: withoutState(session), asOf: value.AsOf, reserved: value.Reserved}, nil
 }
 
-func errForeign(session *aiplatformpb.Session) error {
+func errForeign(session *vertexpb.Session) error {
 	return fmt.Errorf("%w: %s belongs to another user or program", record.ErrFormat, session.GetName())
 }
 
@@ -212,7 +212,7 @@ func (c *commit) putRecord(ctx context.Context, old, next keptRecord) error {
 	if exists {
 		err = c.rewriteRecord(ctx, old, next, labels)
 	} else {
-		session := keptForGood(&aiplatformpb.Session{UserId: ownerOf(next.Key.Partition), Labels: labels, SessionState: next.state()})
+		session := keptForGood(&vertexpb.Session{UserId: ownerOf(next.Key.Partition), Labels: labels, SessionState: next.state()})
 		err = c.write(ctx, func() error { return c.backend.service.create(ctx, recordID(next.Key), session) })
 	}
 	appeared := errors.Is(err, errTaken)

@@ -24,6 +24,7 @@ import (
 	"github.com/hearth/hearth/emulator/vertexai"
 	"github.com/hearth/hearth/internal/provider/googleapi"
 	"github.com/hearth/hearth/internal/provider/vertexapi"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 	ss "github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/vertex"
@@ -61,9 +62,9 @@ func newRig(t *testing.T) *rig {
 }
 
 // editSessions connects the store anew, so that each session that it gets passes through edit.
-func (r *rig) editSessions(edit func(*aiplatformpb.Session)) {
+func (r *rig) editSessions(edit func(*vertexpb.Session)) {
 	r.onReply(func(reply any) {
-		if session, ok := reply.(*aiplatformpb.Session); ok {
+		if session, ok := reply.(*vertexpb.Session); ok {
 			edit(session)
 		}
 	})

@@ -8,16 +8,13 @@ import (
 	"strings"
 	"time"
 
-	aiplatform "cloud.google.com/go/aiplatform/apiv1beta1"
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
-	"github.com/googleapis/gax-go/v2"
-	"google.golang.org/api/iterator"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/hearth/hearth/internal/base/retry"
 	"github.com/hearth/hearth/internal/provider/vertexapi"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -39,11 +36,11 @@ const (
 
 // A service is one engine's sessions.
 type service struct {
-	client *aiplatform.SessionClient
+	client *vertexapi.Client
 	engine string
 }
 
-func idOf(session *aiplatformpb.Session) string { return path.Base(session.GetName()) }
+func idOf(session *vertexpb.Session) string { return path.Base(session.GetName()) }
 
 func (s service) nameOf(id string) string { return s.engine + "/sessions/" + id }
 
@@ -75,10 +72,10 @@ func withoutDeadline(parent context.Context) (context.Context, context.CancelFun
 }
 
 // get returns nil if there is no such session.
-func (s service) get(ctx context.Context, id string) (*aiplatformpb.Session, error) {
+func (s service) get(ctx context.Context, id string) (*vertexpb.Session, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	session, err := vertexapi.Call(ctx, s.client.GetSession, &aiplatformpb.GetSessionRequest{Name: s.nameOf(id)})
+	session, err := vertexapi.Call(ctx, s.client.GetSession, &vertexpb.GetSessionRequest{Name: s.nameOf(id)})
 	if status.Code(err) == codes.NotFound {
 		return nil, nil
 	}
@@ -92,18 +89,16 @@ func equals(field, value string) string {
 }
 
 // list returns the sessions that match a filter and that keep accepts.
-func (s service) list(ctx context.Context, filter string, keep func(*aiplatformpb.Session) bool) ([]*aiplatformpb.Session, error) {
+func (s service) list(ctx context.Context, filter string, keep func(*vertexpb.Session) bool) ([]*vertexpb.Session, error) {
 	// Order by what never changes, so that a session that is written meanwhile stays on its page.
-	request := &aiplatformpb.ListSessionsRequest{Parent: s.engine, Filter: filter, OrderBy: "create_time"}
-	return readAll(ctx, s.client.ListSessions, request, keep)
+	return readAll(ctx, s.client.Sessions(s.engine, filter, "create_time"), keep)
 }
 
 // latest returns the most recently updated session that matches a filter, or nil.
-func (s service) latest(ctx context.Context, filter string) (*aiplatformpb.Session, error) {
+func (s service) latest(ctx context.Context, filter string) (*vertexpb.Session, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	request := &aiplatformpb.ListSessionsRequest{Parent: s.engine, Filter: filter, OrderBy: "update_time desc"}
-	sessions, _, err := vertexapi.Page[*aiplatformpb.Session](ctx, s.client.ListSessions, request, 1, "")
+	sessions, _, err := s.client.Sessions(s.engine, filter, "update_time desc").Page(ctx, 1, "")
 	if err != nil || len(sessions) == 0 {
 		return nil, err
 	}
@@ -111,12 +106,12 @@ func (s service) latest(ctx context.Context, filter string) (*aiplatformpb.Sessi
 }
 
 // eventsFrom returns a session's events from a time on, or all of them if that is zero. They lack what Hearth never reads.
-func (s service) eventsFrom(ctx context.Context, id string, from time.Time) ([]*aiplatformpb.SessionEvent, error) {
-	request := &aiplatformpb.ListEventsRequest{Parent: s.nameOf(id)}
+func (s service) eventsFrom(ctx context.Context, id string, from time.Time) ([]*vertexpb.SessionEvent, error) {
+	filter := ""
 	if !from.IsZero() {
-		request.Filter = `timestamp>="` + from.UTC().Format(time.RFC3339Nano) + `"`
+		filter = `timestamp>="` + from.UTC().Format(time.RFC3339Nano) + `"`
 	}
-	return readAll(ctx, s.client.ListEvents, request, func(event *aiplatformpb.SessionEvent) bool {
+	return readAll(ctx, s.client.Events(s.nameOf(id), filter), func(event *vertexpb.SessionEvent) bool {
 		dropCopies(event)
 		return true
 	})
@@ -124,14 +119,12 @@ func (s service) eventsFrom(ctx context.Context, id string, from time.Time) ([]*
 
 func keepAll[T any](T) bool { return true }
 
-func readAll[Item, In any, List iterator.Pageable](
-	ctx context.Context, list func(context.Context, In, ...gax.CallOption) List, request In, keep func(Item) bool,
-) ([]Item, error) {
+func readAll[Item any](ctx context.Context, list vertexapi.List[Item], keep func(Item) bool) ([]Item, error) {
 	var kept []Item
 	token := ""
 	for {
 		limited, cancel := context.WithTimeout(ctx, readTimeout)
-		items, next, err := vertexapi.Page[Item](limited, list, request, pageSize, token)
+		items, next, err := list.Page(limited, pageSize, token)
 		cancel()
 		if err != nil {
 			return nil, err
@@ -151,9 +144,9 @@ func readAll[Item, In any, List iterator.Pageable](
 // errTaken means that a session has the id already. It may be the caller's own, if a call was retried after its reply was lost.
 var errTaken = errors.New("the id is taken")
 
-func (s service) create(ctx context.Context, id string, session *aiplatformpb.Session) error {
-	request := &aiplatformpb.CreateSessionRequest{Parent: s.engine, SessionId: id, Session: session}
-	err := vertexapi.Finish(ctx, s.client.CreateSession, request, s.client.GetOperation)
+func (s service) create(ctx context.Context, id string, session *vertexpb.Session) error {
+	request := &vertexpb.CreateSessionRequest{Parent: s.engine, SessionId: id, Session: session}
+	err := vertexapi.Finish(ctx, s.client, s.client.CreateSession, request)
 	if status.Code(err) == codes.AlreadyExists {
 		return errTaken
 	}
@@ -170,16 +163,16 @@ func (s service) create(ctx context.Context, id string, session *aiplatformpb.Se
 
 // relabel replaces a session's labels, and renews its life.
 func (s service) relabel(ctx context.Context, id string, labels map[string]string) error {
-	session := keptForGood(&aiplatformpb.Session{Name: s.nameOf(id), Labels: labels})
-	request := &aiplatformpb.UpdateSessionRequest{Session: session, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"labels", "ttl"}}}
+	session := keptForGood(&vertexpb.Session{Name: s.nameOf(id), Labels: labels})
+	request := &vertexpb.UpdateSessionRequest{Session: session, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"labels", "ttl"}}}
 	_, err := vertexapi.Call(ctx, s.client.UpdateSession, request)
 	return err
 }
 
 // delete removes a session with its events, if it exists.
 func (s service) delete(ctx context.Context, id string) error {
-	request := &aiplatformpb.DeleteSessionRequest{Name: s.nameOf(id)}
-	err := vertexapi.Finish(ctx, s.client.DeleteSession, request, s.client.GetOperation)
+	request := &vertexpb.DeleteSessionRequest{Name: s.nameOf(id)}
+	err := vertexapi.Finish(ctx, s.client, s.client.DeleteSession, request)
 	if status.Code(err) == codes.NotFound {
 		return nil
 	}
@@ -188,9 +181,9 @@ func (s service) delete(ctx context.Context, id string) error {
 
 // appendOnce adds an event. The service cannot tell a retry from a new event, so after a lost reply it looks before it tries again.
 // It does not wait for the quota, since the session may change meanwhile.
-func (s service) appendOnce(ctx context.Context, id string, event *aiplatformpb.SessionEvent) error {
+func (s service) appendOnce(ctx context.Context, id string, event *vertexpb.SessionEvent) error {
 	const maxAttempts = 3
-	request := &aiplatformpb.AppendEventRequest{Name: s.nameOf(id), Event: event}
+	request := &vertexpb.AppendEventRequest{Name: s.nameOf(id), Event: event}
 	pacer := retry.NewPacer(vertexapi.FirstPause, 4*vertexapi.FirstPause)
 	for attempt := 1; ; attempt++ {
 		limited, cancel := context.WithTimeout(ctx, appendTimeout)
@@ -214,7 +207,7 @@ func (s service) appendOnce(ctx context.Context, id string, event *aiplatformpb.
 	}
 }
 
-func (s service) hasEvent(ctx context.Context, id string, event *aiplatformpb.SessionEvent) (bool, error) {
+func (s service) hasEvent(ctx context.Context, id string, event *vertexpb.SessionEvent) (bool, error) {
 	stored, err := s.eventsFrom(ctx, id, event.GetTimestamp().AsTime())
 	if err != nil {
 		return false, err

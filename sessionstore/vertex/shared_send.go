@@ -9,11 +9,11 @@ import (
 	"slices"
 	"time"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/hearth/hearth/internal/core/journal"
 	"github.com/hearth/hearth/internal/core/record"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -134,7 +134,7 @@ func (c *commit) reserve(ctx context.Context, change sharedChange) error {
 	}
 	c.patient.Store(patient)
 	_, kind := c.backend.format.Classify(next.Key)
-	next.session = keptForGood(&aiplatformpb.Session{Labels: labelsOf(next.Record, kind)})
+	next.session = keptForGood(&vertexpb.Session{Labels: labelsOf(next.Record, kind)})
 	c.records.set(next.Key, next)
 	return nil
 }
@@ -150,10 +150,10 @@ func (c *commit) sendAlone(ctx context.Context, change sharedChange) error {
 		}
 	}
 	id := "hearth-scratch-" + record.Digest([]byte(rand.Text()))
-	scratch := &aiplatformpb.Session{
+	scratch := &vertexpb.Session{
 		UserId:     ownerOf(change.partition),
 		Labels:     map[string]string{kindLabel: kindScratch},
-		Expiration: &aiplatformpb.Session_Ttl{Ttl: durationpb.New(day + time.Hour)}, // The service takes no less than a day.
+		Expiration: &vertexpb.Session_Ttl{Ttl: durationpb.New(day + time.Hour)}, // The service takes no less than a day.
 	}
 	if change.partition.User != "" {
 		scratch.UserId = userIDOf(change.partition.User)
@@ -172,7 +172,7 @@ func (c *commit) sendAlone(ctx context.Context, change sharedChange) error {
 
 // deleteOldScratch deletes the user's scratch sessions that a failure has left behind.
 func (c *commit) deleteOldScratch(ctx context.Context, partition backend.Partition) error {
-	isScratch := func(session *aiplatformpb.Session) bool { return session.GetLabels()[kindLabel] == kindScratch }
+	isScratch := func(session *vertexpb.Session) bool { return session.GetLabels()[kindLabel] == kindScratch }
 	left, err := c.backend.service.list(ctx, equals("user_id", userIDOf(partition.User)), isScratch)
 	if err != nil {
 		return err

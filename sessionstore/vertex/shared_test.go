@@ -6,12 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/hearth/hearth/emulator/vertexai"
 	"github.com/hearth/hearth/internal/app/storecopy"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 	ss "github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/memstore"
@@ -145,7 +145,7 @@ func TestNoChangeIsUndoneByAServiceThatSharesNothing(t *testing.T) {
 }
 
 // showOwnStateOnly makes the session "chat" show the values that were sent through it, and a record's session no shared key.
-func showOwnStateOnly(session *aiplatformpb.Session) {
+func showOwnStateOnly(session *vertexpb.Session) {
 	fields := session.GetSessionState().GetFields()
 	for key := range fields {
 		if strings.HasSuffix(session.GetName(), "/chat") {

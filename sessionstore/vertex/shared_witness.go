@@ -6,10 +6,9 @@ import (
 	"encoding/json"
 	"time"
 
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
-
 	"github.com/hearth/hearth/internal/core/journal"
 	"github.com/hearth/hearth/internal/core/record"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -18,7 +17,7 @@ import (
 
 // A witness is a session through which the service shows its shared keys.
 type witness struct {
-	session *aiplatformpb.Session
+	session *vertexpb.Session
 	sent    sentValues
 }
 
@@ -68,7 +67,7 @@ func (r *reading) dropOutdated(ctx context.Context, first witness, changes journ
 		if err != nil {
 			return err
 		}
-		var second *aiplatformpb.Session
+		var second *vertexpb.Session
 		if id != "" {
 			second, err = r.backend.service.get(ctx, id)
 			if err != nil {
@@ -148,7 +147,7 @@ func sentAtCreation(h header) sentValues {
 	return sent
 }
 
-func (s sentValues) note(event *aiplatformpb.SessionEvent) {
+func (s sentValues) note(event *vertexpb.SessionEvent) {
 	for key, value := range event.GetActions().GetStateDelta().GetFields() {
 		if !isSharedKey(key) {
 			continue

@@ -26,7 +26,6 @@ import (
 	"context"
 	"os"
 
-	aiplatform "cloud.google.com/go/aiplatform/apiv1beta1"
 	"google.golang.org/api/option"
 
 	"github.com/hearth/hearth/internal/core/journal"
@@ -77,7 +76,7 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := aiplatform.NewSessionClient(ctx, options...)
+	client, err := vertexapi.NewClient(ctx, options)
 	if err != nil {
 		return nil, err
 	}

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	aiplatform "cloud.google.com/go/aiplatform/apiv1beta1"
-	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/hearth/hearth/agent"
@@ -22,6 +20,7 @@ import (
 	"github.com/hearth/hearth/internal/base/version"
 	"github.com/hearth/hearth/internal/provider/googleapi"
 	"github.com/hearth/hearth/internal/provider/vertexapi"
+	"github.com/hearth/hearth/internal/provider/vertexpb"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/internal/testkit/issuertest"
 	"github.com/hearth/hearth/internal/testkit/teststores"
@@ -77,16 +76,16 @@ func TestOnVertexItSpendsLittleQuotaAndLeavesADKsStateAlone(t *testing.T) {
 	w.Settings.Store = vertexURL
 	options, err := googleapi.EmulatorOptions(w.vertex.Addr())
 	w.must(err)
-	client, err := aiplatform.NewSessionClient(t.Context(), options...)
+	client, err := vertexapi.NewClient(t.Context(), options)
 	w.must(err)
 	defer client.Close()
 	state, err := structpb.NewStruct(map[string]any{"app:adk": private, "user:adk": private})
 	w.must(err)
-	request := &aiplatformpb.CreateSessionRequest{
+	request := &vertexpb.CreateSessionRequest{
 		Parent:  "projects/demo/locations/us-central1/reasoningEngines/1",
-		Session: &aiplatformpb.Session{UserId: private, SessionState: state},
+		Session: &vertexpb.Session{UserId: private, SessionState: state},
 	}
-	w.must(vertexapi.Finish(t.Context(), client.CreateSession, request, client.GetOperation))
+	w.must(vertexapi.Finish(t.Context(), client, client.CreateSession, request))
 	checkUnchanged := w.addBystander()
 
 	before := w.vertex.Calls()

@@ -1,5 +1,5 @@
 // Package vertexapi holds what the clients of Vertex AI share: resource URLs,
-// regional endpoints, retries and long-running operations.
+// regional endpoints, the gRPC client, retries and long-running operations.
 package vertexapi
 
 import (
@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
-	"github.com/googleapis/gax-go/v2"
-	"google.golang.org/api/iterator"
 	"google.golang.org/api/option"
 	htransport "google.golang.org/api/transport/http"
 	"google.golang.org/grpc/codes"
@@ -25,6 +23,8 @@ import (
 
 // EmulatorVariable names the host:port of a stand-in. Google's clients have no such variable.
 const EmulatorVariable = "HEARTH_VERTEX_EMULATOR_HOST"
+
+const cloudScope = "https://www.googleapis.com/auth/cloud-platform"
 
 // A Resource is an engine or a corpus.
 type Resource struct {
@@ -81,7 +81,7 @@ func (r Resource) Options(emulatorHost string, extra []option.ClientOption) ([]o
 
 // HTTPClient returns a client with credentials, for the calls that only REST has, and the endpoint that the options name.
 func HTTPClient(ctx context.Context, options []option.ClientOption) (client *http.Client, endpoint string, err error) {
-	scope := []option.ClientOption{option.WithScopes("https://www.googleapis.com/auth/cloud-platform")}
+	scope := []option.ClientOption{option.WithScopes(cloudScope)}
 	// The client keeps this context, and fetches each later token with it.
 	ctx = context.WithoutCancel(ctx)
 	return htransport.NewClient(ctx, append(scope, options...)...)
@@ -108,10 +108,10 @@ const (
 // FirstPause is the first of the growing pauses between attempts, and between polls. Tests shorten it.
 var FirstPause = 400 * time.Millisecond
 
-// A Method is a call of a generated client.
-type Method[In, Out any] func(context.Context, In, ...gax.CallOption) (Out, error)
+// A Method is one try at a call, such as a method of a [Client].
+type Method[In, Out any] func(context.Context, In) (Out, error)
 
-// Call calls a method with a deadline and retries, which the generated clients lack.
+// Call calls a method with a deadline and retries.
 func Call[In, Out any](ctx context.Context, method Method[In, Out], request In) (Out, error) {
 	return call(ctx, method, request, googleapi.Passing)
 }
@@ -139,18 +139,6 @@ func call[In, Out any](ctx context.Context, method Method[In, Out], request In, 
 	}
 }
 
-// Page fetches one page of a generated client's list, with Call's retries.
-func Page[Item, In any, List iterator.Pageable](
-	ctx context.Context, list func(context.Context, In, ...gax.CallOption) List, request In, size int, token string,
-) (items []Item, next string, err error) {
-	fetch := func(ctx context.Context, request In, _ ...gax.CallOption) (string, error) {
-		items = nil // NextPage appends, and an earlier attempt may have added items.
-		return iterator.NewPager(list(ctx, request), size, token).NextPage(&items)
-	}
-	next, err = Call(ctx, fetch, request)
-	return items, next, err
-}
-
 // Explain marks a failure that may be temporary as ErrUnavailable, and says how to fix others. It keeps the status code.
 func Explain(err error) error {
 	if err == nil {
@@ -166,15 +154,11 @@ func Explain(err error) error {
 	return fmt.Errorf("refused by Vertex AI: %w", err)
 }
 
-// getOperation is a client's GetOperation method.
-type getOperation = Method[*longrunningpb.GetOperationRequest, *longrunningpb.Operation]
-
 // Await polls an operation until it is done. failure is the operation's own failure, and err a failure to poll.
-// It replaces the clients' own Wait, which reports an operation that has no result as an error.
-func Await(ctx context.Context, get getOperation, name string) (failure *status.Status, err error) {
+func (c *Client) Await(ctx context.Context, name string) (failure *status.Status, err error) {
 	pacer := retry.NewPacer(FirstPause, 10*FirstPause)
 	for {
-		operation, err := Call(ctx, get, &longrunningpb.GetOperationRequest{Name: name})
+		operation, err := Call(ctx, c.GetOperation, &longrunningpb.GetOperationRequest{Name: name})
 		if err != nil {
 			return nil, err
 		}
@@ -190,18 +174,13 @@ func Await(ctx context.Context, get getOperation, name string) (failure *status.
 	}
 }
 
-// An Operation is a generated client's handle on long-running work.
-type Operation interface {
-	Name() string
-}
-
 // Finish begins an operation and waits for it.
-func Finish[In any, Out Operation](ctx context.Context, begin Method[In, Out], request In, get getOperation) error {
+func Finish[In any](ctx context.Context, c *Client, begin Method[In, *longrunningpb.Operation], request In) error {
 	operation, err := Call(ctx, begin, request)
 	if err != nil {
 		return err
 	}
-	failure, err := Await(ctx, get, operation.Name())
+	failure, err := c.Await(ctx, operation.GetName())
 	if err != nil {
 		return err
 	}
