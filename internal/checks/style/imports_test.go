@@ -66,11 +66,29 @@ func TestNoPackageImportsAHigherFloor(t *testing.T) {
 	}
 }
 
+// Each of these packages describes a whole API, of which Hearth makes a few calls. Together they would add
+// over half to the server's size and to the time of a first build. Only tests may import them.
+func TestNoProgramLinksTheLargestSDKs(t *testing.T) {
+	largest := []string{
+		"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb",
+		"cloud.google.com/go/aiplatform/apiv1/aiplatformpb",
+		"github.com/openai/openai-go/v3",
+		"github.com/openai/openai-go/v3/responses",
+	}
+	for _, listed := range goList(t, "-deps", "-f", `{{.ImportPath}}{{range .Imports}}{{"\t"}}{{.}}{{end}}`, "./...") {
+		for _, imported := range listed[1:] {
+			if slices.Contains(largest, imported) {
+				t.Errorf("%s imports %s", listed[0], imported)
+			}
+		}
+	}
+}
+
 // A program pays at each cold start for all that it links, so the core leaves the choice of clients to it.
 func TestImportsPointOneWay(t *testing.T) {
 	clients := []string{
 		"cloud.google.com/go/firestore", "cloud.google.com/go/pubsub", "cloud.google.com/go/aiplatform",
-		"cloud.google.com/go/cloudtasks",
+		"cloud.google.com/go/cloudtasks", module + "/internal/provider/vertexpb",
 		"modernc.org", "github.com/jackc", "github.com/go-sql-driver", "github.com/openai",
 	}
 	testOnly := []string{module + "/emulator", module + "/examples", "github.com/testcontainers"}
