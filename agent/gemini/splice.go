@@ -10,6 +10,10 @@ import (
 
 // This file saves memory on a long history, by keeping its JSON out of the SDK altogether.
 
+// smallBodyBytes is the size up to which a body is joined into one piece. Over HTTP/1, net/http sends such a body
+// together with its headers. For any other kind of reader it flushes the headers first, and allocates 32 KiB.
+const smallBodyBytes = 32 << 10
+
 // A splice puts the contents into a request after the SDK has encoded it. The SDK is given only a marker,
 // because it would make two more copies of the contents, and keep one until the reply is whole.
 type splice struct {
@@ -42,12 +46,18 @@ func (s *splice) into(request *http.Request) (*http.Request, error) {
 	for _, piece := range pieces {
 		whole.ContentLength += int64(len(piece))
 	}
+	if whole.ContentLength <= smallBodyBytes {
+		pieces = [][]byte{bytes.Join(pieces, nil)}
+	}
 	whole.Body = readerOf(pieces)
 	whole.GetBody = func() (io.ReadCloser, error) { return readerOf(pieces), nil }
 	return whole, nil
 }
 
 func readerOf(pieces [][]byte) io.ReadCloser {
+	if len(pieces) == 1 {
+		return io.NopCloser(bytes.NewReader(pieces[0]))
+	}
 	var readers []io.Reader
 	for _, piece := range pieces {
 		readers = append(readers, bytes.NewReader(piece))

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"google.golang.org/genai"
@@ -32,13 +33,14 @@ func TestContentsFollowARedirectAndAreShownToAHook(t *testing.T) {
 		shown = fmt.Sprintf("%s", body["contents"])
 		return body
 	}
-	for _, options := range []*genai.HTTPOptions{nil, {ExtrasRequestProvider: hook}} {
+	long := strings.Repeat("hello", 20_000) // It is sent in pieces, and a short text whole.
+	for text, options := range map[string]*genai.HTTPOptions{"hi": nil, long: nil, "hello": {ExtrasRequestProvider: hook}} {
 		sent = ""
-		request := &agent.ModelRequest{Contents: []*genai.Content{agent.Text("hello")}, Config: &genai.GenerateContentConfig{HTTPOptions: options}}
+		request := &agent.ModelRequest{Contents: []*genai.Content{agent.Text(text)}, Config: &genai.GenerateContentConfig{HTTPOptions: options}}
 		for _, err := range model.Generate(t.Context(), request) {
 			apitest.Equal(t, "the error", err, nil)
 		}
-		apitest.Contains(t, "the body", sent, `"contents":[{"parts":[{"text":"hello"}]`)
+		apitest.Contains(t, "the body", sent, `"contents":[{"parts":[{"text":"`+text+`"}]`)
 	}
 	apitest.Contains(t, "what the hook saw", shown, "hello")
 }
