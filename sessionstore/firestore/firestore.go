@@ -21,6 +21,7 @@ import (
 
 	api "cloud.google.com/go/firestore/apiv1"
 	"google.golang.org/api/option"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
 	"github.com/hearth/hearth/internal/provider/googleapi"
@@ -38,6 +39,10 @@ var (
 	projectPattern  = regexp.MustCompile(`^([a-z0-9.-]+:)?[a-z0-9][a-z0-9-]*$`)
 	databasePattern = regexp.MustCompile(`^(\(default\)|[a-z][a-z0-9-]*)$`)
 )
+
+// fixedWindows sets how much Firestore may send before Hearth has read it: a document of the largest size for each call.
+// Left to size the windows itself, gRPC follows nearly every reply with a ping, to measure the link.
+var fixedWindows = []grpc.DialOption{grpc.WithStaticStreamWindowSize(1 << 20), grpc.WithStaticConnWindowSize(16 << 20)}
 
 // Config says which database to use.
 type Config struct {
@@ -91,9 +96,12 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 		"google-cloud-resource-prefix", b.database,
 		"x-goog-request-params", "project_id=" + config.Project + "&database_id=" + database,
 	}
-	options, err := googleapi.EmulatorOptions(config.EmulatorHost)
+	options, err := googleapi.EmulatorOptions(config.EmulatorHost, fixedWindows...)
 	if err != nil {
 		return nil, fmt.Errorf("firestore: %w", err)
+	}
+	for _, window := range fixedWindows {
+		options = append(options, option.WithGRPCDialOption(window))
 	}
 	if config.EmulatorHost != "" {
 		// The emulator takes this token as an administrator's.

@@ -19,18 +19,20 @@ import (
 const TasksEmulatorVariable = "HEARTH_TASKS_EMULATOR_HOST"
 
 // EmulatorOptions returns options that make a client dial host in plaintext and look for no credentials.
-// An empty host gives no options.
-func EmulatorOptions(host string) ([]option.ClientOption, error) {
+// An empty host gives no options. The client cannot apply dial options to that connection, so give any here.
+func EmulatorOptions(host string, dialing ...grpc.DialOption) ([]option.ClientOption, error) {
 	if host == "" {
 		return nil, nil
 	}
 	if !isHostPort(host) {
 		return nil, fmt.Errorf("emulator host %q: want host:port", host)
 	}
-	conn, err := grpc.NewClient("passthrough:///"+host,
+	plain := []grpc.DialOption{
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithNoProxy(),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+	}
+	conn, err := grpc.NewClient("passthrough:///"+host, append(plain, dialing...)...)
 	if err != nil {
 		return nil, fmt.Errorf("emulator host %q: %w", host, err)
 	}
