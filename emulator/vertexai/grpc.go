@@ -54,7 +54,7 @@ func (s *Server) newGRPCServer() *grpc.Server {
 
 // rpc serves a method with its faults, its count and the limit on a request's size.
 func rpc[Request, Response any](s *Server, method string, handle func(context.Context, *Request) (Response, error)) grpc.MethodDesc {
-	serve := func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC sets the order of the parameters.
+	serve := func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 		request := new(Request)
 		if err := decode(request); err != nil {
 			return nil, err
