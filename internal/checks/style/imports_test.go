@@ -67,7 +67,7 @@ func TestNoPackageImportsAHigherFloor(t *testing.T) {
 }
 
 // Each of these packages describes a whole API, of which Hearth makes a few calls. Together they would add
-// over half to the server's size and to the time of a first build. Only tests may import them.
+// over half to the server's size. Only tests may import them.
 func TestNoProgramLinksTheLargestSDKs(t *testing.T) {
 	largest := []string{
 		"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb",
