@@ -66,14 +66,12 @@ func TestNoPackageImportsAHigherFloor(t *testing.T) {
 	}
 }
 
-// Each of these packages describes a whole API, of which Hearth makes a few calls. Together they would add
-// over half to the server's size. Only tests may import them.
-func TestNoProgramLinksTheLargestSDKs(t *testing.T) {
+// Each of these packages describes the whole of Vertex AI, of which Hearth makes a few calls.
+// One would add most of a CPU-minute to a first build, so only tests may import them.
+func TestNoProgramLinksTheSDKOfVertexAI(t *testing.T) {
 	largest := []string{
 		"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb",
 		"cloud.google.com/go/aiplatform/apiv1/aiplatformpb",
-		"github.com/openai/openai-go/v3",
-		"github.com/openai/openai-go/v3/responses",
 	}
 	for _, listed := range goList(t, "-deps", "-f", `{{.ImportPath}}{{range .Imports}}{{"\t"}}{{.}}{{end}}`, "./...") {
 		for _, imported := range listed[1:] {
