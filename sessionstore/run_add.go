@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/genai"
 
@@ -267,14 +268,19 @@ type runDraft struct {
 
 func (d *runDraft) isForLater() bool { return d.run.Run.RunAt.After(d.run.Accepted) }
 
-var triggerPattern = regexp.MustCompile(`^[\pL\pN][\pL\pN _.:/-]{0,127}$`)
+var triggerPattern = regexp.MustCompile(`^[\pL\pN][\pL\pN _.:/-]*$`)
+
+// isTrigger checks the length apart. A count in the pattern would copy Unicode's tables 127 times, which takes 3 MiB.
+func isTrigger(text string) bool {
+	return utf8.RuneCountInString(text) <= 128 && triggerPattern.MatchString(text)
+}
 
 // newRunDraft checks a request, and gives its run an id and a time.
 func (s *Store) newRunDraft(request RunRequest) (*runDraft, error) {
 	if temp := request.Delta.In(TempScope); len(temp) > 0 {
 		return nil, invalid("the state key %.80q is a temp: key, which a run would have to store", temp[0].Key)
 	}
-	if request.Trigger != "" && !triggerPattern.MatchString(request.Trigger) {
+	if request.Trigger != "" && !isTrigger(request.Trigger) {
 		return nil, invalid("trigger is %.40q; use up to 128 letters, digits, spaces and _.:/-, starting with a letter or a digit", request.Trigger)
 	}
 	turn := TurnRequest{
