@@ -22,6 +22,10 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # unused does not follow a call through a generic interface, so it cannot see inside.Of open a door.
+      - linters: [unused]
+        text: '^(field|type) \w*([dD]oor|[iI]nside) is unused|Door\[T\]\)\.open is unused'
 formatters:
   enable: [gofmt]
 issues:

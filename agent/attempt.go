@@ -16,6 +16,7 @@ import (
 
 	"github.com/hearth/hearth/agent/internal/history"
 	"github.com/hearth/hearth/agent/internal/private"
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore"
@@ -210,7 +211,7 @@ func (a *attempt) restore() error {
 // keepRights gives paused or resumed work no more rights than it began with, whoever has sent the answer.
 func (a *attempt) keepRights() {
 	// The work of an earlier release does not say. A request that brings its answer has the caller's rights, as it had then.
-	unknownInRun := a.checkpoint.Rights == "" && a.checkpoint.FirstMessageSeq > 0 && a.request.Run != nil
+	unknownInRun := a.checkpoint.Rights == "" && a.checkpoint.FirstMessageSeq > 0 && a.request.run() != nil
 	if a.checkpoint.Rights == endUserRights || unknownInRun {
 		a.endUser = true
 	}
@@ -359,7 +360,9 @@ func (a *attempt) commit(pending batch) error {
 		return err
 	}
 
-	stored, err := a.turn.Commit(sessionstore.Step{Events: pending.events, Checkpoint: encoded, Runs: pending.runs})
+	step := sessionstore.Step{Events: pending.events, Checkpoint: encoded}
+	inside.Of(&step).Runs = pending.runs
+	stored, err := a.turn.Commit(step)
 	switch {
 	case err == nil:
 		a.mu.Lock()
@@ -423,7 +426,8 @@ func (a *attempt) commitLast(last batch, paused bool) ([]*sessionstore.Event, er
 		return nil, err
 	}
 	outcome := sessionstore.Completed
-	step := sessionstore.Step{Events: last.events, Runs: last.runs}
+	step := sessionstore.Step{Events: last.events}
+	inside.Of(&step).Runs = last.runs
 	if paused {
 		outcome = sessionstore.Paused
 		var err error
@@ -472,7 +476,7 @@ func (a *attempt) endWithError(ctx context.Context, cause error, lastSeq int64) 
 		errors.Is(cause, context.Cause(a.turn.Context()))
 	if interrupted {
 		sealed := a.sealCheckpoint()
-		_, _ = a.turn.End(sessionstore.Suspended, sessionstore.Step{Checkpoint: sealed, RetryAfter: retryAfter(cause)})
+		_, _ = a.turn.End(sessionstore.Suspended, stepAfter(cause, sealed))
 		return nil, cause
 	}
 
@@ -483,13 +487,19 @@ func (a *attempt) endWithError(ctx context.Context, cause error, lastSeq int64) 
 		cause = a.screenFailure(notice, cause)
 	}
 	sealed := a.sealCheckpoint()
-	last := sessionstore.Step{Events: []*sessionstore.Event{notice}, Checkpoint: sealed, RetryAfter: retryAfter(cause)}
-	stored, _ := a.turn.End(sessionstore.Failed, last)
+	stored, _ := a.turn.End(sessionstore.Failed, stepAfter(cause, sealed, notice))
 	if notice.ErrorCode != CodeLimit && notice.ErrorCode != sessionstore.CodeBudget {
 		// The error says all that the notice does. With no event sent, a server can still choose its HTTP status.
 		return nil, cause
 	}
 	return stored, cause
+}
+
+// stepAfter returns the last step of a turn that stopped with an error. It tells a run whether to try again.
+func stepAfter(cause error, checkpoint json.RawMessage, events ...*sessionstore.Event) sessionstore.Step {
+	step := sessionstore.Step{Events: events, Checkpoint: checkpoint}
+	inside.Of(&step).RetryAfter = retryAfter(cause)
+	return step
 }
 
 // suspendIfOpen frees the session for a resume. After any other end of the turn, it does nothing.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hearth/hearth/agent/internal/history"
 	"github.com/hearth/hearth/internal/base/appname"
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
@@ -79,7 +80,7 @@ func (e *Extractor) Extract(ctx context.Context, request memorybank.ExtractReque
 	if e.Model == nil || e.Store == nil {
 		return answer, errors.New("an Extractor needs a Model and a Store")
 	}
-	if err := e.Store.CheckBudget(ctx, request.Session.Owner(), e.UserTokensPerDay); err != nil {
+	if err := inside.Of(e.Store).CheckBudget(ctx, request.Session.Owner(), e.UserTokensPerDay); err != nil {
 		return answer, err
 	}
 	runner := &Runner{Store: e.Store, Plugins: e.Plugins, Logger: e.Logger}
@@ -172,7 +173,7 @@ func (e *Extractor) ask(ctx context.Context, turn *Turn, input memorybank.Extrac
 	count := func(usage sessionstore.Usage) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), countTimeout)
 		defer cancel()
-		if err := e.Store.AddUsage(ctx, turn.Session, usage, e.UserTokensPerDay); err != nil {
+		if err := inside.Of(e.Store).AddUsage(ctx, turn.Session, usage, e.UserTokensPerDay); err != nil {
 			turn.Logger().ErrorContext(ctx, "a call for facts may not have been counted", "app", turn.Session.App, "error", err)
 		}
 	}

@@ -28,8 +28,8 @@ func (r *Runner) logFailure(ctx context.Context, request Request, cause error) {
 	if began {
 		log = log.With("invocation", failure.InvocationID)
 	}
-	if request.Run != nil {
-		log = log.With("run", request.Run.Run.ID)
+	if due := request.run(); due != nil {
+		log = log.With("run", due.Run.ID)
 	}
 	observe.WithRequestID(ctx, log).ErrorContext(ctx, "a turn failed")
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/core/branch"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -331,7 +332,7 @@ func (inv *Invocation) stopReason(ctx context.Context) error {
 	if err := inv.attempt.stopReason(ctx); err != nil {
 		return err
 	}
-	if !inv.nested() && inv.attempt.turn.Interrupted() {
+	if !inv.nested() && inside.Of(inv.attempt.turn).Interrupted() {
 		return sessionstore.ErrInterrupted
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	"github.com/hearth/hearth/agent/internal/history"
 	"github.com/hearth/hearth/agent/internal/provider"
 	"github.com/hearth/hearth/internal/base/appname"
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/internal/core/tap"
 	"github.com/hearth/hearth/sessionstore"
@@ -247,7 +248,7 @@ func (p prompt) callUnlessInterrupted(ctx context.Context, request *ModelRequest
 	if p.inv.nested() {
 		return p.inv.attempt.callModel(ctx, p.agent.Model, request, show)
 	}
-	ctx, release := p.inv.attempt.turn.UntilInterrupted(ctx)
+	ctx, release := inside.Of(p.inv.attempt.turn).UntilInterrupted(ctx)
 	defer release()
 	response, err := p.inv.attempt.callModel(ctx, p.agent.Model, request, show)
 	if err != nil && errors.Is(context.Cause(ctx), sessionstore.ErrInterrupted) {
@@ -338,11 +339,11 @@ var errReplyTooLarge = fmt.Errorf("%w: %w", ErrLimit, provider.ErrReplyTooLarge)
 func (a *attempt) callModel(ctx context.Context, model Model, request *ModelRequest,
 	show func(*ModelResponse) error,
 ) (*ModelResponse, error) {
-	if err := a.turn.CheckBudget(); err != nil {
+	if err := inside.Of(a.turn).CheckBudget(); err != nil {
 		return nil, err
 	}
 	ctx = appname.With(ctx, a.request.Session.App)
-	return callAndCount(ctx, model, request, show, a.turn.CountUsage)
+	return callAndCount(ctx, model, request, show, inside.Of(a.turn).CountUsage)
 }
 
 // callAndCount sends one request, traces it, and passes what it used to count.

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/history"
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -179,7 +180,7 @@ func (inv *Invocation) takeDueCalls(ctx context.Context) ([]*Call, error) {
 			continue // The call was made after the message, in an earlier attempt at this turn.
 		}
 		answer := w.answerIn(message)
-		stillWaits := answer == nil && w.For != forAgent && turn.Awaits(w.AnswerID)
+		stillWaits := answer == nil && w.For != forAgent && inside.Of(turn).Awaits(w.AnswerID)
 		if stillWaits {
 			continue
 		}
@@ -245,7 +246,7 @@ func (inv *Invocation) dueCall(ctx context.Context, w wait, answer *genai.Functi
 	}
 	call.Approval = &approval
 	call.justAnswered = true
-	call.mayHaveRun = turn.Resumed() && !turn.Unstarted(w.AnswerID)
+	call.mayHaveRun = turn.Resumed() && !inside.Of(turn).Unstarted(w.AnswerID)
 	if approval.Confirmed && !call.mayHaveRun {
 		call.approvedBy = w.AnswerID
 	}
@@ -279,5 +280,5 @@ func (inv *Invocation) startApproved(tools toolbox, due []*Call) error {
 	if len(questionIDs) == 0 {
 		return nil
 	}
-	return inv.attempt.turn.StartApproved(questionIDs)
+	return inside.Of(inv.attempt.turn).StartApproved(questionIDs)
 }

@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/internal/core/defaults"
 	"github.com/hearth/hearth/memorybank"
@@ -84,12 +85,22 @@ type Request struct {
 	// being written. In that case Summarizing is called once, with a function that waits for the
 	// summary. Call that function after the reply is sent, and before ctx ends.
 	Summarizing func(wait func())
-	// Run is set if this is the turn of a run. Package runs does that.
-	Run *sessionstore.DueRun
 
+	door
 	// sent is the message as it came, if plugins have seen it.
 	sent *sessionstore.Sent
 }
+
+type door = inside.Door[requestInside]
+
+// requestInside is the part of a Request that package runs sets.
+type requestInside struct {
+	// Run is set if this is the turn of a run.
+	Run *sessionstore.DueRun
+}
+
+// run returns the run whose turn this is, or nil.
+func (r *Request) run() *sessionstore.DueRun { return inside.Of(r).Run }
 
 // Text returns a message that holds only text.
 func Text(text string) *genai.Content { return genai.NewContentFromText(text, genai.RoleUser) }
@@ -139,7 +150,7 @@ func (r *Runner) runTurn(callerCtx context.Context, request Request, yield func(
 		return errors.New("a Runner needs an Agent and a Store")
 	}
 	// A run's message was screened when the run was accepted.
-	if r.plugins().seesMessages && request.Run == nil {
+	if r.plugins().seesMessages && request.run() == nil {
 		screened, err := r.screenRequest(callerCtx, request)
 		if err != nil {
 			return err
@@ -191,7 +202,7 @@ func (r *Runner) wake(ctx context.Context, jobs []sessionstore.Job) {
 // turnRequest puts a Request in the store's terms. If the request repeats an earlier one,
 // the store passes that turn's events to yield.
 func (r *Runner) turnRequest(ctx context.Context, request Request, yield func(*sessionstore.Event) bool) sessionstore.TurnRequest {
-	return sessionstore.TurnRequest{
+	turn := sessionstore.TurnRequest{
 		Session:        request.Session,
 		Message:        request.Message,
 		Delta:          request.Delta,
@@ -202,12 +213,9 @@ func (r *Runner) turnRequest(ctx context.Context, request Request, yield func(*s
 		InitialState:   request.InitialState,
 		Defaults:       request.Defaults,
 		Window:         r.Window,
-		Run:            request.Run,
 		EndUser:        request.EndUser,
 		Sender:         request.Sender,
 		TokensPerDay:   r.UserTokensPerDay,
-		Announce:       r.Waker != nil && r.Waker.Announces(),
-		Wake:           func(jobs []sessionstore.Job) { r.wake(ctx, jobs) },
 		Replay: func(event *sessionstore.Event) error {
 			if !yield(event) {
 				return sessionstore.ErrCancelled
@@ -215,6 +223,11 @@ func (r *Runner) turnRequest(ctx context.Context, request Request, yield func(*s
 			return nil
 		},
 	}
+	forRuns := inside.Of(&turn)
+	forRuns.Run = request.run()
+	forRuns.Announce = r.Waker != nil && r.Waker.Announces()
+	forRuns.Wake = func(jobs []sessionstore.Job) { r.wake(ctx, jobs) }
+	return turn
 }
 
 // stopOnSuspend calls stop with ErrSuspended if suspend is closed before stopWatching is called.
@@ -258,7 +271,7 @@ func (a *attempt) run(ctx context.Context, yield func(*sessionstore.Event) bool)
 		listening = yield(event)
 		return listening
 	})
-	a.runner.wake(ctx, a.turn.Jobs())
+	a.runner.wake(ctx, inside.Of(a.turn).Jobs())
 	if a.runner.Plugins != nil {
 		a.tellTurnEnded(ctx, err)
 	}
@@ -287,7 +300,7 @@ func (a *attempt) run(ctx context.Context, yield func(*sessionstore.Event) bool)
 
 // storeUsage stores what no commit of the turn or its summary has, such as a call whose session was deleted meanwhile.
 func (a *attempt) storeUsage(ctx context.Context) {
-	if err := a.turn.StoreUsage(context.WithoutCancel(ctx)); err != nil {
+	if err := inside.Of(a.turn).StoreUsage(context.WithoutCancel(ctx)); err != nil {
 		a.runner.logger().WarnContext(ctx, "some usage may be left uncounted", "app", a.request.Session.App, "error", err)
 	}
 }

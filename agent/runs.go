@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -29,7 +30,7 @@ func (c *Call) ScheduleRun(ctx context.Context, request sessionstore.RunRequest)
 		return sessionstore.Run{}, err
 	}
 	request.EndUser = c.EndUser
-	if c.EndUser && c.attempt.request.Run != nil && isWithinAMinute(request, c.attempt.runner.Store.Now()) {
+	if c.EndUser && c.attempt.request.run() != nil && isWithinAMinute(request, c.attempt.runner.Store.Now()) {
 		// No rate limit sees a run's turn, so one message could otherwise start turns without end, as fast as they go.
 		return sessionstore.Run{}, fmt.Errorf("%w: a run can schedule another only a minute or more ahead", sessionstore.ErrInvalid)
 	}
@@ -38,7 +39,7 @@ func (c *Call) ScheduleRun(ctx context.Context, request sessionstore.RunRequest)
 	if err != nil {
 		return sessionstore.Run{}, privateIfFault(err)
 	}
-	change, err := c.attempt.turn.PlanRun(ctx, request, c.State.pendingChanges().runs...)
+	change, err := inside.Of(c.attempt.turn).PlanRun(ctx, request, c.State.pendingChanges().runs...)
 	if err != nil {
 		return sessionstore.Run{}, privateIfFault(err)
 	}
@@ -54,7 +55,7 @@ func (c *Call) CancelRun(ctx context.Context, id string) (sessionstore.Run, erro
 	if err := c.catchUp(); err != nil {
 		return sessionstore.Run{}, err
 	}
-	change, err := c.attempt.turn.PlanCancel(ctx, id)
+	change, err := inside.Of(c.attempt.turn).PlanCancel(ctx, id)
 	if err != nil {
 		return sessionstore.Run{}, privateIfFault(err)
 	}
@@ -66,7 +67,7 @@ func (c *Call) ScheduledRuns(ctx context.Context) ([]sessionstore.Run, error) {
 	if err := c.catchUp(); err != nil {
 		return nil, err
 	}
-	runs, err := c.attempt.turn.ScheduledRuns(ctx)
+	runs, err := inside.Of(c.attempt.turn).ScheduledRuns(ctx)
 	return runs, privateIfFault(err)
 }
 

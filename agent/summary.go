@@ -14,6 +14,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/history"
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/core/defaults"
 	"github.com/hearth/hearth/internal/core/tap"
 	"github.com/hearth/hearth/sessionstore"
@@ -154,7 +155,7 @@ func (j *summaryJob) plan() *summaryWriter {
 	if attempt.runner.Summaries.Off || j.gaveUp || reader == nil {
 		return nil
 	}
-	if attempt.stopReason(j.ctx) != nil || attempt.turn.CheckBudget() != nil {
+	if attempt.stopReason(j.ctx) != nil || inside.Of(attempt.turn).CheckBudget() != nil {
 		return nil
 	}
 

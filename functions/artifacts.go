@@ -11,13 +11,14 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/functions/internal/gate"
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/sessionstore"
 )
 
 // This file has the routes of artifacts: the versioned files of a session or of its user.
 
 func (h *Handler) listArtifacts(ex *exchange) error {
-	names := h.store.StreamArtifactNames(ex.ctx, ex.session())
+	names := inside.Of(h.store).StreamArtifactNames(ex.ctx, ex.session())
 	return ex.reply(gate.List(names, gate.Plain))
 }
 
@@ -83,7 +84,7 @@ func (h *Handler) getArtifact(ex *exchange) error {
 }
 
 func (h *Handler) listVersions(ex *exchange, path artifactPath) error {
-	versions := h.store.StreamArtifactVersions(ex.ctx, ex.session(), path.name)
+	versions := inside.Of(h.store).StreamArtifactVersions(ex.ctx, ex.session(), path.name)
 	return ex.reply(gate.List(versions, func(artifact sessionstore.Artifact) gate.Value {
 		if path.metadata {
 			return versionRecord(ex.session(), artifact)

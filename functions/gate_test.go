@@ -11,6 +11,7 @@ import (
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/tools"
 	"github.com/hearth/hearth/functions"
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -165,7 +166,7 @@ func TestNoRouteShowsAnEndUserAppOrTempValues(t *testing.T) {
 		for _, v := range visits() {
 			method, path, _ := strings.Cut(fill.Replace(v.route)+v.rest, " ")
 			response := api.With("Who", chat.User).Keyed(v.key).Do(method, path, v.body)
-			keepsNoUsage := strings.HasSuffix(path, "/usage") && api.store.CheckCountsUsage() != nil
+			keepsNoUsage := strings.HasSuffix(path, "/usage") && inside.Of(api.store).CheckCountsUsage() != nil
 			if response.Status != v.status && !keepsNoUsage {
 				t.Errorf("%s %s: status %d, want %d: %.300s", method, path, response.Status, v.status, response.Body)
 			}

@@ -18,6 +18,7 @@ import (
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/functions/internal/gate"
 	"github.com/hearth/hearth/internal/base/drain"
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/memorybank"
@@ -106,14 +107,15 @@ func New(config Config) (*Handler, error) {
 		budget: membudget.NewPool(),
 		drain:  drain.New(agent.ErrSuspended),
 	}
-	h.runs = runs.New(runs.Config{
+	dispatching := runs.Config{
 		Store:   h.store,
 		Runner:  func(app string) *agent.Runner { return (*h.runners.Load())[app] },
 		Queue:   config.Queue,
 		Deliver: config.Deliver,
-		Enter:   h.enterJob,
 		Logger:  h.log,
-	})
+	}
+	inside.Of(&dispatching).Enter = h.enterJob
+	h.runs = runs.New(dispatching)
 	err := h.SetApps(config.Apps)
 	if err != nil {
 		return nil, err
@@ -149,7 +151,7 @@ func (c Config) check() error {
 		}
 	}
 	if c.Limits.UserTokensPerDay > 0 {
-		return c.Store.CheckCountsUsage()
+		return inside.Of(c.Store).CheckCountsUsage()
 	}
 	return nil
 }

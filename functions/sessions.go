@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/hearth/hearth/functions/internal/gate"
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/sessionstore"
@@ -23,7 +24,7 @@ func (h *Handler) listSessions(ex *exchange) error {
 	if err != nil {
 		return err
 	}
-	sessions, next, err := h.store.StreamList(ex.ctx, ex.user(), page)
+	sessions, next, err := inside.Of(h.store).StreamList(ex.ctx, ex.user(), page)
 	if err != nil {
 		return err
 	}
@@ -100,7 +101,7 @@ func (h *Handler) create(ex *exchange, body createBody) error {
 		return err
 	}
 	seed.Defaults = h.config.InitialState
-	session, events, err := h.store.StreamCreate(ex.ctx, key, seed)
+	session, events, err := inside.Of(h.store).StreamCreate(ex.ctx, key, seed)
 	if err != nil {
 		return err
 	}
@@ -249,9 +250,9 @@ func (h *Handler) fork(ex *exchange) error {
 	if err != nil {
 		return err
 	}
-	fork := h.store.StreamForkAsEndUser
+	fork := inside.Of(h.store).StreamForkAsEndUser
 	if ex.caller.Trusted {
-		fork = h.store.StreamFork
+		fork = inside.Of(h.store).StreamFork
 	}
 	session, events, err := fork(ex.ctx, ex.session(), body.Before, body.SessionID, filters...)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/functions/internal/gate"
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -29,9 +30,9 @@ func (h *Handler) exportUser(ex *exchange) error {
 		gate.Field("sessions", gate.Array(h.sessionExports(ex.ctx, user))),
 		gate.Field("artifacts", gate.List(ownArtifacts, gate.Plain)),
 		gate.ListUnlessEmpty("runs", h.runExports(ex.ctx, user), func(run gate.Value) gate.Value { return run }),
-		gate.ListUnlessEmpty("deliveries", ofEachSession(ex.ctx, h.store, user, h.store.Deliveries), gate.Delivery),
+		gate.ListUnlessEmpty("deliveries", ofEachSession(ex.ctx, h.store, user, inside.Of(h.store).Deliveries), gate.Delivery),
 		gate.ListUnlessEmpty("feedback", ofEachSession(ex.ctx, h.store, user, h.store.SessionFeedback), gate.Plain),
-		gate.ListUnlessEmpty("usage", h.store.AllUsage(ex.ctx, user), gate.Plain),
+		gate.ListUnlessEmpty("usage", inside.Of(h.store).AllUsage(ex.ctx, user), gate.Plain),
 		gate.Field("memories", gate.List(h.allMemories(ex.ctx, user), exportedMemory)),
 	))
 }
@@ -73,7 +74,7 @@ func (h *Handler) runExports(ctx context.Context, user sessionstore.User) iter.S
 				yield(gate.Value{}, err)
 				return
 			}
-			message, err := h.store.RunMessage(ctx, run.Session(), run.ID)
+			message, err := inside.Of(h.store).RunMessage(ctx, run.Session(), run.ID)
 			if errors.Is(err, sessionstore.ErrNotFound) || errors.Is(err, sessionstore.ErrNoRun) {
 				continue // The session is being deleted.
 			}

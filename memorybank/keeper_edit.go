@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/hearth/hearth/internal/base/gist"
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/memorybank/internal/topic"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -47,7 +48,7 @@ func (k *Keeper) writeFact(
 	case len(text) > MaxFactBytes:
 		return Memory{}, fmt.Errorf("%w: the fact has %d bytes and the limit is %d", sessionstore.ErrTooLarge, len(text), MaxFactBytes)
 	}
-	ctx, err := k.Store.UnlessErasing(ctx, user)
+	ctx, err := inside.Of(k.Store).UnlessErasing(ctx, user)
 	if err != nil {
 		return Memory{}, err
 	}
@@ -78,7 +79,7 @@ func (k *Keeper) ForgetAbout(ctx context.Context, session sessionstore.Key, subj
 	if len(subject) > maxQueryBytes {
 		return nil, fmt.Errorf("%w: the subject has %d bytes and the limit is %d", sessionstore.ErrInvalid, len(subject), maxQueryBytes)
 	}
-	ctx, err = k.Store.UnlessErasing(ctx, user)
+	ctx, err = inside.Of(k.Store).UnlessErasing(ctx, user)
 	if err != nil {
 		return nil, err
 	}

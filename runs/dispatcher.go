@@ -12,6 +12,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/internal/base/drain"
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -26,11 +27,20 @@ type Config struct {
 	Queue Queue
 	// Deliver, if not nil, is given the news of runs and approvals, at least once. It has 20 seconds.
 	// After an error it is given the same news again, at growing intervals, for three days.
+	// If the error has a method RetryAfter() time.Duration, the next try waits at least that long, up to an hour.
 	Deliver func(context.Context, sessionstore.Delivery) error
-	// Enter, if not nil, is called before each step of a job. It returns the step's context, and a function to call after the step.
-	Enter func(context.Context, sessionstore.Job) (context.Context, func())
 	// Logger is never given conversation text. The default is slog.Default.
 	Logger *slog.Logger
+
+	door
+}
+
+type door = inside.Door[configInside]
+
+// configInside has the settings that only Hearth's own packages make.
+type configInside struct {
+	// Enter, if not nil, is called before each step of a job. It returns the step's context, and a function to call after the step.
+	Enter func(context.Context, sessionstore.Job) (context.Context, func())
 }
 
 // A Dispatcher sees that runs start on time, and that their news is delivered. It is safe for concurrent use.

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -19,7 +20,7 @@ const sweepWorkers = 32
 // Once ctx ends it starts no more, which is not an error, and returns when those under way have ended.
 func (d *Dispatcher) Sweep(ctx context.Context) (sessionstore.SweepReport, error) {
 	s := &sweep{Dispatcher: d}
-	jobs, more, err := d.store.DueJobs(ctx, d.store.Now())
+	jobs, more, err := inside.Of(d.store).DueJobs(ctx, d.store.Now())
 	if err != nil {
 		return s.finish(ctx, false, err)
 	}
@@ -31,7 +32,7 @@ func (d *Dispatcher) Sweep(ctx context.Context) (sessionstore.SweepReport, error
 
 	// The queue may be what is broken, so do not leave the news of these runs to it.
 	if len(jobs) > 0 && d.Announces() && ctx.Err() == nil {
-		jobs, _, err = d.store.DueJobs(ctx, d.store.Now())
+		jobs, _, err = inside.Of(d.store).DueJobs(ctx, d.store.Now())
 		s.doAll(ctx, deliveriesOf(jobs))
 	}
 	return s.finish(ctx, !more, err)

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -252,7 +253,7 @@ func (t *timers) lookUntilDone(look func() error) {
 func (t *timers) look() error {
 	store := t.dispatcher.store
 	edge := store.Now().Add(horizon)
-	jobs, more, err := store.DueJobs(t.ctx, edge)
+	jobs, more, err := inside.Of(store).DueJobs(t.ctx, edge)
 	if err != nil {
 		return err
 	}
@@ -270,7 +271,7 @@ func (t *timers) look() error {
 
 // setLookForNext sets a look for the first job from a time on. In a store with no jobs it costs one read.
 func (t *timers) setLookForNext(from time.Time) (found bool, err error) {
-	next, ok, err := t.dispatcher.store.NextJob(t.ctx, from)
+	next, ok, err := inside.Of(t.dispatcher.store).NextJob(t.ctx, from)
 	if err != nil || !ok {
 		return false, err
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -101,8 +102,8 @@ func (d *Dispatcher) step(ctx context.Context, job sessionstore.Job) (stepResult
 	defer d.drain.Leave()
 	ctx, release := d.drain.WithAbort(context.WithoutCancel(ctx))
 	defer release()
-	if d.config.Enter != nil {
-		entered, leave := d.config.Enter(ctx, job)
+	if enter := inside.Of(&d.config).Enter; enter != nil {
+		entered, leave := enter(ctx, job)
 		defer leave()
 		ctx = entered
 	}
@@ -110,11 +111,11 @@ func (d *Dispatcher) step(ctx context.Context, job sessionstore.Job) (stepResult
 	turn := &turnRunner{Dispatcher: d, awaitSummary: func() {}}
 	// The outcome goes out before a summary that is still being written.
 	defer func() { turn.awaitSummary() }()
-	worker := sessionstore.Worker{RunTurn: turn.run, GaveUp: d.gaveUp}
+	var send func(context.Context, sessionstore.Delivery) error
 	if d.Announces() {
-		worker.Deliver = d.deliver
+		send = d.deliver
 	}
-	report, err := d.store.Work(ctx, job, worker)
+	report, err := inside.Of(d.store).Work(ctx, job, turn.run, send, d.gaveUp)
 
 	result := stepResult{ran: report.Ran, delivered: report.Delivered}
 	var others []sessionstore.Job
@@ -146,10 +147,10 @@ func (t *turnRunner) run(ctx context.Context, due *sessionstore.DueRun) error {
 		Message:     due.Message,
 		Delta:       due.Delta,
 		EndUser:     due.EndUser,
-		Run:         due,
 		Suspend:     t.drain.Suspended(),
 		Summarizing: func(wait func()) { t.awaitSummary = wait },
 	}
+	inside.Of(&request).Run = due
 	var turnErr error
 	for _, err := range runner.Run(ctx, request) {
 		turnErr = err

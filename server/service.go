@@ -15,6 +15,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/functions"
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/server/oidc"
@@ -134,7 +135,7 @@ func (s *Service) handlerConfig(p Program, settings Settings) (functions.Config,
 		UserTokensPerDay: settings.UserTokensPerDay,
 	}
 	if limits.UserTokensPerDay > 0 {
-		if err := s.Store.CheckCountsUsage(); err != nil {
+		if err := inside.Of(s.Store).CheckCountsUsage(); err != nil {
 			return functions.Config{}, fmt.Errorf("--user-tokens-per-day (HEARTH_USER_TOKENS_PER_DAY): %w", err)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/internal/testkit/teststores"
 	"github.com/hearth/hearth/sessionstore"
@@ -62,7 +63,7 @@ func TestOnlyAStateOf32KiBOrMoreLeavesFormat1(t *testing.T) {
 func TestALargeHeadOfAnEarlierReleaseStaysUntilItsNextEvent(t *testing.T) {
 	s := newSite(t, memstore.New())
 	earlier := newSite(t, s.db)
-	earlier.Store = sessionstore.New(largeHeads{s.db}, sessionstore.Options{})
+	earlier.Store = sessionstore.New(largeHeads(s.db), sessionstore.Options{})
 	earlier.create(chat, notesOf(100_000))
 	earlier.say()
 	_, _, err := s.AddRun(t.Context(), sessionstore.RunRequest{Session: chat, Message: saying("later").Message, Cron: "0 9 * * *"})
@@ -141,7 +142,7 @@ func TestAStateIsTheSameOnEitherSideOfTheLimit(t *testing.T) {
 
 // mixedSessions stores sessions of three kinds: small, with a state apart, and with a large head. It returns their states' sizes, latest first.
 func mixedSessions(t *testing.T, db backend.Backend, dice *rand.Rand) (ids []string, sizes map[string]int) {
-	stores := []*sessionstore.Store{sessionstore.New(db, sessionstore.Options{}), sessionstore.New(largeHeads{db}, sessionstore.Options{})}
+	stores := []*sessionstore.Store{sessionstore.New(db, sessionstore.Options{}), sessionstore.New(largeHeads(db), sessionstore.Options{})}
 	sizes = map[string]int{}
 	for i := range 14 {
 		id := fmt.Sprint("s", i)
@@ -166,7 +167,7 @@ func TestListsHaveSessionsOfBothFormatsInOneOrder(t *testing.T) {
 			var ids []string
 			page := sessionstore.Page{Size: size}
 			for {
-				sessions, next, err := s.StreamList(t.Context(), chat.Owner(), page)
+				sessions, next, err := inside.Of(s).StreamList(t.Context(), chat.Owner(), page)
 				s.ok(err)
 				for session, err := range sessions {
 					s.ok(err)

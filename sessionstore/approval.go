@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/core/abridge"
 	"github.com/hearth/hearth/internal/core/conversation"
@@ -186,8 +187,8 @@ func (r TurnRequest) noteAnswerer(message *Event) error {
 		return nil
 	}
 	who := Answerer{ID: r.Sender, Staff: !r.EndUser}
-	if r.Run != nil {
-		who.ID = r.Run.seen.Sender
+	if due := inside.Of(&r).Run; due != nil {
+		who.ID = due.seen.Sender
 	}
 	if r.EndUser {
 		who.ID = r.Session.User

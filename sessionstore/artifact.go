@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/internal/core/record"
@@ -417,11 +418,11 @@ func (s *Store) purgeArtifact(ctx context.Context, home backend.Key, scan backen
 
 // ArtifactNames returns the names of the session's artifacts and its user's, in order.
 func (s *Store) ArtifactNames(ctx context.Context, key Key) ([]string, error) {
-	return collect(s.StreamArtifactNames(ctx, key))
+	return collect(inside.Of(s).StreamArtifactNames(ctx, key))
 }
 
 // StreamArtifactNames is ArtifactNames for a list that may be too large to hold.
-func (s *Store) StreamArtifactNames(ctx context.Context, key Key) iter.Seq2[string, error] {
+func (s storeInside) StreamArtifactNames(ctx context.Context, key Key) iter.Seq2[string, error] {
 	return s.artifactNames(ctx, key, namesPerPass)
 }
 
@@ -488,7 +489,7 @@ func firstInOrder(names []string, count int) []string {
 
 // ArtifactVersions returns the versions of a name, oldest first, each without its Part.
 func (s *Store) ArtifactVersions(ctx context.Context, key Key, name string) ([]Artifact, error) {
-	versions, err := collect(s.StreamArtifactVersions(ctx, key, name))
+	versions, err := collect(inside.Of(s).StreamArtifactVersions(ctx, key, name))
 	if err != nil {
 		return nil, err
 	}
@@ -499,7 +500,7 @@ func (s *Store) ArtifactVersions(ctx context.Context, key Key, name string) ([]A
 }
 
 // StreamArtifactVersions is ArtifactVersions for a list that may be too large to hold.
-func (s *Store) StreamArtifactVersions(ctx context.Context, key Key, name string) iter.Seq2[Artifact, error] {
+func (s storeInside) StreamArtifactVersions(ctx context.Context, key Key, name string) iter.Seq2[Artifact, error] {
 	return streamOf(func(yield func(Artifact) bool) error {
 		snap, scan, err := s.findVersions(ctx, key, name)
 		if err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/line"
 	"github.com/hearth/hearth/internal/base/membudget"
@@ -32,7 +33,7 @@ const (
 	Enqueue OnBusy = "enqueue"
 	// Reject fails at once with ErrBusy.
 	Reject OnBusy = "reject"
-	// Interrupt waits as Enqueue does, and meanwhile asks each turn ahead of it to give way: see Turn.Interrupted.
+	// Interrupt waits as Enqueue does, and meanwhile asks each turn ahead of it to give way at its next safe point.
 	Interrupt OnBusy = "interrupt"
 )
 
@@ -62,12 +63,6 @@ type TurnRequest struct {
 	// Replay receives the events that earlier requests with the same key stored,
 	// as they are stored. An error from it ends Begin. It may be nil.
 	Replay func(*Event) error
-	// Run, if not nil, makes this the turn of a run. If another request has got to it first, Begin returns ErrReplayed.
-	Run *DueRun
-	// Announce stores a Delivery for each request for approval, and for the outcomes of the runs that the turn schedules.
-	Announce bool
-	// Wake, if not nil, is given the jobs that should not wait for the turn's end. They are for runs that the request meets.
-	Wake func([]Job)
 	// EndUser says that the sender is not staff, and so may answer no question that is for staff.
 	// It is kept for a message that carries a run on, since a worker may have to resume its turn.
 	EndUser bool
@@ -75,6 +70,18 @@ type TurnRequest struct {
 	Sender string
 	// TokensPerDay, if positive, is the user's budget. Once they have spent it, Begin returns ErrBudget for a new turn.
 	TokensPerDay int64
+
+	turnRequestDoor
+}
+
+// turnRequestInside is what a TurnRequest has to do with runs.
+type turnRequestInside struct {
+	// Run, if not nil, makes this the turn of a run. If another request has got to it first, Begin returns ErrReplayed.
+	Run *DueRun
+	// Announce stores a Delivery for each request for approval, and for the outcomes of the runs that the turn schedules.
+	Announce bool
+	// Wake, if not nil, is given the jobs that should not wait for the turn's end. They are for runs that the request meets.
+	Wake func([]Job)
 }
 
 // Sent is a message as it came from its client. It is never stored.
@@ -112,6 +119,7 @@ func (s *Store) Begin(ctx context.Context, request TurnRequest) (*Turn, error) {
 // An admission takes one request from Begin to its turn: through the queues, and to the commit of its message.
 type admission struct {
 	TurnRequest
+	turnRequestInside
 	store   *Store
 	message *draft
 	// fingerprint is set if the request has an idempotency key. A repeat must have the same one.
@@ -148,12 +156,13 @@ type admission struct {
 func (s *Store) newAdmission(request TurnRequest) (*admission, error) {
 	request.Window = cmp.Or(request.Window, DefaultWindow)
 	a := &admission{
-		TurnRequest: request,
-		store:       s,
-		options:     loadOptions{pages: windowPages(request.Window)},
-		owner:       rand.Text(),
-		deadline:    time.Now().Add(s.maxWait),
-		watcher:     claimWatcher{},
+		TurnRequest:       request,
+		turnRequestInside: *inside.Of(&request),
+		store:             s,
+		options:           loadOptions{pages: windowPages(request.Window)},
+		owner:             rand.Text(),
+		deadline:          time.Now().Add(s.maxWait),
+		watcher:           claimWatcher{},
 	}
 	var err error
 	a.message, err = request.messageDraft()
@@ -165,7 +174,7 @@ func (s *Store) newAdmission(request TurnRequest) (*admission, error) {
 		return nil, err
 	}
 	_, countsOnCondition := s.db.Backend.(backend.ConditionalCounter)
-	a.budget.keepsExact = countsOnCondition && request.Run == nil
+	a.budget.keepsExact = countsOnCondition && a.Run == nil
 	// A bad InitialState is refused even where it would not be used.
 	if request.Create || request.InitialState != nil {
 		a.creation, err = s.newCreationForTurn(request.Defaults, request.InitialState)
@@ -443,8 +452,8 @@ func (r TurnRequest) messageDraft() (*draft, error) {
 		Content:      &genai.Content{Role: genai.RoleUser, Parts: r.Message.Parts},
 		Delta:        r.Delta,
 	}
-	if r.Run != nil && r.Run.Run.Trigger != "" {
-		name, _ := json.Marshal(r.Run.Run.Trigger) // A string always encodes.
+	if due := inside.Of(&r).Run; due != nil && due.Run.Trigger != "" {
+		name, _ := json.Marshal(due.Run.Trigger) // A string always encodes.
 		event.setMetadata(TriggerKey, name)
 	}
 	if len(event.Results()) > 0 {

@@ -370,7 +370,7 @@ func notRunResult() map[string]any {
 }
 
 // Awaits reports whether a call still waits for the client's answer. It looks only in the work that this turn carries on.
-func (t *Turn) Awaits(callID string) bool {
+func (t turnInside) Awaits(callID string) bool {
 	h := t.latest().head
 	return slices.ContainsFunc(h.Open, func(call openCall) bool {
 		return call.ForClient && call.ID == callID && call.Flow == h.Turn.Flow
@@ -379,7 +379,7 @@ func (t *Turn) Awaits(callID string) bool {
 
 // Unstarted reports whether an approved call is known not to have started, in any attempt at this turn.
 // questionID is the id of the question that the turn's message answered.
-func (t *Turn) Unstarted(questionID string) bool {
+func (t turnInside) Unstarted(questionID string) bool {
 	return slices.ContainsFunc(t.latest().head.Turn.Answered, func(question openCall) bool {
 		return question.ID == questionID
 	})
@@ -387,7 +387,7 @@ func (t *Turn) Unstarted(questionID string) bool {
 
 // StartApproved records that the calls behind these questions are about to run. Call it just before
 // they do. If a turn fails without it, its questions are open again for whichever turn comes next.
-func (t *Turn) StartApproved(questionIDs []string) error {
+func (t turnInside) StartApproved(questionIDs []string) error {
 	t.lockCommits()
 	defer t.unlockCommits()
 	_, err := t.update(context.WithoutCancel(t.ctx), func(c *change) error {

@@ -46,7 +46,7 @@ func (s *Store) Create(ctx context.Context, key Key, seed Seed) (*Session, error
 }
 
 // StreamCreate is Create for a caller that need not hold the events a second time. It returns the new session as Read does.
-func (s *Store) StreamCreate(ctx context.Context, key Key, seed Seed) (*Session, iter.Seq2[*Event, error], error) {
+func (s storeInside) StreamCreate(ctx context.Context, key Key, seed Seed) (*Session, iter.Seq2[*Event, error], error) {
 	snap, err := s.create(ctx, key, seed)
 	if err != nil {
 		return nil, nil, err

@@ -160,7 +160,7 @@ func (s *Store) Erase(ctx context.Context, user User, memory Memory) error {
 
 // UnlessErasing returns ErrErasing if a user is being erased. Otherwise it returns a context in which
 // Hearth's own memory bank, if it shares the store's backend, commits only while that is so.
-func (s *Store) UnlessErasing(ctx context.Context, user User) (context.Context, error) {
+func (s storeInside) UnlessErasing(ctx context.Context, user User) (context.Context, error) {
 	if err := user.Validate(); err != nil {
 		return nil, err
 	}

@@ -115,7 +115,7 @@ func (c *change) announceApprovals(drafts []*draft) error {
 }
 
 // Deliveries yields a session's news that has not been delivered yet.
-func (s *Store) Deliveries(ctx context.Context, key Key) iter.Seq2[Delivery, error] {
+func (s storeInside) Deliveries(ctx context.Context, key Key) iter.Seq2[Delivery, error] {
 	return mapStream(s.scanRecords(ctx, deliveryScan(key, listBatch)), func(r backend.Record) (Delivery, error) {
 		d, err := decodeDelivery(r)
 		return d.delivery(), err
@@ -133,46 +133,55 @@ type sending struct {
 	stored deliveryRecord
 }
 
+// A receiver is where a worker's deliveries go.
+type receiver struct {
+	// send is given 20 seconds. If its error has a method RetryAfter() time.Duration, the next
+	// try waits that long. It may be nil: deliveries are then left for a worker that has it.
+	send func(context.Context, Delivery) error
+	// gaveUp, if not nil, is told of a delivery that is dropped after three days.
+	gaveUp func(context.Context, Delivery)
+}
+
 // deliver makes one try at a delivery, if that is due and no other try is under way.
-func (s *Store) deliver(ctx context.Context, job Job, worker Worker) (WorkReport, error) {
+func (s *Store) deliver(ctx context.Context, job Job, to receiver) (workReport, error) {
 	if err := checkID("delivery id", job.Delivery); err != nil {
-		return WorkReport{}, err
+		return workReport{}, err
 	}
 	x := &sending{store: s, key: job.key(), id: job.Delivery, name: rand.Text()}
-	if worker.Deliver == nil {
-		return WorkReport{}, x.dropIfOld(ctx, worker)
+	if to.send == nil {
+		return workReport{}, x.dropIfOld(ctx, to)
 	}
 	if err := x.claim(ctx); err != nil {
-		return WorkReport{}, err
+		return workReport{}, err
 	}
 	if x.stored.Sender != x.name {
 		return x.pending(), nil
 	}
 
 	limited, cancel := context.WithTimeout(ctx, deliveryTimeout)
-	sendErr := worker.Deliver(limited, x.stored.delivery())
+	sendErr := to.send(limited, x.stored.delivery())
 	cancel()
 
 	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), outcomeTimeout)
 	defer cancel()
 	if sendErr == nil {
-		return WorkReport{Delivered: true}, x.delete(ctx)
+		return workReport{Delivered: true}, x.delete(ctx)
 	}
 	if x.isOld() {
-		return WorkReport{}, x.giveUp(ctx, worker)
+		return workReport{}, x.giveUp(ctx, to)
 	}
 	if err := x.postpone(ctx, sendErr); err != nil {
-		return WorkReport{}, err
+		return workReport{}, err
 	}
 	return x.pending(), nil
 }
 
 // pending reports the delivery's next try, if it is still there.
-func (x *sending) pending() WorkReport {
+func (x *sending) pending() workReport {
 	if x.stored.ID == "" {
-		return WorkReport{}
+		return workReport{}
 	}
-	return WorkReport{Next: []Job{x.stored.job(x.key)}}
+	return workReport{Next: []Job{x.stored.job(x.key)}}
 }
 
 func (x *sending) isOld() bool { return x.store.now().Sub(x.stored.Time) >= deliveryLife }
@@ -246,21 +255,21 @@ func (x *sending) delete(ctx context.Context) error {
 	}
 }
 
-// giveUp tells the worker first, so that a crash can only make it hear twice.
-func (x *sending) giveUp(ctx context.Context, worker Worker) error {
-	if worker.GaveUp != nil {
-		worker.GaveUp(ctx, x.stored.delivery())
+// giveUp calls gaveUp first, so that a crash can only make it hear twice.
+func (x *sending) giveUp(ctx context.Context, to receiver) error {
+	if to.gaveUp != nil {
+		to.gaveUp(ctx, x.stored.delivery())
 	}
 	return x.delete(ctx)
 }
 
 // dropIfOld is all that a worker with nowhere to deliver to does.
-func (x *sending) dropIfOld(ctx context.Context, worker Worker) error {
+func (x *sending) dropIfOld(ctx context.Context, to receiver) error {
 	if err := x.update(ctx, func() bool { return false }); err != nil {
 		return err
 	}
 	if x.stored.ID == "" || !x.isOld() {
 		return nil
 	}
-	return x.giveUp(ctx, worker)
+	return x.giveUp(ctx, to)
 }

@@ -12,7 +12,8 @@
 //   - Usage is counted in the commit of the event that it paid for, and so exactly once.
 //
 // The rest of this comment is for those who read or change the package. Its words, such as
-// head, incarnation and claim, are in the glossary of docs/concepts.md.
+// head, incarnation and claim, are in the glossary of docs/concepts.md. The methods of storeInside and turnInside
+// are for Hearth's other packages, and no part of the API: see package internal/base/inside.
 //
 // # One turn, from start to end
 //
@@ -75,7 +76,7 @@
 // The agenda is in the due index, at the time of the run that comes first.
 //
 //  1. Store.AddRun (run_add.go) commits the run, the agenda and the head, and returns a [Job]. Package runs has that woken.
-//  2. Store.Work (run_work.go) takes the job. In look.attend (run_work.go) it finds the run due, and has a [Worker] run its turn.
+//  2. storeInside.Work (run_work.go) takes the job. In look.attend (run_work.go) it finds the run due, and has package runs run its turn.
 //  3. That is an ordinary turn, but for admission.noteTurnInRuns (run_turn.go). It marks the run as running in the
 //     commit of the message, and only if the run is still as the look found it. So of any number of wakes, one starts it.
 //  4. After the turn, Store.settle (run_work.go) reads the outcome from the log. One commit stores it, with a delivery.

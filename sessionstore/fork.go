@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -19,12 +20,12 @@ import (
 // The fork is independent: its open calls are closed, and it has no idempotency keys.
 // The events that it inherits reach memory once, through whichever session is saved first.
 func (s *Store) Fork(ctx context.Context, source Key, beforeInvocation, id string) (*Session, error) {
-	return withEvents(s.StreamFork(ctx, source, beforeInvocation, id))
+	return withEvents(inside.Of(s).StreamFork(ctx, source, beforeInvocation, id))
 }
 
 // StreamFork is Fork for a log that may be too large to hold. It copies a batch at a time, and
 // then returns the new session as Read does. The filters narrow what is returned, not what is copied.
-func (s *Store) StreamFork(ctx context.Context, source Key, beforeInvocation, id string, filters ...Filter) (*Session, iter.Seq2[*Event, error], error) {
+func (s storeInside) StreamFork(ctx context.Context, source Key, beforeInvocation, id string, filters ...Filter) (*Session, iter.Seq2[*Event, error], error) {
 	return s.fork(ctx, source, beforeInvocation, id, filters, func(*snapshot) error { return nil })
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/internal/testkit/teststores"
@@ -236,15 +237,15 @@ func TestAGuessLetsNoTurnPastItsBudget(t *testing.T) {
 			there.ok(err)
 			here.ok(here.Erase(here.Context(), chat.Owner(), nil))
 			here.turn(budgeted(20), answer("hi"))
-			late.CountUsage(sessionstore.Usage{InputTokens: 10})
+			inside.Of(late).CountUsage(sessionstore.Usage{InputTokens: 10})
 			_, _ = late.End(sessionstore.Completed, answer("too late"))
-			there.ok(late.StoreUsage(there.Context()))
+			there.ok(inside.Of(late).StoreUsage(there.Context()))
 		},
 		"during its last turn": func(here, there *site) {
 			turn, err := here.Begin(here.Context(), budgeted(20))
 			here.ok(err)
 			there.turn(elsewhere, answer("hi"))
-			turn.CountUsage(sessionstore.Usage{InputTokens: 10})
+			inside.Of(turn).CountUsage(sessionstore.Usage{InputTokens: 10})
 			_, err = turn.End(sessionstore.Completed, answer("hi"))
 			here.ok(err)
 		},

@@ -87,7 +87,7 @@ type turnRecord struct {
 	// OnlyProgress says that the message reported on long-running calls and ended none of them.
 	// The flow then stays paused, whatever becomes of this turn.
 	OnlyProgress bool `json:"onlyProgress,omitempty"`
-	// RetryAfter is the Step.RetryAfter that the turn ended with. A release without this field drops it, and a run then does not try again.
+	// RetryAfter is the stepInside.RetryAfter that the turn ended with. A release without this field drops it, and a run then does not try again.
 	RetryAfter time.Duration `json:"retryAfter,omitempty"`
 	// OfRun says that a worker will resume the turn if it stops midway, and Suspended is when it last did so by itself.
 	// A release without these fields drops them. The next message then does not wait for that worker.

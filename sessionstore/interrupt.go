@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/core/record"
 )
 
@@ -112,7 +113,7 @@ func (t *Turn) noteInterrupters(h head) {
 }
 
 func (t *Turn) cancelIfInterrupted() {
-	if !t.Interrupted() {
+	if !inside.Of(t).Interrupted() {
 		return
 	}
 	t.mu.Lock()
@@ -124,7 +125,7 @@ func (t *Turn) cancelIfInterrupted() {
 
 // Interrupted reports whether a request with Interrupt waits for the session. The turn should then store
 // the results of its running tools, and End as Interrupted. One in another process shows within about a second.
-func (t *Turn) Interrupted() bool {
+func (t turnInside) Interrupted() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.askedToYield || t.yieldsTo(t.store.interrupters.latest(t.snap.key))
@@ -133,7 +134,7 @@ func (t *Turn) Interrupted() bool {
 func (t *Turn) yieldsTo(name string) bool { return name != "" && name != t.interrupterName }
 
 // UntilInterrupted returns a context for work that can be dropped. It ends with ErrInterrupted once Interrupted is true.
-func (t *Turn) UntilInterrupted(parent context.Context) (ctx context.Context, release func()) {
+func (t turnInside) UntilInterrupted(parent context.Context) (ctx context.Context, release func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 	t.mu.Lock()
 	if t.interruptible == nil {

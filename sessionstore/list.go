@@ -56,7 +56,7 @@ func (s *Store) List(ctx context.Context, user User, page Page) (sessions []*Ses
 
 // StreamList is List for a page that may be too large to hold: the sessions are read as they are iterated.
 // If one of the first 200 is updated meanwhile, it comes last.
-func (s *Store) StreamList(ctx context.Context, user User, page Page) (sessions iter.Seq2[*Session, error], next string, err error) {
+func (s storeInside) StreamList(ctx context.Context, user User, page Page) (sessions iter.Seq2[*Session, error], next string, err error) {
 	scan, err := page.scan(user)
 	if err != nil {
 		return nil, "", err

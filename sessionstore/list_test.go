@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/core/journal"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/internal/testkit/teststores"
@@ -24,7 +25,7 @@ func TestAListThatIsReadInBatchesKeepsASessionThatIsUpdatedMeanwhile(t *testing.
 	teststores.Each(t, func(t *testing.T, kind teststores.Kind) {
 		db := kind.Open(t)
 		store, user := sessionstore.New(db, sessionstore.Options{}), batched.Owner()
-		earlier := sessionstore.New(largeHeads{db}, sessionstore.Options{})
+		earlier := sessionstore.New(largeHeads(db), sessionstore.Options{})
 		large := sessionstore.Seed{State: sessionstore.State{"notes": []byte(strconv.Quote(strings.Repeat("x", 300_000)))}}
 		for i := range 5 {
 			_, err := earlier.Create(t.Context(), sessionstore.Key{App: user.App, User: user.ID, ID: fmt.Sprint(i)}, large)
@@ -32,7 +33,7 @@ func TestAListThatIsReadInBatchesKeepsASessionThatIsUpdatedMeanwhile(t *testing.
 		}
 		// Each list updates the session that is then the oldest, once it has begun.
 		for oldest, size := range []int{0, 100} {
-			sessions, _, err := store.StreamList(t.Context(), user, sessionstore.Page{Size: size})
+			sessions, _, err := inside.Of(store).StreamList(t.Context(), user, sessionstore.Page{Size: size})
 			apitest.Equal(t, "listing", err, nil)
 			var ids []string
 			for session, err := range sessions {
@@ -64,14 +65,24 @@ func (m meddler) Load(ctx context.Context, query backend.Query) (backend.Result,
 	return result, err
 }
 
-// largeHeads is a backend on which a Store leaves any state in its head, as the last release did.
-type largeHeads struct{ backend.Backend }
+// withLimits returns a backend that has a service's limits.
+func withLimits(db backend.Backend, limits journal.Limits) backend.Backend {
+	limited := &struct {
+		backend.Backend
+		inside.Door[journal.Limits]
+	}{Backend: db}
+	*inside.Of(limited) = limits
+	return limited
+}
 
-func (largeHeads) ServiceLimits() journal.Limits { return journal.Limits{FewWrites: true} }
+// largeHeads returns a backend on which a Store leaves any state in its head, as the last release did.
+func largeHeads(db backend.Backend) backend.Backend {
+	return withLimits(db, journal.Limits{FewWrites: true})
+}
 
 // sixLargeSessions stores sessions "0" to "5", oldest first. The heads of two fill a list's first round trip.
 func sixLargeSessions(t *testing.T, db backend.Backend) *sessionstore.Store {
-	store := sessionstore.New(largeHeads{db}, sessionstore.Options{})
+	store := sessionstore.New(largeHeads(db), sessionstore.Options{})
 	large := sessionstore.Seed{State: sessionstore.State{"notes": []byte(strconv.Quote(strings.Repeat("x", 300_000)))}}
 	for i := range 6 {
 		_, err := store.Create(t.Context(), listedKey(fmt.Sprint(i)), large)
@@ -98,7 +109,7 @@ func readWithList(t *testing.T, store *sessionstore.Store, page sessionstore.Pag
 }
 
 func readWithStreamList(t *testing.T, store *sessionstore.Store, page sessionstore.Page) (ids, next string) {
-	sessions, next, err := store.StreamList(t.Context(), batched.Owner(), page)
+	sessions, next, err := inside.Of(store).StreamList(t.Context(), batched.Owner(), page)
 	apitest.Equal(t, "listing", err, nil)
 	for session, err := range sessions {
 		if err != nil {

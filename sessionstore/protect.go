@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/hearth/hearth/internal/base/inside"
 )
 
 // This file has the state keys that end users may read and never change, and the rewind and the fork that respect them.
@@ -83,8 +85,13 @@ func (s *Store) RewindAsEndUser(ctx context.Context, key Key, beforeInvocation s
 	return s.rewind(ctx, key, beforeInvocation, s.checkKeepsProtected)
 }
 
-// StreamForkAsEndUser is StreamFork, but fails with ErrForbidden if a protected key would have another value in the fork.
-func (s *Store) StreamForkAsEndUser(ctx context.Context, source Key, beforeInvocation, id string, filters ...Filter) (*Session, iter.Seq2[*Event, error], error) {
+// ForkAsEndUser is Fork, but fails with ErrForbidden if a protected key would have another value in the fork.
+func (s *Store) ForkAsEndUser(ctx context.Context, source Key, beforeInvocation, id string) (*Session, error) {
+	return withEvents(inside.Of(s).StreamForkAsEndUser(ctx, source, beforeInvocation, id))
+}
+
+// StreamForkAsEndUser is to ForkAsEndUser as StreamFork is to Fork.
+func (s storeInside) StreamForkAsEndUser(ctx context.Context, source Key, beforeInvocation, id string, filters ...Filter) (*Session, iter.Seq2[*Event, error], error) {
 	return s.fork(ctx, source, beforeInvocation, id, filters, func(snap *snapshot) error {
 		if s.protected == nil || beforeInvocation == "" {
 			return nil

@@ -28,7 +28,7 @@ func (s *Store) GetRun(ctx context.Context, key Key, id string) (Run, error) {
 }
 
 // RunMessage returns the message that a run was given, with its delta, as an event that has no place in the log.
-func (s *Store) RunMessage(ctx context.Context, key Key, id string) (*Event, error) {
+func (s storeInside) RunMessage(ctx context.Context, key Key, id string) (*Event, error) {
 	run, snap, err := s.loadRun(ctx, key, id)
 	if err != nil {
 		return nil, err
@@ -200,7 +200,7 @@ const maxDueJobs = 10_000
 
 // DueJobs returns the jobs that are due by until, the earliest first. It reads nothing of those that come later.
 // It stops at about 10,000, and then says that there are more.
-func (s *Store) DueJobs(ctx context.Context, until time.Time) (jobs []Job, more bool, err error) {
+func (s storeInside) DueJobs(ctx context.Context, until time.Time) (jobs []Job, more bool, err error) {
 	var scans []backend.Scan
 	for _, shard := range []byte(dueShards) {
 		scan := dueAsJob.scan(shard, until.Add(time.Microsecond), sweepPage)
@@ -221,7 +221,7 @@ func (s *Store) DueJobs(ctx context.Context, until time.Time) (jobs []Job, more 
 }
 
 // NextJob returns the earliest job whose time is from on. ok is false if there is none.
-func (s *Store) NextJob(ctx context.Context, from time.Time) (job Job, ok bool, err error) {
+func (s storeInside) NextJob(ctx context.Context, from time.Time) (job Job, ok bool, err error) {
 	// One read tells that a store has no jobs at all, where a look at every shard takes sixteen.
 	all := backend.Scan{Order: backend.ByDue, From: string(dueAsJob), To: string(dueAsJob) + "g", Limit: 1, KeysOnly: true}
 	records, err := s.db.Scan(ctx, all)

@@ -17,7 +17,8 @@ import (
 // This file is where runs meet turns. The commit that stores a run's message also marks the run as running,
 // so a run starts once. And the commit that stores a tool's result also stores the runs that the tool scheduled.
 
-// A DueRun is a run whose turn should start or resume now. Store.Work makes it, for one TurnRequest.
+// A DueRun is a run whose turn should start or resume now. Hearth's own packages
+// pass it to each other. A program cannot get one, and needs none: see package runs.
 type DueRun struct {
 	Run Run
 	// Message, Delta and EndUser are for the turn's request.
@@ -245,7 +246,8 @@ func (a *admission) resumeRun(ctx context.Context) (*Turn, error) {
 
 // Runs that a turn schedules and cancels.
 
-// A RunChange schedules or cancels a run, once it is committed in a Step.
+// A RunChange schedules or cancels a run, once it is committed in a Step. Like a DueRun it is for
+// Hearth's own packages. A tool uses agent.Call.ScheduleRun and CancelRun.
 type RunChange struct {
 	// Run is the run as the change will leave it.
 	Run Run
@@ -255,7 +257,7 @@ type RunChange struct {
 
 // PlanRun checks a request for a run in the turn's own session, and stores nothing. A rewind past the step that commits it cancels the run.
 // pending are the changes that will be committed with this one, which count toward the limits.
-func (t *Turn) PlanRun(ctx context.Context, request RunRequest, pending ...RunChange) (RunChange, error) {
+func (t turnInside) PlanRun(ctx context.Context, request RunRequest, pending ...RunChange) (RunChange, error) {
 	request.Session = t.latest().key
 	request.Announce = t.announces
 	d, err := t.store.newRunDraft(request)
@@ -278,7 +280,7 @@ func (t *Turn) PlanRun(ctx context.Context, request RunRequest, pending ...RunCh
 }
 
 // PlanCancel checks that one of the session's runs is scheduled, and stores nothing. A cron run may cancel itself: its turn goes on.
-func (t *Turn) PlanCancel(ctx context.Context, id string) (RunChange, error) {
+func (t turnInside) PlanCancel(ctx context.Context, id string) (RunChange, error) {
 	run, err := t.store.GetRun(ctx, t.latest().key, id)
 	if err != nil {
 		return RunChange{}, err
@@ -294,7 +296,7 @@ func (t *Turn) PlanCancel(ctx context.Context, id string) (RunChange, error) {
 }
 
 // ScheduledRuns returns the session's runs whose status is RunScheduled, the next to start first.
-func (t *Turn) ScheduledRuns(ctx context.Context) ([]Run, error) {
+func (t turnInside) ScheduledRuns(ctx context.Context) ([]Run, error) {
 	book, err := t.readRunBook(ctx)
 	if err != nil {
 		return nil, err

@@ -13,19 +13,8 @@ import (
 // This file does a job: it decides what a session's next run needs, has its turn run, and records the outcome.
 // Each decision is made from the stored run and the log alone, so any process can take up where another died.
 
-// A Worker does the parts of a job that a Store cannot. Package runs has one, and most programs need no other.
-type Worker struct {
-	// RunTurn runs one turn, with the run in its TurnRequest, and returns the turn's error.
-	RunTurn func(context.Context, *DueRun) error
-	// Deliver sends news, and is given 20 seconds. If its error has a method RetryAfter() time.Duration,
-	// the next try waits that long. It may be nil: deliveries are then left for a worker that has it.
-	Deliver func(context.Context, Delivery) error
-	// GaveUp, if not nil, is told of a delivery that is dropped after three days.
-	GaveUp func(context.Context, Delivery)
-}
-
-// A WorkReport says what one call of Work did.
-type WorkReport struct {
+// A workReport says what one call of Work did.
+type workReport struct {
 	// Ran and Delivered say that it ran a turn, or made a delivery.
 	Ran, Delivered bool
 	// Next are the jobs for the caller to wake. If more is due already, the job itself is among them, at the present time.
@@ -35,33 +24,38 @@ type WorkReport struct {
 // Work takes a job one step on: it runs at most one turn, or makes one try at a delivery. It does
 // nothing that is not due, whatever the job's time. Any number of calls for one job may run at once.
 // After an error, the job must be tried again.
-func (s *Store) Work(ctx context.Context, job Job, worker Worker) (WorkReport, error) {
+//
+// The caller does what a Store cannot. doTurn runs one turn, with the run in its request, and returns the
+// turn's error. send and gaveUp are as in a receiver.
+func (s storeInside) Work(ctx context.Context, job Job, doTurn func(context.Context, *DueRun) error,
+	send func(context.Context, Delivery) error, gaveUp func(context.Context, Delivery),
+) (workReport, error) {
 	if err := job.key().Validate(); err != nil {
-		return WorkReport{}, err
+		return workReport{}, err
 	}
 	if job.Delivery != "" {
-		return s.deliver(ctx, job, worker)
+		return s.deliver(ctx, job, receiver{send: send, gaveUp: gaveUp})
 	}
-	before := &look{store: s, key: job.key()}
+	before := &look{store: s.Store, key: job.key()}
 	jobs, err := before.take(ctx)
 	if err != nil || before.due == nil {
-		return WorkReport{Next: jobs}, err
+		return workReport{Next: jobs}, err
 	}
 
 	// There are jobs here if the look recorded an outcome, lost the reply, and then found the next run due.
 	earlier := slices.DeleteFunc(jobs, func(job Job) bool { return job.Delivery == "" })
 	due := before.due
-	turnErr := worker.RunTurn(ctx, due)
+	turnErr := doTurn(ctx, due)
 	isAboutTheRun := turnErr == nil || isRefusal(turnErr) || errors.Is(turnErr, ErrBusy) || errors.Is(turnErr, ErrNotFound)
 	if !due.began && !isAboutTheRun {
-		return WorkReport{Next: earlier}, turnErr
+		return workReport{Next: earlier}, turnErr
 	}
 	// Record the outcome even during a shutdown, or it would wait for the next wake.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), outcomeTimeout)
 	defer cancel()
-	after := &look{store: s, key: job.key(), tried: due, turnErr: turnErr}
+	after := &look{store: s.Store, key: job.key(), tried: due, turnErr: turnErr}
 	jobs, err = after.take(ctx)
-	return WorkReport{Ran: due.began, Next: append(earlier, jobs...)}, err
+	return workReport{Ran: due.began, Next: append(earlier, jobs...)}, err
 }
 
 const (

@@ -13,6 +13,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/line"
 	"github.com/hearth/hearth/internal/base/recent"
 	"github.com/hearth/hearth/internal/core/defaults"
@@ -41,6 +42,8 @@ type Options struct {
 // A Store holds sessions in a backend. It is safe for concurrent use, and any
 // number of Stores, in any number of processes, can share one database.
 type Store struct {
+	storeDoor
+
 	db      record.DB
 	lease   time.Duration
 	maxWait time.Duration
@@ -73,6 +76,17 @@ type Store struct {
 	keptStates *recent.Cache[Key, *stateApart]
 }
 
+// These doors lead to what only Hearth's own packages may use of a type. Package inside explains them.
+type (
+	storeDoor       = inside.Door[storeInside]
+	turnRequestDoor = inside.Door[turnRequestInside]
+	turnDoor        = inside.Door[turnInside]
+	stepDoor        = inside.Door[stepInside]
+)
+
+// storeInside has the methods of a Store that are not for users. Call them as inside.Of(store).DueJobs.
+type storeInside struct{ *Store }
+
 // New returns a Store on the backend.
 func New(b backend.Backend, options Options) *Store {
 	s := &Store{
@@ -84,13 +98,14 @@ func New(b backend.Backend, options Options) *Store {
 		guesses:    recent.New[Key, *guess](keptGuessesBytes, keepFor),
 		keptStates: recent.New[Key, *stateApart](keptStatesBytes, keepFor),
 	}
+	inside.Of(s).Store = s
 	s.protected = protectedPattern(options.ProtectedKeys)
 	s.protectedHolders = holdersOf(options.ProtectedKeys)
 	if s.clock == nil {
 		s.clock = time.Now
 	}
 	if limited, ok := b.(journal.Limited); ok {
-		s.limits = limited.ServiceLimits()
+		s.limits = *inside.Of(limited)
 	}
 	s.statesStayInHeads.Store(s.limits.FewWrites)
 	return s

@@ -9,19 +9,14 @@ import (
 
 	"github.com/hearth/hearth/internal/core/journal"
 	"github.com/hearth/hearth/sessionstore"
-	"github.com/hearth/hearth/sessionstore/backend"
 	"github.com/hearth/hearth/sessionstore/memstore"
 )
 
 // This file tests that a sweep keeps to a service's quota.
 
-type withQuota struct{ backend.Backend }
-
-func (withQuota) ServiceLimits() journal.Limits { return journal.Limits{ChoresPerMinute: 10} }
-
 func TestASweepKeepsToAServicesQuota(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := sessionstore.New(withQuota{memstore.New()}, sessionstore.Options{})
+		store := sessionstore.New(withLimits(memstore.New(), journal.Limits{ChoresPerMinute: 10}), sessionstore.Options{})
 		for i := range 35 {
 			if _, err := store.Create(t.Context(), sessionstore.Key{App: "a", User: "u", ID: fmt.Sprint(i)}, sessionstore.Seed{}); err != nil {
 				t.Fatal(err)

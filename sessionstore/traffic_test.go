@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -111,7 +112,7 @@ func (s *site) turn(request sessionstore.TurnRequest, last sessionstore.Step) (*
 	turn, err := s.Begin(s.Context(), request)
 	s.ok(err)
 	state := turn.State()
-	turn.CountUsage(sessionstore.Usage{ModelCalls: 1, InputTokens: 10})
+	inside.Of(turn).CountUsage(sessionstore.Usage{ModelCalls: 1, InputTokens: 10})
 	_, err = turn.End(sessionstore.Completed, last)
 	s.ok(err)
 	return turn, state

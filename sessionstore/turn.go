@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/line"
 )
 
@@ -33,6 +34,8 @@ const (
 // A Turn holds a session, by a lease that it renews until End. Each of its
 // commits is conditional on still holding it. It is safe for concurrent use.
 type Turn struct {
+	turnDoor
+
 	store *Store
 	// owner is the name in the lease.
 	owner       string
@@ -40,7 +43,7 @@ type Turn struct {
 	incarnation string
 	resumed     bool
 	history     turnHistory
-	// announces is TurnRequest.Announce.
+	// announces is turnRequestInside.Announce.
 	announces bool
 	// byWorker says that a worker runs the turn, and will record its outcome if it is a run's.
 	byWorker bool
@@ -80,12 +83,21 @@ type Turn struct {
 	interruptible map[context.Context]context.CancelCauseFunc
 }
 
+// turnInside has the methods of a Turn that only package agent needs.
+type turnInside struct{ *Turn }
+
 // A Step is what a turn commits at once.
 type Step struct {
 	// Events are given the turn's invocation id.
 	Events []*Event
 	// Checkpoint, if not nil, replaces what a resume of the turn is given.
 	Checkpoint json.RawMessage
+
+	stepDoor
+}
+
+// stepInside is what a Step has to do with runs.
+type stepInside struct {
 	// Runs are changes to the session's runs. They need at least one event.
 	Runs []RunChange
 	// RetryAfter is for the last step of a turn that ends as Failed or Suspended. If it is positive, the cause
@@ -116,6 +128,7 @@ func (a *admission) newTurn(ctx context.Context, snap *snapshot, events []*Event
 		checkpoint:      snap.head.Turn.Checkpoint,
 		meter:           meter{budget: a.budget},
 	}
+	inside.Of(t).Turn = t
 	t.ctx, t.stop = context.WithCancelCause(ctx)
 	renewing, stopRenewer := context.WithCancel(context.WithoutCancel(ctx))
 	t.stopRenewer = stopRenewer
@@ -195,7 +208,7 @@ func (t *Turn) Checkpoint() json.RawMessage {
 }
 
 // Jobs returns the jobs that the turn's commits have called for, for the caller to wake once the turn has ended.
-func (t *Turn) Jobs() []Job {
+func (t turnInside) Jobs() []Job {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.Clone(t.jobs)
@@ -272,7 +285,7 @@ func (t *Turn) commitLast(step Step, outcome Outcome) ([]*Event, error) {
 		if err := t.addStep(c, drafts, step); err != nil {
 			return err
 		}
-		c.head.Turn.RetryAfter = step.RetryAfter
+		c.head.Turn.RetryAfter = inside.Of(&step).RetryAfter
 		if c.head.Turn.OfRun && !t.byWorker {
 			c.wakeAt(c.now)
 		}
@@ -302,7 +315,7 @@ func (t *Turn) draftsOf(step Step) ([]*draft, error) {
 	if step.Checkpoint != nil && !json.Valid(step.Checkpoint) {
 		return nil, invalid("the checkpoint is not JSON")
 	}
-	if len(step.Runs) > 0 && len(drafts) == 0 {
+	if len(inside.Of(&step).Runs) > 0 && len(drafts) == 0 {
 		return nil, invalid("a step that changes runs needs an event, by which a lost reply is recognised")
 	}
 	for _, d := range drafts {
@@ -325,10 +338,11 @@ func (t *Turn) addStep(c *change, drafts []*draft, step Step) error {
 			return err
 		}
 	}
-	if len(step.Runs) == 0 {
+	changes := inside.Of(&step).Runs
+	if len(changes) == 0 {
 		return nil
 	}
-	return c.applyRunChanges(step.Runs)
+	return c.applyRunChanges(changes)
 }
 
 // noteCommitted adds an update's events to the turn's own, and returns separate copies for the caller.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -53,7 +54,7 @@ func (s *Store) Usage(ctx context.Context, user User, from, to time.Time) (Usage
 	if err != nil {
 		return UsageReport{}, err
 	}
-	if err := s.CheckCountsUsage(); err != nil {
+	if err := inside.Of(s).CheckCountsUsage(); err != nil {
 		return UsageReport{}, err
 	}
 	report := UsageReport{Days: []DayUsage{}}
@@ -67,7 +68,7 @@ func (s *Store) Usage(ctx context.Context, user User, from, to time.Time) (Usage
 }
 
 // AllUsage yields every day on which a user has used anything, for their export.
-func (s *Store) AllUsage(ctx context.Context, user User) iter.Seq2[DayUsage, error] {
+func (s storeInside) AllUsage(ctx context.Context, user User) iter.Seq2[DayUsage, error] {
 	if err := user.Validate(); err != nil {
 		return func(yield func(DayUsage, error) bool) { yield(DayUsage{}, err) }
 	}
@@ -81,7 +82,7 @@ func dayUsageOf(r backend.Record) DayUsage {
 }
 
 // CheckCountsUsage returns ErrUnsupported if the backend keeps no usage, and so can enforce no budget.
-func (s *Store) CheckCountsUsage() error {
+func (s storeInside) CheckCountsUsage() error {
 	if s.limits.FewWrites {
 		return fmt.Errorf("%w: %s has no counter that instances can share, so it keeps no usage and no budget", ErrUnsupported, s.limits.Service)
 	}

@@ -13,7 +13,7 @@ import (
 
 // CheckBudget says whether a model may be called for a user outside any turn. It returns a *BudgetError if
 // they have spent tokensPerDay, where 0 means no budget, and ErrErasing if they are being erased.
-func (s *Store) CheckBudget(ctx context.Context, user User, tokensPerDay int64) error {
+func (s storeInside) CheckBudget(ctx context.Context, user User, tokensPerDay int64) error {
 	if err := user.Validate(); err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func (s *Store) CheckBudget(ctx context.Context, user User, tokensPerDay int64) 
 
 // AddUsage counts what was used for a session outside any turn. The session may have been deleted since.
 // tokensPerDay is as for CheckBudget. On a store that counts no usage, AddUsage does nothing.
-func (s *Store) AddUsage(ctx context.Context, session Key, usage Usage, tokensPerDay int64) error {
+func (s storeInside) AddUsage(ctx context.Context, session Key, usage Usage, tokensPerDay int64) error {
 	if err := session.Validate(); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -45,7 +46,7 @@ func (s *Store) newBudget(tokens int64) (budget, error) {
 	if tokens <= 0 {
 		return budget{}, nil
 	}
-	return budget{tokens: tokens}, s.CheckCountsUsage()
+	return budget{tokens: tokens}, inside.Of(s).CheckCountsUsage()
 }
 
 // records names those that hold a user's spending. With no budget there are none to read.
@@ -153,7 +154,7 @@ func (m *meter) settle(u *update) {
 }
 
 // CountUsage adds to what the turn has used. The turn's next commit of an event stores that.
-func (t *Turn) CountUsage(usage Usage) {
+func (t turnInside) CountUsage(usage Usage) {
 	if t.store.limits.FewWrites {
 		return
 	}
@@ -166,7 +167,7 @@ func (t *Turn) CountUsage(usage Usage) {
 
 // CheckBudget returns a *BudgetError once the user has spent TurnRequest.TokensPerDay. It makes no round trip.
 // What the user's other turns spend meanwhile is seen within about a second of their commits.
-func (t *Turn) CheckBudget() error {
+func (t turnInside) CheckBudget() error {
 	now := t.store.now()
 	t.meter.mu.Lock()
 	defer t.meter.mu.Unlock()
@@ -212,7 +213,7 @@ func (c *change) countTurn() {
 
 // StoreUsage stores what was counted and has gone in no commit, as when the session was deleted
 // during a model call. Call it after End. If there is nothing to store, it makes no round trip.
-func (t *Turn) StoreUsage(ctx context.Context) error {
+func (t turnInside) StoreUsage(ctx context.Context) error {
 	t.lockCommits()
 	defer t.unlockCommits()
 	left := t.meter.take()

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	ss "github.com/hearth/hearth/sessionstore"
 )
 
@@ -75,7 +76,7 @@ func (w *world) answer(on *instance, answer ss.Answer) error {
 
 var listRules = []rule{
 	holds("AnAppsSessionsAreListedLatestFirstInPagesOfAnySize", func(w *world) {
-		if w.a.CheckCountsUsage() != nil {
+		if inside.Of(w.a).CheckCountsUsage() != nil {
 			_, _, err := w.a.ListApp(w.ctx, ss.SessionQuery{App: w.key.App}, ss.Page{})
 			w.fails(err, ss.ErrUnsupported)
 			return

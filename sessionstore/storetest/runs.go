@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	ss "github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -23,7 +24,7 @@ var runRules = []rule{
 			r.Trigger = "alarm"
 		})
 		early := w.work(w.b, echo)
-		w.equal("the next look", early.Next[0].At, run.RunAt)
+		w.equal("the next look", early[0].At, run.RunAt)
 		w.equal("due jobs", len(w.dueJobs()), 0)
 		w.hasLog()
 
@@ -71,7 +72,7 @@ var runRules = []rule{
 			turns.Add(1)
 			return echo(turn)
 		}
-		errs := race(6, func(i int) error { return errOf(w.either(i).Work(w.ctx, w.job(), w.worker(w.either(i), counting))) })
+		errs := race(6, func(i int) error { return errOf(w.tryWork(w.either(i), counting)) })
 		w.ok(errors.Join(errs...))
 		w.equal("turns", turns.Load(), int64(1))
 		w.equal("outcome", w.outcome(run), "succeeded re hi")
@@ -82,7 +83,7 @@ var runRules = []rule{
 			w.run(fmt.Sprint(commits), func(w *world) {
 				run := w.addRun("hi")
 				w.a.crashAfter(commits)
-				_, err := w.a.Work(w.ctx, w.job(), w.worker(w.a, callThenAnswer))
+				_, err := w.tryWork(w.a, callThenAnswer)
 				w.equal("it crashed", err != nil || w.outcome(run) == "running ", true)
 				w.advance(5 * lease)
 				w.work(w.b, callThenAnswer)
@@ -102,23 +103,21 @@ var runRules = []rule{
 					return versions, err
 				})
 				w.addRun("hi")
-				report := w.work(w.a, callThenAnswer)
+				next := w.work(w.a, callThenAnswer)
 				w.hasLog("hi", "call c", "result c", "done")
 				w.equal("runs", w.previews(w.key), []string{"hi"})
-				w.equal("the news is woken", slices.ContainsFunc(report.Next, func(job ss.Job) bool { return job.Delivery != "" }), true)
+				w.equal("the news is woken", slices.ContainsFunc(next, func(job ss.Job) bool { return job.Delivery != "" }), true)
 				w.equal("news", w.deliverAll(), []string{"run.succeeded done"})
 			})
 		}
 	}),
 	holds("ARunThatIsCancelledAfterItWasFoundDueDoesNotStart", func(w *world) {
 		run := w.addRun("hi")
-		worker := w.worker(w.b, echo)
-		begin := worker.RunTurn
-		worker.RunTurn = func(ctx context.Context, due *ss.DueRun) error {
+		cancelFirst := func(ctx context.Context, due *ss.DueRun) error {
 			w.cancelRun(run)
-			return begin(ctx, due)
+			return w.playRun(ctx, w.b, due, echo)
 		}
-		w.ok(errOf(w.b.Work(w.ctx, w.job(), worker)))
+		w.ok(errOf(inside.Of(w.b).Work(w.ctx, w.job(), cancelFirst, nil, nil)))
 		w.hasLog()
 		w.equal("outcome", w.outcome(run), "cancelled ")
 		w.equal("news", len(w.deliverAll()), 0)
@@ -166,7 +165,7 @@ var runRules = []rule{
 	holds("ARunKeepsALargeMessage", func(w *world) {
 		text := filler("large", 2<<20)
 		run := w.addRun(text)
-		message, err := w.b.RunMessage(w.ctx, w.key, run.ID)
+		message, err := inside.Of(w.b).RunMessage(w.ctx, w.key, run.ID)
 		w.ok(err)
 		w.equal("the stored message is whole", message.Text() == text, true)
 		w.work(w.b, echo)
@@ -189,11 +188,13 @@ var runRules = []rule{
 	holds("AToolsRunCommitsWithItsResultAndARewindCancelsIt", func(w *world) {
 		kept := w.addRun("kept", func(r *ss.RunRequest) { r.Delay = time.Hour })
 		turn := w.begin(w.a, w.request("remind me"))
-		change, err := turn.PlanRun(w.ctx, ss.RunRequest{Message: says(ss.UserAuthor, "reminder").Content, Delay: time.Minute})
+		change, err := inside.Of(turn).PlanRun(w.ctx, ss.RunRequest{Message: says(ss.UserAuthor, "reminder").Content, Delay: time.Minute})
 		w.ok(err)
 		w.equal("runs before the commit", w.previews(w.key), []string{"kept"})
-		w.ok(errOf(turn.End(ss.Completed, ss.Step{Events: []*ss.Event{says("bot", "set")}, Runs: []ss.RunChange{change}})))
-		w.equal("the wake", turn.Jobs()[0].At, change.Run.RunAt)
+		last := step(says("bot", "set"))
+		inside.Of(&last).Runs = []ss.RunChange{change}
+		w.ok(errOf(turn.End(ss.Completed, last)))
+		w.equal("the wake", inside.Of(turn).Jobs()[0].At, change.Run.RunAt)
 		w.equal("outcome", w.outcome(change.Run), "scheduled ")
 
 		w.ok(errOf(w.b.Rewind(w.ctx, w.key, turn.InvocationID())))
@@ -211,7 +212,7 @@ var runRules = []rule{
 		w.equal("runs", w.previews(w.session("")), []string{})
 		w.advance(48 * time.Hour)
 		w.equal("due jobs", len(w.dueJobs()), 0)
-		w.equal("jobs after a late wake", len(w.work(w.a, echo).Next), 0)
+		w.equal("jobs after a late wake", len(w.work(w.a, echo)), 0)
 		fill()
 		w.ok(w.b.Erase(w.ctx, w.key.Owner(), nil))
 		w.equal("records", len(w.records(w.key.User)), 0)
@@ -270,45 +271,50 @@ func (w *world) job() ss.Job { return ss.Job{App: w.key.App, User: w.key.User, S
 // dueJobs returns those of this test's app.
 func (w *world) dueJobs() []ss.Job {
 	w.Helper()
-	jobs, _, err := w.b.DueJobs(w.ctx, w.now())
+	jobs, _, err := inside.Of(w.b).DueJobs(w.ctx, w.now())
 	w.ok(err)
 	return slices.DeleteFunc(jobs, func(job ss.Job) bool { return job.App != w.key.App })
 }
 
-// worker returns a Worker whose turns are played by a function.
-func (w *world) worker(on *instance, play func(*ss.Turn) error) ss.Worker {
-	return ss.Worker{
-		RunTurn: func(ctx context.Context, due *ss.DueRun) error {
-			turn, err := on.Begin(ctx, ss.TurnRequest{Session: w.key, Message: due.Message, Delta: due.Delta, Run: due})
-			if errors.Is(err, ss.ErrReplayed) {
-				return nil
-			}
-			if err != nil {
-				return err
-			}
-			defer func() { _, _ = turn.End(ss.Suspended, ss.Step{}) }()
-			return play(turn)
-		},
+// playRun begins a run's turn, and has a function play it.
+func (w *world) playRun(ctx context.Context, on *instance, due *ss.DueRun, play func(*ss.Turn) error) error {
+	request := ss.TurnRequest{Session: w.key, Message: due.Message, Delta: due.Delta}
+	inside.Of(&request).Run = due
+	turn, err := on.Begin(ctx, request)
+	if errors.Is(err, ss.ErrReplayed) {
+		return nil
 	}
+	if err != nil {
+		return err
+	}
+	defer func() { _, _ = turn.End(ss.Suspended, ss.Step{}) }()
+	return play(turn)
 }
 
-func (w *world) work(on *instance, play func(*ss.Turn) error) ss.WorkReport {
+// tryWork takes the session's runs one step on, and returns the jobs that follow.
+func (w *world) tryWork(on *instance, play func(*ss.Turn) error) ([]ss.Job, error) {
+	doTurn := func(ctx context.Context, due *ss.DueRun) error { return w.playRun(ctx, on, due, play) }
+	report, err := inside.Of(on).Work(w.ctx, w.job(), doTurn, nil, nil)
+	return report.Next, err
+}
+
+func (w *world) work(on *instance, play func(*ss.Turn) error) []ss.Job {
 	w.Helper()
-	report, err := on.Work(w.ctx, w.job(), w.worker(on, play))
+	next, err := w.tryWork(on, play)
 	w.ok(err)
-	return report
+	return next
 }
 
 // deliverAll makes the deliveries that are due, and returns the type and the answer of each.
 func (w *world) deliverAll() (news []string) {
 	w.Helper()
-	worker := ss.Worker{Deliver: func(_ context.Context, delivery ss.Delivery) error {
+	send := func(_ context.Context, delivery ss.Delivery) error {
 		news = append(news, strings.TrimSpace(delivery.Type+" "+delivery.Run.Answer))
 		return nil
-	}}
+	}
 	for _, job := range w.dueJobs() {
 		if job.Delivery != "" {
-			w.ok(errOf(w.b.Work(w.ctx, job, worker)))
+			w.ok(errOf(inside.Of(w.b).Work(w.ctx, job, nil, send, nil)))
 		}
 	}
 	return news

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	ss "github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -21,7 +22,7 @@ func used(turns, calls int64) ss.Usage {
 // countsUsage is holds for a rule that applies only to a store that keeps usage. Any other must say that it does not.
 func countsUsage(name string, check func(*world)) rule {
 	return holds(name, func(w *world) {
-		if w.a.CheckCountsUsage() == nil {
+		if inside.Of(w.a).CheckCountsUsage() == nil {
 			check(w)
 			return
 		}
@@ -55,9 +56,9 @@ func (w *world) budgeted(key ss.Key, tokens int64) ss.TurnRequest {
 func (w *world) spend(on *instance, request ss.TurnRequest) {
 	w.Helper()
 	turn := w.begin(on, request)
-	turn.CountUsage(oneCall)
+	inside.Of(turn).CountUsage(oneCall)
 	w.end(turn, ss.Completed, says("bot", "re hi"))
-	w.ok(turn.StoreUsage(w.ctx))
+	w.ok(inside.Of(turn).StoreUsage(w.ctx))
 }
 
 // loseReplies applies every other commit from now on and reports it as lost, starting with the first.
@@ -95,7 +96,7 @@ var usageRules = []rule{
 			if err != nil {
 				return err
 			}
-			turn.CountUsage(oneCall)
+			inside.Of(turn).CountUsage(oneCall)
 			return errOf(turn.End(ss.Completed, step(says("bot", "re hi"))))
 		})...))
 		w.hasUsage(used(8, 8), used(8, 8))
@@ -113,13 +114,13 @@ var usageRules = []rule{
 			w.run(last.name, func(w *world) {
 				turn := w.begin(w.a, w.request("hi"))
 				w.a.loseReplies()
-				turn.CountUsage(oneCall)
+				inside.Of(turn).CountUsage(oneCall)
 				w.commit(turn, says("bot", "a step"))
 				w.a.loseReplies()
-				turn.CountUsage(oneCall)
+				inside.Of(turn).CountUsage(oneCall)
 				w.end(turn, last.outcome, last.events...)
 				w.a.loseReplies()
-				w.ok(turn.StoreUsage(w.ctx))
+				w.ok(inside.Of(turn).StoreUsage(w.ctx))
 				w.hasUsage(used(1, 2), used(1, 2))
 			})
 		}
@@ -134,9 +135,9 @@ var usageRules = []rule{
 			w.ok(w.b.Delete(w.ctx, w.key))
 			return nil, backend.ErrUnavailable
 		})
-		turn.CountUsage(oneCall)
+		inside.Of(turn).CountUsage(oneCall)
 		w.fails(errOf(turn.Commit(step(says("bot", "a step")))), ss.ErrNotFound)
-		w.ok(turn.StoreUsage(w.ctx))
+		w.ok(inside.Of(turn).StoreUsage(w.ctx))
 		w.hasUsage(used(1, 1), used(1, 1))
 	}),
 	countsUsage("AResumedOrAbandonedTurnCountsOnce", func(w *world) {
@@ -159,10 +160,10 @@ var usageRules = []rule{
 	}),
 	countsUsage("ACallCountsThoughItsSessionWasDeletedMeanwhile", func(w *world) {
 		turn := w.begin(w.a, w.request("hi"))
-		turn.CountUsage(oneCall)
+		inside.Of(turn).CountUsage(oneCall)
 		w.ok(w.b.Delete(w.ctx, w.key))
 		w.fails(errOf(turn.End(ss.Completed, step(says("bot", "re hi")))), ss.ErrNotFound)
-		w.ok(turn.StoreUsage(w.ctx))
+		w.ok(inside.Of(turn).StoreUsage(w.ctx))
 		w.hasUsage(used(0, 1), used(0, 1))
 	}),
 	countsUsage("ASpentBudgetRefusesANewTurnUntilTheNextDay", func(w *world) {
@@ -186,22 +187,22 @@ var usageRules = []rule{
 	countsUsage("ARunningTurnKnowsItsOwnSpending", func(w *world) {
 		w.spend(w.b, w.budgeted(w.session("other"), 330))
 		turn := w.begin(w.a, w.budgeted(w.key, 330))
-		turn.CountUsage(oneCall)
+		inside.Of(turn).CountUsage(oneCall)
 		w.commit(turn, says("bot", "a step"))
-		w.ok(turn.CheckBudget())
-		turn.CountUsage(oneCall)
-		w.fails(turn.CheckBudget(), ss.ErrBudget)
+		w.ok(inside.Of(turn).CheckBudget())
+		inside.Of(turn).CountUsage(oneCall)
+		w.fails(inside.Of(turn).CheckBudget(), ss.ErrBudget)
 		w.advance(12 * time.Hour)
-		w.ok(turn.CheckBudget())
+		w.ok(inside.Of(turn).CheckBudget())
 	}),
 	countsUsage("AnEraseKeepsOnlyTodaysCountOfABudget", func(w *world) {
 		w.spend(w.a, w.budgeted(w.key, 220))
 		late := w.begin(w.a, w.budgeted(w.key, 220))
-		late.CountUsage(oneCall)
+		inside.Of(late).CountUsage(oneCall)
 		w.b.loseReplies()
 		w.ok(w.b.Erase(w.ctx, w.key.Owner(), nil))
 		w.fails(errOf(late.End(ss.Completed, step(says("bot", "re hi")))), ss.ErrNotFound)
-		w.ok(late.StoreUsage(w.ctx))
+		w.ok(inside.Of(late).StoreUsage(w.ctx))
 
 		w.hasUsage(ss.Usage{}, used(1, 2))
 		w.equal("the user's records", len(w.allRecords(w.key.User)), 0)

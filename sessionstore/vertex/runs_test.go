@@ -7,6 +7,7 @@ import (
 
 	"cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 	ss "github.com/hearth/hearth/sessionstore"
 )
@@ -19,16 +20,18 @@ func (r *rig) addRun(text string) ss.Job {
 	return jobs[0]
 }
 
-func (r *rig) work(job ss.Job) ss.WorkReport {
-	report, err := r.store.Work(r.Context(), job, ss.Worker{
-		Deliver: func(context.Context, ss.Delivery) error { return nil },
-		RunTurn: func(_ context.Context, due *ss.DueRun) error {
-			r.end(r.begin(r.store, ss.TurnRequest{Session: chat, Message: due.Message, Run: due}), says("bot", "done"))
-			return nil
-		},
-	})
+// work takes a job one step on, and returns the jobs that follow.
+func (r *rig) work(job ss.Job) []ss.Job {
+	doTurn := func(_ context.Context, due *ss.DueRun) error {
+		request := ss.TurnRequest{Session: chat, Message: due.Message}
+		inside.Of(&request).Run = due
+		r.end(r.begin(r.store, request), says("bot", "done"))
+		return nil
+	}
+	send := func(context.Context, ss.Delivery) error { return nil }
+	report, err := inside.Of(r.store).Work(r.Context(), job, doTurn, send, nil)
 	r.ok(err)
-	return report
+	return report.Next
 }
 
 func TestWhatARunTakesOfTheQuota(t *testing.T) {
@@ -36,7 +39,7 @@ func TestWhatARunTakesOfTheQuota(t *testing.T) {
 	r.create(chat, `{}`)
 	var job ss.Job
 	apitest.Equal(t, "writes to accept it", r.writesOf(func() { job = r.addRun("hi") }), 3)
-	apitest.Equal(t, "writes to run it", r.writesOf(func() { job = r.work(job).Next[0] }), 8)
+	apitest.Equal(t, "writes to run it", r.writesOf(func() { job = r.work(job)[0] }), 8)
 	apitest.Equal(t, "writes to deliver its outcome", r.writesOf(func() { r.work(job) }), 2)
 	r.hasLog(chat, "hi|done")
 }
@@ -49,7 +52,7 @@ func TestTheRunsOfASessionThatADKDeletedAreClearedAway(t *testing.T) {
 	r.ok(err)
 	r.ok(deletion.Wait(t.Context()))
 	r.work(job)
-	jobs, _, err := r.store.DueJobs(t.Context(), time.Now())
+	jobs, _, err := inside.Of(r.store).DueJobs(t.Context(), time.Now())
 	r.ok(err)
 	apitest.Equal(t, "due jobs", len(jobs), 0)
 	apitest.Equal(t, "sessions left", len(r.sessions("")), 0)

@@ -28,6 +28,7 @@ import (
 
 	"google.golang.org/api/option"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/core/journal"
 	"github.com/hearth/hearth/internal/provider/vertexapi"
 	"github.com/hearth/hearth/sessionstore/backend"
@@ -44,11 +45,16 @@ type Config struct {
 
 // A Backend implements [backend.Backend], as far as Caveat says.
 type Backend struct {
+	door
+
 	service service
 	format  journal.Format
 	locks   *locks
 	cache   cache
 }
+
+// door makes the Backend a journal.Limited.
+type door = inside.Door[journal.Limits]
 
 // Open returns the backend for vertex://PROJECT/LOCATION/ENGINE.
 // If HEARTH_VERTEX_EMULATOR_HOST is set, it uses that stand-in.
@@ -80,12 +86,15 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Backend{
+	b := &Backend{
 		service: service{client: client, engine: engine.Parent() + "/reasoningEngines/" + engine.ID},
 		format:  journal.StoreFormat,
 		locks:   newLocks(),
 		cache:   newCache(cacheBytes),
-	}, nil
+	}
+	// A save takes five session writes, so a sweep leaves half of the default quota.
+	*inside.Of(b) = journal.Limits{Service: "Vertex AI Sessions", EventBytes: maxEventBytes, ChoresPerMinute: 10, FewWrites: true}
+	return b, nil
 }
 
 // Close releases the connection.
@@ -99,10 +108,4 @@ func (b *Backend) Caveat() string {
 	return "Vertex AI Sessions has no conditional write or transaction: across instances turns can interleave, retries can repeat " +
 		"and updates can be lost, and a crash can part an event from its user: and app: changes. " +
 		"It takes no event over 8 MiB, and by default 300 events a minute"
-}
-
-// ServiceLimits is for the Store, which keeps to them.
-func (b *Backend) ServiceLimits() journal.Limits {
-	// A save takes five session writes, so a sweep leaves half of the default quota.
-	return journal.Limits{Service: "Vertex AI Sessions", EventBytes: maxEventBytes, ChoresPerMinute: 10, FewWrites: true}
 }

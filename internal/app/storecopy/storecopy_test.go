@@ -12,6 +12,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/internal/app/storecopy"
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/internal/testkit/teststores"
 	"github.com/hearth/hearth/memorybank"
@@ -74,7 +75,7 @@ func TestEverythingSurvivesATourOfTheStores(t *testing.T) {
 				big, bigErr := k.Store.Artifact(ctx, key, "user:big", 0)
 				memories, searchErr := k.Search(ctx, key.Owner(), "heron", 0)
 				runs, _, runsErr := k.Store.ListRuns(ctx, sessionstore.Key{App: key.App, User: key.User}, sessionstore.Page{})
-				jobs, _, jobsErr := k.Store.DueJobs(ctx, time.Now().Add(48*time.Hour))
+				jobs, _, jobsErr := inside.Of(k.Store).DueJobs(ctx, time.Now().Add(48*time.Hour))
 				must(nil, errors.Join(err, bigErr, searchErr, runsErr, jobsErr))
 				all = append(all, session, len(big.Part.Text), memories[0].Text, runs[0], len(jobs))
 			}

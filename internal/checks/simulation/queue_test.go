@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/runs"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -25,7 +26,8 @@ const (
 
 // startDispatcher gives an instance a Dispatcher, which lasts until the instance is told to stop or crashes.
 func (in *instance) startDispatcher() {
-	config := runs.Config{Store: in.store, Runner: in.runnerOf, Deliver: in.deliver, Enter: in.enter, Logger: in.runner.Logger}
+	config := runs.Config{Store: in.store, Runner: in.runnerOf, Deliver: in.deliver, Logger: in.runner.Logger}
+	inside.Of(&config).Enter = in.enter
 	if in.waking != byTimers {
 		config.Queue = in
 	}

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
 
@@ -85,10 +86,8 @@ type Format interface {
 // A Store meets it only if a wrapper around the backend hides Limited, and then leaves states in their heads.
 var ErrStateApart = errors.New("this store keeps no state apart from its head")
 
-// Limited is a backend whose service has limits that a Store must keep to.
-type Limited interface {
-	ServiceLimits() Limits
-}
+// Limited is a backend whose service has limits that a Store must keep to. They are its inside.
+type Limited = inside.Owner[Limits]
 
 // Limits are those of a service. A zero is no limit.
 type Limits struct {
