@@ -67,7 +67,7 @@ type Request struct {
 	// CreateSession makes the session, with InitialState, if it is missing.
 	CreateSession bool
 	InitialState  sessionstore.State
-	// Defaults lie beneath InitialState. A user: or app: key among them is set only if it is missing.
+	// Defaults are the app's initial state, which InitialState overrides. A user: or app: key among them is set only if it is missing.
 	Defaults sessionstore.State
 	// Stream asks for partial events while the model writes.
 	Stream bool

@@ -14,7 +14,7 @@ import (
 // This file is what a turn has to do with runs, the turns that nobody waits for: how a tool
 // schedules and cancels them, who is told, and which failures are worth another try.
 
-// A Waker sees that stored work is done on time. A runs.Dispatcher is one.
+// A Waker sees that stored work is done on time. A runs.Dispatcher is one: set Runner.Waker to it.
 type Waker interface {
 	// Wake is given the jobs that a turn calls for. They are stored already, so it has no error to report.
 	Wake(ctx context.Context, jobs []sessionstore.Job)

@@ -144,8 +144,8 @@ type Answer struct {
 	EndUser bool
 }
 
-// RunRequest returns the request for the run that acts on the answer. Store.AddRun refuses it with
-// ErrNoApproval, ErrAnswered or ErrForbidden. Staff's answer is accepted even if the user is over their budget.
+// RunRequest returns the request for the run that acts on the answer. Give it to runs.Dispatcher.Create, which may refuse
+// it with ErrNoApproval, ErrAnswered or ErrForbidden. Staff's answer is accepted even if the user is over their budget.
 func (a Answer) RunRequest() (RunRequest, error) {
 	if err := checkID("approval id", a.ID); err != nil {
 		return RunRequest{}, err

@@ -24,7 +24,7 @@ type Seed struct {
 	// State is the initial state. Its user: and app: keys are set for every
 	// session that shares them, and its temp: keys are dropped.
 	State State
-	// Defaults lie beneath State. A user: or app: key among them is set only if it is missing.
+	// Defaults are an app's initial state, which State overrides. A user: or app: key among them is set only if it is missing.
 	Defaults State
 	// Events are imported with their ids and times. Only their changes to session
 	// scope are applied, on top of State, and calls that they leave open are closed.

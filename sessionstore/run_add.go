@@ -37,18 +37,21 @@ type RunRequest struct {
 
 	// IdempotencyKey makes the request safe to repeat, for as long as the session lasts. A repeat returns the first request's run.
 	IdempotencyKey string
-	// Sent, if not nil, is the message as the client sent it, before it was rewritten.
-	Sent *Sent
-	// Create makes the session now if it is missing, with InitialState and Defaults as in a TurnRequest.
-	Create       bool
-	InitialState State
-	Defaults     State
+	// Create makes the session now if it is missing, with Defaults as its state.
+	Create bool
+	// Defaults are an app's initial state. A user: or app: key among them is set only if it is missing.
+	Defaults State
 	// EndUser gives the run's turn no more than an end user's rights.
 	EndUser bool
+	// Sender is the id of the member of staff who sent the message, if that is known. It is recorded with an answer to an Approval.
+	Sender string
+
+	// A runs.Dispatcher fills in the next three. Set them only if you call Store.AddRun yourself.
+
 	// Announce stores a Delivery for the run's outcome.
 	Announce bool
-	// Sender is as in a TurnRequest.
-	Sender string
+	// Sent, if not nil, is the message as the client sent it, before it was rewritten.
+	Sent *Sent
 	// TokensPerDay, if positive, is the user's budget. Once they have spent it, a run that is due at once gets ErrBudget.
 	TokensPerDay int64
 
@@ -69,6 +72,8 @@ const (
 
 // AddRun stores a run, in one read and one commit. The jobs are for the caller to wake, even after
 // an error, which may hide a commit. If it does not, the run starts once a sweep finds it overdue.
+//
+// Most programs call runs.Dispatcher.Create, which also applies the app's plugins and budget, and wakes the jobs.
 func (s *Store) AddRun(ctx context.Context, request RunRequest) (Run, []Job, error) {
 	d, err := s.newRunDraft(request)
 	if err != nil {
@@ -109,7 +114,7 @@ func (a *acceptance) receiptRecord() backend.Key {
 
 func (a *acceptance) prepare(s *Store) error {
 	var err error
-	a.creation, err = s.newCreationForTurn(a.Defaults, a.InitialState)
+	a.creation, err = s.newCreationForTurn(a.Defaults, nil)
 	if err != nil {
 		return err
 	}

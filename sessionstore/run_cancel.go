@@ -15,7 +15,7 @@ import (
 
 // CancelRun cancels a run and returns it. If the run has a turn, that stops as after Cancel. If it waits
 // for the client, its open calls are closed, for which CancelRun waits for any other turn, as Begin does. A run that has
-// ended is returned as it is. The jobs are for the caller to wake.
+// ended is returned as it is. The jobs are for the caller to wake, as runs.Dispatcher.Cancel does.
 func (s *Store) CancelRun(ctx context.Context, key Key, id string) (Run, []Job, error) {
 	if err := key.Validate(); err != nil {
 		return Run{}, nil, err
