@@ -161,9 +161,6 @@ func (a Answer) RunRequest() (RunRequest, error) {
 	return RunRequest{Session: a.Session, Message: message, Sender: a.Sender, EndUser: a.EndUser, answers: a.ID}, nil
 }
 
-// AnsweredByKey is the key in a message's Metadata that holds its Answerer.
-const AnsweredByKey = "answeredBy"
-
 // An Answerer is whoever answered a request for approval.
 type Answerer struct {
 	// ID is empty for a trusted caller that gave none.
@@ -174,8 +171,8 @@ type Answerer struct {
 // AnsweredBy returns who sent a message that answers a request for approval. It is zero if that was not recorded.
 func (e *Event) AnsweredBy() Answerer {
 	var who Answerer
-	if e.Author == UserAuthor && e.Metadata[AnsweredByKey] != nil {
-		_ = json.Unmarshal(e.Metadata[AnsweredByKey], &who) // An imported event may use the key for something else.
+	if e.Author == UserAuthor && e.Metadata[conversation.AnsweredByKey] != nil {
+		_ = json.Unmarshal(e.Metadata[conversation.AnsweredByKey], &who) // An imported event may use the key for something else.
 	}
 	return who
 }
@@ -199,7 +196,7 @@ func (r TurnRequest) noteAnswerer(message *Event) error {
 		}
 	}
 	encoded, err := json.Marshal(who)
-	message.setMetadata(AnsweredByKey, encoded)
+	message.setMetadata(conversation.AnsweredByKey, encoded)
 	return err
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/line"
 	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/internal/core/defaults"
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore/backend"
@@ -454,7 +455,7 @@ func (r TurnRequest) messageDraft() (*draft, error) {
 	}
 	if due := inside.Of(&r).Run; due != nil && due.Run.Trigger != "" {
 		name, _ := json.Marshal(due.Run.Trigger) // A string always encodes.
-		event.setMetadata(TriggerKey, name)
+		event.setMetadata(conversation.TriggerKey, name)
 	}
 	if len(event.Results()) > 0 {
 		if err := r.noteAnswerer(event); err != nil {

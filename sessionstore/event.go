@@ -165,14 +165,11 @@ func (e *Event) Final() bool {
 // InTool reports whether the event comes from an agent that runs as another agent's tool. Such an event is not said to the user.
 func (e *Event) InTool() bool { return branch.ToolScope(e.Branch) != "" }
 
-// TriggerKey is the key in a message's Metadata that marks it as a system's, and not the user's.
-const TriggerKey = "trigger"
-
 // Trigger returns the name of the system that sent a message, or "" if the user did.
 func (e *Event) Trigger() string {
 	var name string
-	if e.Author == UserAuthor && e.Metadata[TriggerKey] != nil {
-		_ = json.Unmarshal(e.Metadata[TriggerKey], &name) // An imported event may use the key for something else.
+	if e.Author == UserAuthor && e.Metadata[conversation.TriggerKey] != nil {
+		_ = json.Unmarshal(e.Metadata[conversation.TriggerKey], &name) // An imported event may use the key for something else.
 	}
 	return name
 }

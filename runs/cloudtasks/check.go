@@ -23,10 +23,11 @@ const (
 	pollInterval = 200 * time.Millisecond
 )
 
-// ErrUndelivered means that the queue called the worker, and got no 2xx.
-var ErrUndelivered = errors.New("the worker did not accept the task")
+// errUndelivered means that the queue called the worker, and got no 2xx.
+var errUndelivered = errors.New("the worker did not accept the task")
 
 // Check returns an error if the queue sends no tasks, or soon gives up on one.
+// Check and Await are what "hearth doctor" calls. They need roles/cloudtasks.viewer.
 func (q *Queue) Check(ctx context.Context) error {
 	link, err := q.connect(ctx)
 	if err != nil {
@@ -49,7 +50,7 @@ func (q *Queue) Check(ctx context.Context) error {
 }
 
 // Await waits until the worker has accepted a job that was enqueued. If an attempt fails,
-// it deletes the task, which would be retried for a month, and returns [ErrUndelivered].
+// it deletes the task, which would be retried for a month, and returns the reason.
 func (q *Queue) Await(ctx context.Context, job sessionstore.Job) error {
 	link, err := q.connect(ctx)
 	if err != nil {
@@ -70,7 +71,7 @@ func (q *Queue) Await(ctx context.Context, job sessionstore.Job) error {
 		if refusal := status.ErrorProto(task.GetLastAttempt().GetResponseStatus()); refusal != nil {
 			// If the task stays, it does no harm, and ends once the worker is mended.
 			_ = link.client.DeleteTask(ctx, &pb.DeleteTaskRequest{Name: task.GetName()})
-			return fmt.Errorf("%w: %s", ErrUndelivered, status.Convert(refusal).Message())
+			return fmt.Errorf("%w: %s", errUndelivered, status.Convert(refusal).Message())
 		}
 		select {
 		case <-ctx.Done():

@@ -217,7 +217,7 @@ func TestAwaitReportsARefusalAndRemovesTheTask(t *testing.T) {
 	job.Session = "refused"
 	r.must(r.queue.Enqueue(t.Context(), job))
 	err := r.queue.Await(t.Context(), job)
-	apitest.Equal(t, fmt.Sprint(err), errors.Is(err, ErrUndelivered), true)
+	apitest.Equal(t, fmt.Sprint(err), errors.Is(err, errUndelivered), true)
 	apitest.Contains(t, "the error", err.Error(), "403")
 	apitest.Equal(t, "tasks", len(r.pending()), 0)
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/emulator/scripted"
+	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -21,7 +22,7 @@ func saying(author, trigger string, texts ...string) *sessionstore.Event {
 		event.Content.Parts = append(event.Content.Parts, genai.NewPartFromText(text))
 	}
 	if trigger != "" {
-		event.Metadata = map[string]json.RawMessage{sessionstore.TriggerKey: fmt.Appendf(nil, "%q", trigger)}
+		event.Metadata = map[string]json.RawMessage{conversation.TriggerKey: fmt.Appendf(nil, "%q", trigger)}
 	}
 	return event
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/hearth/hearth/agent"
+	"github.com/hearth/hearth/internal/core/conversation"
 	"github.com/hearth/hearth/internal/core/enduser"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -71,7 +72,7 @@ func ForEndUser(event *sessionstore.Event) *sessionstore.Event {
 		visible.ErrorMessage = message
 	}
 	if event.AnsweredBy().Staff {
-		visible.Metadata[sessionstore.AnsweredByKey] = json.RawMessage(`{"staff":true}`)
+		visible.Metadata[conversation.AnsweredByKey] = json.RawMessage(`{"staff":true}`)
 	}
 	return visible
 }

@@ -73,3 +73,11 @@ func SaysNothing(result map[string]any) bool {
 	onlyNull := len(result) == 1 && wrapped && value == nil
 	return len(result) == 0 || onlyNull
 }
+
+// Keys in the metadata of a user's message.
+const (
+	// TriggerKey marks the message as a system's, and not the user's. It holds that system's name.
+	TriggerKey = "trigger"
+	// AnsweredByKey says who sent an answer to a request for approval.
+	AnsweredByKey = "answeredBy"
+)
