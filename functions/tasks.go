@@ -77,7 +77,7 @@ func (h *Handler) runJob(ex *exchange) error {
 	if err := ex.decodeBody(&job); err != nil {
 		return err
 	}
-	if job.Delivery == "" && len(*h.runners.Load()) == 0 {
+	if job.DeliveryID == "" && len(*h.runners.Load()) == 0 {
 		return &apiError{status: http.StatusServiceUnavailable, code: "no_apps", text: "This worker has no apps, so it cannot start runs.", retryAfter: time.Minute}
 	}
 	if err := h.runs.Work(ex.ctx, job); err != nil {

@@ -38,7 +38,7 @@ func (d *Dispatcher) Sweep(ctx context.Context) (sessionstore.SweepReport, error
 	return s.finish(ctx, !more, err)
 }
 
-func isDelivery(job sessionstore.Job) bool { return job.Delivery != "" }
+func isDelivery(job sessionstore.Job) bool { return job.DeliveryID != "" }
 
 func deliveriesOf(jobs []sessionstore.Job) []sessionstore.Job {
 	return slices.DeleteFunc(slices.Clone(jobs), func(job sessionstore.Job) bool { return !isDelivery(job) })

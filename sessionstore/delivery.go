@@ -69,7 +69,7 @@ func (d deliveryRecord) write(key Key, version backend.Version) (backend.Write, 
 }
 
 func (d deliveryRecord) job(key Key) Job {
-	return Job{App: key.App, User: key.User, Session: key.ID, Delivery: d.ID, At: d.TryAt}
+	return Job{App: key.App, User: key.User, SessionID: key.ID, DeliveryID: d.ID, At: d.TryAt}
 }
 
 // addDelivery makes news part of the commit, and asks for its wake.
@@ -144,10 +144,10 @@ type receiver struct {
 
 // deliver makes one try at a delivery, if that is due and no other try is under way.
 func (s *Store) deliver(ctx context.Context, job Job, to receiver) (workReport, error) {
-	if err := checkID("delivery id", job.Delivery); err != nil {
+	if err := checkID("delivery id", job.DeliveryID); err != nil {
 		return workReport{}, err
 	}
-	x := &sending{store: s, key: job.key(), id: job.Delivery, name: rand.Text()}
+	x := &sending{store: s, key: job.key(), id: job.DeliveryID, name: rand.Text()}
 	if to.send == nil {
 		return workReport{}, x.dropIfOld(ctx, to)
 	}

@@ -15,7 +15,7 @@ import (
 
 // A Feedback is a user's verdict on one turn.
 type Feedback struct {
-	UserID       string `json:"userId"`
+	User         string `json:"userId"`
 	SessionID    string `json:"sessionId"`
 	InvocationID string `json:"invocationId"`
 	// Score is 1 or -1.
@@ -44,7 +44,7 @@ func (s *Store) PutFeedback(ctx context.Context, key Key, invocation string, sco
 		return Feedback{}, invalid("the comment is not valid UTF-8")
 	}
 
-	feedback := Feedback{UserID: key.User, SessionID: key.ID, InvocationID: invocation, Score: score, Comment: comment, CreateTime: s.now()}
+	feedback := Feedback{User: key.User, SessionID: key.ID, InvocationID: invocation, Score: score, Comment: comment, CreateTime: s.now()}
 	w, err := putWrite(key.feedbackRecord(invocation), backend.Any, feedback)
 	if err != nil {
 		return Feedback{}, err

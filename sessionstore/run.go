@@ -78,17 +78,17 @@ type LastRun struct {
 // A Job is a reason to look at a session at some time: at its runs, or at one of its deliveries.
 // It holds no work itself, so one that is repeated, early or out of date does no harm.
 type Job struct {
-	App     string `json:"appName"`
-	User    string `json:"userId"`
-	Session string `json:"sessionId"`
-	// Delivery is the id of a delivery. It is empty for the session's runs.
-	Delivery string    `json:"delivery,omitempty"`
-	At       time.Time `json:"at"`
+	App       string `json:"appName"`
+	User      string `json:"userId"`
+	SessionID string `json:"sessionId"`
+	// DeliveryID names one of the session's deliveries. It is empty for the session's runs.
+	DeliveryID string    `json:"delivery,omitempty"`
+	At         time.Time `json:"at"`
 }
 
-func (j Job) key() Key { return Key{App: j.App, User: j.User, ID: j.Session} }
+func (j Job) key() Key { return Key{App: j.App, User: j.User, ID: j.SessionID} }
 
-func (k Key) jobAt(t time.Time) Job { return Job{App: k.App, User: k.User, Session: k.ID, At: t} }
+func (k Key) jobAt(t time.Time) Job { return Job{App: k.App, User: k.User, SessionID: k.ID, At: t} }
 
 // The values of Delivery.Type.
 const (

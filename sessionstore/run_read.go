@@ -274,10 +274,10 @@ func jobOf(r backend.Record) (Job, error) {
 	if err != nil {
 		return Job{}, err
 	}
-	job := Job{App: r.Key.App, User: r.Key.User, Session: session}
+	job := Job{App: r.Key.App, User: r.Key.User, SessionID: session}
 	id, isDelivery := strings.CutPrefix(name, deliveryPrefix)
 	if isDelivery {
-		job.Delivery = id
+		job.DeliveryID = id
 	} else if name != agendaName {
 		return Job{}, fmt.Errorf("%s is no job", r.Key.ID)
 	}

@@ -33,7 +33,7 @@ func (s storeInside) Work(ctx context.Context, job Job, doTurn func(context.Cont
 	if err := job.key().Validate(); err != nil {
 		return workReport{}, err
 	}
-	if job.Delivery != "" {
+	if job.DeliveryID != "" {
 		return s.deliver(ctx, job, receiver{send: send, gaveUp: gaveUp})
 	}
 	before := &look{store: s.Store, key: job.key()}
@@ -43,7 +43,7 @@ func (s storeInside) Work(ctx context.Context, job Job, doTurn func(context.Cont
 	}
 
 	// There are jobs here if the look recorded an outcome, lost the reply, and then found the next run due.
-	earlier := slices.DeleteFunc(jobs, func(job Job) bool { return job.Delivery == "" })
+	earlier := slices.DeleteFunc(jobs, func(job Job) bool { return job.DeliveryID == "" })
 	due := before.due
 	turnErr := doTurn(ctx, due)
 	isAboutTheRun := turnErr == nil || isRefusal(turnErr) || errors.Is(turnErr, ErrBusy) || errors.Is(turnErr, ErrNotFound)

@@ -38,7 +38,7 @@ func queueCheckups(queue runs.Queue) []checkup {
 		try: func(ctx context.Context) error {
 			// No such session exists, so the worker acknowledges the task and does nothing.
 			key := probeKey()
-			return tasks.Enqueue(ctx, sessionstore.Job{App: key.App, User: key.User, Session: key.ID, At: time.Now()})
+			return tasks.Enqueue(ctx, sessionstore.Job{App: key.App, User: key.User, SessionID: key.ID, At: time.Now()})
 		},
 	}
 	running := checkup{

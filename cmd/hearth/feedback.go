@@ -51,7 +51,7 @@ func (c *feedbackList) Run() error {
 		return err
 	}
 	rest, err := c.client().ListFeedback(ctx, app, int(c.Score), span, func(f sessionstore.Feedback) {
-		fmt.Println(row(f.CreateTime.Format(time.RFC3339), strconv.Itoa(f.Score), f.UserID, f.SessionID, f.InvocationID, f.Comment))
+		fmt.Println(row(f.CreateTime.Format(time.RFC3339), strconv.Itoa(f.Score), f.User, f.SessionID, f.InvocationID, f.Comment))
 	})
 	if err != nil {
 		return err

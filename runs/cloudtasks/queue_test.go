@@ -47,7 +47,7 @@ func newRig(t *testing.T) *rig {
 	routes.HandleFunc("POST /tasks/run", func(w http.ResponseWriter, request *http.Request) {
 		var job sessionstore.Job
 		err := json.NewDecoder(request.Body).Decode(&job)
-		if err != nil || request.Header.Get("Content-Type") != "application/json" || job.Session == "refused" {
+		if err != nil || request.Header.Get("Content-Type") != "application/json" || job.SessionID == "refused" {
 			w.WriteHeader(http.StatusForbidden)
 			return
 		}
@@ -78,7 +78,7 @@ func (r *rig) open(config Config) *Queue {
 func (r *rig) pending() []*pb.Task { return r.standIn.Pending(settings.Name) }
 
 func jobIn(d time.Duration) sessionstore.Job {
-	return sessionstore.Job{App: "shop", User: `ada "ü"/`, Session: "s1", At: time.Now().Add(d).UTC()}
+	return sessionstore.Job{App: "shop", User: `ada "ü"/`, SessionID: "s1", At: time.Now().Add(d).UTC()}
 }
 
 func TestAJobReachesTheWorkerAtItsTime(t *testing.T) {
@@ -108,7 +108,7 @@ func TestTheSameJobAtTheSameTimeIsOneTask(t *testing.T) {
 	elsewhere, later, delivery := job, job, job
 	elsewhere.At = job.At.In(time.FixedZone("east", 3600))
 	later.At = job.At.Add(time.Millisecond)
-	delivery.Delivery = "d1"
+	delivery.DeliveryID = "d1"
 	for _, each := range []sessionstore.Job{job, job, elsewhere, later, delivery} {
 		r.must(r.queue.Enqueue(t.Context(), each))
 	}
@@ -214,7 +214,7 @@ func TestWithNoAccountTheProcessesOwnIsUsed(t *testing.T) {
 func TestAwaitReportsARefusalAndRemovesTheTask(t *testing.T) {
 	r := newRig(t)
 	job := jobIn(0)
-	job.Session = "refused"
+	job.SessionID = "refused"
 	r.must(r.queue.Enqueue(t.Context(), job))
 	err := r.queue.Await(t.Context(), job)
 	apitest.Equal(t, fmt.Sprint(err), errors.Is(err, errUndelivered), true)

@@ -144,7 +144,7 @@ var listRules = []rule{
 			list := func(page ss.Page) (iter.Seq2[ss.Feedback, error], ss.PageInfo, error) {
 				return w.b.AppFeedback(w.ctx, w.key.App, score, page)
 			}
-			return everyPage(w, 1, list, func(f ss.Feedback) string { return f.UserID + " " + f.Comment })
+			return everyPage(w, 1, list, func(f ss.Feedback) string { return f.User + " " + f.Comment })
 		}
 		w.equal("all", scored(0), []string{"ada bad", "bob good"})
 		w.equal("the good", scored(1), []string{"bob good"})

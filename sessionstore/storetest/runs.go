@@ -106,7 +106,7 @@ var runRules = []rule{
 				next := w.work(w.a, callThenAnswer)
 				w.hasLog("hi", "call c", "result c", "done")
 				w.equal("runs", w.previews(w.key), []string{"hi"})
-				w.equal("the news is woken", slices.ContainsFunc(next, func(job ss.Job) bool { return job.Delivery != "" }), true)
+				w.equal("the news is woken", slices.ContainsFunc(next, func(job ss.Job) bool { return job.DeliveryID != "" }), true)
 				w.equal("news", w.deliverAll(), []string{"run.succeeded done"})
 			})
 		}
@@ -266,7 +266,7 @@ func (w *world) previews(key ss.Key) (previews []string) {
 	}
 }
 
-func (w *world) job() ss.Job { return ss.Job{App: w.key.App, User: w.key.User, Session: w.key.ID} }
+func (w *world) job() ss.Job { return ss.Job{App: w.key.App, User: w.key.User, SessionID: w.key.ID} }
 
 // dueJobs returns those of this test's app.
 func (w *world) dueJobs() []ss.Job {
@@ -313,7 +313,7 @@ func (w *world) deliverAll() (news []string) {
 		return nil
 	}
 	for _, job := range w.dueJobs() {
-		if job.Delivery != "" {
+		if job.DeliveryID != "" {
 			w.ok(errOf(inside.Of(w.b).Work(w.ctx, job, nil, send, nil)))
 		}
 	}

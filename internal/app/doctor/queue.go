@@ -41,7 +41,7 @@ func (e *exam) checkQueue(ctx context.Context) {
 	}
 	// The session never exists. A live worker acknowledges such a job, and writes nothing.
 	key := sessionOf(e.names.owner(), "absent")
-	job := sessionstore.Job{App: key.App, User: key.User, Session: key.ID, At: time.Now()}
+	job := sessionstore.Job{App: key.App, User: key.User, SessionID: key.ID, At: time.Now()}
 	var queue runs.Queue
 	add := func(ctx context.Context) (err error) {
 		queue, err = e.openQueue(ctx)

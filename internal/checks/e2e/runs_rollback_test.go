@@ -246,7 +246,7 @@ func (r *rollback) afterTheRollback() {
 
 	// A queue would still hold the wakes of the sessions that are gone.
 	for _, s := range []*busySession{r.reused, r.erased} {
-		job := sessionstore.Job{App: s.key.App, User: s.key.User, Session: s.key.ID, At: s.overdue.RunAt}
+		job := sessionstore.Job{App: s.key.App, User: s.key.User, SessionID: s.key.ID, At: s.overdue.RunAt}
 		apitest.Equal(t, "a wake", client.Client{URL: server.URL}.Call(t.Context(), "POST", "/tasks/run", job, nil), nil)
 		apitest.Equal(t, "payments", r.paid(s.bill("overdue"))+r.paid(s.bill("cron")), 0)
 		apitest.Equal(t, "old news was sent", r.hasAccepted(sessionstore.DeliveryRunSucceeded, s.finished.ID), false)
@@ -268,7 +268,7 @@ func (r *rollback) twoDaysLater() {
 	for _, s := range []*busySession{r.approved, r.rewound} {
 		noRunner := func(string) *agent.Runner { return nil } // A run that is still due makes Work fail.
 		dispatcher := runs.New(runs.Config{Store: store, Runner: noRunner})
-		job := sessionstore.Job{App: s.key.App, User: s.key.User, Session: s.key.ID}
+		job := sessionstore.Job{App: s.key.App, User: s.key.User, SessionID: s.key.ID}
 		apitest.Equal(t, "a wake", dispatcher.Work(t.Context(), job), nil)
 		apitest.Equal(t, "shutting down", dispatcher.Shutdown(t.Context()), nil)
 		for _, ended := range []sessionstore.Run{s.reminder, s.waiting} {

@@ -59,15 +59,15 @@ func (in *instance) orTimers(ctx context.Context) context.Context {
 }
 
 func sessionOf(job sessionstore.Job) sessionstore.Key {
-	return sessionstore.Key{App: job.App, User: job.User, ID: job.Session}
+	return sessionstore.Key{App: job.App, User: job.User, ID: job.SessionID}
 }
 
 // subjectOf names what a job looks at.
 func (w *world) subjectOf(job sessionstore.Job) string {
-	if job.Delivery == "" {
-		return "the runs of " + job.Session
+	if job.DeliveryID == "" {
+		return "the runs of " + job.SessionID
 	}
-	return fmt.Sprint("delivery #", w.ledger.deliveryNumber(job.Delivery))
+	return fmt.Sprint("delivery #", w.ledger.deliveryNumber(job.DeliveryID))
 }
 
 // Enqueue makes an instance the client of the world's queue.
