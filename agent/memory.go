@@ -135,7 +135,7 @@ func ForgetMemory() Tool {
 		if err != nil {
 			return outcome{}, privateIfFault(err)
 		}
-		forgotten, err := keeper.ForgetAbout(ctx, call.Session, args.Query, request.ID)
+		forgotten, err := keeper.ForgetAbout(ctx, call.Session, memorybank.ForgetRequest{Subject: args.Query, EventID: request.ID})
 		result := outcome{Forgotten: len(forgotten), Note: "If the user also means one of those that are kept, call again with its words. " + quotedNotice}
 		if errors.Is(err, sessionstore.ErrInvalid) {
 			result.Note = fmt.Sprintf("Nothing was forgotten (%v). %s", err, result.Note)

@@ -126,7 +126,7 @@ func (h *Handler) addFact(ex *exchange) error {
 	if err != nil {
 		return err
 	}
-	fact, err := h.memory.AddFact(ex.ctx, ex.user(), text, body.Profile)
+	fact, err := h.memory.AddFact(ex.ctx, ex.user(), memorybank.NewFact{Text: text, Profile: body.Profile})
 	if err != nil {
 		return err
 	}

@@ -22,14 +22,30 @@ var ErrNoExtractor = errors.New("the memory bank has no model to distil facts")
 
 // An Editor is a Bank whose facts can be written by hand. A Keeper has checked the user and the text.
 type Editor interface {
-	// AddFact stores a fact and returns it. A bank that has no profile ignores that argument.
-	AddFact(ctx context.Context, user sessionstore.User, text string, profile bool) (Memory, error)
+	// AddFact stores a fact and returns it.
+	AddFact(ctx context.Context, user sessionstore.User, fact NewFact) (Memory, error)
 	// CorrectFact gives a fact another text, and returns it under the same id. An id that the user does not have is ErrNotFound.
 	CorrectFact(ctx context.Context, user sessionstore.User, id, text string) (Memory, error)
 }
 
+// A NewFact is a fact to add by hand.
+type NewFact struct {
+	// Text has up to MaxFactBytes.
+	Text string
+	// Profile says that the fact matters in any conversation. A bank that has no profile ignores it.
+	Profile bool
+}
+
+// A ForgetRequest is a user's wish to have something forgotten.
+type ForgetRequest struct {
+	// Subject says what to forget, such as "my sister".
+	Subject string
+	// EventID names the message in which the user asks. It may be empty.
+	EventID string
+}
+
 // A FactBank keeps facts beside the messages that they came from, and knows which no longer hold. Hearth's own bank is one.
-// Its Search and List go by the zero Filter.
+// Its Search and List go by the zero Filter. A Keeper works with any Bank, so most need not be one.
 type FactBank interface {
 	Bank
 	Editor
@@ -38,10 +54,8 @@ type FactBank interface {
 	ListFiltered(ctx context.Context, user sessionstore.User, page sessionstore.Page, filter Filter) (memories []Memory, next string, err error)
 	// Recall is as Keeper.Recall.
 	Recall(ctx context.Context, user sessionstore.User, query string, limit int) (profile, found []Memory, err error)
-	// Is reports whether a bank is this very one, and not a type that embeds it and may have a Search of its own.
-	Is(bank Bank) bool
 	// ForgetAbout is as Keeper.ForgetAbout, but saves nothing first.
-	ForgetAbout(ctx context.Context, user sessionstore.User, subject, requestID string) (forgotten []Memory, err error)
+	ForgetAbout(ctx context.Context, user sessionstore.User, request ForgetRequest) (forgotten []Memory, err error)
 	// Distil is as Keeper.Distil.
 	Distil(ctx context.Context, backlog Backlog) (DistilReport, error)
 }

@@ -16,11 +16,12 @@ import (
 
 // This file has what a Keeper changes in a bank beside saving: it adds, corrects, distils and forgets.
 
-// AddFact stores a fact about a user, with no model. profile says that it matters in any conversation.
+// AddFact stores a fact about a user, with no model.
 // If the bank is no Editor, the error is sessionstore.ErrUnsupported.
-func (k *Keeper) AddFact(ctx context.Context, user sessionstore.User, text string, profile bool) (Memory, error) {
-	return k.writeFact(ctx, user, text, func(ctx context.Context, editor Editor, text string) (Memory, error) {
-		return editor.AddFact(ctx, user, text, profile)
+func (k *Keeper) AddFact(ctx context.Context, user sessionstore.User, fact NewFact) (Memory, error) {
+	return k.writeFact(ctx, user, fact.Text, func(ctx context.Context, editor Editor, text string) (Memory, error) {
+		fact.Text = text
+		return editor.AddFact(ctx, user, fact)
 	})
 }
 
@@ -72,12 +73,12 @@ func (k *Keeper) Forget(ctx context.Context, user sessionstore.User, id string) 
 // ForgetAbout forgets the facts and the user's messages that have all the words of a subject, and returns them.
 // If some say just that, it spares those that say more. A subject that is vague, or that very many memories are about, is sessionstore.ErrInvalid.
 //
-// The user asks in a session, in the event requestID, which may be empty. For a FactBank that session is saved first, so that what was
+// The session is the one in which the user asks. For a FactBank it is saved first, so that what was
 // just said can be found. Such a bank also takes the subject out of the request, and keeps out what other sessions have not saved yet.
-func (k *Keeper) ForgetAbout(ctx context.Context, session sessionstore.Key, subject, requestID string) (forgotten []Memory, err error) {
+func (k *Keeper) ForgetAbout(ctx context.Context, session sessionstore.Key, request ForgetRequest) (forgotten []Memory, err error) {
 	user := session.Owner()
-	if len(subject) > maxQueryBytes {
-		return nil, fmt.Errorf("%w: the subject has %d bytes and the limit is %d", sessionstore.ErrInvalid, len(subject), maxQueryBytes)
+	if len(request.Subject) > maxQueryBytes {
+		return nil, fmt.Errorf("%w: the subject has %d bytes and the limit is %d", sessionstore.ErrInvalid, len(request.Subject), maxQueryBytes)
 	}
 	ctx, err = inside.Of(k.Store).UnlessErasing(ctx, user)
 	if err != nil {
@@ -87,9 +88,9 @@ func (k *Keeper) ForgetAbout(ctx context.Context, session sessionstore.Key, subj
 		if err := k.saveNow(ctx, session); err != nil {
 			return nil, err
 		}
-		return bank.ForgetAbout(ctx, user, subject, requestID)
+		return bank.ForgetAbout(ctx, user, request)
 	}
-	return k.forgetMatches(ctx, user, subject)
+	return k.forgetMatches(ctx, user, request.Subject)
 }
 
 // forgetMatches is ForgetAbout for a bank that can only search, and forget by id.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -58,7 +59,7 @@ func (k *Keeper) Recall(ctx context.Context, user sessionstore.User, query strin
 
 func (k *Keeper) recall(ctx context.Context, user sessionstore.User, query string, limit int) (profile, found []Memory, err error) {
 	bank, hasProfile := k.Bank.(FactBank)
-	if hasProfile && bank.Is(k.Bank) {
+	if hasProfile && isHearthsOwn(k.Bank) {
 		ctx, work := observe.Memory.Start(ctx, "search")
 		profile, found, err = bank.Recall(ctx, user, query, limit)
 		work.End(observe.Outcome(err))
@@ -74,6 +75,13 @@ func (k *Keeper) recall(ctx context.Context, user sessionstore.User, query strin
 	}
 	found, err = k.Search(ctx, user, query, limit)
 	return profile, found, err
+}
+
+// isHearthsOwn is true of package builtin's bank, whose inside is itself. It is false of a type that
+// embeds that bank, and may have a Search of its own.
+func isHearthsOwn(bank Bank) bool {
+	owner, ok := bank.(inside.Owner[Bank])
+	return ok && *inside.Of(owner) == bank
 }
 
 // List checks a page and passes it to the bank. A size of 0 means MaxLimit.

@@ -40,7 +40,7 @@ type editorWorld struct {
 
 func (w editorWorld) add(user sessionstore.User, text string) memorybank.Memory {
 	w.Helper()
-	added, err := w.editor.AddFact(w.Context(), user, text, false)
+	added, err := w.editor.AddFact(w.Context(), user, memorybank.NewFact{Text: text})
 	if err != nil {
 		w.Fatalf("AddFact: %v", err)
 	}

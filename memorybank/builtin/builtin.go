@@ -16,6 +16,7 @@ import (
 	"cmp"
 	"log/slog"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/line"
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/memorybank"
@@ -41,6 +42,8 @@ type Options struct {
 
 // A Bank implements [memorybank.FactBank].
 type Bank struct {
+	door
+
 	db        record.DB
 	embedder  memorybank.Embedder
 	extractor memorybank.Extractor
@@ -58,12 +61,15 @@ type Bank struct {
 	distillers *line.Lines[sessionstore.User]
 }
 
+// door leads to the Bank itself, by which a Keeper tells it from a type that embeds it.
+type door = inside.Door[memorybank.Bank]
+
 var _ memorybank.FactBank = (*Bank)(nil)
 
 // New returns a bank on a backend, which may be the one that holds the sessions.
 func New(database backend.Backend, options Options) *Bank {
 	cacheBytes := cmp.Or(options.CacheBytes, defaultCacheBytes())
-	return &Bank{
+	b := &Bank{
 		db:         record.DB{Backend: database},
 		embedder:   options.Embedder,
 		extractor:  options.Extractor,
@@ -75,10 +81,9 @@ func New(database backend.Backend, options Options) *Bank {
 		editors:    &line.Lines[sessionstore.User]{},
 		distillers: &line.Lines[sessionstore.User]{},
 	}
+	*inside.Of(b) = b
+	return b
 }
-
-// Is implements [memorybank.FactBank].
-func (b *Bank) Is(bank memorybank.Bank) bool { return bank == memorybank.Bank(b) }
 
 func (b *Bank) uncache(user sessionstore.User) {
 	b.texts.drop(user)

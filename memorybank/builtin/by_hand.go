@@ -13,9 +13,9 @@ import (
 // This file adds and corrects facts, with no model.
 
 // AddFact implements [memorybank.Editor]. If a fact with the text holds already, it returns that one.
-func (b *Bank) AddFact(ctx context.Context, user sessionstore.User, text string, profile bool) (memorybank.Memory, error) {
+func (b *Bank) AddFact(ctx context.Context, user sessionstore.User, fact memorybank.NewFact) (memorybank.Memory, error) {
 	return b.writeByHand(ctx, user, func(d *draft) (int, error) {
-		return d.book.StateByHand(text, profile, d.now()), nil
+		return d.book.StateByHand(fact.Text, fact.Profile, d.now()), nil
 	})
 }
 

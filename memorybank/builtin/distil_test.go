@@ -66,7 +66,7 @@ func TestKnownHasTheProfileAndTheNearestOfManyFacts(t *testing.T) {
 	d := newDiary(t, lessons)
 	d.tell("first", day(1), "I am allergic to peanuts.", "I have a cat.")
 	for i := range 150 {
-		_, err := d.AddFact(t.Context(), user, fmt.Sprint("Owns boat", i), false)
+		_, err := d.AddFact(t.Context(), user, memorybank.NewFact{Text: fmt.Sprint("Owns boat", i)})
 		must(t, err)
 	}
 	d.tell("second", day(2), "I gave the cat away.")

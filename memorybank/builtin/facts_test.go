@@ -107,7 +107,7 @@ func TestACorrectionKeepsItsIDAndOutlastsOlderMessages(t *testing.T) {
 
 func TestTheProfileHasWhatHoldsUpToItsLimit(t *testing.T) {
 	d := newDiary(t, lessons)
-	_, err := d.AddFact(t.Context(), user, "Speaks Finnish.", true)
+	_, err := d.AddFact(t.Context(), user, memorybank.NewFact{Text: "Speaks Finnish.", Profile: true})
 	must(t, err)
 	d.tell("first", day(1), saidBoth, "I have a cat.")
 	d.tell("second", day(9), saidTartu)
@@ -119,7 +119,7 @@ func TestTheProfileHasWhatHoldsUpToItsLimit(t *testing.T) {
 	apitest.Equal(t, "the profile", profileOf(), "Speaks Finnish. | "+tartu+" | "+peanuts)
 
 	long := strings.Repeat("ä", memorybank.MaxProfileCharacters-len("Speaks Finnish.")-len(peanuts))
-	_, err = d.AddFact(t.Context(), user, long, true)
+	_, err = d.AddFact(t.Context(), user, memorybank.NewFact{Text: long, Profile: true})
 	must(t, err)
 	apitest.Equal(t, "a full profile", profileOf(), long+" | Speaks Finnish. | "+peanuts)
 }
@@ -153,7 +153,7 @@ func TestFactsThatAreAddedAtOnceAreAllKept(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, open func(*testing.T) backend.Backend) {
 		d := diaryOn(t, open(t), nil)
 		add := func(bank *builtin.Bank, text string) {
-			_, err := bank.AddFact(t.Context(), user, text, false)
+			_, err := bank.AddFact(t.Context(), user, memorybank.NewFact{Text: text})
 			must(t, err)
 		}
 		add(d.Bank, "One.")
@@ -179,7 +179,7 @@ func TestAFullBookRefusesMoreAndLosesNothing(t *testing.T) {
 	apitest.Equal(t, "facts", len(listFiltered(t, builtin.New(d.database, builtin.Options{}), factsOnly)), 660)
 
 	for i := 0; ; i++ {
-		_, err := d.AddFact(t.Context(), user, fmt.Sprintf("%-4000d.", i), false)
+		_, err := d.AddFact(t.Context(), user, memorybank.NewFact{Text: fmt.Sprintf("%-4000d.", i)})
 		if errors.Is(err, sessionstore.ErrTooLarge) {
 			break
 		}
@@ -237,7 +237,7 @@ func BenchmarkForgetAmongTenThousand(b *testing.B) {
 	_, err := bank.Distil(b.Context(), memorybank.Backlog{})
 	must(b, err)
 	for i := 0; b.Loop(); i++ {
-		fact, err := bank.AddFact(b.Context(), user, fmt.Sprint("Owns boat", i), false)
+		fact, err := bank.AddFact(b.Context(), user, memorybank.NewFact{Text: fmt.Sprint("Owns boat", i)})
 		must(b, err)
 		must(b, bank.Forget(b.Context(), user, fact.ID))
 	}

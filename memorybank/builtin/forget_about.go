@@ -18,10 +18,12 @@ import (
 // This file forgets by subject, for a user who asks for it in a conversation.
 
 // ForgetAbout implements [memorybank.FactBank].
-func (b *Bank) ForgetAbout(ctx context.Context, user sessionstore.User, subject, requestID string) (forgotten []memorybank.Memory, err error) {
-	requestID = cmp.Or(requestID, rand.Text()) // A retry is known by it.
+func (b *Bank) ForgetAbout(
+	ctx context.Context, user sessionstore.User, request memorybank.ForgetRequest,
+) (forgotten []memorybank.Memory, err error) {
+	requestID := cmp.Or(request.EventID, rand.Text()) // A retry is known by it.
 	err = b.edit(ctx, user, func(d *draft) error {
-		found, err := d.forgetAbout(ctx, subject, requestID)
+		found, err := d.forgetAbout(ctx, request.Subject, requestID)
 		// A retry after a lost reply finds nothing more, which a vague subject takes for a mistake.
 		if len(forgotten) > 0 && errors.Is(err, sessionstore.ErrInvalid) {
 			return nil

@@ -133,7 +133,7 @@ func TestWithNoModelAMessageGoesAlone(t *testing.T) {
 	d.storesNo("memory.known")
 	d.storesNo("memory.traces")
 
-	_, err := d.AddFact(t.Context(), user, oulu, false)
+	_, err := d.AddFact(t.Context(), user, memorybank.NewFact{Text: oulu})
 	must(t, err)
 	d.forget(oulu)
 	apitest.Equal(t, "what a fact leaves", d.texts(history), "")
@@ -200,10 +200,10 @@ func TestForgettingASubject(t *testing.T) {
 		d := newDiary(t, teaches)
 		d.tell("first", day(1), saidBoth, saidSon, saidSister, "I never eat meat or fish.", saidMove, saidTicket, ">Here is a recipe.")
 		before := listFiltered(t, d.Bank, history)
-		forgotten, err := d.ForgetAbout(t.Context(), user, subject, "request")
+		forgotten, err := d.ForgetAbout(t.Context(), user, memorybank.ForgetRequest{Subject: subject, EventID: "request"})
 		must(t, err)
 		apitest.Equal(t, subject+" is reported", len(forgotten) > 0, wantGone != "")
-		again, err := d.ForgetAbout(t.Context(), user, subject, "request")
+		again, err := d.ForgetAbout(t.Context(), user, memorybank.ForgetRequest{Subject: subject, EventID: "request"})
 		must(t, err)
 		apitest.Equal(t, "what a repeat of "+subject+" takes", textsOf(again), "")
 
@@ -276,7 +276,7 @@ func TestAskingToForgetInAConversation(t *testing.T) {
 		asking := d.talk("second", day(2), c.asking...)
 		save(t, d, asking)
 		request := slices.IndexFunc(asking.Entries, func(e memorybank.Entry) bool { return strings.Contains(e.Text, "orget") })
-		_, err := d.ForgetAbout(t.Context(), user, c.subject, asking.Entries[request].EventID)
+		_, err := d.ForgetAbout(t.Context(), user, memorybank.ForgetRequest{Subject: c.subject, EventID: asking.Entries[request].EventID})
 		must(t, err)
 		apitest.Equal(t, fmt.Sprint("what is left after ", c.asking), d.texts(history), c.want)
 	}
@@ -286,7 +286,7 @@ func TestAskingAgainTakesWhatWasSpared(t *testing.T) {
 	d := newDiary(t, lessons)
 	d.tell("first", day(1), "I have a sister.", "My sister lives in Oulu.")
 	for request, want := range []string{"I have a sister.", "Sister lives in Oulu."} {
-		forgotten, err := d.ForgetAbout(t.Context(), user, "my sister", fmt.Sprint("request", request))
+		forgotten, err := d.ForgetAbout(t.Context(), user, memorybank.ForgetRequest{Subject: "my sister", EventID: fmt.Sprint("request", request)})
 		must(t, err)
 		apitest.Equal(t, "what goes", textsOf(forgotten), want)
 	}
@@ -335,15 +335,15 @@ func TestAVagueSubjectMustNameOneMemory(t *testing.T) {
 	d := newDiary(t, lessons)
 	d.tell("first", day(1), saidOulu, "My sister lives in Oulu.")
 	for i := range 51 {
-		_, err := d.AddFact(t.Context(), user, fmt.Sprint("Owns the boat Gull", i), false)
+		_, err := d.AddFact(t.Context(), user, memorybank.NewFact{Text: fmt.Sprint("Owns the boat Gull", i)})
 		must(t, err)
 	}
 	for _, subject := range []string{"where I live", "", "everything", "boat"} {
-		_, err := d.ForgetAbout(t.Context(), user, subject, "")
+		_, err := d.ForgetAbout(t.Context(), user, memorybank.ForgetRequest{Subject: subject})
 		apitest.Equal(t, subject+" is refused", errors.Is(err, sessionstore.ErrInvalid), true)
 	}
 	d.forget("Sister lives in Oulu.")
-	forgotten, err := d.ForgetAbout(t.Context(), user, "where I live", "")
+	forgotten, err := d.ForgetAbout(t.Context(), user, memorybank.ForgetRequest{Subject: "where I live"})
 	must(t, err)
 	apitest.Equal(t, "forgotten", textsOf(forgotten), oulu)
 	d.storesNo("Oulu")
@@ -352,7 +352,7 @@ func TestAVagueSubjectMustNameOneMemory(t *testing.T) {
 func TestASubjectIsForgottenBeforeItIsSaved(t *testing.T) {
 	d := diaryOn(t, memstore.New(), lessons)
 	said := tick()
-	_, err := d.ForgetAbout(t.Context(), user, "I live in Oulu", "")
+	_, err := d.ForgetAbout(t.Context(), user, memorybank.ForgetRequest{Subject: "I live in Oulu"})
 	must(t, err)
 	save(t, d, d.talk("s", said, "Oulu is my home town.", ">Oulu is cold.", "I have a cat."))
 	d.tell("s", time.Now(), ">I have forgotten about Oulu.")

@@ -277,7 +277,7 @@ func (l *life) add() {
 	l.give(slot, value)
 	l.byHand[value] = true
 	l.quietly(func() {
-		_, err := l.bank.AddFact(l.Context(), user, factText(slot, value), false)
+		_, err := l.bank.AddFact(l.Context(), user, memorybank.NewFact{Text: factText(slot, value)})
 		must(l, err)
 	})
 }
@@ -332,7 +332,7 @@ func (l *life) forget() {
 		if subject == "" {
 			return bank.Forget(l.Context(), user, id)
 		}
-		_, err := bank.ForgetAbout(l.Context(), user, subject, "")
+		_, err := bank.ForgetAbout(l.Context(), user, memorybank.ForgetRequest{Subject: subject})
 		return err
 	})
 	if err != nil && !errors.Is(err, memorybank.ErrNotFound) { // It is not found after a crash that followed the commit.

@@ -21,8 +21,8 @@ import (
 
 // AddFact implements [memorybank.Editor]. If the user has a fact with this very text, it returns that one.
 // The service has no profile, so the fact is never marked as part of one.
-func (b *Bank) AddFact(ctx context.Context, user sessionstore.User, text string, _ bool) (memorybank.Memory, error) {
-	fact := b.factOf(user, text)
+func (b *Bank) AddFact(ctx context.Context, user sessionstore.User, added memorybank.NewFact) (memorybank.Memory, error) {
+	fact := b.factOf(user, added.Text)
 
 	// Look for the text first, because the service stores a repeat as a second fact.
 	// An id made from the text would not do: it outlives a correction, and is reported to stay taken after a delete.

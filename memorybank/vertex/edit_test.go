@@ -24,7 +24,7 @@ var rower = sessionstore.User{App: "a", ID: "u"}
 
 func add(t *testing.T, bank *vertex.Bank, text string) memorybank.Memory {
 	t.Helper()
-	added, err := bank.AddFact(t.Context(), rower, text, true)
+	added, err := bank.AddFact(t.Context(), rower, memorybank.NewFact{Text: text, Profile: true})
 	if err != nil {
 		t.Fatalf("AddFact: %v", err)
 	}
@@ -82,7 +82,7 @@ func TestATextThatTheServiceRefusesIsInvalid(t *testing.T) {
 	bank := open(t, vertexai.New(t))
 	id := add(t, bank, "Rows.").ID
 	long := strings.Repeat("a", 2048)
-	_, err := bank.AddFact(t.Context(), rower, long, false)
+	_, err := bank.AddFact(t.Context(), rower, memorybank.NewFact{Text: long})
 	failsWith(t, err, sessionstore.ErrInvalid)
 	_, err = bank.CorrectFact(t.Context(), rower, id, long)
 	failsWith(t, err, sessionstore.ErrInvalid)
@@ -105,7 +105,7 @@ func TestAddsThroughFaults(t *testing.T) {
 			server := vertexai.New(t)
 			bank := open(t, server)
 			server.Inject(c.fault)
-			_, err := bank.AddFact(t.Context(), rower, "Rows.", false)
+			_, err := bank.AddFact(t.Context(), rower, memorybank.NewFact{Text: "Rows."})
 			failsWith(t, err, c.err)
 			apitest.Equal(t, "calls of CreateMemory", server.Calls()["CreateMemory"], c.creates)
 
