@@ -252,3 +252,9 @@ func eachDialect(t *testing.T, test func(t *testing.T, dialect scripted.Dialect,
 		t.Run(dialect.Name+" streamed", func(t *testing.T) { test(t, dialect, true) })
 	}
 }
+
+func hidesThoughts(dialect scripted.Dialect) bool {
+	return dialect.Name == scripted.OpenAI.Name || dialect.Name == scripted.GeminiCompatible.Name
+}
+
+func thinksInTags(dialect scripted.Dialect) bool { return dialect.Name == scripted.VLLM.Name }

@@ -64,7 +64,7 @@ func TestAToolLoopOnEachDialect(t *testing.T) {
 			apitest.Equal(t, "the turn", apitest.Outline(events), twoSumsOutline)
 			apitest.Contains(t, "the output key", toJSON(events[len(events)-1]), `"answer":"It is 8"`)
 		}
-		goesBack := dialect.Thinking != scripted.ThinkingHidden && dialect.Thinking != scripted.ThinkingInTags
+		goesBack := !hidesThoughts(dialect) && !thinksInTags(dialect)
 		apitest.Equal(t, "the stored thought went back", strings.Contains(server.last(), longThought), goesBack)
 	})
 }
@@ -127,7 +127,7 @@ func TestAnotherInstanceSendsBackWhatTheServerAttached(t *testing.T) {
 	eachDialect(t, func(t *testing.T, dialect scripted.Dialect, streamed bool) {
 		server, script := standIn(t, dialect, &scripted.Reply{Thought: longThought, Text: "Wait.", Calls: []scripted.Call{{Name: "f"}, {Name: "g"}}})
 		first := ask(t, server.model(), agent.ModelRequest{Stream: streamed})
-		isHidden := dialect.Thinking == scripted.ThinkingHidden
+		isHidden := hidesThoughts(dialect)
 		if !isHidden {
 			apitest.Equal(t, "copies of the thought that are stored", strings.Count(toJSON(first.Content), longThought), 1)
 		}
@@ -137,7 +137,7 @@ func TestAnotherInstanceSendsBackWhatTheServerAttached(t *testing.T) {
 		last := requests[len(requests)-1]
 		wasRefused := slices.ContainsFunc(requests, func(r *scripted.Request) bool { return r.Refusal != nil && len(r.Results) > 0 })
 		apitest.Equal(t, "a refusal", wasRefused, false)
-		goesBack := !isHidden && dialect.Thinking != scripted.ThinkingInTags
+		goesBack := !isHidden && !thinksInTags(dialect)
 		apitest.Equal(t, "the thought went back", last.Contents[1].Parts[0].Text == longThought, goesBack)
 		calls := first.Content.Parts[len(first.Content.Parts)-2:]
 		for i, call := range calls {

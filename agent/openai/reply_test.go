@@ -103,7 +103,7 @@ func TestEachDialectStreamsThoughtsAsThoughts(t *testing.T) {
 		script.Inject(scripted.Fault{KeepAlives: true})
 		got := ask(t, server.model(), agent.ModelRequest{Stream: true})
 		want := longThought
-		if dialect.Thinking == scripted.ThinkingHidden {
+		if hidesThoughts(dialect) {
 			want = ""
 		}
 		apitest.Equal(t, dialect.Name+"'s thought", strings.TrimSpace(got.shownThought), want)

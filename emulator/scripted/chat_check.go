@@ -42,7 +42,7 @@ func (d Dialect) checkFields(chat *chatRequest) *Refusal {
 			refused = append(refused, name)
 		}
 	}
-	if d.StrictFields {
+	if d.strictFields {
 		refused = append(refused, extraChatFields("messages", chat.fields["messages"], chatMessageFields)...)
 	}
 	if len(refused) == 0 {
@@ -74,7 +74,7 @@ func (d Dialect) checkSettings(chat *chatRequest) *Refusal {
 	}
 	format := chat.ResponseFormat.Type
 	switch {
-	case hasEffort && d.Efforts != nil && !slices.Contains(d.Efforts, effort):
+	case hasEffort && d.efforts != nil && !slices.Contains(d.efforts, effort):
 		return badChat(d.words().effort, effort)
 	case chat.fields["stream_options"] != nil && !chat.Stream:
 		return badChat("The 'stream_options' parameter is only allowed when 'stream' is enabled.")
@@ -92,10 +92,10 @@ func (d Dialect) checkTools(chat *chatRequest) *Refusal {
 		if !chatFunctionName.MatchString(function.Name) {
 			return badChat("Invalid 'tools[%d].function.name': expected a string that matches the pattern '%s'.", i, chatFunctionName)
 		}
-		if d.AnchoredPatterns && anyObject(function.Parameters, hasLoosePattern) {
+		if d.anchoredPatterns && anyObject(function.Parameters, hasLoosePattern) {
 			return badChat("JSON schema conversion failed:\nPattern must start with '^' and end with '$'")
 		}
-		if !d.StrictSchemas || function.Parameters == nil {
+		if !d.strictSchemas || function.Parameters == nil {
 			continue
 		}
 		if fault := chatSchemaFault(function.Parameters); fault != "" {
@@ -142,7 +142,7 @@ func anyObject(value any, test func(map[string]any) bool) bool {
 }
 
 func (d Dialect) checkParts(chat *chatRequest) *Refusal {
-	taken := map[string]bool{"text": true, "image_url": !d.NoImages, "file": !d.NoPDFs, "thinking": d.Thinking == ThinkingInParts}
+	taken := map[string]bool{"text": true, "image_url": !d.NoImages, "file": !d.NoPDFs, "thinking": d.thinking == thinkingInParts}
 	for _, message := range chat.Messages {
 		for _, part := range message.Content {
 			if taken[part.Type] {
@@ -162,7 +162,7 @@ func (d Dialect) checkCalls(chat *chatRequest) *Refusal {
 		seen := map[string]bool{}
 		for _, call := range message.Calls {
 			switch {
-			case d.ShortIDs && !shortChatID.MatchString(call.ID):
+			case d.shortIDs && !shortChatID.MatchString(call.ID):
 				return badChat("Tool call id was %s but must be a-z, A-Z, 0-9, with a length of 9.", call.ID)
 			case call.ID == "" || len(call.ID) > maxChatIDLength:
 				return badChat("Invalid 'messages[%d].tool_calls[].id': expected a string of 1 to %d characters.", i, maxChatIDLength)
@@ -212,14 +212,14 @@ func (d Dialect) checkRoles(chat *chatRequest) *Refusal {
 		switch {
 		case !known:
 			return badChat("Invalid value for 'messages[%d].role': '%s'.", i, message.Role)
-		case d.StrictRoles && last == "tool" && message.Role != "tool" && message.Role != "assistant":
+		case d.strictRoles && last == "tool" && message.Role != "tool" && message.Role != "assistant":
 			return badChat("Unexpected role '%s' after role 'tool'", message.Role)
-		case d.StrictRoles && emptyReply:
+		case d.strictRoles && emptyReply:
 			return badChat("Assistant message must have either content or tool_calls, but not none.")
 		}
 		last = message.Role
 	}
-	if d.StrictRoles && last != "user" && last != "tool" {
+	if d.strictRoles && last != "user" && last != "tool" {
 		return badChat("Expected last role User or Tool (or Assistant with prefix True) for serving but got %s", last)
 	}
 	return nil
@@ -227,7 +227,7 @@ func (d Dialect) checkRoles(chat *chatRequest) *Refusal {
 
 // checkAlternation counts as such templates do: calls and their results are skipped.
 func (d Dialect) checkAlternation(chat *chatRequest) *Refusal {
-	if !d.AlternatingRoles {
+	if !d.alternatingRoles {
 		return nil
 	}
 	due, next := "user", "assistant"
@@ -249,11 +249,11 @@ func (d Dialect) checkAlternation(chat *chatRequest) *Refusal {
 func (d Dialect) checkReasoning(chat *chatRequest) *Refusal {
 	hasCalls := slices.ContainsFunc(chat.Messages, func(message chatMessage) bool { return len(message.Calls) > 0 })
 	for i, message := range chat.Messages {
-		if d.NeedsReasoning && hasCalls && message.Role == "assistant" && message.ReasoningContent == nil {
+		if d.needsReasoning && hasCalls && message.Role == "assistant" && message.ReasoningContent == nil {
 			return badChat("The `reasoning_content` in the thinking mode must be passed back to the API.")
 		}
 		for _, detail := range message.Details {
-			signed := d.Thinking == ThinkingInDetails && detail.Type == "reasoning.text"
+			signed := d.thinking == thinkingInDetails && detail.Type == "reasoning.text"
 			if signed && detail.Signature != thinkingSignature(detail.Text) {
 				return badChat("messages.%d.content.0: Invalid `signature` in `thinking` block", i)
 			}
@@ -265,7 +265,7 @@ func (d Dialect) checkReasoning(chat *chatRequest) *Refusal {
 // checkSignatures looks at the first call of each step of the current turn.
 func (d Dialect) checkSignatures(chat *chatRequest) *Refusal {
 	for _, message := range slices.Backward(chat.Messages) {
-		if !d.SignsCalls || message.Role == "user" {
+		if !d.signsCalls || message.Role == "user" {
 			return nil
 		}
 		if len(message.Calls) == 0 {

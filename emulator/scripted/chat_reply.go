@@ -90,7 +90,7 @@ func (a chatAnswer) deltas() []map[string]any {
 		deltas = append(deltas, map[string]any{"content": ""})
 	}
 	deltas[0]["role"] = "assistant"
-	if a.dialect.NeedsReasoning && a.reply.Thought == "" {
+	if a.dialect.needsReasoning && a.reply.Thought == "" {
 		deltas[0]["reasoning_content"] = ""
 	}
 	return deltas
@@ -99,30 +99,30 @@ func (a chatAnswer) deltas() []map[string]any {
 // thinking returns the fields of a message, or of a delta, that hold a thought.
 func (a chatAnswer) thinking(thought string) map[string]any {
 	fields := map[string]any{}
-	if thought == "" && !a.dialect.NeedsReasoning {
+	if thought == "" && !a.dialect.needsReasoning {
 		return fields
 	}
-	switch a.dialect.Thinking {
-	case ThinkingInReasoningContent:
+	switch a.dialect.thinking {
+	case thinkingInReasoningContent:
 		fields["reasoning_content"] = thought
-	case ThinkingInReasoning:
+	case thinkingInReasoning:
 		fields["reasoning"] = thought
-	case ThinkingInDetails:
+	case thinkingInDetails:
 		fields["reasoning"] = thought
 		fields["reasoning_details"] = chatDetails(map[string]any{"text": thought})
-	case ThinkingInParts:
+	case thinkingInParts:
 		fields["content"] = []any{map[string]any{"type": "thinking", "thinking": []any{chatTextPart(thought)}}}
-	case ThinkingHidden, ThinkingInTags:
+	case thinkingHidden, thinkingInTags:
 	}
 	return fields
 }
 
 func (a chatAnswer) signsThinking() bool {
-	return a.dialect.Thinking == ThinkingInDetails && a.reply.Thought != ""
+	return a.dialect.thinking == thinkingInDetails && a.reply.Thought != ""
 }
 
 func (a chatAnswer) tagsThinking() bool {
-	return a.dialect.Thinking == ThinkingInTags && a.reply.Thought != ""
+	return a.dialect.thinking == thinkingInTags && a.reply.Thought != ""
 }
 
 func (a chatAnswer) text() string {
@@ -153,7 +153,7 @@ func (a chatAnswer) calls() []map[string]any {
 			"type":     "function",
 			"function": map[string]string{"name": made.Name, "arguments": arguments},
 		}
-		if a.dialect.SignsCalls && i == 0 {
+		if a.dialect.signsCalls && i == 0 {
 			call["extra_content"] = map[string]any{"google": map[string]any{"thought_signature": chatCallSignature}}
 		}
 		calls = append(calls, call)
@@ -165,7 +165,7 @@ func (a chatAnswer) newID() string {
 	switch {
 	case a.reply.NoCallIDs:
 		return ""
-	case a.dialect.ShortIDs:
+	case a.dialect.shortIDs:
 		return rand.Text()[:9]
 	}
 	return a.dialect.words().idPrefix + rand.Text()[:24]
@@ -173,11 +173,11 @@ func (a chatAnswer) newID() string {
 
 func (a chatAnswer) callPieces(index int, call map[string]any) []map[string]any {
 	pieces := []map[string]any{call}
-	switch a.dialect.CallChunks {
-	case CallsWithoutIndex:
-	case CallsAtIndexZero:
+	switch a.dialect.callChunks {
+	case callsWithoutIndex:
+	case callsAtIndexZero:
 		call["index"] = 0
-	case CallsInPieces:
+	case callsInPieces:
 		call["index"] = index
 		function, _ := call["function"].(map[string]string)
 		for _, piece := range splitText(function["arguments"]) {
@@ -200,7 +200,7 @@ func (a chatAnswer) finishReason() string {
 	default:
 		return "content_filter"
 	}
-	saysStop := a.request.Stream && a.dialect.CallChunks == CallsWithoutIndex
+	saysStop := a.request.Stream && a.dialect.callChunks == callsWithoutIndex
 	if len(a.reply.Calls) == 0 || saysStop {
 		return "stop"
 	}
