@@ -42,14 +42,24 @@ func Main(program server.Program, scripts fs.FS) {
 	exitOnError(Run(program, scripts, os.Args[1:]))
 }
 
-// MainWithBank is Main with the kind of memory bank that the program is deployed with. bank is the
-// Terraform module's input "memory": store or firestore for Hearth's own, or vertex or rag for a stand-in.
-// The flag --memory still names any other bank.
-func MainWithBank(program server.Program, scripts fs.FS, bank string) {
-	kind, err := parseBank([]byte(bank))
-	exitOnError(err)
-	c := &command{deployedBank: kind}
-	exitOnError(c.parseAndRun(program, scripts, os.Args[1:]))
+// Options say what a program's development server needs beside the program.
+type Options struct {
+	// Scripts holds each <app>/script.yaml for the scripted model.
+	Scripts fs.FS
+	// MemoryBank is the kind of bank that the program is deployed with, as in the Terraform module's input "memory":
+	// store, firestore or "" for Hearth's own, or vertex or rag for a stand-in. The flag --memory still names any other bank.
+	MemoryBank string
+}
+
+// MainWith is Main with options.
+func MainWith(program server.Program, options Options) {
+	c := &command{}
+	if options.MemoryBank != "" {
+		kind, err := parseBank([]byte(options.MemoryBank))
+		exitOnError(err)
+		c.deployedBank = kind
+	}
+	exitOnError(c.parseAndRun(program, options.Scripts, os.Args[1:]))
 }
 
 func exitOnError(err error) {
@@ -65,7 +75,7 @@ func exitOnError(err error) {
 
 // Run is Main with flags of your choice. It reads .env into the environment.
 // With --agents, that directory's apps and scripts take the place of the program's,
-// and its memory-bank.txt, if it has one, names the kind of bank as in [MainWithBank].
+// and its memory-bank.txt, if it has one, names the kind of bank as Options.MemoryBank does.
 func Run(program server.Program, scripts fs.FS, args []string) error {
 	return new(command).parseAndRun(program, scripts, args)
 }
