@@ -329,7 +329,7 @@ func TestAWarmTurnThatHasItsLeaseWaitsForNoMemory(t *testing.T) {
 		asAda := func() context.Context {
 			ctx, end := pool.Open(t.Context())
 			t.Cleanup(end)
-			membudget.SetUser(ctx, chat.User)
+			here.ok(membudget.SetUser(ctx, chat.User))
 			return ctx
 		}
 		const wholeShare = 18<<20 + 200<<10
