@@ -21,6 +21,8 @@ const (
 	anyStep = math.MaxInt
 	// largeFileBytes is the size from which a file counts as one of those that fill the window.
 	largeFileBytes = 32 << 10
+	// largeWindowBytes is the size from which a window of few events may be full. The store's least bound is 512 KiB.
+	largeWindowBytes = 128 << 10
 )
 
 // stepStart is given the turns that a limit has room for, and returns the index of the first to show.
@@ -48,10 +50,22 @@ func roundness(from, to int64) int { return bits.Len64(uint64((from - 1) ^ (to -
 // InSteps returns the view with its oldest turns left out up to a step. It is for a window
 // that has lost earlier turns for good, and that holds at most windowEvents events.
 func (v View) InSteps(windowEvents int) View {
+	if v.hasRoom(windowEvents) {
+		return v
+	}
 	turns := turnsOf(v.earlier)
 	start := stepStart(turns, windowEvents/2)
 	v.earlier = slices.Concat(turns[start:]...)
 	return v
+}
+
+// hasRoom reports whether the window is far from full, as it is after it has lost one very long turn.
+func (v View) hasRoom(windowEvents int) bool {
+	if len(v.earlier) == 0 {
+		return true
+	}
+	fewEvents := v.message.Seq-v.earlier[0].Seq < int64(windowEvents/2)
+	return fewEvents && v.sizeOfEarlierTurn(v.earlier, renderOptions{earlierBytes: unlimited}) < largeWindowBytes
 }
 
 // filesBeforeStep returns the earlier events whose large files are left out, although the window may have their bytes.
