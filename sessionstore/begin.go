@@ -70,6 +70,7 @@ type TurnRequest struct {
 	// Sender is the id of the member of staff who sent the message, if that is known. It is recorded with an answer to a request for approval.
 	Sender string
 	// TokensPerDay, if positive, is the user's budget. Once they have spent it, Begin returns ErrBudget for a new turn.
+	// Only the turns of an agent.Runner count toward it.
 	TokensPerDay int64
 
 	turnRequestDoor

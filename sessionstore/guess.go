@@ -101,22 +101,22 @@ func (a *admission) updateOnGuess(ctx context.Context, g *guess, step stepFunc) 
 	read, readErr := awaitRead()
 	if commitErr != nil {
 		a.store.guesses.Remove(a.Session)
-		if readErr != nil {
+		if readErr != nil && !errors.Is(readErr, errSlowRead) {
 			return nil, readErr
 		}
 		return u, u.runAfterGuess(ctx, c, commitErr, read, step)
 	}
 
 	u.noteCommitted(c)
-	u.unconfirmed = nil
-	membudget.Lead(ctx)
 	if readErr == nil {
-		readErr = u.completeGuess(ctx, c, read)
+		u.snap, readErr = c.completedBy(read)
 	}
 	if readErr != nil {
-		a.suspendUnstarted(ctx, u)
+		// The message is stored, so start the turn. It reads again while its lease is being renewed.
+		u.snap = &c.snapshot
+		u.snap.isGuess = true
 	}
-	return u, readErr
+	return u, nil
 }
 
 // checkUnreadRecords makes a change depend on the records that a guess assumes, and that the head does not vouch for.
@@ -144,12 +144,17 @@ func (c *change) queryBesideGuess() backend.Query {
 // A pendingRead waits for a read that has been started, and returns its result.
 type pendingRead func() (backend.Result, error)
 
+var errSlowRead = errors.New("the read took too long")
+
+// startRead starts a read that goes with a turn's first commit. Nothing renews the lease yet, so it gives up in good time.
 func (s *Store) startRead(ctx context.Context, query backend.Query) pendingRead {
+	ctx, cancel := context.WithTimeoutCause(ctx, s.lease/3, errSlowRead)
 	var result backend.Result
 	var err error
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
+		defer cancel()
 		result, err = s.db.Load(ctx, query)
 	}()
 	return func() (backend.Result, error) {
@@ -158,32 +163,45 @@ func (s *Store) startRead(ctx context.Context, query backend.Query) pendingRead 
 	}
 }
 
-// completeGuess gives a committed change what the guess lacked: shared state and earlier pages.
-func (u *update) completeGuess(ctx context.Context, c *change, read backend.Result) error {
+// completedBy returns a committed change with what its guess lacked: shared state and earlier pages.
+func (c *change) completedBy(read backend.Result) (*snapshot, error) {
 	seen := read.Records[0].Version
 	changedSince := seen != c.headBefore.version && seen != c.head.version
 	if changedSince {
 		// The read may have part of another commit, which the change has nothing of.
-		_, err := u.reload(ctx)
-		return err
+		return nil, backend.ErrConflict
 	}
 	snap := c.snapshot
 	if err := snap.decodeShared(read.Records[1], read.Scans[0]); err != nil {
-		return err
+		return nil, err
 	}
 	if c.userChanged {
 		snap.user = c.user // The read may have come before the commit.
 	}
 	pages, err := decodePages(read.Scans[1])
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// The pages before the change's own were closed already, so it does not matter when they were read.
 	ownFirst := c.pages[len(c.pages)-1].first
 	earlier := slices.DeleteFunc(pages, func(p page) bool { return p.first >= ownFirst })
 	snap.pages = slices.Concat(c.pages, earlier)
-	u.snap = &snap
-	return nil
+	return &snap, nil
+}
+
+// replaceGuess reads the session for a turn whose first read was of no use.
+func (t *Turn) replaceGuess(ctx context.Context, guessed *snapshot) (*snapshot, error) {
+	snap, err := t.store.load(ctx, guessed.key, guessed.options)
+	if err != nil {
+		return nil, err
+	}
+	// Wait for any renewal that began from the guess, or it would put that back.
+	t.lockCommits()
+	defer t.unlockCommits()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.snap = snap.forCommits()
+	return snap, nil
 }
 
 // runAfterGuess carries on when the commit on a guess has failed.
@@ -211,18 +229,6 @@ func (u *update) runAfterGuess(ctx context.Context, c *change, cause error, read
 		return err
 	}
 	return u.run(ctx, step)
-}
-
-// suspendUnstarted frees a session whose message is stored, for a turn that cannot start. A repeat of the request resumes it.
-func (a *admission) suspendUnstarted(ctx context.Context, u *update) {
-	a.wake(u.jobs)
-	// If this fails too, the lease lapses.
-	_ = u.run(context.WithoutCancel(ctx), func(c *change) error {
-		if !a.owns(c.head.Turn.Lease) {
-			return errUnchanged
-		}
-		return c.endTurn(Suspended)
-	})
 }
 
 // Reading the rest of a window.

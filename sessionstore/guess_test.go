@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -29,11 +30,20 @@ type distant struct {
 	// loadErr fails each load, and lostReplies is how many commits have yet to lose their reply.
 	loadErr     atomic.Pointer[error]
 	lostReplies atomic.Int64
+	// stalls picks the loads that take nine seconds more.
+	stalls func(backend.Query) bool
 }
 
 func (d *distant) Load(ctx context.Context, query backend.Query) (backend.Result, error) {
 	time.Sleep(d.loadsAfter)
 	defer time.Sleep(roundTrip - d.loadsAfter)
+	if d.stalls != nil && d.stalls(query) {
+		select {
+		case <-time.After(9 * time.Second):
+		case <-ctx.Done():
+			return backend.Result{}, ctx.Err()
+		}
+	}
 	if err := d.loadErr.Load(); err != nil {
 		return backend.Result{}, *err
 	}
@@ -144,6 +154,9 @@ func TestAWindowOfManyPagesAddsNoRoundTrips(t *testing.T) {
 			trips := tripsOf(func() { turn, _ = here.turn(saying("more"), answer(strings.Repeat("x", 5000))) })
 			apitest.Equal(t, fmt.Sprint("round trips of turn ", i), trips, 2)
 			apitest.Equal(t, "events in its window", len(turn.Window()), min(2*i, sessionstore.DefaultWindow))
+			for j, event := range turn.Window() {
+				apitest.Equal(t, "an event's place", event.Seq, int64(2*i-len(turn.Window())+j+1))
+			}
 		}
 		for _, s := range []*site{there, here} {
 			var turn *sessionstore.Turn
@@ -269,18 +282,43 @@ func TestAWarmTurnWhoseReadFailsFreesItsSessionAndCanBeResumed(t *testing.T) {
 		here.say()
 		db, refusal := here.db.(*distant), errors.New("no access")
 		db.loadErr.Store(&refusal)
-		// Change the head meanwhile, so that the commit which frees the session is tried twice.
-		time.AfterFunc(roundTrip*9/10, func() {
-			db.loadErr.Store(nil)
-			_, _ = newSite(t, db.Backend).Append(t.Context(), chat, &sessionstore.Event{Author: "user"})
-		})
 		_, err := here.Begin(t.Context(), keyed("k"))
 		apitest.Equal(t, "the error", err, refusal)
+		db.loadErr.Store(nil)
 		var turn *sessionstore.Turn
 		trips := tripsOf(func() { turn, _ = there.turn(keyed("k"), answer("at last")) })
 		apitest.Equal(t, "it is resumed with no wait for a lease", turn.Resumed() && trips < 5, true)
-		apitest.Equal(t, "the log", textsOf(there.get(chat).Events), "hello hi hello  at last")
+		apitest.Equal(t, "the log", textsOf(there.get(chat).Events), "hello hi hello at last")
 	})
+}
+
+func TestASlowReadBesideTheFirstCommitLosesNoLease(t *testing.T) {
+	for _, warm := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			db := &distant{Backend: memstore.New()}
+			short := sessionstore.Options{Lease: 6 * time.Second}
+			here, there := newSite(t, db), newSite(t, db.Backend)
+			here.Store = sessionstore.New(db, short)
+			for range 60 {
+				here.turn(saying("more"), answer(strings.Repeat("x", 5000), set("app:a", "1")))
+			}
+			if !warm {
+				here.Store = sessionstore.New(db, short)
+			}
+			readsAWindow := func(scan backend.Scan) bool { return strings.Contains(scan.From, ".log.") && scan.Limit > 1 }
+			db.stalls = func(query backend.Query) bool { return slices.ContainsFunc(query.Scans, readsAWindow) }
+			rivalDone := make(chan struct{})
+			time.AfterFunc(map[bool]time.Duration{true: time.Second, false: 10 * time.Second}[warm], func() {
+				defer close(rivalDone)
+				there.turn(saying("second"), answer("two"))
+			})
+			turn, began := here.turn(saying("first"), answer("one"))
+			<-rivalDone
+			apitest.Equal(t, "the state", fmt.Sprintf("%s", began), "map[app:a:1]")
+			apitest.Equal(t, "events in the window", len(turn.Window()), 120)
+			apitest.Equal(t, "the end of the log", textsOf(there.get(chat).Events[120:]), "first one second two")
+		})
+	}
 }
 
 func TestAWarmTurnReadsNoMoreThanAColdOne(t *testing.T) {

@@ -311,8 +311,10 @@ type snapshot struct {
 	// records are those that the options named. A commit empties it, since it may have changed them.
 	records []backend.Record
 
-	// The rest is for the guess that the next turn starts from. A reload empties it.
+	// The rest is for guesses. A reload empties it.
 
+	// isGuess says that a turn has begun on a guess and still lacks its read, so shared state and earlier pages are missing.
+	isGuess bool
 	// spending is set under a budget, for as long as each commit keeps it exact.
 	spending *spendingRecords
 	// pagesSinceWindow is how many pages lie from the start of the latest turn's window to the end of the log, or 0 if that is not known.

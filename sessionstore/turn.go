@@ -28,6 +28,7 @@ const (
 	// Suspended is for a turn whose process is stopping.
 	Suspended Outcome = "suspended"
 	// Interrupted is for a turn that gave way to a newer message. It ends as a cancelled turn does, but for its last event.
+	// Only the turns of an agent.Runner learn that they should.
 	Interrupted Outcome = "interrupted"
 )
 
@@ -143,7 +144,13 @@ func (a *admission) newTurn(ctx context.Context, snap *snapshot, events []*Event
 }
 
 // prepare loads what came before the turn's message.
-func (t *Turn) prepare(ctx context.Context, snap *snapshot, window int) error {
+func (t *Turn) prepare(ctx context.Context, snap *snapshot, window int) (err error) {
+	if snap.isGuess {
+		snap, err = t.replaceGuess(ctx, snap)
+		if err != nil {
+			return err
+		}
+	}
 	// If the reply to the first commit was lost, the session may have moved on before that was found out.
 	if err := t.checkLease(snap.head); err != nil {
 		return err
