@@ -219,6 +219,9 @@ func placeOfMessage(ctx context.Context, request *ModelRequest) int {
 	if !ok || layout.Past == len(layout.Contents) {
 		return 0
 	}
+	if len(request.Contents) == len(layout.Contents) {
+		return layout.Past
+	}
 	return max(slices.Index(request.Contents, layout.Contents[layout.Past]), 0)
 }
 

@@ -45,6 +45,7 @@ func stepStart(turns [][]*sessionstore.Event, maxEvents int) int {
 }
 
 // roundness returns the bit length of the highest power of two with a multiple from one seq up to, but not including, another.
+// From 61 up to 66 that power is 64, and the result is 7.
 func roundness(from, to int64) int { return bits.Len64(uint64((from - 1) ^ (to - 1))) }
 
 // InSteps returns the view with its oldest turns left out up to a step. It is for a window
