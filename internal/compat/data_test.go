@@ -110,9 +110,15 @@ func TestWriteFixtures(t *testing.T) {
 	api.Say(key, "refund").OK()
 	writeFixture(*newFixtures+"/export.json", []byte(export(api)))
 	for name, start := range databases {
-		d := start(t)
-		must(storecopy.Copy{From: source, To: d.open(t), WholeSessions: name == "vertex.json"}.Run(t.Context()))
-		writeFixture(*newFixtures+"/"+name, d.dump())
+		t.Run(name, func(t *testing.T) {
+			d := start(t)
+			office := openDesk(t, d, time.Now())
+			office.fill()
+			// The shop comes after the desk's sweeps, which would change it.
+			must(storecopy.Copy{From: source, To: d.open(t), WholeSessions: name == "vertex.json"}.Run(t.Context()))
+			writeFixture(*newFixtures+"/"+name+".desk", must(json.Marshal(office.takeNotes())))
+			writeFixture(*newFixtures+"/"+name, d.dump())
+		})
 	}
 	for name, address := range banks {
 		d := onVertex(t, address)

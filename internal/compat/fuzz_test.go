@@ -1,0 +1,119 @@
+package compat
+
+// This file damages the records of a fixture, which has every kind.
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hearth/hearth/emulator"
+	"github.com/hearth/hearth/internal/app/bundle"
+	"github.com/hearth/hearth/internal/testkit/apitest"
+	"github.com/hearth/hearth/sessionstore/backend"
+	"github.com/hearth/hearth/sessionstore/memstore"
+)
+
+var (
+	// jsonValue matches a member's value, unless that has an object or a list inside it.
+	jsonValue = regexp.MustCompile(`":("[^"\\]*"|[-\d.]+|true|false|\[[^][{}]*\]|\{[^][{}]*\})`)
+	oddValues = []string{
+		`null`, `-1`, `0`, `1`, `1000000`, `9223372036854775807`, `""`, `"x"`, `"running"`, `"waiting"`,
+		`"0001-01-01T00:00:00Z"`, `"9999-01-01T00:00:00Z"`, `true`, `[]`, `[null]`, `[-1]`, `[1000000]`, `{}`,
+	}
+	sessionInID = regexp.MustCompile(`^(?:head|s)\.([^.]+)`)
+)
+
+// sessionOf returns the session that a record belongs to, or "".
+func sessionOf(r backend.Record) string {
+	if match := sessionInID.FindStringSubmatch(r.Key.ID); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+// deskRecords returns the records of the app "desk" and of its user Ada, in a fixed order.
+func deskRecords(f *testing.F) []backend.Record {
+	file := filepath.Join(f.TempDir(), "hearth.db")
+	must(0, os.WriteFile(file, readFixture("v2/sqlite.db"), 0o600))
+	b := must(bundle.Program().Stores.Open(f.Context(), "sqlite:"+file))
+	defer b.Close()
+	records := slices.DeleteFunc(recordsIn(f, b), func(r backend.Record) bool {
+		isWanted := r.Key.App != key.App && (r.Key.User == "ada" || r.Key.User == "")
+		return !isWanted || len(r.Data) == 0
+	})
+	slices.SortFunc(records, func(a, b backend.Record) int { return strings.Compare(a.Key.ID, b.Key.ID) })
+	return records
+}
+
+// An odd value in any record may make requests fail, but none may panic or hang.
+func FuzzDamagedRunsFactsAndStates(f *testing.F) {
+	var notes deskNotes
+	must(0, json.Unmarshal(readFixture("v2/sqlite.db.desk"), &notes))
+	records := deskRecords(f)
+	k := &desk{cloud: emulator.New(f, emulator.Options{InMemory: true}), maxWait: time.Millisecond}
+	k.cloud.Gemini.Respond(k.answer)
+	k.setClock(notes.Written.Add(3 * time.Hour))
+	for i, id := range []string{"head.large", "s.large.state", "s.cron.agenda", "memory.known"} {
+		which := slices.IndexFunc(records, func(r backend.Record) bool { return r.Key.ID == id })
+		f.Add(uint8(which), uint8(i), uint8(i))
+	}
+
+	f.Fuzz(func(t *testing.T, which, place, odd uint8) {
+		damaged := records[int(which)%len(records)]
+		values := jsonValue.FindAllSubmatchIndex(damaged.Data, -1)
+		if len(values) == 0 {
+			return
+		}
+		value := values[int(place)%len(values)]
+		damaged.Data = slices.Concat(damaged.Data[:value[2]], []byte(oddValues[int(odd)%len(oddValues)]), damaged.Data[value[3]:])
+		t.Logf("%s is %.2000s", damaged.Key.ID, damaged.Data)
+
+		// Leave out the other sessions, which would only slow the sweep.
+		session := cmp.Or(sessionOf(damaged), "unsaved")
+		b := memstore.New()
+		for _, r := range append(slices.Clone(records), damaged) {
+			if sessionOf(r) == "" || sessionOf(r) == session {
+				must(b.Commit(t.Context(), []backend.Write{{Key: r.Key, If: backend.Any, Data: r.Data, Rank: r.Rank, Due: r.Due}}))
+			}
+		}
+		handler := k.handler(b, largeBudget)
+		for _, request := range [][3]string{
+			{"GET", adaPath + "/export"},
+			{"GET", deskPath + "/approvals"},
+			{"GET", deskPath + "/sessions"},
+			{"GET", deskPath + "/feedback"},
+			{"POST", "/tasks/sweep"},
+			{"POST", "/run", apitest.RunBody(ada(session), "We moved to Riga")},
+			{"POST", pathOf(session) + "/runs", `{"newMessage":{"parts":[{"text":"hi"}]},"delaySeconds":60}`},
+			{"POST", pathOf(session) + "/end"},
+			{"GET", adaPath + "/memory?query=Tartu&history=true"},
+			{"DELETE", adaPath},
+		} {
+			send(t, handler, request[0], request[1], request[2])
+		}
+	})
+}
+
+// send calls the handler itself, since a server would hide a panic.
+func send(t *testing.T, handler http.Handler, method, path, body string) {
+	// A handler breaks off a reply in this way, when it meets the damage midway.
+	defer func() {
+		if value := recover(); value != nil && value != any(http.ErrAbortHandler) {
+			panic(value)
+		}
+	}()
+	// A damaged lease may be waited for, so the client gives up in the end.
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	defer cancel()
+	handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, method, "http://localhost"+path, strings.NewReader(body)))
+}
