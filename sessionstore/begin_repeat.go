@@ -2,8 +2,10 @@ package sessionstore
 
 import (
 	"context"
+	"errors"
 
 	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/core/record"
 )
 
 // This file serves a request that repeats an idempotency key.
@@ -79,6 +81,9 @@ func (a *admission) resume(ctx context.Context, snap *snapshot) (*Turn, error) {
 	events, err := a.store.turnEvents(ctx, snap, snap.head.Turn.Invocation, snap.head.Turn.First)
 	if err != nil {
 		return nil, err
+	}
+	if len(events) == 0 {
+		return nil, record.Damaged(snap.key.headRecord(), errors.New("the log has no event of its latest turn"))
 	}
 	return a.newTurn(ctx, snap, events, true)
 }

@@ -152,6 +152,9 @@ func (h *head) decodeThrough(r backend.Record, stored any) error {
 	if record.IsFormat2(r) && h.Apart == nil {
 		return record.Newer(r)
 	}
+	if h.Seq < 0 {
+		return record.Damaged(r.Key, errors.New("the number of its last event is negative"))
+	}
 	return nil
 }
 

@@ -3,6 +3,7 @@ package compat
 // This file damages the records of a fixture, which has every kind.
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -55,7 +56,7 @@ func deskRecords(f *testing.F) []backend.Record {
 	return records
 }
 
-// An odd value in any record may make requests fail, but none may panic or hang.
+// An odd value in any record may make requests fail, but none may panic.
 func FuzzDamagedRunsFactsAndStates(f *testing.F) {
 	var notes deskNotes
 	must(0, json.Unmarshal(readFixture("v2/sqlite.db.desk"), &notes))
@@ -63,10 +64,22 @@ func FuzzDamagedRunsFactsAndStates(f *testing.F) {
 	k := &desk{cloud: emulator.New(f, emulator.Options{InMemory: true}), maxWait: time.Millisecond}
 	k.cloud.Gemini.Respond(k.answer)
 	k.setClock(notes.Written.Add(3 * time.Hour))
-	for i, id := range []string{"head.large", "s.large.state", "s.cron.agenda", "memory.known"} {
-		which := slices.IndexFunc(records, func(r backend.Record) bool { return r.Key.ID == id })
-		f.Add(uint8(which), uint8(i), uint8(i))
+	seed := func(id, member, value string) {
+		which := slices.IndexFunc(records, func(r backend.Record) bool { return strings.HasPrefix(r.Key.ID, id) })
+		data := records[which].Data
+		place := slices.IndexFunc(jsonValue.FindAllIndex(data, -1), func(at []int) bool { return bytes.HasSuffix(data[:at[0]], []byte(`"`+member)) })
+		if place < 0 {
+			f.Fatalf("%s has no member %s", id, member)
+		}
+		f.Add(uint8(which), uint8(place), uint8(slices.Index(oddValues, value)))
 	}
+	seed("head.large", "size", `-1`)
+	seed("s.cron.agenda", "stage", `"running"`)
+	seed("memory.known", "volumes", `[null]`)
+	// Each of these has caused a panic, and the last two ended the whole process.
+	seed("head.cron", "seq", `-1`)
+	seed("head.running", "first", `1000000`)
+	seed("s.running.log", "invocation", `null`)
 
 	f.Fuzz(func(t *testing.T, which, place, odd uint8) {
 		damaged := records[int(which)%len(records)]
