@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/genai"
 
@@ -90,5 +92,26 @@ func FuzzStoredRecords(f *testing.F) {
 		}
 		_, _ = store.Rewind(ctx, fuzzed, "i")
 		_, _ = store.Fork(ctx, fuzzed, "", "")
+	})
+}
+
+// A pattern protects each key that it gives with some text for its stars. Without a star or a dot, it protects no other.
+func FuzzProtectedKeys(f *testing.F) {
+	f.Add("plan_*", "a\nb")
+	f.Add(`user:(tier)+\*|`, "")
+	f.Add("user:tier", "user:tiers")
+	f.Fuzz(func(t *testing.T, pattern, text string) {
+		store := sessionstore.New(memstore.New(), sessionstore.Options{ProtectedKeys: []string{pattern}})
+		pattern = strings.TrimSpace(pattern)
+		if pattern == "" || !utf8.ValidString(pattern) {
+			return
+		}
+		if key := strings.ReplaceAll(pattern, "*", text); !store.Protects(key) {
+			t.Fatalf("%q does not protect %q", pattern, key)
+		}
+		isPlain := !strings.ContainsAny(pattern+text, "*.")
+		if isPlain && text != pattern && store.Protects(text) {
+			t.Fatalf("%q protects %q", pattern, text)
+		}
 	})
 }
