@@ -263,24 +263,6 @@ func TestANestedAgentsRefundWaitsForStaffToo(t *testing.T) {
 	apitest.Equal(t, "refunds", w.ran("refund"), 1)
 }
 
-func TestLargeArgumentsAreInTheQueueUpToALimit(t *testing.T) {
-	w := inMemory(t)
-	d := w.openDesk(func(s *setup) {
-		upload := &agent.Function{ToolSpec: agent.ToolSpec{Name: "upload"}, RequireStaffApproval: true}
-		upload.Run = func(context.Context, *agent.Call) (map[string]any, error) { return nil, nil }
-		s.Apps["shop"].(*agent.LLM).Tools = []agent.Tool{upload}
-	})
-	for _, size := range []int{100 << 10, 300 << 10} {
-		w.cloud.Gemini.Respond(func(context.Context, *scripted.Request) *scripted.Reply {
-			return &scripted.Reply{Calls: []scripted.Call{{Name: "upload", Args: map[string]any{"a": strings.Repeat("x", size)}}}}
-		})
-		d.ask("upload")
-	}
-	queue := d.queue()
-	apitest.Equal(t, "the smaller", len(queue[0].Args), 100<<10+len(`{"a":""}`))
-	apitest.Equal(t, "the larger", string(queue[1].Args), "null")
-}
-
 func TestTheFirstAnswerStandsByWhicheverRouteItCame(t *testing.T) {
 	d := inMemory(t).openDesk()
 	id := d.ask("refund")

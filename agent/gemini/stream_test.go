@@ -289,3 +289,10 @@ func TestEndlessErrorIsCutShort(t *testing.T) {
 	model := offlineModel(t, func(*http.Request) *http.Response { return responseOf(http.StatusBadRequest, &endless{text: "no "}) })
 	rig{model: model}.ask(t, hi()).wantFailure(t, 400)
 }
+
+func TestAPathAndAnIndexAtTheirLimits(t *testing.T) {
+	for at, past := range map[string]string{"$" + strings.Repeat(".a", 100): "$" + strings.Repeat(".a", 101), "$.a[1000]": "$.a[1001]"} {
+		equal(t, askForCalls(t, opening, more(`{"jsonPath":"`+at+`","numberValue":1}`), `{}`).ErrorCode, "")
+		equal(t, askForCalls(t, opening, more(`{"jsonPath":"`+past+`","numberValue":1}`), `{}`).ErrorCode, "MALFORMED_FUNCTION_CALL")
+	}
+}

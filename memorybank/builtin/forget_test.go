@@ -359,3 +359,18 @@ func TestASubjectIsForgottenBeforeItIsSaved(t *testing.T) {
 	d.tell("s", time.Now().Add(2*time.Hour), ">Oulu has a harbour.")
 	apitest.Equal(t, "what is kept", d.texts(history), lines("I have a cat.", "Oulu has a harbour.", "Has a cat."))
 }
+
+func TestASubjectMayNameFiftyMemories(t *testing.T) {
+	d := newDiary(t, nil)
+	for i := range 51 {
+		_, err := d.AddFact(t.Context(), user, fmt.Sprint("Owns the boat Gull", i), false)
+		must(t, err)
+	}
+	_, err := d.ForgetAbout(t.Context(), user, "boat", "")
+	apitest.Contains(t, "the error for 51", fmt.Sprint(err), "more than 50")
+
+	d.forget("Owns the boat Gull50")
+	forgotten, err := d.ForgetAbout(t.Context(), user, "boat", "")
+	must(t, err)
+	apitest.Equal(t, "forgotten", len(forgotten), 50)
+}

@@ -121,3 +121,13 @@ func TestAReferenceInAnotherCaseIsDropped(t *testing.T) {
 		t.Errorf("got %s, less %v", mended, dropped)
 	}
 }
+
+func TestASchemaAtTheLimitOfItsSize(t *testing.T) {
+	title := strings.Repeat("a", 1<<20-len(`{"title":""}`))
+	if _, _, err := Mend(node{"title": title}); err != nil {
+		t.Errorf("at the limit: %v", err)
+	}
+	if _, _, err := Mend(node{"title": title + "a"}); err == nil || !strings.Contains(err.Error(), "the limit is 1048576") {
+		t.Errorf("one past it: %v", err)
+	}
+}
