@@ -2,21 +2,69 @@ package schema
 
 import (
 	"encoding/json"
+	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/jsonschema-go/jsonschema"
 )
 
+var (
+	fuzzKeywords = slices.Concat(holdsOne, holdsList, holdsMap, strings.Fields(`$ref $ref $ref $id $anchor $dynamicRef $dynamicAnchor
+		$schema $vocabulary type enum const default required dependentRequired pattern multipleOf minimum exclusiveMinimum
+		maximum exclusiveMaximum maxLength minItems maxContains uniqueItems format description examples nullable`))
+	fuzzValues = []any{
+		nil, true, false, 0.0, -1.0, 1.5, 1e300, "", "a", "object", "(?=x)", "#", "#a", "#/$defs/a", "#/definitions/a", "#/properties/a", "#/allOf/0", "#/not",
+		"https://a.example/b", "http://json-schema.org/draft-04/schema#", []any{}, []any{"a", "a"}, []any{"object", nil},
+	}
+)
+
+// A grower makes a schema from the fuzzer's bytes, since a change to the text of one seldom leaves it JSON.
+type grower struct{ choices []byte }
+
+func (g *grower) choose(among int) int {
+	if len(g.choices) == 0 {
+		return 0
+	}
+	choice := int(g.choices[0])
+	g.choices = g.choices[1:]
+	return choice % among
+}
+
+func (g *grower) schema() node {
+	n := node{}
+	for range g.choose(4) {
+		keyword := fuzzKeywords[g.choose(len(fuzzKeywords))]
+		n[keyword] = g.value(keyword)
+	}
+	return n
+}
+
+// value mostly has the shape that the keyword wants.
+func (g *grower) value(keyword string) any {
+	isWellFormed := g.choose(4) > 0
+	switch {
+	case isWellFormed && slices.Contains(holdsList, keyword):
+		return []any{g.schema(), g.schema()}
+	case isWellFormed && slices.Contains(holdsMap, keyword):
+		return node{"a": g.schema()}
+	case isWellFormed && slices.Contains(holdsOne, keyword):
+		return g.schema()
+	}
+	return fuzzValues[g.choose(len(fuzzValues))]
+}
+
 // The validator takes each schema that is mended, and comes to an end on it.
 func FuzzMendedSchemasCanBeUsed(f *testing.F) {
-	f.Add(`{"$defs":{"a":{"$anchor":"n","anyOf":[{"$ref":"#n"},{"$ref":"#/definitions/b"}]}},"definitions":{"b":true},"properties":{"a":{"$ref":"#/$defs/a"}}}`)
-	f.Add(`{"$schema":"http://json-schema.org/draft-04/schema#","properties":{"a":{"items":[{"pattern":"(?=x)"}],"minimum":1,"exclusiveMinimum":true,"required":true}}}`)
-	f.Add(`{"type":["object"],"not":{"multipleOf":0},"dependencies":{"a":["b"],"b":{"$ref":"#"}},"patternProperties":{"^a":{"enum":[1],"default":2,"maxLength":3}}}`)
-	f.Fuzz(func(t *testing.T, text string) {
-		var input any
-		if err := json.Unmarshal([]byte(text), &input); err != nil {
-			return
-		}
+	random := rand.NewChaCha8([32]byte{})
+	for range 20 {
+		choices := make([]byte, 100)
+		_, _ = random.Read(choices) // It never fails.
+		f.Add(choices)
+	}
+	f.Fuzz(func(t *testing.T, choices []byte) {
+		input := (&grower{choices: choices}).schema()
 		mended, _, err := Mend(input)
 		if err != nil {
 			return
