@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hearth/hearth/internal/core/record"
@@ -43,6 +44,10 @@ func decodeDelivery(r backend.Record) (deliveryRecord, error) {
 	var d deliveryRecord
 	if err := record.Decode(r, &d); err != nil {
 		return deliveryRecord{}, err
+	}
+	isMisplaced := r.Version != backend.Absent && !strings.HasSuffix(r.Key.ID, deliveryPrefix+record.Escape(d.ID))
+	if isMisplaced {
+		return deliveryRecord{}, record.Damaged(r.Key, errors.New("it has the id of another delivery"))
 	}
 	if d.Run != nil {
 		d.Run.App = r.Key.App

@@ -43,12 +43,12 @@ func sessionOf(r backend.Record) string {
 }
 
 // deskRecords returns the records of the app "desk" and of its user Ada, in a fixed order.
-func deskRecords(f *testing.F) []backend.Record {
-	file := filepath.Join(f.TempDir(), "hearth.db")
+func deskRecords(t testing.TB) []backend.Record {
+	file := filepath.Join(t.TempDir(), "hearth.db")
 	must(0, os.WriteFile(file, readFixture("v2/sqlite.db"), 0o600))
-	b := must(bundle.Program().Stores.Open(f.Context(), "sqlite:"+file))
+	b := must(bundle.Program().Stores.Open(t.Context(), "sqlite:"+file))
 	defer b.Close()
-	records := slices.DeleteFunc(recordsIn(f, b), func(r backend.Record) bool {
+	records := slices.DeleteFunc(recordsIn(t, b), func(r backend.Record) bool {
 		isWanted := r.Key.App != key.App && (r.Key.User == "ada" || r.Key.User == "")
 		return !isWanted || len(r.Data) == 0
 	})
@@ -56,14 +56,40 @@ func deskRecords(f *testing.F) []backend.Record {
 	return records
 }
 
-// An odd value in any record may make requests fail, but none may panic.
-func FuzzDamagedRunsFactsAndStates(f *testing.F) {
+// deskWithAllDue returns a desk with no store, at a time when the fixture's runs and deliveries are due.
+func deskWithAllDue(t testing.TB) *desk {
 	var notes deskNotes
 	must(0, json.Unmarshal(readFixture("v2/sqlite.db.desk"), &notes))
-	records := deskRecords(f)
-	k := &desk{cloud: emulator.New(f, emulator.Options{InMemory: true}), maxWait: time.Millisecond}
+	k := &desk{cloud: emulator.New(t, emulator.Options{InMemory: true}), maxWait: time.Millisecond}
 	k.cloud.Gemini.Respond(k.answer)
 	k.setClock(notes.Written.Add(3 * time.Hour))
+	return k
+}
+
+func put(t *testing.T, b backend.Backend, r backend.Record) {
+	must(b.Commit(t.Context(), []backend.Write{{Key: r.Key, If: backend.Any, Data: r.Data, Rank: r.Rank, Due: r.Due}}))
+}
+
+// Its worker would write it back under that id, and take the refusal for a race that is worth more tries.
+func TestADeliveryWithAnotherIDIsUnreadable(t *testing.T) {
+	records := deskRecords(t)
+	const prefix = "s.cron.delivery."
+	delivery := records[slices.IndexFunc(records, func(r backend.Record) bool { return strings.HasPrefix(r.Key.ID, prefix) })]
+	id := strings.TrimPrefix(delivery.Key.ID, prefix)
+	delivery.Data = bytes.Replace(delivery.Data, []byte(id), []byte("other"), 1)
+	b := memstore.New()
+	put(t, b, delivery)
+
+	server := httptest.NewServer(deskWithAllDue(t).handler(b, largeBudget))
+	defer server.Close()
+	wake := `{"appName":"desk","userId":"ada","sessionId":"cron","delivery":"` + id + `"}`
+	apitest.API{T: t, URL: server.URL}.Do("POST", "/tasks/run", wake).Fails(http.StatusInternalServerError, "unreadable_data", "")
+}
+
+// An odd value in any record may make requests fail, but none may panic.
+func FuzzDamagedRunsFactsAndStates(f *testing.F) {
+	records := deskRecords(f)
+	k := deskWithAllDue(f)
 	seed := func(id, member, value string) {
 		which := slices.IndexFunc(records, func(r backend.Record) bool { return strings.HasPrefix(r.Key.ID, id) })
 		data := records[which].Data
@@ -96,7 +122,7 @@ func FuzzDamagedRunsFactsAndStates(f *testing.F) {
 		b := memstore.New()
 		for _, r := range append(slices.Clone(records), damaged) {
 			if sessionOf(r) == "" || sessionOf(r) == session {
-				must(b.Commit(t.Context(), []backend.Write{{Key: r.Key, If: backend.Any, Data: r.Data, Rank: r.Rank, Due: r.Due}}))
+				put(t, b, r)
 			}
 		}
 		handler := k.handler(b, largeBudget)
