@@ -60,8 +60,11 @@ func (r *Reader) Sentences(text string) []Sentence {
 	return all
 }
 
-// field matches a word with the marks and the space that follow it. A dash, or a comma of a script without spaces, ends it too.
-var field = regexp.MustCompile(`\s*[^\s，、；—]*[，、；—]?\s*`)
+// fieldEnds are the dash, and the commas of scripts without spaces.
+const fieldEnds = "，、；—"
+
+// field matches a word with the marks and the space that follow it. One of fieldEnds ends it too.
+var field = regexp.MustCompile(`\s*[^\s` + fieldEnds + `]*[` + fieldEnds + `]?\s*`)
 
 // readSentence starts a clause after a comma, a semicolon or a dash, and before a conjunction.
 func (r *Reader) readSentence(text string) Sentence {

@@ -14,6 +14,9 @@ import (
 func FuzzClauses(f *testing.F) {
 	f.Add("I live in Oulu, and I'm allergic to peanuts. Call +358 40 123!\nÉmile's İzmir")
 	f.Add("我住在北京。私は猫が好き、でも… 3.5 kg")
+	f.Add("号码是5551234，1990年起；6661234；2")
+	f.Add("猫、\u1067も")
+	f.Add("أسكن في تارتو.عندي قطة")
 	f.Fuzz(func(t *testing.T, text string) {
 		if !utf8.ValidString(text) {
 			return // Messages come from JSON.

@@ -10,6 +10,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/clipperhouse/uax29/v2/sentences"
+
 	"github.com/hearth/hearth/internal/base/rank"
 )
 
@@ -85,7 +87,18 @@ func (r *Reader) Read(text string) Gist { return slices.Concat(r.Sentences(text)
 
 // MayHave reports whether a text may have a term that a test accepts. It is several times quicker than Read, and errs only toward true.
 func (r *Reader) MayHave(text string, accepts func(term string) bool) bool {
-	return slices.ContainsFunc(rank.Words(text), func(word string) bool { return accepts(cmp.Or(r.termOf(word), word)) })
+	isAccepted := func(word string) bool { return accepts(cmp.Or(r.termOf(word), word)) }
+	// Cut the text where Read does. Otherwise the two numbers in "5551234，1990" would be one word.
+	endsField := func(c rune) bool { return strings.ContainsRune(fieldEnds, c) }
+	split := sentences.FromString(text)
+	for split.Next() {
+		for part := range strings.FieldsFuncSeq(split.Value(), endsField) {
+			if slices.ContainsFunc(rank.Words(part), isAccepted) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Join returns the gist of several texts together.
