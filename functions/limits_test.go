@@ -101,7 +101,15 @@ func TestAnApprovalAtItsLimits(t *testing.T) {
 	d.staff.Do("POST", approvalPath(queue[1].ID), `{"confirmed":false,"reason":"x`+reason+`"}`).Fails(400, "invalid_input", "4096")
 	accepted(d.staff.Do("POST", approvalPath(queue[1].ID), `{"confirmed":false,"reason":"`+reason+`"}`))
 	d.doRuns()
-	apitest.Contains(t, "what the model was shown", w.lastResult(), reason)
+
+	// Arguments this large start a summary, so the clerk's request need not be the last.
+	var shown []byte
+	for _, request := range w.cloud.Gemini.Requests() {
+		if request.Agent == "clerk" {
+			shown, _ = json.Marshal(request.Contents) // They were decoded from JSON.
+		}
+	}
+	apitest.Contains(t, "what the clerk was shown", string(shown), reason)
 }
 
 func TestFeedbackAndReportsAtTheirLimits(t *testing.T) {

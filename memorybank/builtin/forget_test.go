@@ -363,14 +363,14 @@ func TestASubjectIsForgottenBeforeItIsSaved(t *testing.T) {
 func TestASubjectMayNameFiftyMemories(t *testing.T) {
 	d := newDiary(t, nil)
 	for i := range 51 {
-		_, err := d.AddFact(t.Context(), user, fmt.Sprint("Owns the boat Gull", i), false)
+		_, err := d.AddFact(t.Context(), user, memorybank.NewFact{Text: fmt.Sprint("Owns the boat Gull", i)})
 		must(t, err)
 	}
-	_, err := d.ForgetAbout(t.Context(), user, "boat", "")
+	_, err := d.ForgetAbout(t.Context(), user, memorybank.ForgetRequest{Subject: "boat"})
 	apitest.Contains(t, "the error for 51", fmt.Sprint(err), "more than 50")
 
 	d.forget("Owns the boat Gull50")
-	forgotten, err := d.ForgetAbout(t.Context(), user, "boat", "")
+	forgotten, err := d.ForgetAbout(t.Context(), user, memorybank.ForgetRequest{Subject: "boat"})
 	must(t, err)
 	apitest.Equal(t, "forgotten", len(forgotten), 50)
 }
