@@ -78,14 +78,20 @@ func (a *admission) takeOver(ctx context.Context, snap *snapshot) (*snapshot, er
 
 // resume returns the original turn, whose lease this request has taken, with the events that it has stored so far.
 func (a *admission) resume(ctx context.Context, snap *snapshot) (*Turn, error) {
-	events, err := a.store.turnEvents(ctx, snap, snap.head.Turn.Invocation, snap.head.Turn.First)
+	events, err := a.store.wholeTurn(ctx, snap, snap.head.Turn.Invocation, snap.head.Turn.First)
 	if err != nil {
 		return nil, err
 	}
-	if len(events) == 0 {
-		return nil, record.Damaged(snap.key.headRecord(), errors.New("the log has no event of its latest turn"))
-	}
 	return a.newTurn(ctx, snap, events, true)
+}
+
+// wholeTurn is turnEvents from a turn's message on, so it finds at least that.
+func (s *Store) wholeTurn(ctx context.Context, snap *snapshot, invocation string, first int64) ([]*Event, error) {
+	events, err := s.turnEvents(ctx, snap, invocation, first)
+	if err == nil && len(events) == 0 {
+		return nil, record.Damaged(snap.key.headRecord(), errors.New("the log has no event of one of its turns"))
+	}
+	return events, err
 }
 
 // replay passes the original turn's new events to Replay.

@@ -232,7 +232,7 @@ func (l *look) attendTurn(ctx context.Context, book *runBook, run *runRecord) er
 		book.pause(run, max(turn.RetryAfter, backoff(run.Turn.Failures, longestPause)))
 		return nil
 	case turn.Outcome == Failed:
-		events, err := l.store.turnEvents(ctx, &c.snapshot, run.Turn.Invocation, run.Turn.Seq)
+		events, err := l.store.wholeTurn(ctx, &c.snapshot, run.Turn.Invocation, run.Turn.Seq)
 		if err != nil {
 			return err
 		}
