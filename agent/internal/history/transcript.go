@@ -235,7 +235,7 @@ const (
 )
 
 // noticeOpening matches the start of the first two notices or of recalled memories, and loose copies of it.
-var noticeOpening = regexp.MustCompile(`\[\PL*(?i:automatic\PL*message|recalled\PL*from\PL*memory)`)
+var noticeOpening = regexp.MustCompile(`\[\PL*(?i:automatic\PL*message|recalled\PL*from\PL*memory)|<\PL*(?i:past\PL*conversations)`)
 
 // senderNotice returns the line that says who sent a message, or "" if the model needs none. parts are those that it is shown.
 // The line depends on the event alone, so it is the same in every turn, and a provider's cache stays valid.
