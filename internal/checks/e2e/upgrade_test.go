@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"testing"
@@ -24,6 +25,10 @@ func upgradeSteps(t *testing.T) string {
 
 func TestAProjectOfTheLastReleaseUpgradesAsTheManualSays(t *testing.T) {
 	released := releasedBinary(t)
+	// A tidy needs the modules of other modules' tests, which no build downloads.
+	tidy := exec.Command("go", "-C", root, "mod", "tidy", "-diff")
+	tidy.Env = append(os.Environ(), "GOPROXY=off")
+	apitest.Need(t, tidy.Run() == nil, `the modules that "go mod tidy" downloads`)
 	checkout, err := filepath.Abs(root)
 	apitest.Equal(t, "the checkout", err, nil)
 	env := []string{
