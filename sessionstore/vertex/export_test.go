@@ -2,5 +2,5 @@ package vertex
 
 // Cold returns a backend on the same connection that has read nothing, as a new process has.
 func (b *Backend) Cold() *Backend {
-	return &Backend{service: b.service, format: b.format, locks: newLocks(), cache: newCache(cacheBytes)}
+	return &Backend{door: b.door, service: b.service, format: b.format, locks: newLocks(), cache: newCache(cacheBytes)}
 }
