@@ -26,7 +26,7 @@ var turnMutants = []mutant{
 	{"lost-reply detection", "update.go", "slices.Backward(u.unconfirmed", "[:0]", repeatsNothing},
 	{"a guess's check of the receipt", "guess.go", "if w.Key == c.options.receipt", " && false", repeatsNothing},
 	{"shared state beside a guess", "guess.go", "if c.userChanged", " || true", neverStale},
-	{"reading again after a torn read", "guess.go", "if wasRefused && read.OneInstant", " || wasRefused", neverStale + "|no fault explains"},
+	{"reading again after a torn read", "guess.go", "if wasRefused && read.OneInstant", " || wasRefused && len(read.Scans) > 0", neverStale + "|no fault explains"},
 	{"a kept state's digest", "apart.go", "if kept != nil && kept.Digest == snap.head.Apart.Digest", " || kept != nil", losesNoUpdate},
 	{"call closing", "calls.go", "closeCalls(match func(openCall) bool) error {", "return nil;", poisonsNothing},
 	{"approvals after a rewind", "calls.go", "rewindClientWait(seq int64) error {", "return nil;", approvalsHold + ".* was refused"},
