@@ -12,7 +12,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/history"
-	"github.com/hearth/hearth/agent/internal/provider"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -391,5 +391,5 @@ func (e noAnswerError) Unwrap() error { return ErrNoAnswer }
 // that has no such event because the cause came in an earlier turn, before a pause.
 func causeOfNoAnswer(err error) *sessionstore.Event {
 	cause, _ := errors.AsType[noAnswerError](err)
-	return &sessionstore.Event{ErrorCode: cmp.Or(cause.code, provider.CodeEmpty), ErrorMessage: unsetKeyMessage}
+	return &sessionstore.Event{ErrorCode: cmp.Or(cause.code, modelrules.CodeEmpty), ErrorMessage: unsetKeyMessage}
 }

@@ -13,11 +13,11 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/history"
-	"github.com/hearth/hearth/agent/internal/provider"
 	"github.com/hearth/hearth/internal/base/appname"
 	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/internal/core/tap"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -120,7 +120,7 @@ const (
 // retryHints holds the ErrorCodes of replies that are worth asking for again, each with what to tell the
 // model on the last try. A reply that ran out of tokens or was blocked is not here, since it would only recur.
 var retryHints = map[string]string{
-	provider.CodeEmpty:                              emptyHint,
+	modelrules.CodeEmpty:                            emptyHint,
 	string(genai.FinishReasonOther):                 emptyHint,
 	string(genai.FinishReasonMalformedFunctionCall): malformedHint,
 	string(genai.FinishReasonMalformedResponse):     malformedHint,
@@ -193,7 +193,7 @@ func hasCalls(response *ModelResponse) bool {
 
 // mayBeSilent reports whether a reply is empty while a long-running call goes on, which is allowed.
 func (p prompt) mayBeSilent(response *ModelResponse) bool {
-	return p.inv.progress.waiting() && response.ErrorCode == provider.CodeEmpty
+	return p.inv.progress.waiting() && response.ErrorCode == modelrules.CodeEmpty
 }
 
 func (p prompt) withHint(hint string) prompt {
@@ -267,7 +267,7 @@ func markIfEmpty(response *ModelResponse) *ModelResponse {
 	}
 	empty := *response
 	empty.Content = nil
-	empty.ErrorCode = provider.CodeEmpty
+	empty.ErrorCode = modelrules.CodeEmpty
 	empty.ErrorMessage = "The model gave an empty reply."
 	return &empty
 }
@@ -332,7 +332,7 @@ func (t *Turn) askOnce(ctx context.Context, model Model, request *ModelRequest) 
 	return modelCall{request: request, response: response, err: err}
 }
 
-var errReplyTooLarge = fmt.Errorf("%w: %w", ErrLimit, provider.ErrReplyTooLarge)
+var errReplyTooLarge = fmt.Errorf("%w: %w", ErrLimit, modelrules.ErrReplyTooLarge)
 
 // callModel sends one request, unless the user's budget is spent, and traces and counts it.
 // It passes each partial response to show, and returns the whole one.
@@ -361,7 +361,7 @@ func callAndCount(ctx context.Context, model Model, request *ModelRequest,
 	response, err := generateUnlessTapped(ctx, model, request, func(partial *ModelResponse) error {
 		// Enforce the limit here too, since a Model that the app implements may have none.
 		streamedBytes += textBytes(partial.Content)
-		if streamedBytes > provider.MaxReplyBytes {
+		if streamedBytes > modelrules.MaxReplyBytes {
 			return errReplyTooLarge
 		}
 		return show(partial)
@@ -399,7 +399,7 @@ func generateUnlessTapped(ctx context.Context, model Model, request *ModelReques
 // generate passes each of a call's partial responses to show, and returns the whole one.
 func generate(ctx context.Context, model Model, request *ModelRequest, show func(*ModelResponse) error) (*ModelResponse, error) {
 	for response, err := range model.Generate(ctx, request) {
-		if errors.Is(err, provider.ErrReplyTooLarge) {
+		if errors.Is(err, modelrules.ErrReplyTooLarge) {
 			return nil, errReplyTooLarge
 		}
 		if err != nil {

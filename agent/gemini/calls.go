@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/agent/internal/provider"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 )
 
 // This file puts together calls whose arguments are streamed, one value or piece of a string at a time.
@@ -144,7 +144,7 @@ func (s *streamedCalls) extend(call *streamedCall, part *genai.Part) {
 
 // addArgument puts one streamed value in a call's arguments. It does nothing once the reply is faulty or too large.
 func (s *streamedCalls) addArgument(call *streamedCall, arg *genai.PartialArg) {
-	if arg == nil || s.err != nil || s.size > provider.MaxReplyBytes {
+	if arg == nil || s.err != nil || s.size > modelrules.MaxReplyBytes {
 		return
 	}
 	path, err := parsePath(arg.JsonPath)

@@ -7,8 +7,8 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/agent/internal/provider"
 	"github.com/hearth/hearth/internal/core/conversation"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 )
 
 // This file copies a history into the form that a backend takes. The stored events are never changed.
@@ -113,6 +113,6 @@ func sentID(id string) string {
 // withoutOwnKeys returns a copy of the metadata without what Hearth has noted there.
 func withoutOwnKeys(metadata map[string]any) map[string]any {
 	kept := maps.Clone(metadata)
-	maps.DeleteFunc(kept, func(key string, _ any) bool { return strings.HasPrefix(key, provider.MetadataPrefix) })
+	maps.DeleteFunc(kept, func(key string, _ any) bool { return strings.HasPrefix(key, modelrules.MetadataPrefix) })
 	return kept
 }

@@ -7,7 +7,7 @@ import (
 	"io"
 	"regexp"
 
-	"github.com/hearth/hearth/agent/internal/provider"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 )
 
 // This file reads a stream of server-sent events before the SDK does, to limit each event's size and to tidy its form.
@@ -63,7 +63,7 @@ func (r *eventReader) readLine() ([]byte, error) {
 	var line []byte
 	for {
 		if r.exchange.overflowed() {
-			return nil, provider.ErrReplyTooLarge
+			return nil, modelrules.ErrReplyTooLarge
 		}
 		next, err := r.source.ReadByte()
 		if err != nil {

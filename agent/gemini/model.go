@@ -9,8 +9,8 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/agent/internal/provider"
 	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 )
 
 // This file takes one call to a model from start to end: Generate makes attempts, and each attempt
@@ -61,8 +61,8 @@ func (m *Model) call(ctx context.Context, request *agent.ModelRequest, show func
 			return nil, err
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
-		case errors.Is(err, provider.ErrReplyTooLarge):
-			return nil, provider.ErrReplyTooLarge
+		case errors.Is(err, modelrules.ErrReplyTooLarge):
+			return nil, modelrules.ErrReplyTooLarge
 		}
 
 		failed := readFailure(err, &try.exchange)

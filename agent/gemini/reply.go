@@ -9,15 +9,15 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/agent/internal/provider"
 	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 )
 
 // This file gathers the chunks of a reply into one response. A reply that is not streamed is a single chunk.
 
 // CodeEmpty is the ErrorCode of a reply that ended normally and said nothing.
 // Other codes are Gemini's block and finish reasons, such as SAFETY and MAX_TOKENS.
-const CodeEmpty = provider.CodeEmpty
+const CodeEmpty = modelrules.CodeEmpty
 
 // These are added to the size of a reply's content, so that an endless stream of tiny or empty chunks also reaches the limit.
 const (
@@ -69,8 +69,8 @@ func (r *reply) add(chunk *genai.GenerateContentResponse) (*agent.ModelResponse,
 	if r.size() == sizeBefore {
 		r.partsSize += idleChunkCost
 	}
-	if r.size() > provider.MaxReplyBytes {
-		return nil, provider.ErrReplyTooLarge
+	if r.size() > modelrules.MaxReplyBytes {
+		return nil, modelrules.ErrReplyTooLarge
 	}
 	if len(texts) == 0 {
 		return nil, nil

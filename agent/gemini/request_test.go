@@ -11,8 +11,8 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/gemini"
-	"github.com/hearth/hearth/agent/internal/provider"
 	"github.com/hearth/hearth/emulator/scripted"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 )
 
 const dummy = "skip_thought_signature_validator"
@@ -77,10 +77,10 @@ func TestSignaturesGoOnlyToTheirOwnBackend(t *testing.T) {
 
 func TestAnotherProvidersStepIsSentPlain(t *testing.T) {
 	everyWay(t, func(t *testing.T, r rig) {
-		note := map[string]any{provider.OpenAIKey: map[string]any{}}
+		note := map[string]any{modelrules.OpenAIKey: map[string]any{}}
 		call := &genai.FunctionCall{ID: "Qm4Tz81Kp", Name: "a"}
 		onlyThought := genai.NewContentFromParts([]*genai.Part{
-			{Text: "hm", Thought: true, ThoughtSignature: []byte("x"), PartMetadata: map[string]any{provider.GeminiKey: "elsewhere"}},
+			{Text: "hm", Thought: true, ThoughtSignature: []byte("x"), PartMetadata: map[string]any{modelrules.GeminiKey: "elsewhere"}},
 		}, genai.RoleModel)
 		step := genai.NewContentFromParts([]*genai.Part{
 			{Text: "reasoning", Thought: true, PartMetadata: note}, {PartMetadata: note}, {FunctionCall: call, PartMetadata: note},

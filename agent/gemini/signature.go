@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/agent/internal/provider"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 )
 
 // This file tracks which backend made each thought signature. A backend is sent only its own
@@ -26,7 +26,7 @@ type backend struct {
 	vertex bool
 	// gemma says that the model is a Gemma. Gemini's models take each other's signatures, but Gemma counts as another backend.
 	gemma bool
-	// name is what a signed part has under provider.GeminiKey, such as "vertex" or "api/gemma".
+	// name is what a signed part has under modelrules.GeminiKey, such as "vertex" or "api/gemma".
 	name string
 }
 
@@ -50,7 +50,7 @@ func (b backend) noteSigner(parts []*genai.Part) {
 		if isSigned(part) || isGemmaCall {
 			metadata := map[string]any{}
 			maps.Copy(metadata, part.PartMetadata)
-			metadata[provider.GeminiKey] = b.name
+			metadata[modelrules.GeminiKey] = b.name
 			part.PartMetadata = metadata
 		}
 	}
@@ -58,10 +58,10 @@ func (b backend) noteSigner(parts []*genai.Part) {
 
 // isForeign reports whether a part's notes say that it came from elsewhere.
 func (b backend) isForeign(part *genai.Part) bool {
-	if signer, noted := part.PartMetadata[provider.GeminiKey]; noted {
+	if signer, noted := part.PartMetadata[modelrules.GeminiKey]; noted {
 		return signer != b.name
 	}
-	_, fromOpenAI := part.PartMetadata[provider.OpenAIKey]
+	_, fromOpenAI := part.PartMetadata[modelrules.OpenAIKey]
 	return fromOpenAI
 }
 

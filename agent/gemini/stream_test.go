@@ -15,8 +15,8 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/gemini"
-	"github.com/hearth/hearth/agent/internal/provider"
 	"github.com/hearth/hearth/emulator/scripted"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 )
 
 const stopChunk = `{"candidates":[{"finishReason":"STOP"}]}`
@@ -211,7 +211,7 @@ func (e *endless) Read(into []byte) (int, error) {
 
 func wantTooLarge(t *testing.T, got outcome) {
 	t.Helper()
-	if _, wrapped := errors.AsType[*agent.ModelError](got.err); wrapped || !errors.Is(got.err, provider.ErrReplyTooLarge) {
+	if _, wrapped := errors.AsType[*agent.ModelError](got.err); wrapped || !errors.Is(got.err, modelrules.ErrReplyTooLarge) {
 		t.Errorf("error = %.200v, want the bare ErrReplyTooLarge", got.err)
 	}
 }
@@ -237,7 +237,7 @@ func TestEndlessRepliesEndAtTheLimit(t *testing.T) {
 				return responseOf(http.StatusOK, io.MultiReader(strings.NewReader(test.start), body))
 			})
 			wantTooLarge(t, rig{model: model, stream: true}.ask(t, hi()))
-			if requests != 1 || body.read > 2*provider.MaxReplyBytes+len(long) {
+			if requests != 1 || body.read > 2*modelrules.MaxReplyBytes+len(long) {
 				t.Errorf("made %d requests and read %d bytes", requests, body.read)
 			}
 		})
@@ -256,7 +256,7 @@ func TestEndlessTextIsNotRetried(t *testing.T) {
 
 func TestReplyJustUnderTheLimitIsWhole(t *testing.T) {
 	piece := strings.Repeat("x", 1<<16)
-	const pieces = provider.MaxReplyBytes>>16 - 1
+	const pieces = modelrules.MaxReplyBytes>>16 - 1
 	model := offlineModel(t, func(*http.Request) *http.Response {
 		return responseOf(http.StatusOK, strings.NewReader(strings.Repeat(eventOf(`{"text":"`+piece+`"}`), pieces)+"data: "+stopChunk))
 	})

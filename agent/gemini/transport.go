@@ -6,7 +6,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/hearth/hearth/agent/internal/provider"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 )
 
 // This file is the HTTP transport beneath the SDK. It limits what one attempt may send and read,
@@ -15,7 +15,7 @@ import (
 const (
 	// maxBodyBytes bounds a whole reply, or one event of a stream, as it is on the wire.
 	// It leaves room for escapes and base64 around the largest content.
-	maxBodyBytes = 2 * provider.MaxReplyBytes
+	maxBodyBytes = 2 * modelrules.MaxReplyBytes
 	// maxErrorBytes is how much of an error's body is read.
 	maxErrorBytes = 64 << 10
 	// maxContinuations bounds the billed requests that the SDK adds by itself to finish one reply.
@@ -75,7 +75,7 @@ func (x *exchange) roundTrip(next http.RoundTripper, request *http.Request) (*ht
 		if request.Body != nil {
 			_ = request.Body.Close()
 		}
-		return nil, provider.ErrReplyTooLarge
+		return nil, modelrules.ErrReplyTooLarge
 	}
 
 	x.requests++
@@ -119,7 +119,7 @@ func (r *wholeReader) Read(into []byte) (int, error) {
 	n, err := r.source.Read(into)
 	r.exchange.pendingBytes += n
 	if r.exchange.overflowed() {
-		return n, provider.ErrReplyTooLarge
+		return n, modelrules.ErrReplyTooLarge
 	}
 	return n, err
 }

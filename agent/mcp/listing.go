@@ -12,9 +12,9 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/agent/internal/toolname"
 	"github.com/hearth/hearth/agent/mcp/internal/schema"
 	"github.com/hearth/hearth/internal/core/record"
+	"github.com/hearth/hearth/internal/provider/toolname"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/agent/internal/toolname"
+	"github.com/hearth/hearth/internal/provider/toolname"
 )
 
 // This file turns a history into the messages of a chat.

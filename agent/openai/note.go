@@ -6,9 +6,9 @@ import (
 
 	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/agent/internal/provider"
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/core/record"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 )
 
 // This file stores what a server attached to a reply, and reads it back for later requests. Where that
@@ -41,13 +41,13 @@ func (n note) attachTo(part *genai.Part) error {
 	if err := jsonx.Convert(n, &stored); err != nil {
 		return err
 	}
-	part.PartMetadata = object{provider.OpenAIKey: stored}
+	part.PartMetadata = object{modelrules.OpenAIKey: stored}
 	return nil
 }
 
 // noteOf returns a part's note if it is from this origin, or else an empty one.
 func noteOf(part *genai.Part, origin string) note {
-	stored, _ := part.PartMetadata[provider.OpenAIKey].(object)
+	stored, _ := part.PartMetadata[modelrules.OpenAIKey].(object)
 	if stored["origin"] != origin {
 		return note{}
 	}
@@ -82,7 +82,7 @@ func messageNote(content *genai.Content, origin string) note {
 
 const (
 	// spanKey marks an object that stands for a stretch of the part's text.
-	spanKey = provider.MetadataPrefix + "span"
+	spanKey = modelrules.MetadataPrefix + "span"
 	// minSpanLength is the shortest text that becomes a span. Shorter text is stored as it is.
 	minSpanLength = 32
 	// maxSpanGap allows for what a server puts between the pieces of a thought.

@@ -18,8 +18,8 @@ import (
 	"github.com/openai/openai-go/v3/option"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/agent/internal/provider"
 	"github.com/hearth/hearth/internal/base/membudget"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 	"github.com/hearth/hearth/internal/provider/openaiapi"
 )
 
@@ -108,8 +108,8 @@ func (m *Model) Generate(ctx context.Context, request *agent.ModelRequest) iter.
 			yield(response, nil)
 		case ctx.Err() != nil:
 			yield(nil, ctx.Err())
-		case errors.Is(err, provider.ErrReplyTooLarge):
-			yield(nil, provider.ErrReplyTooLarge)
+		case errors.Is(err, modelrules.ErrReplyTooLarge):
+			yield(nil, modelrules.ErrReplyTooLarge)
 		case errors.Is(err, membudget.ErrFull):
 			yield(nil, err)
 		default:

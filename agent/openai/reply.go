@@ -6,8 +6,8 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/agent/internal/provider"
-	"github.com/hearth/hearth/agent/internal/toolname"
+	"github.com/hearth/hearth/internal/provider/modelrules"
+	"github.com/hearth/hearth/internal/provider/toolname"
 )
 
 // This file takes in a reply as it arrives, and shows its text to the caller. response.go finishes it.
@@ -133,8 +133,8 @@ func (r *reply) addMessage(message object) error {
 	}
 	text += childText(message, "refusal")
 	r.textSize += len(text)
-	if r.size() > provider.MaxReplyBytes {
-		return provider.ErrReplyTooLarge
+	if r.size() > modelrules.MaxReplyBytes {
+		return modelrules.ErrReplyTooLarge
 	}
 	tagged, answer := r.tags.split(text)
 	return r.addText(thought+tagged, answer)

@@ -8,8 +8,8 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/agent/internal/toolname"
 	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/provider/toolname"
 )
 
 // This file builds the body of a request: its settings, its tools and the format of its answer. messages.go adds the history.

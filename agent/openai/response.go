@@ -9,7 +9,7 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/agent/internal/provider"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 )
 
 // This file turns a reply that has all arrived into the agent's response: its parts, their notes, how it ended and its usage.
@@ -37,7 +37,7 @@ func (r *reply) response() (*agent.ModelResponse, error) {
 	thought, answer := r.texts()
 	if answer == "" && len(calls) == 0 {
 		if response.ErrorCode == "" {
-			response.ErrorCode = provider.CodeEmpty
+			response.ErrorCode = modelrules.CodeEmpty
 			response.ErrorMessage = "The model gave an empty reply."
 		}
 		return response, nil

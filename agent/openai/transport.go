@@ -18,15 +18,15 @@ import (
 	"github.com/openai/openai-go/v3/option"
 	"github.com/openai/openai-go/v3/packages/ssestream"
 
-	"github.com/hearth/hearth/agent/internal/provider"
 	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 )
 
 // This file sends a chat through the SDK, and reads the response, whole or streamed, within limits on its size.
 
 const (
 	// maxJSONBytes bounds a whole body, or one event of a stream. It leaves room for escapes.
-	maxJSONBytes  = provider.MaxReplyBytes * 3 / 2
+	maxJSONBytes  = modelrules.MaxReplyBytes * 3 / 2
 	maxErrorBytes = 1 << 20
 )
 
@@ -190,8 +190,8 @@ func readEvent(kind string, data []byte, reply *reply) error {
 func decodeReply(data []byte) (object, error) {
 	// Count the values first, because a decoded value takes many times the memory of its JSON.
 	_, values := jsonx.Measure(data)
-	if values*valueCost > provider.MaxReplyBytes {
-		return nil, provider.ErrReplyTooLarge
+	if values*valueCost > modelrules.MaxReplyBytes {
+		return nil, modelrules.ErrReplyTooLarge
 	}
 	var decoded any
 	if err := jsonx.Unmarshal(data, &decoded); err != nil {
@@ -212,7 +212,7 @@ type limitedReader struct {
 
 func (r *limitedReader) Read(buffer []byte) (int, error) {
 	if r.count > maxJSONBytes {
-		return 0, provider.ErrReplyTooLarge
+		return 0, modelrules.ErrReplyTooLarge
 	}
 	n, err := r.reader.Read(buffer)
 	r.count += n

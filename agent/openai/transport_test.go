@@ -15,9 +15,9 @@ import (
 	"github.com/openai/openai-go/v3/option"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/agent/internal/provider"
 	"github.com/hearth/hearth/agent/openai"
 	"github.com/hearth/hearth/emulator/scripted"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
@@ -158,8 +158,8 @@ func TestAReplyThatNeverEndsStopsAtTheLimit(t *testing.T) {
 		model := through(t, func(*http.Request) *http.Response {
 			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(io.MultiReader(strings.NewReader(c.start), endless))}
 		})
-		apitest.Equal(t, name, generate(t.Context(), model, agent.ModelRequest{Stream: true}).err, provider.ErrReplyTooLarge)
-		apitest.Equal(t, name+" stopped in time", endless.read < 2*provider.MaxReplyBytes, true)
+		apitest.Equal(t, name, generate(t.Context(), model, agent.ModelRequest{Stream: true}).err, modelrules.ErrReplyTooLarge)
+		apitest.Equal(t, name+" stopped in time", endless.read < 2*modelrules.MaxReplyBytes, true)
 	}
 }
 
@@ -168,8 +168,8 @@ func TestTheStandInsEndlessReplyStops(t *testing.T) {
 	script.Inject(scripted.Fault{Endless: true})
 	for _, streamed := range []bool{false, true} {
 		got := generate(t.Context(), server.model(), agent.ModelRequest{Stream: streamed})
-		apitest.Equal(t, "the error", got.err, provider.ErrReplyTooLarge)
-		apitest.Equal(t, "what was shown is within the limit", len(got.shownAnswer) <= provider.MaxReplyBytes, true)
+		apitest.Equal(t, "the error", got.err, modelrules.ErrReplyTooLarge)
+		apitest.Equal(t, "what was shown is within the limit", len(got.shownAnswer) <= modelrules.MaxReplyBytes, true)
 	}
 }
 

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/agent/internal/provider"
 	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/sessionstore"
 )
@@ -148,6 +148,6 @@ func (r redactor) metadata(metadata map[string]json.RawMessage) map[string]json.
 }
 
 // isHearths reports whether a key of metadata is one under which Hearth keeps ids and counts that it must read again.
-func isHearths(key string) bool { return strings.HasPrefix(key, provider.MetadataPrefix) }
+func isHearths(key string) bool { return strings.HasPrefix(key, modelrules.MetadataPrefix) }
 
 func (r redactor) matches(text string) bool { return len(r.find(text)) > 0 }

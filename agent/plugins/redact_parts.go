@@ -10,8 +10,8 @@ import (
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent/internal/history"
-	"github.com/hearth/hearth/agent/internal/provider"
 	"github.com/hearth/hearth/internal/base/textfile"
+	"github.com/hearth/hearth/internal/provider/modelrules"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -205,7 +205,7 @@ func (e *edit) metadata(field *map[string]any) {
 		return
 	}
 	// Such a field may be signed, so drop it whole. The client does without, as it does for another server's reply.
-	note, _ := (*field)[provider.OpenAIKey].(map[string]any)
+	note, _ := (*field)[modelrules.OpenAIKey].(map[string]any)
 	for _, name := range []string{"message", "thinking", "call"} {
 		if _, matches := e.redactor.value(note[name]); matches {
 			*field = withoutInNote(*field, name)
@@ -226,7 +226,7 @@ func (e *edit) metadata(field *map[string]any) {
 
 // withoutInNote returns a part's metadata without some fields of the openai client's note.
 func withoutInNote(metadata map[string]any, names ...string) map[string]any {
-	note, hasNote := metadata[provider.OpenAIKey].(map[string]any)
+	note, hasNote := metadata[modelrules.OpenAIKey].(map[string]any)
 	if !hasNote {
 		return metadata
 	}
@@ -235,6 +235,6 @@ func withoutInNote(metadata map[string]any, names ...string) map[string]any {
 		delete(note, name)
 	}
 	metadata = maps.Clone(metadata)
-	metadata[provider.OpenAIKey] = note
+	metadata[modelrules.OpenAIKey] = note
 	return metadata
 }

@@ -1,5 +1,5 @@
-// Package provider holds the rules that the clients of all model providers share.
-package provider
+// Package modelrules holds the rules that the clients of all model providers share.
+package modelrules
 
 import (
 	"fmt"
