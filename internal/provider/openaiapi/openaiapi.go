@@ -11,6 +11,9 @@ import (
 	"github.com/openai/openai-go/v3/option"
 )
 
+// Prefix starts the name of a model on such a server, in YAML and in flags.
+const Prefix = "openai/"
+
 // A Server is an address, and a key if it needs one.
 type Server struct {
 	BaseURL *url.URL

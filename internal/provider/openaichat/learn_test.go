@@ -1,4 +1,4 @@
-package openai_test
+package openaichat_test
 
 import (
 	"fmt"

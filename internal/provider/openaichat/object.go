@@ -1,4 +1,4 @@
-package openai
+package openaichat
 
 import "github.com/hearth/hearth/internal/base/jsonx"
 

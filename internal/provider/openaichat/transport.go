@@ -1,4 +1,4 @@
-package openai
+package openaichat
 
 import (
 	"bufio"
@@ -9,20 +9,17 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	sdk "github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
 	"github.com/openai/openai-go/v3/packages/ssestream"
 
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/provider/modelrules"
 )
 
-// This file sends a chat through the SDK, and reads the response, whole or streamed, within limits on its size.
+// This file sends a chat, and reads the response, whole or streamed, within limits on its size.
 
 const (
 	// maxJSONBytes bounds a whole body, or one event of a stream. It leaves room for escapes.
@@ -30,8 +27,8 @@ const (
 	maxErrorBytes = 1 << 20
 )
 
-// send posts a chat and gathers the reply. The SDK sends and retries, but the body is read here,
-// because the SDK's types would refuse or lose what other servers answer.
+// send posts a chat and gathers the reply. It reads the body itself,
+// because the types of OpenAI's SDK would refuse or lose what other servers answer.
 func (m *Model) send(ctx context.Context, chat *chat, reply *reply) error {
 	response, err := m.post(ctx, chat)
 	if err != nil {
@@ -57,15 +54,8 @@ func (m *Model) send(ctx context.Context, chat *chat, reply *reply) error {
 
 // post sends a chat, and returns the response with its body unread. If the server refused the last try, the error is a *refusal.
 func (m *Model) post(ctx context.Context, chat *chat) (*http.Response, error) {
-	// Give the body as an option, because the SDK would copy one that came as parameters.
-	// That option goes first, so that the caller's options may amend the body.
-	withBody := option.WithRequestBody("application/json", chat.body)
-	service := m.service
-	service.Options = slices.Concat([]option.RequestOption{withBody}, service.Options)
-
-	var response *http.Response
 	watcher := &refusalWatcher{ctx: ctx, chat: chat}
-	_, err := service.New(ctx, sdk.ChatCompletionNewParams{}, option.WithResponseBodyInto(&response), option.WithMiddleware(watcher.watch))
+	response, err := m.postChat(ctx, chat.body, watcher.watch)
 	if err != nil && watcher.last != nil {
 		return nil, watcher.last
 	}
@@ -75,7 +65,7 @@ func (m *Model) post(ctx context.Context, chat *chat) (*http.Response, error) {
 	return response, nil
 }
 
-// A refusalWatcher reads each try's error, and tells the SDK whether to try again.
+// A refusalWatcher reads each try's error, and tells the Post whether to try again.
 type refusalWatcher struct {
 	ctx  context.Context
 	chat *chat
@@ -83,9 +73,9 @@ type refusalWatcher struct {
 	last *refusal
 }
 
-func (w *refusalWatcher) watch(request *http.Request, next option.MiddlewareNext) (*http.Response, error) {
+func (w *refusalWatcher) watch(request *http.Request, send func(*http.Request) (*http.Response, error)) (*http.Response, error) {
 	w.last = nil
-	response, err := next(request)
+	response, err := send(request)
 	if err != nil || response.StatusCode < http.StatusBadRequest {
 		return response, err
 	}
@@ -95,7 +85,7 @@ func (w *refusalWatcher) watch(request *http.Request, next option.MiddlewareNext
 	response.Body = io.NopCloser(bytes.NewReader(body))
 	w.last = refusalOf(response, body)
 
-	// Tell the SDK how long to wait and whether to try again, through the headers that it reads.
+	// Say how long to wait and whether to try again, through the headers that a Post reads.
 	if response.Header == nil {
 		response.Header = http.Header{}
 	}
