@@ -22,7 +22,6 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/hearth/hearth/agent/gemini"
-	"github.com/hearth/hearth/agent/openai"
 	"github.com/hearth/hearth/emulator/scripted"
 	"github.com/hearth/hearth/functions"
 	"github.com/hearth/hearth/internal/app/console"
@@ -31,6 +30,7 @@ import (
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/base/listen"
 	"github.com/hearth/hearth/internal/base/observe"
+	"github.com/hearth/hearth/internal/provider/openaiapi"
 	"github.com/hearth/hearth/server"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/sqlstore/sqlite"
@@ -170,7 +170,7 @@ func (c *command) run(program server.Program, scripts fs.FS) (err error) {
 	if c.servesConsole(program) {
 		describe := func() console.Info {
 			info := agents.refresh()
-			info.Scripted = w.standIn != nil && !strings.HasPrefix(c.Model, openai.Prefix)
+			info.Scripted = w.standIn != nil && !strings.HasPrefix(c.Model, openaiapi.Prefix)
 			info.Setup = w.banner
 			return info
 		}
@@ -276,7 +276,7 @@ func (c *command) chooseModel(ctx context.Context, w *workbench, files fs.FS) er
 	if w.standIn == nil && c.Faults.inModel() {
 		return errors.New("the --fault-model flags work on the scripted model, and a key for Gemini is set")
 	}
-	if strings.HasPrefix(c.Model, openai.Prefix) {
+	if strings.HasPrefix(c.Model, openaiapi.Prefix) {
 		description = c.Model
 	}
 	w.banner = append(w.banner, "Model: "+description)

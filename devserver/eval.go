@@ -11,11 +11,11 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/hearth/hearth/agent/openai"
 	"github.com/hearth/hearth/internal/app/client"
 	"github.com/hearth/hearth/internal/app/eval"
 	"github.com/hearth/hearth/internal/app/terminal"
 	"github.com/hearth/hearth/internal/base/listen"
+	"github.com/hearth/hearth/internal/provider/openaiapi"
 	"github.com/hearth/hearth/server"
 )
 
@@ -152,7 +152,7 @@ func (c *evalCommand) chooseModel(ctx context.Context, w *workbench, scripts fs.
 	if err := dev.chooseModel(ctx, w, scripts); err != nil {
 		return err
 	}
-	if c.URL != "" && !strings.HasPrefix(c.Model, openai.Prefix) {
+	if c.URL != "" && !strings.HasPrefix(c.Model, openaiapi.Prefix) {
 		w.banner = []string{"Any judge or simulated user: " + strings.TrimPrefix(w.banner[0], "Model: ")}
 	}
 	return nil

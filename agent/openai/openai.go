@@ -8,17 +8,15 @@ package openai
 import (
 	"context"
 	"iter"
-	"net/http"
-	"slices"
 	"strings"
 
-	sdk "github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/internal/provider/openaiapi"
 	"github.com/hearth/hearth/internal/provider/openaichat"
+	"github.com/hearth/hearth/internal/provider/openaisdk"
 )
 
 // Prefix starts the name of such a model in YAML and in flags.
@@ -43,26 +41,12 @@ func New(name string, config Config) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := append(server.Options(), config.Options...)
-	chat, err := openaichat.New(name, server, postThroughSDK(options))
+	options := append(openaisdk.Options(server), config.Options...)
+	chat, err := openaichat.New(name, server, openaisdk.Chats(options))
 	if err != nil {
 		return nil, err
 	}
 	return &Model{chat: *chat}, nil
-}
-
-// postThroughSDK has the SDK send chats, because nothing else can apply its options.
-func postThroughSDK(options []option.RequestOption) openaiapi.Post {
-	return func(ctx context.Context, body []byte, watch openaiapi.Watch) (*http.Response, error) {
-		// Give the body as an option, because the SDK would copy one that came as parameters.
-		// That option goes first, so that the caller's options may amend the body.
-		withBody := option.WithRequestBody("application/json", body)
-		service := sdk.NewChatCompletionService(slices.Concat([]option.RequestOption{withBody}, options)...)
-
-		var response *http.Response
-		_, err := service.New(ctx, sdk.ChatCompletionNewParams{}, option.WithResponseBodyInto(&response), option.WithMiddleware(watch))
-		return response, err
-	}
 }
 
 // Models returns a finder for which a name with Prefix is a model on the server that the environment names.

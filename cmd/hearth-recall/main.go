@@ -13,9 +13,9 @@ import (
 	"github.com/alecthomas/kong"
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/internal/provider/embedders"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/memorybank/builtin"
-	"github.com/hearth/hearth/memorybank/embed"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/memstore"
 )
@@ -38,7 +38,7 @@ func (c command) run(ctx context.Context, out io.Writer) error {
 	}
 	var options builtin.Options
 	if c.Embedder != "" {
-		embedder, err := embed.Open(ctx, c.Embedder)
+		embedder, err := embedders.Open(ctx, c.Embedder)
 		if err != nil {
 			return err
 		}

@@ -23,8 +23,8 @@ import (
 	"github.com/hearth/hearth/internal/app/bundle"
 	"github.com/hearth/hearth/internal/app/doctor"
 	"github.com/hearth/hearth/internal/base/listen"
+	"github.com/hearth/hearth/internal/provider/embedders"
 	"github.com/hearth/hearth/memorybank"
-	"github.com/hearth/hearth/memorybank/embed"
 	"github.com/hearth/hearth/sessionstore"
 	"github.com/hearth/hearth/sessionstore/memstore"
 )
@@ -100,7 +100,7 @@ func runOnLocalCloud(ctx context.Context, config doctor.Config) error {
 		if err != nil {
 			return nil, err
 		}
-		return embed.Gemini(client.GenAI(), name), nil
+		return embedders.Gemini(client.GenAI(), name), nil
 	}
 	settings := &config.Settings
 	settings.Topic = topic

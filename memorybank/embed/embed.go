@@ -3,69 +3,31 @@ package embed
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"strings"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/openai/openai-go/v3/option"
+	"google.golang.org/genai"
 
-	"github.com/hearth/hearth/agent/gemini"
+	"github.com/hearth/hearth/internal/provider/embedders"
 	"github.com/hearth/hearth/internal/provider/openaiapi"
+	"github.com/hearth/hearth/internal/provider/openaisdk"
 	"github.com/hearth/hearth/memorybank"
-)
-
-const (
-	// batchSize is how many texts go in one request. It is the Gemini Developer API's limit, and is modest for other servers.
-	batchSize = 100
-	// requestsAtOnce is how many requests one call of Embed has under way.
-	requestsAtOnce = 8
 )
 
 // Open returns the embedder for a Gemini model's name, or for openai/NAME.
 // Credentials and addresses come from the SDKs' environment variables.
 func Open(ctx context.Context, name string) (memorybank.Embedder, error) {
-	if model, ok := strings.CutPrefix(name, "openai/"); ok {
-		options, err := openaiapi.Options("", "")
-		if err != nil {
-			return nil, err
-		}
-		if model == "" {
-			return nil, errors.New("openai/ must be followed by a model's name")
-		}
-		return OpenAI(model, options...), nil
+	throughSDK := func(server openaiapi.Server) openaiapi.Post {
+		return openaisdk.Embeddings(openaisdk.Options(server))
 	}
-	client, err := gemini.NewClient(ctx, gemini.Config{})
-	if err != nil {
-		return nil, err
-	}
-	// Ask for the model only to have its name checked.
-	if _, err := client.Model(name); err != nil {
-		return nil, err
-	}
-	return Gemini(client.GenAI(), name), nil
+	return embedders.OpenWith(ctx, name, throughSDK)
 }
 
-// inBatches embeds texts in batches of a size, a few batches at a time. The vectors are in the order of the texts.
-func inBatches(
-	ctx context.Context, texts []string, size int, embed func(context.Context, []string) ([][]float32, error),
-) ([][]float32, error) {
-	vectors := make([][]float32, len(texts))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(requestsAtOnce)
-	for start := 0; start < len(texts); start += size {
-		group.Go(func() error {
-			batch := texts[start:min(start+size, len(texts))]
-			found, err := embed(ctx, batch)
-			if err != nil {
-				return err
-			}
-			if len(found) != len(batch) {
-				return fmt.Errorf("got %d vectors for %d texts", len(found), len(batch))
-			}
-			copy(vectors[start:], found)
-			return nil
-		})
-	}
-	err := group.Wait()
-	return vectors, err
+// Gemini returns an embedder on a model such as gemini-embedding-001.
+func Gemini(client *genai.Client, model string) memorybank.Embedder {
+	return embedders.Gemini(client, model)
+}
+
+// OpenAI returns an embedder on an OpenAI-compatible server. The options give its address and key.
+func OpenAI(model string, options ...option.RequestOption) memorybank.Embedder {
+	return embedders.OpenAI(model, openaisdk.Embeddings(options))
 }

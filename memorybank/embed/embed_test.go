@@ -9,6 +9,7 @@ import (
 
 	"github.com/hearth/hearth/agent/gemini"
 	"github.com/hearth/hearth/emulator/embeddings"
+	"github.com/hearth/hearth/internal/provider/embedders"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 	"github.com/hearth/hearth/memorybank"
 	"github.com/hearth/hearth/memorybank/embed"
@@ -36,12 +37,16 @@ func TestEachTextGetsItsOwnVector(t *testing.T) {
 	local, err := embed.Open(t.Context(), "openai/minilm")
 	apitest.Equal(t, "Open", err, nil)
 
+	withoutSDK, err := embedders.Open(t.Context(), "openai/minilm")
+	apitest.Equal(t, "Open", err, nil)
+
 	var texts []string
 	for i := range 205 {
 		texts = append(texts, fmt.Sprint("text ", i))
 	}
 	for embedder, dimensions := range map[*memorybank.Embedder]int{
-		&byKey: 768, &local: 384, new(embed.Gemini(onVertex.GenAI(), "gemini-embedding-001")): 768, new(embed.Gemini(onVertex.GenAI(), "text-embedding-005")): 768,
+		&byKey: 768, &local: 384, &withoutSDK: 384,
+		new(embed.Gemini(onVertex.GenAI(), "gemini-embedding-001")): 768, new(embed.Gemini(onVertex.GenAI(), "text-embedding-005")): 768,
 	} {
 		vectors, err := (*embedder).Embed(t.Context(), texts, false)
 		if err != nil {

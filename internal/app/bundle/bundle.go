@@ -2,8 +2,8 @@
 package bundle
 
 import (
-	"github.com/hearth/hearth/agent/openai"
-	"github.com/hearth/hearth/memorybank/embed"
+	"github.com/hearth/hearth/internal/provider/embedders"
+	"github.com/hearth/hearth/internal/provider/openaichat"
 	"github.com/hearth/hearth/memorybank/pubsub"
 	"github.com/hearth/hearth/memorybank/rag"
 	"github.com/hearth/hearth/memorybank/vertex"
@@ -29,10 +29,10 @@ func Program() server.Program {
 			"mysql":      mysql.Open,
 		},
 		Banks:      server.Banks{"vertex": vertex.Open, "rag": rag.Open},
-		MoreModels: openai.Models,
+		MoreModels: openaichat.Models,
 		Publisher:  pubsub.Open,
 		Queue:      cloudtasks.Open,
-		Embedder:   embed.Open,
+		Embedder:   embedders.Open,
 		Telemetry:  telemetry.Open,
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/gemini"
-	"github.com/hearth/hearth/agent/openai"
+	"github.com/hearth/hearth/internal/provider/openaiapi"
 	"github.com/hearth/hearth/sessionstore"
 )
 
@@ -96,7 +96,7 @@ func (f *modelFinder) findGemini(name string) (agent.Model, error) {
 
 // kindOf says which API serves a model that has been found.
 func (f *modelFinder) kindOf(name string) string {
-	if strings.HasPrefix(name, openai.Prefix) {
+	if strings.HasPrefix(name, openaiapi.Prefix) {
 		return "an OpenAI-compatible server"
 	}
 	client, err := f.connect()

@@ -82,6 +82,15 @@ func TestNoProgramLinksTheSDKOfVertexAI(t *testing.T) {
 	}
 }
 
+// OpenAI's SDK would be a quarter of a first build, and a quarter of the binary. Only a user's own program may need it.
+func TestHearthsOwnProgramsDoNotLinkTheSDKOfOpenAI(t *testing.T) {
+	for _, listed := range goList(t, "-deps", "-f", `{{.ImportPath}}{{range .Imports}}{{"\t"}}{{.}}{{end}}`, ".", "./cmd/...", "./devserver") {
+		if slices.Contains(listed[1:], "github.com/openai/openai-go/v3") {
+			t.Errorf("%s imports the SDK", listed[0])
+		}
+	}
+}
+
 // A program pays at each cold start for all that it links, so the core leaves the choice of clients to it.
 func TestImportsPointOneWay(t *testing.T) {
 	clients := []string{

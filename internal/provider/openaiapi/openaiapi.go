@@ -4,11 +4,10 @@ package openaiapi
 import (
 	"cmp"
 	"errors"
+	"net/http"
 	"net/url"
 	"os"
 	"strings"
-
-	"github.com/openai/openai-go/v3/option"
 )
 
 // Prefix starts the name of a model on such a server, in YAML and in flags.
@@ -40,20 +39,17 @@ func Find(baseURL, key string) (Server, error) {
 	return Server{BaseURL: parsed, Key: key}, nil
 }
 
-// Options returns the SDK's options for the server.
-func (s Server) Options() []option.RequestOption {
-	options := []option.RequestOption{option.WithBaseURL(s.BaseURL.String())}
-	if s.Key != "" {
-		options = append(options, option.WithAPIKey(s.Key))
-	}
-	return options
-}
+// minSecretLength is the shortest key that is hidden. A shorter one is a placeholder, such as "none", and may be a word of the message.
+const minSecretLength = 8
 
-// Options returns the SDK's options for the server that Find finds.
-func Options(baseURL, key string) ([]option.RequestOption, error) {
-	server, err := Find(baseURL, key)
-	if err != nil {
-		return nil, err
+// WithoutKey returns the message of a server's error with the key hidden. It replaces
+// the whole message of a 401, because that may quote any part of the key.
+func (s Server) WithoutKey(status int, message string) string {
+	if status == http.StatusUnauthorized {
+		return "check OPENAI_API_KEY"
 	}
-	return server.Options(), nil
+	if len(s.Key) < minSecretLength {
+		return message
+	}
+	return strings.ReplaceAll(message, s.Key, "[OPENAI_API_KEY]")
 }

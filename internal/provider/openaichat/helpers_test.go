@@ -13,13 +13,13 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/openai/openai-go/v3/option"
 	"google.golang.org/genai"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/agent/openai"
 	"github.com/hearth/hearth/emulator/scripted"
 	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/provider/openaiapi"
+	"github.com/hearth/hearth/internal/provider/openaichat"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
@@ -93,12 +93,23 @@ func refusing(message string) string {
 }
 
 // model returns a Model that has learned nothing, as a new instance has.
-func (s *testServer) model() *openai.Model { return s.named("m") }
+func (s *testServer) model() *openaichat.Model { return s.named("m") }
 
-func (s *testServer) named(name string) *openai.Model {
-	model, err := openai.New(name, openai.Config{BaseURL: s.url, APIKey: testKey, Options: []option.RequestOption{option.WithMaxRetries(0)}})
+// named returns a Model that makes one try of each request.
+func (s *testServer) named(name string) *openaichat.Model {
+	return newModel(s.t, name, s.url, func(endpoint *openaiapi.Endpoint) { endpoint.Tries = 1 })
+}
+
+func newModel(t *testing.T, name, url string, adjust func(*openaiapi.Endpoint)) *openaichat.Model {
+	server, err := openaiapi.Find(url, testKey)
 	if err != nil {
-		s.t.Fatal(err)
+		t.Fatal(err)
+	}
+	endpoint := server.Chats()
+	adjust(&endpoint)
+	model, err := openaichat.New(name, server, endpoint.Post)
+	if err != nil {
+		t.Fatal(err)
 	}
 	return model
 }

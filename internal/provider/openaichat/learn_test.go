@@ -10,6 +10,7 @@ import (
 	"github.com/hearth/hearth/agent"
 	"github.com/hearth/hearth/agent/openai"
 	"github.com/hearth/hearth/emulator/scripted"
+	"github.com/hearth/hearth/internal/provider/openaiapi"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
@@ -160,10 +161,13 @@ func TestAGatewayThatRefusesItsOwnIDsGetsPlainOnes(t *testing.T) {
 
 func TestA500ThatIsAboutTheRequestIsNotRepeated(t *testing.T) {
 	server, _ := standIn(t, scripted.LlamaCpp, &scripted.Reply{Text: "ok"})
-	retrying, err := openai.New("m", openai.Config{BaseURL: server.url})
+	request := agent.ModelRequest{Contents: []*genai.Content{byUser(genai.NewPartFromBytes([]byte("png"), "image/png"))}}
+	withSDK, err := openai.New("m", openai.Config{BaseURL: server.url})
 	apitest.Equal(t, "the model", err, nil)
-	ask(t, retrying, agent.ModelRequest{Contents: []*genai.Content{byUser(genai.NewPartFromBytes([]byte("png"), "image/png"))}})
-	apitest.Equal(t, "requests", server.count(), 2)
+	ask(t, withSDK, request)
+	apitest.Equal(t, "requests through the SDK", server.count(), 2)
+	ask(t, newModel(t, "m", server.url, func(*openaiapi.Endpoint) {}), request)
+	apitest.Equal(t, "requests with those of the plain client", server.count(), 4)
 }
 
 func TestCallsLearnAtTheSameTime(t *testing.T) {

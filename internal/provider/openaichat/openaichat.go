@@ -25,7 +25,7 @@ type Model struct {
 	name string
 	// origin identifies the server and the model, in the notes that are stored with its replies.
 	origin   string
-	key      string
+	server   openaiapi.Server
 	postChat openaiapi.Post
 	learned  *learned
 }
@@ -39,10 +39,29 @@ func New(name string, server openaiapi.Server, postChat openaiapi.Post) (*Model,
 	return &Model{
 		name:     name,
 		origin:   originOf(server.BaseURL, name),
-		key:      server.Key,
+		server:   server,
 		postChat: postChat,
 		learned:  &learned{quirks: quirks{}},
 	}, nil
+}
+
+// Models returns a finder for which a name with the prefix is a model on the server that the environment names.
+// It passes any other name to others. Unlike the finder of agent/openai, it links no SDK.
+func Models(others agent.Models) agent.Models {
+	return func(name string) (agent.Model, error) {
+		if !strings.HasPrefix(name, openaiapi.Prefix) {
+			return others(name)
+		}
+		server, err := openaiapi.Find("", "")
+		if err != nil {
+			return nil, err
+		}
+		model, err := New(name, server, server.Chats().Post)
+		if err != nil {
+			return nil, err
+		}
+		return model, nil
+	}
 }
 
 // Name implements [agent.Model].
@@ -150,7 +169,7 @@ func (m *Model) modelError(err error) error {
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		failure.Status = refused.status
 		failure.RetryAfter = refused.retryAfter
-		failure.Err = refused.withoutKey(m.key)
+		failure.Err = refused.withoutKey(m.server)
 	} else if transport, ok := errors.AsType[*url.Error](err); ok {
 		failure.Err = transport.Err
 	}

@@ -3,7 +3,6 @@ package openaichat
 import (
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hearth/hearth/internal/base/jsonx"
+	"github.com/hearth/hearth/internal/provider/openaiapi"
 )
 
 // This file reads a server's error, in any of the shapes that servers use: its status, its words and the wait that it asks for.
@@ -35,20 +35,12 @@ const (
 	maxReadLength = 8000
 	// maxShownLength is how much of it goes in the error.
 	maxShownLength = 2000
-	// minSecretLength is the shortest key that is hidden. A shorter one is a placeholder, such as "none", and may be a word of the message.
-	minSecretLength = 8
 )
 
-// withoutKey returns the error to show, with the key hidden. It replaces
-// the whole message of a 401, because that may quote any part of the key.
-func (r *refusal) withoutKey(key string) error {
+// withoutKey returns the error to show, with the server's key hidden.
+func (r *refusal) withoutKey(server openaiapi.Server) error {
 	shown := *r
-	if r.status == http.StatusUnauthorized {
-		shown.message = "check OPENAI_API_KEY"
-	}
-	if len(key) >= minSecretLength {
-		shown.message = strings.ReplaceAll(shown.message, key, "[OPENAI_API_KEY]")
-	}
+	shown.message = server.WithoutKey(r.status, r.message)
 	shown.message = clip(shown.message, maxShownLength)
 	return errors.New(shown.Error())
 }
@@ -67,7 +59,7 @@ func refusalOf(response *http.Response, body []byte) *refusal {
 		decoded = string(body)
 	}
 	message := messageOf(decoded)
-	wait := retryAfter(response.Header)
+	wait := openaiapi.RetryAfter(response.Header)
 	if wait == 0 {
 		detail := errorObject(decoded)
 		wait = retryInfo(detail)
@@ -208,35 +200,13 @@ func pydanticMessage(detail object) string {
 	return strings.TrimPrefix(message, ": ")
 }
 
-// retryAfter reads the wait that a response's header asks for, or 0.
-func retryAfter(header http.Header) time.Duration {
-	if wait := waitOf(header.Get("Retry-After-Ms"), time.Millisecond); wait > 0 {
-		return wait
-	}
-	if until, err := http.ParseTime(header.Get("Retry-After")); err == nil {
-		return max(0, time.Until(until))
-	}
-	return waitOf(header.Get("Retry-After"), time.Second)
-}
-
 // retryInfo reads the wait that Google puts among an error's details, or 0.
 func retryInfo(detail object) time.Duration {
 	for _, item := range childList(detail, "details") {
 		info, _ := item.(object)
 		if delay := childText(info, "retryDelay"); delay != "" {
-			return waitOf(strings.TrimSuffix(delay, "s"), time.Second)
+			return openaiapi.WaitOf(strings.TrimSuffix(delay, "s"), time.Second)
 		}
 	}
 	return 0
-}
-
-// waitOf reads a number of units as a wait, capped at a year. It returns 0 for a negative number, or for other text.
-func waitOf(number string, unit time.Duration) time.Duration {
-	const longest = 365 * 24 * time.Hour
-	count, err := strconv.ParseFloat(number, 64)
-	if err != nil || math.IsNaN(count) || count < 0 {
-		return 0
-	}
-	wait := min(count*float64(unit), float64(longest))
-	return time.Duration(wait)
 }

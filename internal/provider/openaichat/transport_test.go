@@ -18,6 +18,7 @@ import (
 	"github.com/hearth/hearth/agent/openai"
 	"github.com/hearth/hearth/emulator/scripted"
 	"github.com/hearth/hearth/internal/provider/modelrules"
+	"github.com/hearth/hearth/internal/provider/openaiapi"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
@@ -75,7 +76,12 @@ type roundTripper func(*http.Request) *http.Response
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r), nil }
 
 // through returns a Model that retries as usual, and needs no network.
-func through(t *testing.T, transport roundTripper) *openai.Model {
+func through(t *testing.T, transport roundTripper) agent.Model {
+	return newModel(t, "m", "http://127.0.0.1/v1", func(endpoint *openaiapi.Endpoint) { endpoint.Transport = transport })
+}
+
+// throughSDK is through, for the public package.
+func throughSDK(t *testing.T, transport roundTripper) agent.Model {
 	client := option.WithHTTPClient(&http.Client{Transport: transport})
 	model, err := openai.New("m", openai.Config{BaseURL: "http://127.0.0.1/v1", Options: []option.RequestOption{client}})
 	if err != nil {
@@ -85,6 +91,11 @@ func through(t *testing.T, transport roundTripper) *openai.Model {
 }
 
 func TestAWaitIsKeptOrPassedOn(t *testing.T) {
+	t.Run("plain", func(t *testing.T) { testWaits(t, through) })
+	t.Run("SDK", func(t *testing.T) { testWaits(t, throughSDK) })
+}
+
+func testWaits(t *testing.T, through func(*testing.T, roundTripper) agent.Model) {
 	const retryInfo = `[{"error":{"code":429,"message":"quota","details":[{"@type":"type.googleapis.com/google.rpc.RetryInfo","retryDelay":"25s"}]}}]`
 	for name, c := range map[string]struct {
 		header, body           string

@@ -1,0 +1,153 @@
+package openaiapi
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+// This file posts to a server with net/http alone. It tries again when OpenAI's SDK would, so a server is treated alike by both.
+
+const (
+	defaultTries = 3
+	firstPause   = 500 * time.Millisecond
+	// longestWait is the most that a server may ask for. If it wants more, the call fails at once.
+	longestWait  = 2 * time.Minute
+	maxRedirects = 10
+	// maxErrorBytes is how much of an error's body goes in its message.
+	maxErrorBytes = 2000
+)
+
+var errRedirect = errors.New("the server redirects to another address, or in a circle: check OPENAI_BASE_URL")
+
+// An Endpoint is one path of a server.
+type Endpoint struct {
+	// Tries is the most that one Post makes.
+	Tries uint
+	// Transport defaults to http.DefaultTransport.
+	Transport http.RoundTripper
+
+	server Server
+	url    *url.URL
+}
+
+// Chats returns the server's endpoint for chat completions.
+func (s Server) Chats() Endpoint { return s.endpoint("chat/completions") }
+
+// Embeddings returns the server's endpoint for embeddings.
+func (s Server) Embeddings() Endpoint { return s.endpoint("embeddings") }
+
+func (s Server) endpoint(path string) Endpoint {
+	directory := *s.BaseURL
+	directory.Path = strings.TrimSuffix(directory.Path, "/") + "/"
+	address := directory.ResolveReference(&url.URL{Path: path})
+	return Endpoint{Tries: defaultTries, server: s, url: address}
+}
+
+// Post is a [Post].
+func (e Endpoint) Post(ctx context.Context, body []byte, watch Watch) (*http.Response, error) {
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval = firstPause
+	pauses.Multiplier = 2
+	try := func() (*http.Response, error) { return e.try(ctx, body, watch) }
+	response, err := backoff.Retry(ctx, try, backoff.WithBackOff(pauses), backoff.WithMaxTries(e.Tries), backoff.WithMaxElapsedTime(0))
+	if permanent, ok := errors.AsType[*backoff.PermanentError](err); ok {
+		return nil, permanent.Err // Retry leaves the mark on the error of a last try.
+	}
+	return response, err
+}
+
+// try sends the body once. Its error tells backoff.Retry whether to try again, and when.
+func (e Endpoint) try(ctx context.Context, body []byte, watch Watch) (*http.Response, error) {
+	request, err := e.newRequest(ctx, body)
+	if err != nil {
+		return nil, backoff.Permanent(err)
+	}
+	response, err := e.send(request, watch)
+	if errors.Is(err, errRedirect) {
+		return nil, backoff.Permanent(err)
+	}
+	if err != nil || response.StatusCode < http.StatusBadRequest {
+		return response, err
+	}
+	defer response.Body.Close()
+
+	refusal := e.refusalOf(response)
+	wait := RetryAfter(response.Header)
+	if !mayPass(response) || wait > longestWait {
+		return nil, backoff.Permanent(refusal)
+	}
+	if wait > 0 {
+		return nil, fmt.Errorf("%w (%w)", refusal, &backoff.RetryAfterError{Duration: wait})
+	}
+	return nil, refusal
+}
+
+func (e Endpoint) newRequest(ctx context.Context, body []byte) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.url.String(), bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("Accept", "application/json")
+	request.Header.Set("User-Agent", "hearth")
+	if e.server.Key != "" {
+		request.Header.Set("Authorization", "Bearer "+e.server.Key)
+	}
+	return request, nil
+}
+
+func (e Endpoint) send(request *http.Request, watch Watch) (*http.Response, error) {
+	client := &http.Client{Transport: e.Transport, CheckRedirect: e.checkRedirect}
+	if watch == nil {
+		return client.Do(request)
+	}
+	return watch(request, client.Do)
+}
+
+// checkRedirect keeps the key and the conversation from going to any server but the one that was named.
+func (e Endpoint) checkRedirect(next *http.Request, earlier []*http.Request) error {
+	if originOf(next.URL) != originOf(e.url) || len(earlier) >= maxRedirects {
+		return errRedirect
+	}
+	return nil
+}
+
+func originOf(address *url.URL) string {
+	defaultPorts := map[string]string{"http": "80", "https": "443"}
+	port := cmp.Or(address.Port(), defaultPorts[address.Scheme])
+	return address.Scheme + "://" + strings.ToLower(address.Hostname()) + ":" + port
+}
+
+// refusalOf returns the error for a response with an error's status.
+func (e Endpoint) refusalOf(response *http.Response) error {
+	// Read past the part that is shown, so that a key at its end is whole, and is hidden.
+	// Ignore an error in reading: the status is still worth having.
+	body, _ := io.ReadAll(io.LimitReader(response.Body, int64(maxErrorBytes+len(e.server.Key))))
+	message := e.server.WithoutKey(response.StatusCode, string(body))
+	return fmt.Errorf("%d %s: %.*s", response.StatusCode, http.StatusText(response.StatusCode), maxErrorBytes, strings.TrimSpace(message))
+}
+
+// mayPass reports whether the same request may get another answer.
+func mayPass(response *http.Response) bool {
+	switch response.Header.Get("X-Should-Retry") {
+	case "true":
+		return true
+	case "false":
+		return false
+	}
+	switch response.StatusCode {
+	case http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests:
+		return true
+	}
+	return response.StatusCode >= http.StatusInternalServerError
+}
