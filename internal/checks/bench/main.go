@@ -40,6 +40,10 @@ func (o options) run() error {
 	}
 	defer w.close()
 
+	if err := warmEmulator(w); err != nil {
+		return err
+	}
+
 	// Go on after a failure, so that it does not cost the figures of a long run.
 	var results []result
 	var failures []error
@@ -50,6 +54,14 @@ func (o options) run() error {
 	}
 	printErr := printTable(os.Stdout, results)
 	return errors.Join(append(failures, printErr)...)
+}
+
+// warmEmulator gives the emulator some work that is not measured. Java is slow until it has compiled
+// its hot code, and a slow store would count against whichever program was measured first.
+func warmEmulator(w *workshop) error {
+	work := warm("", func(s *server) (float64, error) { return 0, s.crowd(80, "note", 20) })
+	_, err := takeInNewRig(measure{take: work}, w, hearth)
+	return err
 }
 
 // choose returns the measures that --only asks for.

@@ -148,9 +148,17 @@ func growth(s *server) (float64, error) {
 	return total[long] / total[short], nil
 }
 
+// cpuOfATurn returns the median of three crowds.
 func cpuOfATurn(s *server) (float64, error) {
-	load, err := s.underLoad(16, "note", 20)
-	return load.cpuPerTurn, err
+	var costs []float64
+	for range 3 {
+		load, err := s.underLoad(16, "note", 20)
+		if err != nil {
+			return 0, err
+		}
+		costs = append(costs, load.cpuPerTurn)
+	}
+	return median(costs), nil
 }
 
 // A load is how a server fared with many users at once.
