@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/hearth/hearth/agent/internal/private"
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/internal/core/enduser"
 	"github.com/hearth/hearth/sessionstore"
@@ -29,7 +30,7 @@ func (r *Runner) logFailure(ctx context.Context, request Request, cause error) {
 		log = log.With("invocation", failure.InvocationID)
 	}
 	if due := request.run(); due != nil {
-		log = log.With("run", due.Run.ID)
+		log = log.With("run", inside.Of(due).Run.ID)
 	}
 	observe.WithRequestID(ctx, log).ErrorContext(ctx, "a turn failed")
 }

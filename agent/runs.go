@@ -39,11 +39,11 @@ func (c *Call) ScheduleRun(ctx context.Context, request sessionstore.RunRequest)
 	if err != nil {
 		return sessionstore.Run{}, privateIfFault(err)
 	}
-	change, err := inside.Of(c.attempt.turn).PlanRun(ctx, request, c.State.pendingChanges().runs...)
+	run, change, err := inside.Of(c.attempt.turn).PlanRun(ctx, request, c.State.pendingChanges().runs...)
 	if err != nil {
 		return sessionstore.Run{}, privateIfFault(err)
 	}
-	return c.changeRun(change)
+	return run, c.changeRun(change)
 }
 
 func isWithinAMinute(request sessionstore.RunRequest, now time.Time) bool {
@@ -55,11 +55,11 @@ func (c *Call) CancelRun(ctx context.Context, id string) (sessionstore.Run, erro
 	if err := c.catchUp(); err != nil {
 		return sessionstore.Run{}, err
 	}
-	change, err := inside.Of(c.attempt.turn).PlanCancel(ctx, id)
+	run, change, err := inside.Of(c.attempt.turn).PlanCancel(ctx, id)
 	if err != nil {
 		return sessionstore.Run{}, privateIfFault(err)
 	}
-	return c.changeRun(change)
+	return run, c.changeRun(change)
 }
 
 // ScheduledRuns returns the session's scheduled runs, the next to start first. They show the changes of earlier calls, and not of this one.
@@ -71,9 +71,8 @@ func (c *Call) ScheduledRuns(ctx context.Context) ([]sessionstore.Run, error) {
 	return runs, privateIfFault(err)
 }
 
-func (c *Call) changeRun(change sessionstore.RunChange) (sessionstore.Run, error) {
-	err := c.State.merge(stateChanges{runs: []sessionstore.RunChange{change}})
-	return change.Run, err
+func (c *Call) changeRun(change sessionstore.RunChange) error {
+	return c.State.merge(stateChanges{runs: []sessionstore.RunChange{change}})
 }
 
 // A listingError is the failure of a Tool to list its functions, as when an MCP server is down.

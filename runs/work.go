@@ -137,10 +137,11 @@ type turnRunner struct {
 	awaitSummary func()
 }
 
-func (t *turnRunner) run(ctx context.Context, due *sessionstore.DueRun) error {
+func (t *turnRunner) run(ctx context.Context, dueRun *sessionstore.DueRun) error {
+	due := inside.Of(dueRun)
 	runner := t.config.Runner(due.Run.App)
 	if runner == nil {
-		return t.missingApp(due)
+		return t.missingApp(due.Run.App, due.Since)
 	}
 	request := agent.Request{
 		Session:     due.Run.Session(),
@@ -150,7 +151,7 @@ func (t *turnRunner) run(ctx context.Context, due *sessionstore.DueRun) error {
 		Suspend:     t.drain.Suspended(),
 		Summarizing: func(wait func()) { t.awaitSummary = wait },
 	}
-	inside.Of(&request).Run = due
+	inside.Of(&request).Run = dueRun
 	var turnErr error
 	for _, err := range runner.Run(ctx, request) {
 		turnErr = err
@@ -159,11 +160,11 @@ func (t *turnRunner) run(ctx context.Context, due *sessionstore.DueRun) error {
 }
 
 // missingApp leaves a run to another process, as during a deploy that adds its app. In the end it refuses the run, which fails it.
-func (t *turnRunner) missingApp(due *sessionstore.DueRun) error {
-	if t.store.Now().Sub(due.Since) > missingAppTime {
-		return fmt.Errorf("%w: no worker has served the app %q for a day", sessionstore.ErrInvalid, due.Run.App)
+func (t *turnRunner) missingApp(app string, dueSince time.Time) error {
+	if t.store.Now().Sub(dueSince) > missingAppTime {
+		return fmt.Errorf("%w: no worker has served the app %q for a day", sessionstore.ErrInvalid, app)
 	}
-	return fmt.Errorf("a run of the app %q is due, and this process does not serve that app", due.Run.App)
+	return fmt.Errorf("a run of the app %q is due, and this process does not serve that app", app)
 }
 
 // deliver calls the program's Deliver. It turns a panic into a failure, since a timer's goroutine has nobody else to recover it.

@@ -232,7 +232,7 @@ func (a *admission) checkAnswers(c *change, questions []openCall) error {
 	}
 	for _, question := range questions {
 		runID := book.agenda.answerer(question.ID)
-		isOwn := a.Run != nil && a.Run.Run.ID == runID
+		isOwn := a.Run != nil && a.Run.run().ID == runID
 		// A run that has its turn already is being overtaken by this one, and will never act on its answer.
 		isAhead := slices.ContainsFunc(book.agenda.inStage(RunScheduled), func(entry agendaEntry) bool { return entry.ID == runID })
 		if isAhead && !isOwn {

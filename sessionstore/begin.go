@@ -305,7 +305,7 @@ func (a *admission) tryToOpen(c *change, atFront bool) error {
 		}
 	}
 	// What staff approve is done whatever the budget. The turn then ends before it calls a model.
-	bringsStaffAnswer := a.Run != nil && a.Run.Run.StaffAnswer
+	bringsStaffAnswer := a.Run != nil && a.Run.run().StaffAnswer
 	if !bringsStaffAnswer {
 		if err := a.budget.check(c.now); err != nil {
 			return err
@@ -454,8 +454,8 @@ func (r TurnRequest) messageDraft() (*draft, error) {
 		Content:      &genai.Content{Role: genai.RoleUser, Parts: r.Message.Parts},
 		Delta:        r.Delta,
 	}
-	if due := inside.Of(&r).Run; due != nil && due.Run.Trigger != "" {
-		name, _ := json.Marshal(due.Run.Trigger) // A string always encodes.
+	if due := inside.Of(&r).Run; due != nil && due.run().Trigger != "" {
+		name, _ := json.Marshal(due.run().Trigger) // A string always encodes.
 		event.setMetadata(conversation.TriggerKey, name)
 	}
 	if len(event.Results()) > 0 {

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/base/membudget"
 	"github.com/hearth/hearth/internal/base/observe"
 	"github.com/hearth/hearth/sessionstore/backend"
@@ -20,6 +21,17 @@ import (
 // A DueRun is a run whose turn should start or resume now. Hearth's own packages
 // pass it to each other. A program cannot get one, and needs none: see package runs.
 type DueRun struct {
+	dueDoor
+
+	// seen is the run as Work found it. Begin goes ahead only if it has not changed since.
+	seen *runRecord
+	// began says that Begin has taken the session.
+	began bool
+}
+
+type dueDoor = inside.Door[dueInside]
+
+type dueInside struct {
 	Run Run
 	// Message, Delta and EndUser are for the turn's request.
 	Message *genai.Content
@@ -27,12 +39,9 @@ type DueRun struct {
 	EndUser bool
 	// Since is when the turn became due.
 	Since time.Time
-
-	// seen is the run as Work found it. Begin goes ahead only if it has not changed since.
-	seen *runRecord
-	// began says that Begin has taken the session.
-	began bool
 }
+
+func (d *DueRun) run() Run { return inside.Of(d).Run }
 
 func (d *DueRun) resumes() bool { return d.seen.Stage == RunRunning }
 
@@ -70,14 +79,14 @@ func (a *admission) wakeStoppedRun(turn turnRecord, now time.Time) {
 func (a *admission) runRecords() []backend.Key {
 	keys := []backend.Key{a.Session.agendaRecord()}
 	if a.Run != nil {
-		keys = append(keys, a.Session.runRecord(a.Run.Run.ID))
+		keys = append(keys, a.Session.runRecord(a.Run.run().ID))
 	}
 	return keys
 }
 
 // stillDue returns the request's run, or ErrReplayed if someone has started, cancelled or overtaken it since Work found it.
 func (a *admission) stillDue(book *runBook) (*runRecord, error) {
-	run, err := book.run(a.Run.Run.ID)
+	run, err := book.run(a.Run.run().ID)
 	if errors.Is(err, ErrNoRun) {
 		return nil, ErrReplayed
 	}
@@ -198,7 +207,7 @@ func (b *runBook) carryOn(by *runRecord, endUser bool) error {
 // noteRunBegan is called once a run's message is committed.
 func (a *admission) noteRunBegan(ctx context.Context) {
 	a.Run.began = true
-	observe.RunLateness(ctx, max(a.store.now().Sub(a.Run.Since), 0))
+	observe.RunLateness(ctx, max(a.store.now().Sub(inside.Of(a.Run).Since), 0))
 }
 
 // resumeRun takes over a run's turn that has stopped. Like any repeat, it does not queue: a turn that went first would supersede this one.
@@ -249,50 +258,50 @@ func (a *admission) resumeRun(ctx context.Context) (*Turn, error) {
 // A RunChange schedules or cancels a run, once it is committed in a Step. Like a DueRun it is for
 // Hearth's own packages. A tool uses agent.Call.ScheduleRun and CancelRun.
 type RunChange struct {
-	// Run is the run as the change will leave it.
-	Run Run
+	// runID is the run to cancel.
+	runID string
 	// draft is nil for a cancel.
 	draft *runDraft
 }
 
 // PlanRun checks a request for a run in the turn's own session, and stores nothing. A rewind past the step that commits it cancels the run.
-// pending are the changes that will be committed with this one, which count toward the limits.
-func (t turnInside) PlanRun(ctx context.Context, request RunRequest, pending ...RunChange) (RunChange, error) {
+// pending are the changes that will be committed with this one, which count toward the limits. It returns the run as the change will leave it.
+func (t turnInside) PlanRun(ctx context.Context, request RunRequest, pending ...RunChange) (Run, RunChange, error) {
 	request.Session = t.latest().key
 	request.Announce = t.announces
 	d, err := t.store.newRunDraft(request)
 	if err != nil {
-		return RunChange{}, err
+		return Run{}, RunChange{}, err
 	}
 	book, err := t.readRunBook(ctx, request.Session.Owner().laterRunsRecord())
 	if err != nil {
-		return RunChange{}, err
+		return Run{}, RunChange{}, err
 	}
 	for _, change := range pending {
 		if err := book.apply(change); err != nil {
-			return RunChange{}, err
+			return Run{}, RunChange{}, err
 		}
 	}
 	if err := book.checkRoom(d); err != nil {
-		return RunChange{}, err
+		return Run{}, RunChange{}, err
 	}
-	return RunChange{Run: d.run.Run, draft: d}, nil
+	return d.run.Run, RunChange{draft: d}, nil
 }
 
 // PlanCancel checks that one of the session's runs is scheduled, and stores nothing. A cron run may cancel itself: its turn goes on.
-func (t turnInside) PlanCancel(ctx context.Context, id string) (RunChange, error) {
+func (t turnInside) PlanCancel(ctx context.Context, id string) (Run, RunChange, error) {
 	run, err := t.store.GetRun(ctx, t.latest().key, id)
 	if err != nil {
-		return RunChange{}, err
+		return Run{}, RunChange{}, err
 	}
 	if run.Status != RunScheduled && run.Status != RunCancelled {
-		return RunChange{}, invalid("the run's status is %s, and only a scheduled run can be cancelled from within a turn", run.Status)
+		return Run{}, RunChange{}, invalid("the run's status is %s, and only a scheduled run can be cancelled from within a turn", run.Status)
 	}
 	if run.StaffAnswer {
-		return RunChange{}, fmt.Errorf("%w: the run brings staff's answer, which a turn cannot cancel", ErrForbidden)
+		return Run{}, RunChange{}, fmt.Errorf("%w: the run brings staff's answer, which a turn cannot cancel", ErrForbidden)
 	}
 	run.Status = RunCancelled
-	return RunChange{Run: run}, nil
+	return run, RunChange{runID: run.ID}, nil
 }
 
 // ScheduledRuns returns the session's runs whose status is RunScheduled, the next to start first.
@@ -358,7 +367,7 @@ func (b *runBook) apply(change RunChange) error {
 		_, err := b.add(&d)
 		return err
 	}
-	run, err := b.run(change.Run.ID)
+	run, err := b.run(change.runID)
 	if err != nil {
 		return err
 	}

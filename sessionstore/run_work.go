@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hearth/hearth/internal/base/inside"
 	"github.com/hearth/hearth/internal/core/abridge"
 	"github.com/hearth/hearth/sessionstore/backend"
 )
@@ -85,7 +86,7 @@ type look struct {
 func (l *look) take(ctx context.Context) ([]Job, error) {
 	options := loadOptions{pages: 1, records: []backend.Key{l.key.agendaRecord()}}
 	if l.tried != nil {
-		options.records = append(options.records, l.key.runRecord(l.tried.Run.ID))
+		options.records = append(options.records, l.key.runRecord(l.tried.run().ID))
 	}
 	u, err := l.store.update(ctx, l.key, options, func(c *change) error { return l.step(ctx, c) })
 	if errors.Is(err, ErrNotFound) {
@@ -164,7 +165,7 @@ func (l *look) attend(ctx context.Context, book *runBook, entry agendaEntry) err
 // wasRefused reports whether this process has just been refused a turn for the run as it still is.
 func (l *look) wasRefused(run *runRecord) bool {
 	return l.tried != nil && !l.tried.began && isRefusal(l.turnErr) &&
-		run.Run.ID == l.tried.Run.ID && run.version == l.tried.seen.version
+		run.Run.ID == l.tried.run().ID && run.version == l.tried.seen.version
 }
 
 func (l *look) failRefused(book *runBook, run *runRecord) error {
@@ -196,9 +197,10 @@ func (l *look) findDue(ctx context.Context, book *runBook, run *runRecord) error
 		return err
 	}
 	resumesEndUser := run.Stage == RunRunning && run.Turn.EndUser
-	l.due = &DueRun{
+	l.due = &DueRun{seen: run}
+	*inside.Of(l.due) = dueInside{
 		Run: run.Run, Message: message.Content, Delta: message.Delta, EndUser: run.EndUser || resumesEndUser,
-		Since: laterOf(run.LookAt, run.Accepted), seen: run,
+		Since: laterOf(run.LookAt, run.Accepted),
 	}
 	return nil
 }

@@ -188,17 +188,17 @@ var runRules = []rule{
 	holds("AToolsRunCommitsWithItsResultAndARewindCancelsIt", func(w *world) {
 		kept := w.addRun("kept", func(r *ss.RunRequest) { r.Delay = time.Hour })
 		turn := w.begin(w.a, w.request("remind me"))
-		change, err := inside.Of(turn).PlanRun(w.ctx, ss.RunRequest{Message: says(ss.UserAuthor, "reminder").Content, Delay: time.Minute})
+		planned, change, err := inside.Of(turn).PlanRun(w.ctx, ss.RunRequest{Message: says(ss.UserAuthor, "reminder").Content, Delay: time.Minute})
 		w.ok(err)
 		w.equal("runs before the commit", w.previews(w.key), []string{"kept"})
 		last := step(says("bot", "set"))
 		inside.Of(&last).Runs = []ss.RunChange{change}
 		w.ok(errOf(turn.End(ss.Completed, last)))
-		w.equal("the wake", inside.Of(turn).Jobs()[0].At, change.Run.RunAt)
-		w.equal("outcome", w.outcome(change.Run), "scheduled ")
+		w.equal("the wake", inside.Of(turn).Jobs()[0].At, planned.RunAt)
+		w.equal("outcome", w.outcome(planned), "scheduled ")
 
 		w.ok(errOf(w.b.Rewind(w.ctx, w.key, turn.InvocationID())))
-		w.equal("the tool's run", w.outcome(change.Run), "cancelled ")
+		w.equal("the tool's run", w.outcome(planned), "cancelled ")
 		w.equal("the client's run", w.outcome(kept), "scheduled ")
 	}),
 	holds("RunsAndNewsGoWithTheirSessionAndTheirUser", func(w *world) {
@@ -278,7 +278,7 @@ func (w *world) dueJobs() []ss.Job {
 
 // playRun begins a run's turn, and has a function play it.
 func (w *world) playRun(ctx context.Context, on *instance, due *ss.DueRun, play func(*ss.Turn) error) error {
-	request := ss.TurnRequest{Session: w.key, Message: due.Message, Delta: due.Delta}
+	request := ss.TurnRequest{Session: w.key, Message: inside.Of(due).Message, Delta: inside.Of(due).Delta}
 	inside.Of(&request).Run = due
 	turn, err := on.Begin(ctx, request)
 	if errors.Is(err, ss.ErrReplayed) {

@@ -23,7 +23,7 @@ func (r *rig) addRun(text string) ss.Job {
 // work takes a job one step on, and returns the jobs that follow.
 func (r *rig) work(job ss.Job) []ss.Job {
 	doTurn := func(_ context.Context, due *ss.DueRun) error {
-		request := ss.TurnRequest{Session: chat, Message: due.Message}
+		request := ss.TurnRequest{Session: chat, Message: inside.Of(due).Message}
 		inside.Of(&request).Run = due
 		r.end(r.begin(r.store, request), says("bot", "done"))
 		return nil
