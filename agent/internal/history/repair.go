@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"google.golang.org/genai"
 
+	"github.com/hearth/hearth/internal/base/phrases"
 	"github.com/hearth/hearth/internal/core/branch"
 	"github.com/hearth/hearth/internal/core/record"
 	"github.com/hearth/hearth/sessionstore"
@@ -51,16 +51,11 @@ const wordingBytes = 600
 // wordingOf returns the part of a provider's message that is read.
 func wordingOf(message string) string { return message[:min(len(message), wordingBytes)] }
 
-// anyOf returns an expression that matches any of the patterns, in upper or lower case.
-func anyOf(patterns ...string) *regexp.Regexp {
-	return regexp.MustCompile(`(?i)` + strings.Join(patterns, "|"))
-}
-
 // These patterns only choose the quickest repair, and save calls that cannot succeed.
 // A refusal that matches none of them is still repaired.
 var (
 	// overflowWording says that a request was too large.
-	overflowWording = anyOf(
+	overflowWording = phrases.AnyOf(
 		`context[ _](length|window|size|limit)`,
 		`maximum (prompt|model|allowed input) length`,
 		`(prompt|input|request|payload|body|entity)( is)?[ _]too[ _](long|large)`,
@@ -72,15 +67,15 @@ var (
 		`content': string too long`,
 	)
 	// neverFitsWording marks a 429 for one request that is larger than a minute's allowance. Waiting cannot fix that.
-	neverFitsWording = anyOf(`request too large`)
+	neverFitsWording = phrases.AnyOf(`request too large`)
 	// statedLimit captures the limit, in tokens, that an overflow states.
-	statedLimit = anyOf(
+	statedLimit = phrases.AnyOf(
 		`(?:context length is|prompt length is|model length of|context length of(?: only)?|limit of|supports up to|limit) (\d{3,})`,
 		`(?:tokens allowed|context size) \((\d{3,})`,
 		`(\d{3,}) maximum`,
 	)
 	// setupWording is about the key, the account, the region or the model's name.
-	setupWording = anyOf(
+	setupWording = phrases.AnyOf(
 		`API_KEY_INVALID|api key (not valid|expired|is invalid|was reported)|(invalid|incorrect|no|missing|wrong)[ _]api[ _]key|unregistered callers`,
 		`credit balance|any credits|billing (is|to be|account)|SERVICE_DISABLED|permission '[\w.]+\.predict' denied`,
 		`location is not supported|territory not supported`,
@@ -88,11 +83,11 @@ var (
 		`model[ _]not[ _](found|exist)|(invalid|unknown|not a valid) model|deployment for this resource`,
 	)
 	// deniedWording is about the caller's rights, unless the request links to a file that may be the cause.
-	deniedWording = anyOf(`caller does not have permission`, `permission denied on resource`)
+	deniedWording = phrases.AnyOf(`caller does not have permission`, `permission denied on resource`)
 	// flaggedWording says that moderation objects to the content, even if the message also matches deniedWording.
-	flaggedWording = anyOf(`flagged|moderation|violates`)
+	flaggedWording = phrases.AnyOf(`flagged|moderation|violates`)
 	// contentWording picks out the 500s with which local servers refuse a request.
-	contentWording = anyOf(`image|audio|multimodal|jinja|template|must alternate|tool.call|signature|utf-?8`)
+	contentWording = phrases.AnyOf(`image|audio|multimodal|jinja|template|must alternate|tool.call|signature|utf-?8`)
 )
 
 // notForContent are the statuses under 500 that say nothing of a request's content.

@@ -4,6 +4,8 @@ import (
 	"regexp"
 
 	"google.golang.org/genai"
+
+	"github.com/hearth/hearth/internal/base/phrases"
 )
 
 // This file holds all that the client knows of how servers differ.
@@ -33,21 +35,21 @@ func refusesAttached(name string) quirk { return quirk("a reply's " + name + " i
 // A rule recognises a quirk by the words of a refusal.
 type rule struct {
 	quirk quirk
-	words *regexp.Regexp
+	words *phrases.Pattern
 	// after, if set, is a milder quirk that must be tried before this one.
 	after quirk
 }
 
 var rules = []rule{
 	// Mistral.
-	{quirk: wantsRandomSeed, words: anyCase(`\bseed: extra inputs`)},
+	{quirk: wantsRandomSeed, words: phrases.AnyOf(`\bseed: extra inputs`)},
 	// DeepSeek, Kimi.
-	{quirk: wantsReasoningContent, words: anyCase(`missing.{0,20}reasoning_content|reasoning_content.{0,60}(missing|passed back|required)`)},
+	{quirk: wantsReasoningContent, words: phrases.AnyOf(`missing.{0,20}reasoning_content|reasoning_content.{0,60}(missing|passed back|required)`)},
 	// Gemini.
-	{quirk: wantsCallSignatures, words: anyCase(`missing.{0,20}thought.signature`)},
+	{quirk: wantsCallSignatures, words: phrases.AnyOf(`missing.{0,20}thought.signature`)},
 	// A gateway that gives ids which the server behind it refuses.
-	{quirk: wantsPlainIDs, words: anyCase(`tool.call.id was|duplicate.{0,30}tool.call.id|ids must be unique|tool_calls.{0,8}\.id\b`)},
-	{quirk: wantsPlainSchemas, words: anyCase(
+	{quirk: wantsPlainIDs, words: phrases.AnyOf(`tool.call.id was|duplicate.{0,30}tool.call.id|ids must be unique|tool_calls.{0,8}\.id\b`)},
+	{quirk: wantsPlainSchemas, words: phrases.AnyOf(
 		`schema conversion failed|failed to parse grammar|error parsing grammar`, // llama.cpp
 		`cannot unmarshal.{0,80}parameters`,                                      // Ollama
 		`function_declarations.{0,8}\.parameters`,                                // Gemini
@@ -57,16 +59,16 @@ var rules = []rule{
 	{quirk: refusesJSONSchema, words: responseFormatWords},
 	{quirk: refusesJSONMode, words: responseFormatWords, after: refusesJSONSchema},
 	// The chat templates of some open models.
-	{quirk: refusesSystemRole, words: anyCase(`system role not supported|does not support 'system'|developer instruction is not enabled`)},
+	{quirk: refusesSystemRole, words: phrases.AnyOf(`system role not supported|does not support 'system'|developer instruction is not enabled`)},
 	// These are narrow, so that a complaint about one bad picture does not turn off all images.
-	{quirk: refusesImages, words: anyCase(
+	{quirk: refusesImages, words: phrases.AnyOf(
 		`unknown variant .image_url`,                    // DeepSeek
 		`image input is not (supported|enabled)`,        // llama.cpp, Mistral
 		`image_url is only supported by certain models`, // OpenAI
 		`no endpoints found that support image input`,   // OpenRouter
 		`is not a multimodal model`,                     // vLLM
 	)},
-	{quirk: refusesPDFs, words: anyCase(
+	{quirk: refusesPDFs, words: phrases.AnyOf(
 		`unknown variant .file\b`,       // DeepSeek
 		`unsupported content\[\]\.type`, // llama.cpp
 		`part type: .?file\b`,           // vLLM, Gemini
@@ -77,11 +79,11 @@ var rules = []rule{
 	)},
 }
 
-var responseFormatWords = anyCase(`response_format.{0,60}(unavailable|not supported|must be)|(unsupported|not support|invalid schema for).{0,30}response_format`)
+var responseFormatWords = phrases.AnyOf(`response_format.{0,60}(unavailable|not supported|must be)|(unsupported|not support|invalid schema for).{0,30}response_format`)
 
 // refusedFieldWords say that a server refuses a field itself, and not just its value. They count only in a line
 // that names the field. So a complaint that a limit is too large never causes the limit to be left out.
-var refusedFieldWords = anyCase(
+var refusedFieldWords = phrases.AnyOf(
 	`unsupported|(not|n't|no longer) (support|accept)|not (permitted|allowed|enabled|recognized)|deprecated|cannot be used`,
 	`unknown (name|field|param|arg|key|option|property)|unrecognized|unexpected (field|keyword|param)|extra_forbidden`,
 	// This needs "use" too, because OpenAI's complaint about a value also has "instead": "but got 3 instead".
@@ -89,18 +91,18 @@ var refusedFieldWords = anyCase(
 )
 
 // otherFieldWords are the refusals of a field that do not name it, or do not use refusedFieldWords.
-var otherFieldWords = map[string]*regexp.Regexp{
-	"reasoning_effort":  anyCase(`reasoning_effort|does not support thinking|invalid (reasoning|think) value`),
-	"reasoning_content": anyCase(`reasoning_content is an intermediate result`),
-	"thinking":          anyCase(`reasoning input is not enabled`),
-	"max_tokens":        anyCase(`use .?max_completion_tokens`),
+var otherFieldWords = map[string]*phrases.Pattern{
+	"reasoning_effort":  phrases.AnyOf(`reasoning_effort|does not support thinking|invalid (reasoning|think) value`),
+	"reasoning_content": phrases.AnyOf(`reasoning_content is an intermediate result`),
+	"thinking":          phrases.AnyOf(`reasoning input is not enabled`),
+	"max_tokens":        phrases.AnyOf(`use .?max_completion_tokens`),
 }
 
 // quotedRequestWords show that an error repeats the whole request, as some of vLLM's do.
-var quotedRequestWords = anyCase(`messages\\?['"]: ?\[`)
+var quotedRequestWords = phrases.AnyOf(`messages\\?['"]: ?\[`)
 
 // malformedCallWords are errors that report what the model wrote, not what it was sent.
-var malformedCallWords = anyCase(`error parsing tool call|tool_use_failed`)
+var malformedCallWords = phrases.AnyOf(`error parsing tool call|tool_use_failed`)
 
 // efforts are the values of reasoning_effort for a level, best first. Few servers take the two extremes.
 var efforts = map[genai.ThinkingLevel][]string{
@@ -132,13 +134,13 @@ var (
 
 // earlyFinishes are the finish reasons of a reply that is not whole. Gemini adds a cause after the reason.
 var earlyFinishes = []struct {
-	words  *regexp.Regexp
+	words  *phrases.Pattern
 	reason genai.FinishReason
 }{
-	{anyCase(`malformed_function_call`), genai.FinishReasonMalformedFunctionCall},
-	{anyCase(`^(length|model_length|max_tokens)$`), genai.FinishReasonMaxTokens},
-	{anyCase(`^(content_filter|safety)`), genai.FinishReasonSafety},
-	{anyCase(`^(error|abort|insufficient_system_resource)$`), genai.FinishReasonOther},
+	{phrases.AnyOf(`malformed_function_call`), genai.FinishReasonMalformedFunctionCall},
+	{phrases.AnyOf(`^(length|model_length|max_tokens)$`), genai.FinishReasonMaxTokens},
+	{phrases.AnyOf(`^(content_filter|safety)`), genai.FinishReasonSafety},
+	{phrases.AnyOf(`^(error|abort|insufficient_system_resource)$`), genai.FinishReasonOther},
 }
 
 // A filler stands in for something that a server demands and the history lacks.

@@ -161,8 +161,3 @@ func (m *Model) remember(ctx context.Context, tried []lesson, complaint string) 
 		}
 	}
 }
-
-// anyCase returns an expression that matches any of the patterns, in upper or lower case.
-func anyCase(patterns ...string) *regexp.Regexp {
-	return regexp.MustCompile("(?i)" + strings.Join(patterns, "|"))
-}
