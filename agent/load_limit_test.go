@@ -1,6 +1,7 @@
 package agent_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,5 +29,25 @@ func TestTenFilesCanBeLoadedAtOnce(t *testing.T) {
 		r.equal("the files after a refusal", r.filesShown(), inHistory)
 		load(10)
 		r.equal("the files", r.filesShown(), slices.Concat(inHistory, inHistory[:10]))
+	})
+}
+
+func TestLoadedFilesMayFillTheirLimitAndNotAByteMore(t *testing.T) {
+	const half = 8 << 20
+	inBubble(t, func(r *rig) {
+		r.bot.Tools = []agent.Tool{agent.LoadArtifacts()}
+		for name, size := range map[string]int{"a": half, "b": half, "larger": half + 1} {
+			r.tool("save_"+name, func(_ context.Context, call *agent.Call) (any, error) {
+				return "ok", call.SaveArtifact(name, photo(name, size))
+			})
+			r.script(calling("save_" + name))
+			r.run(ask("save " + name))
+		}
+		r.script(calling(`load_artifacts {"artifact_names":["a","b"]}`))
+		r.run(ask("look at both"))
+		r.equal("files that fill the limit", r.filesShown(), []int{half, half})
+		r.script(calling(`load_artifacts {"artifact_names":["a","larger"]}`))
+		r.run(ask("look again"))
+		r.equal("files with a byte more", r.filesShown(), []int{half})
 	})
 }

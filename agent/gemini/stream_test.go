@@ -263,6 +263,18 @@ func TestReplyJustUnderTheLimitIsWhole(t *testing.T) {
 	equal(t, len(rig{model: model, stream: true}.ask(t, hi()).must(t).Content.Parts[0].Text), pieces*len(piece))
 }
 
+func TestAReplyMayFillItsLimitAndNotAByteMore(t *testing.T) {
+	const mostText = 16<<20 - 256 // A part counts as that much more than its text.
+	withText := func(size int) rig {
+		return rig{model: offlineModel(t, func(*http.Request) *http.Response {
+			body := `{"candidates":[{"content":{"parts":[{"text":"` + strings.Repeat("x", size) + `"}]},"finishReason":"STOP"}]}`
+			return responseOf(http.StatusOK, strings.NewReader(body))
+		})}
+	}
+	equal(t, len(withText(mostText).ask(t, hi()).must(t).Content.Parts[0].Text), mostText)
+	wantTooLarge(t, withText(mostText+1).ask(t, hi()))
+}
+
 func TestContinuationsAreFollowedButNotForEver(t *testing.T) {
 	for _, stream := range []bool{false, true} {
 		var requests, last atomic.Int32

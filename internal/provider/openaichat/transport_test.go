@@ -174,6 +174,18 @@ func TestAReplyThatNeverEndsStopsAtTheLimit(t *testing.T) {
 	}
 }
 
+func TestAReplyMayFillItsLimitAndNotAByteMore(t *testing.T) {
+	replyOf := func(size int) outcome {
+		model := through(t, func(*http.Request) *http.Response {
+			body := whole(`{"content":"` + strings.Repeat("x", size) + `"}`)
+			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(body))}
+		})
+		return generate(t.Context(), model, agent.ModelRequest{})
+	}
+	apitest.Equal(t, "the bytes of a full reply", len(replyOf(16<<20).outline()), 16<<20)
+	apitest.Equal(t, "the error for one more", replyOf(16<<20+1).err, modelrules.ErrReplyTooLarge)
+}
+
 func TestTheStandInsEndlessReplyStops(t *testing.T) {
 	server, script := standIn(t, scripted.OpenAI, nil)
 	script.Inject(scripted.Fault{Endless: true})
