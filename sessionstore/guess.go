@@ -15,7 +15,7 @@ import (
 // reads the session at the same time. The turn's history and shared state come from that read, so they are never
 // stale. If the guess was wrong the commit is refused, and the read is just what the turn would have begun with.
 
-// keptGuessesBytes bounds the guesses of one process. That is a few thousand ordinary sessions.
+// keptGuessesBytes bounds the guesses of one process. That is thousands of sessions whose last page is short, or 280 with a full one.
 const keptGuessesBytes = 16 << 20
 
 // A guess is the little of a session that the commit of its next message needs.
@@ -109,13 +109,13 @@ func (a *admission) updateOnGuess(ctx context.Context, g *guess, step stepFunc) 
 
 	u.noteCommitted(c)
 	if readErr == nil {
-		u.snap, readErr = c.completedBy(read)
+		if snap, ok := c.completedBy(read); ok {
+			u.snap = snap
+			return u, nil
+		}
 	}
-	if readErr != nil {
-		// The message is stored, so start the turn. It reads again while its lease is being renewed.
-		u.snap = &c.snapshot
-		u.snap.isGuess = true
-	}
+	// The read failed or is of no use. The message is stored, so start the turn. It reads again while its lease is being renewed.
+	u.snap.isGuess = true
 	return u, nil
 }
 
@@ -164,29 +164,30 @@ func (s *Store) startRead(ctx context.Context, query backend.Query) pendingRead 
 }
 
 // completedBy returns a committed change with what its guess lacked: shared state and earlier pages.
-func (c *change) completedBy(read backend.Result) (*snapshot, error) {
+// It reports false if the read cannot be used. The next read then reports any damaged record.
+func (c *change) completedBy(read backend.Result) (*snapshot, bool) {
 	seen := read.Records[0].Version
 	changedSince := seen != c.headBefore.version && seen != c.head.version
 	if changedSince {
 		// The read may have part of another commit, which the change has nothing of.
-		return nil, backend.ErrConflict
+		return nil, false
 	}
 	snap := c.snapshot
 	if err := snap.decodeShared(read.Records[1], read.Scans[0]); err != nil {
-		return nil, err
+		return nil, false
 	}
 	if c.userChanged {
 		snap.user = c.user // The read may have come before the commit.
 	}
 	pages, err := decodePages(read.Scans[1])
 	if err != nil {
-		return nil, err
+		return nil, false
 	}
 	// The pages before the change's own were closed already, so it does not matter when they were read.
 	ownFirst := c.pages[len(c.pages)-1].first
 	earlier := slices.DeleteFunc(pages, func(p page) bool { return p.first >= ownFirst })
 	snap.pages = slices.Concat(c.pages, earlier)
-	return &snap, nil
+	return &snap, true
 }
 
 // replaceGuess reads the session for a turn whose first read was of no use.
