@@ -101,6 +101,7 @@ type windowReader struct {
 	// size is the most events to take.
 	size int
 
+	decoder jsonx.Series
 	// pages are those at hand, and page is the one being read.
 	pages []page
 	page  page
@@ -167,7 +168,7 @@ func (w *windowReader) entry(ctx context.Context, seq int64) (*entry, error) {
 	if err := w.cost.reserve(ctx); err != nil {
 		return nil, err
 	}
-	e, err := w.page.entry(seq)
+	e, err := w.page.entry(seq, &w.decoder)
 	if err != nil {
 		return nil, err
 	}

@@ -96,9 +96,9 @@ func (p page) bytes() int {
 
 func (p page) full() bool { return len(p.lines) >= pageEvents || p.bytes() >= pageBytes }
 
-func (p page) entry(seq int64) (*entry, error) {
+func (p page) entry(seq int64, decoder *jsonx.Series) (*entry, error) {
 	e := &entry{seq: seq}
-	if err := jsonx.Unmarshal(p.line(seq), e); err != nil {
+	if err := decoder.Unmarshal(p.line(seq), e); err != nil {
 		return nil, record.Damaged(p.key, err)
 	}
 	if e.Body == nil && e.BodyBlob == nil {
@@ -146,6 +146,7 @@ type logReader struct {
 	store   *Store
 	snap    *snapshot
 	scanner scanner
+	decoder jsonx.Series
 	// end is the last seq that is wanted.
 	end int64
 	// span is how many events to read ahead.
@@ -166,7 +167,7 @@ func (l *logReader) entry(ctx context.Context, seq int64) (*entry, int, error) {
 		return nil, 0, err
 	}
 	l.nextPage = p.last() + 1
-	e, err := p.entry(seq)
+	e, err := p.entry(seq, &l.decoder)
 	return e, len(p.line(seq)), err
 }
 
