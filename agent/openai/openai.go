@@ -19,7 +19,7 @@ import (
 	"github.com/hearth/hearth/internal/provider/openaisdk"
 )
 
-// Prefix starts the name of such a model in YAML and in flags.
+// Prefix, which is "openai/", starts the name of such a model in YAML and in flags.
 const Prefix = openaiapi.Prefix
 
 // Config says which server to use.

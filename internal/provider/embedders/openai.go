@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
+	"errors"
+	"io"
 	"slices"
 
 	"github.com/hearth/hearth/internal/base/jsonx"
@@ -38,9 +39,16 @@ type openAIReply struct {
 	Data []openAIVector `json:"data"`
 }
 
+// An openAIVector has json.Numbers, so that it takes a number in any form that OpenAI's SDK does, such as 0.0 or "0".
 type openAIVector struct {
-	Index     int       `json:"index"`
-	Embedding []float32 `json:"embedding"`
+	Index     json.Number   `json:"index"`
+	Embedding []json.Number `json:"embedding"`
+}
+
+// valueOf returns 0 for a number that is missing or null.
+func valueOf(number json.Number) float64 {
+	value, _ := number.Float64()
+	return value
 }
 
 func (e openAIEmbedder) embedBatch(ctx context.Context, texts []string) ([][]float32, error) {
@@ -54,14 +62,27 @@ func (e openAIEmbedder) embedBatch(ctx context.Context, texts []string) ([][]flo
 	}
 	defer response.Body.Close()
 
-	var reply openAIReply
-	if err := json.NewDecoder(response.Body).Decode(&reply); err != nil {
-		return nil, fmt.Errorf("the server's answer is not a list of embeddings: %w", err)
+	// Read to the end, or the connection could not be used again.
+	data, err := io.ReadAll(response.Body)
+	if err != nil {
+		return nil, err
 	}
-	slices.SortStableFunc(reply.Data, func(a, b openAIVector) int { return cmp.Compare(a.Index, b.Index) })
-	var vectors [][]float32
-	for _, item := range reply.Data {
-		vectors = append(vectors, item.Embedding)
+	return decodeVectors(data)
+}
+
+// decodeVectors returns a reply's vectors, in the order of their texts.
+func decodeVectors(data []byte) ([][]float32, error) {
+	var reply openAIReply
+	if err := json.Unmarshal(data, &reply); err != nil {
+		// Leave out the decoder's error, which may quote the answer.
+		return nil, errors.New("the server's answer is not a list of embeddings: check OPENAI_BASE_URL, which usually ends in /v1")
+	}
+	slices.SortStableFunc(reply.Data, func(a, b openAIVector) int { return cmp.Compare(valueOf(a.Index), valueOf(b.Index)) })
+	vectors := make([][]float32, len(reply.Data))
+	for i, item := range reply.Data {
+		for _, number := range item.Embedding {
+			vectors[i] = append(vectors[i], float32(valueOf(number)))
+		}
 	}
 	return vectors, nil
 }

@@ -2,10 +2,13 @@ package embedders_test
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/hearth/hearth/internal/provider/embedders"
 	"github.com/hearth/hearth/internal/testkit/apitest"
@@ -22,10 +25,10 @@ func TestAServersAnswerGivesVectorsOrItsCause(t *testing.T) {
 		{200, `{"data":[{"embedding":[1]}]}`, "got 1 vectors for 2 texts"},
 		{200, `{"data":[{"embedding":"AACAPw=="},{"embedding":"AACAPw=="}]}`, "not a list of embeddings"},
 		{200, `<html>`, "not a list of embeddings"},
-		{404, `{"error":"no such model"}`, `404 Not Found: {"error":"no such model"}`},
-		{401, `{"error":"wrong key sk-secret***"}`, "401 Unauthorized: check OPENAI_API_KEY"},
-		{403, key + " is barred", "[OPENAI_API_KEY] is barred"},
-		{403, strings.Repeat("x", 1990) + key, "403 Forbidden"},
+		{200, `{"data":[{"index":1.0,"embedding":["2"]},{"index":"0","embedding":[1]}]}`, "[[1] [2]] <nil>"},
+		{200, `{"data":[{"embedding":["` + key + `"]}]}`, "not a list of embeddings"},
+		{401, `{"error":"wrong key sk-secret***"}`, "401 Unauthorized"},
+		{422, `{"detail":[{"msg":"too long","input":["private"]}]}`, "422 Unprocessable Entity"},
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(c.status)
@@ -37,8 +40,34 @@ func TestAServersAnswerGivesVectorsOrItsCause(t *testing.T) {
 		embedder, err := embedders.Open(t.Context(), "openai/m")
 		apitest.Equal(t, "Open", err, nil)
 
-		got := fmt.Sprint(embedder.Embed(t.Context(), []string{"a", "b"}, false))
+		got := fmt.Sprint(embedder.Embed(t.Context(), []string{"private", "b"}, false))
 		apitest.Contains(t, c.body, got, c.want)
 		apitest.Equal(t, "the key is in "+got, strings.Contains(got, "sk-secret"), false)
+		apitest.Equal(t, "the text is in "+got, strings.Contains(got, "private"), false)
 	}
+}
+
+func TestAConnectionIsUsedAgainThoughAReplyEndsLate(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"data":[{"embedding":[1]}]}`)
+		w.(http.Flusher).Flush()
+		time.Sleep(10 * time.Millisecond)
+	}))
+	var connections atomic.Int32
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			connections.Add(1)
+		}
+	}
+	server.Start()
+	t.Cleanup(server.Close)
+	t.Setenv("OPENAI_BASE_URL", server.URL)
+	embedder, err := embedders.Open(t.Context(), "openai/m")
+	apitest.Equal(t, "Open", err, nil)
+
+	for range 5 {
+		_, err := embedder.Embed(t.Context(), []string{"a"}, true)
+		apitest.Equal(t, "Embed", err, nil)
+	}
+	apitest.Equal(t, "connections", connections.Load(), 1)
 }

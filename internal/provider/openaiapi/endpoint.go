@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -16,6 +15,7 @@ import (
 )
 
 // This file posts to a server with net/http alone. It tries again when OpenAI's SDK would, so a server is treated alike by both.
+// Its pauses are not quite the SDK's: it pauses even if the server asks for a wait of 0.
 
 const (
 	defaultTries = 3
@@ -23,15 +23,13 @@ const (
 	// longestWait is the most that a server may ask for. If it wants more, the call fails at once.
 	longestWait  = 2 * time.Minute
 	maxRedirects = 10
-	// maxErrorBytes is how much of an error's body goes in its message.
-	maxErrorBytes = 2000
 )
 
 var errRedirect = errors.New("the server redirects to another address, or in a circle: check OPENAI_BASE_URL")
 
-// An Endpoint is one path of a server.
+// An Endpoint is one path of a server. Only tests change its exported fields.
 type Endpoint struct {
-	// Tries is the most that one Post makes.
+	// Tries is the most that one Post makes. It must not be 0, which means no limit.
 	Tries uint
 	// Transport defaults to http.DefaultTransport.
 	Transport http.RoundTripper
@@ -60,6 +58,9 @@ func (e Endpoint) Post(ctx context.Context, body []byte, watch Watch) (*http.Res
 	pauses.Multiplier = 2
 	try := func() (*http.Response, error) { return e.try(ctx, body, watch) }
 	response, err := backoff.Retry(ctx, try, backoff.WithBackOff(pauses), backoff.WithMaxTries(e.Tries), backoff.WithMaxElapsedTime(0))
+	if err != nil && ctx.Err() != nil {
+		return nil, ctx.Err() // Retry gives the context's cause, which callers cannot recognise.
+	}
 	if permanent, ok := errors.AsType[*backoff.PermanentError](err); ok {
 		return nil, permanent.Err // Retry leaves the mark on the error of a last try.
 	}
@@ -81,7 +82,7 @@ func (e Endpoint) try(ctx context.Context, body []byte, watch Watch) (*http.Resp
 	}
 	defer response.Body.Close()
 
-	refusal := e.refusalOf(response)
+	refusal := statusError(response.StatusCode)
 	wait := RetryAfter(response.Header)
 	if !mayPass(response) || wait > longestWait {
 		return nil, backoff.Permanent(refusal)
@@ -128,13 +129,9 @@ func originOf(address *url.URL) string {
 	return address.Scheme + "://" + strings.ToLower(address.Hostname()) + ":" + port
 }
 
-// refusalOf returns the error for a response with an error's status.
-func (e Endpoint) refusalOf(response *http.Response) error {
-	// Read past the part that is shown, so that a key at its end is whole, and is hidden.
-	// Ignore an error in reading: the status is still worth having.
-	body, _ := io.ReadAll(io.LimitReader(response.Body, int64(maxErrorBytes+len(e.server.Key))))
-	message := e.server.WithoutKey(response.StatusCode, string(body))
-	return fmt.Errorf("%d %s: %.*s", response.StatusCode, http.StatusText(response.StatusCode), maxErrorBytes, strings.TrimSpace(message))
+// statusError has none of the response's body, which may quote the key or a user's words.
+func statusError(status int) error {
+	return fmt.Errorf("the OpenAI-compatible server answered %d %s", status, http.StatusText(status))
 }
 
 // mayPass reports whether the same request may get another answer.

@@ -4,7 +4,6 @@ package openaiapi
 import (
 	"cmp"
 	"errors"
-	"net/http"
 	"net/url"
 	"os"
 	"strings"
@@ -37,19 +36,4 @@ func Find(baseURL, key string) (Server, error) {
 		return Server{}, errBaseURL
 	}
 	return Server{BaseURL: parsed, Key: key}, nil
-}
-
-// minSecretLength is the shortest key that is hidden. A shorter one is a placeholder, such as "none", and may be a word of the message.
-const minSecretLength = 8
-
-// WithoutKey returns the message of a server's error with the key hidden. It replaces
-// the whole message of a 401, because that may quote any part of the key.
-func (s Server) WithoutKey(status int, message string) string {
-	if status == http.StatusUnauthorized {
-		return "check OPENAI_API_KEY"
-	}
-	if len(s.Key) < minSecretLength {
-		return message
-	}
-	return strings.ReplaceAll(message, s.Key, "[OPENAI_API_KEY]")
 }

@@ -8,7 +8,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/hearth/hearth/agent"
-	"github.com/hearth/hearth/internal/provider/openaiapi"
 )
 
 // A stream is either an error, or a response that can be stored, and that has content or says why it has none.
@@ -72,7 +71,7 @@ func FuzzRefusals(f *testing.F) {
 	f.Add(`[{"error":{"details":[{"retryDelay":"-Infs"}],"metadata":{"raw":"sk-secret-key"}}}]`, "Mon, 02 Jan 2006 15:04:05 GMT")
 	f.Fuzz(func(t *testing.T, body, retryAfter string) {
 		refused := refusalOf(&http.Response{StatusCode: http.StatusBadRequest, Header: http.Header{"Retry-After": {retryAfter}}}, []byte(body))
-		shown := refused.withoutKey(openaiapi.Server{Key: key}).Error()
+		shown := refused.withoutKey(key).Error()
 		if strings.Contains(shown, key) || len(shown) > maxShownLength+100 || refused.retryAfter < 0 {
 			t.Fatalf("it is shown as %q, with a wait of %v", shown, refused.retryAfter)
 		}

@@ -25,7 +25,7 @@ type Model struct {
 	name string
 	// origin identifies the server and the model, in the notes that are stored with its replies.
 	origin   string
-	server   openaiapi.Server
+	key      string
 	postChat openaiapi.Post
 	learned  *learned
 }
@@ -39,7 +39,7 @@ func New(name string, server openaiapi.Server, postChat openaiapi.Post) (*Model,
 	return &Model{
 		name:     name,
 		origin:   originOf(server.BaseURL, name),
-		server:   server,
+		key:      server.Key,
 		postChat: postChat,
 		learned:  &learned{quirks: quirks{}},
 	}, nil
@@ -169,7 +169,7 @@ func (m *Model) modelError(err error) error {
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		failure.Status = refused.status
 		failure.RetryAfter = refused.retryAfter
-		failure.Err = refused.withoutKey(m.server)
+		failure.Err = refused.withoutKey(m.key)
 	} else if transport, ok := errors.AsType[*url.Error](err); ok {
 		failure.Err = transport.Err
 	}

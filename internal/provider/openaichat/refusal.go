@@ -35,12 +35,20 @@ const (
 	maxReadLength = 8000
 	// maxShownLength is how much of it goes in the error.
 	maxShownLength = 2000
+	// minSecretLength is the shortest key that is hidden. A shorter one is a placeholder, such as "none", and may be a word of the message.
+	minSecretLength = 8
 )
 
-// withoutKey returns the error to show, with the server's key hidden.
-func (r *refusal) withoutKey(server openaiapi.Server) error {
+// withoutKey returns the error to show, with the key hidden. It replaces
+// the whole message of a 401, because that may quote any part of the key.
+func (r *refusal) withoutKey(key string) error {
 	shown := *r
-	shown.message = server.WithoutKey(r.status, r.message)
+	if r.status == http.StatusUnauthorized {
+		shown.message = "check OPENAI_API_KEY"
+	}
+	if len(key) >= minSecretLength {
+		shown.message = strings.ReplaceAll(shown.message, key, "[OPENAI_API_KEY]")
+	}
 	shown.message = clip(shown.message, maxShownLength)
 	return errors.New(shown.Error())
 }

@@ -1,6 +1,7 @@
 package openaisdk_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -141,5 +142,21 @@ func TestBothClientsTryAgainAlike(t *testing.T) {
 				apitest.Equal(t, name+": the wait", got.took, c.waits)
 			}
 		}
+	}
+}
+
+func TestBothClientsReportACancelDuringAPause(t *testing.T) {
+	server := find(t, "http://127.0.0.1/v1", "")
+	for _, withSDK := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeoutCause(t.Context(), time.Second, errors.New("the caller's own cause"))
+			defer cancel()
+			transport := &script{answers: []string{"429 Retry-After 60"}}
+			response, err := posts(server, transport, withSDK)["embeddings"](ctx, []byte("{}"), nil)
+			if err == nil {
+				defer response.Body.Close()
+			}
+			apitest.Equal(t, fmt.Sprint("with the SDK: ", withSDK), err, context.DeadlineExceeded)
+		})
 	}
 }
