@@ -282,6 +282,13 @@ func (l *ledger) erasureAt(user sessionstore.User, at tick) *erasure {
 	return nil
 }
 
+// holdsUnfinishedErase reports whether an erase has begun and not ended. Its user's runs wait until a sweep finishes it.
+func (l *ledger) holdsUnfinishedErase() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.ContainsFunc(l.erasures, func(e *erasure) bool { return e.ended == never })
+}
+
 // lastErased returns when the last erasure of a user had ended, as of a tick. It is 0 if none had.
 func (l *ledger) lastErased(user sessionstore.User, at tick) tick {
 	var last tick

@@ -19,7 +19,7 @@ func (w *world) settleRuns() {
 	switch {
 	case !mayBeLost && settled:
 		w.count(settledUnaided)
-	case !mayBeLost:
+	case !mayBeLost && !w.ledger.holdsUnfinishedErase():
 		w.t.Errorf("%s: no wake was lost, and still there is work that nobody does: %s", getsDone, w.describeOpenRuns())
 	}
 	if !settled {

@@ -61,7 +61,7 @@ type viewer struct{}
 
 func (viewer) Functions(ctx context.Context, turn *agent.Turn) ([]*agent.Function, error) {
 	by := actorOf(ctx)
-	v := view{by: by.request, invocation: turn.InvocationID, counts: map[sessionstore.Scope]int{}, at: by.instance.ledger.now()}
+	v := view{by: by.request, invocation: turn.InvocationID, counts: map[sessionstore.Scope]int{}}
 	for _, scope := range []sessionstore.Scope{sessionstore.UserScope, sessionstore.AppScope} {
 		var count int
 		if _, err := turn.State.Get(countKey(scope), &count); err != nil {
@@ -69,6 +69,8 @@ func (viewer) Functions(ctx context.Context, turn *agent.Turn) ([]*agent.Functio
 		}
 		v.counts[scope] = count
 	}
+	// Take the time after the reads, which may have waited for a commit, and so through an erase.
+	v.at = by.instance.ledger.now()
 	by.instance.locked(func() { by.instance.views = append(by.instance.views, v) })
 	return nil, nil
 }
