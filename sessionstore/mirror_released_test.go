@@ -16,7 +16,7 @@ func appendAsReleased(c *change, event *Event) error {
 	if err := c.appendEvents(event); err != nil {
 		return err
 	}
-	stored, err := c.pages[0].entry(c.head.Seq)
+	stored, err := c.pages[0].entry(c.head.Seq, new(jsonx.Series))
 	if err != nil {
 		return err
 	}
