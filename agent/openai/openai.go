@@ -19,7 +19,7 @@ import (
 	"github.com/hearth/hearth/internal/provider/openaisdk"
 )
 
-// Prefix, which is "openai/", starts the name of such a model in YAML and in flags.
+// Prefix is "openai/". It starts the name of such a model in YAML and in flags.
 const Prefix = openaiapi.Prefix
 
 // Config says which server to use.
