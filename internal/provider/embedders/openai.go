@@ -1,12 +1,14 @@
 package embedders
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"slices"
+	"strconv"
 
 	"github.com/hearth/hearth/internal/base/jsonx"
 	"github.com/hearth/hearth/internal/provider/openaiapi"
@@ -39,16 +41,22 @@ type openAIReply struct {
 	Data []openAIVector `json:"data"`
 }
 
-// An openAIVector has json.Numbers, so that it takes a number in any form that OpenAI's SDK does, such as 0.0 or "0".
 type openAIVector struct {
-	Index     json.Number   `json:"index"`
-	Embedding []json.Number `json:"embedding"`
+	Index     number   `json:"index"`
+	Embedding []number `json:"embedding"`
 }
 
-// valueOf returns 0 for a number that is missing or null.
-func valueOf(number json.Number) float64 {
-	value, _ := number.Float64()
-	return value
+// A number may come in any form that OpenAI's SDK takes, such as 0.0, "0" or null.
+type number float32
+
+func (n *number) UnmarshalJSON(data []byte) error {
+	if string(data) == "null" {
+		return nil
+	}
+	unquoted := bytes.Trim(data, `"`)
+	value, err := strconv.ParseFloat(string(unquoted), 32)
+	*n = number(value)
+	return err
 }
 
 func (e openAIEmbedder) embedBatch(ctx context.Context, texts []string) ([][]float32, error) {
@@ -65,7 +73,7 @@ func (e openAIEmbedder) embedBatch(ctx context.Context, texts []string) ([][]flo
 	// Read to the end, or the connection could not be used again.
 	data, err := io.ReadAll(response.Body)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), err) // A read gives the context's cause, which callers cannot recognise.
 	}
 	return decodeVectors(data)
 }
@@ -77,11 +85,12 @@ func decodeVectors(data []byte) ([][]float32, error) {
 		// Leave out the decoder's error, which may quote the answer.
 		return nil, errors.New("the server's answer is not a list of embeddings: check OPENAI_BASE_URL, which usually ends in /v1")
 	}
-	slices.SortStableFunc(reply.Data, func(a, b openAIVector) int { return cmp.Compare(valueOf(a.Index), valueOf(b.Index)) })
+	slices.SortStableFunc(reply.Data, func(a, b openAIVector) int { return cmp.Compare(a.Index, b.Index) })
 	vectors := make([][]float32, len(reply.Data))
 	for i, item := range reply.Data {
-		for _, number := range item.Embedding {
-			vectors[i] = append(vectors[i], float32(valueOf(number)))
+		vectors[i] = make([]float32, len(item.Embedding))
+		for j, value := range item.Embedding {
+			vectors[i][j] = float32(value)
 		}
 	}
 	return vectors, nil

@@ -1,16 +1,21 @@
 package embedders_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/hearth/hearth/internal/provider/embedders"
+	"github.com/hearth/hearth/internal/provider/openaiapi"
 	"github.com/hearth/hearth/internal/testkit/apitest"
 )
 
@@ -27,6 +32,8 @@ func TestAServersAnswerGivesVectorsOrItsCause(t *testing.T) {
 		{200, `<html>`, "not a list of embeddings"},
 		{200, `{"data":[{"index":1.0,"embedding":["2"]},{"index":"0","embedding":[1]}]}`, "[[1] [2]] <nil>"},
 		{200, `{"data":[{"embedding":["` + key + `"]}]}`, "not a list of embeddings"},
+		{200, `{"data":[{"index":null,"embedding":[1]},{"embedding":[2]}]}`, "[[1] [2]] <nil>"},
+		{200, `{"data":[{"embedding":[1e39]},{"embedding":[2]}]}`, "not a list of embeddings"},
 		{401, `{"error":"wrong key sk-secret***"}`, "401 Unauthorized"},
 		{422, `{"detail":[{"msg":"too long","input":["private"]}]}`, "422 Unprocessable Entity"},
 	} {
@@ -47,8 +54,13 @@ func TestAServersAnswerGivesVectorsOrItsCause(t *testing.T) {
 	}
 }
 
-func TestAConnectionIsUsedAgainThoughAReplyEndsLate(t *testing.T) {
+func TestAConnectionIsUsedAgainThoughAReplyEndsLateOrIsAnError(t *testing.T) {
+	var requests atomic.Int32
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if requests.Add(1)%2 == 1 {
+			w.Header().Set("Retry-After-Ms", "1")
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
 		fmt.Fprint(w, `{"data":[{"embedding":[1]}]}`)
 		w.(http.Flusher).Flush()
 		time.Sleep(10 * time.Millisecond)
@@ -70,4 +82,16 @@ func TestAConnectionIsUsedAgainThoughAReplyEndsLate(t *testing.T) {
 		apitest.Equal(t, "Embed", err, nil)
 	}
 	apitest.Equal(t, "connections", connections.Load(), 1)
+}
+
+func TestACancelWithinAReplyIsReportedAsOne(t *testing.T) {
+	ctx, cancel := context.WithCancelCause(t.Context())
+	defer cancel(nil)
+	post := func(context.Context, []byte, openaiapi.Watch) (*http.Response, error) {
+		cause := errors.New("the caller's own cause")
+		cancel(cause)
+		return &http.Response{Body: io.NopCloser(iotest.ErrReader(cause))}, nil // As net/http's body does.
+	}
+	_, err := embedders.OpenAI("m", post).Embed(ctx, []string{"a"}, true)
+	apitest.Equal(t, "the error", err, context.Canceled)
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -23,6 +24,8 @@ const (
 	// longestWait is the most that a server may ask for. If it wants more, the call fails at once.
 	longestWait  = 2 * time.Minute
 	maxRedirects = 10
+	// maxDiscardedBytes is how much of an error is worth reading to save its connection.
+	maxDiscardedBytes = 64 << 10
 )
 
 var errRedirect = errors.New("the server redirects to another address, or in a circle: check OPENAI_BASE_URL")
@@ -75,12 +78,14 @@ func (e Endpoint) try(ctx context.Context, body []byte, watch Watch) (*http.Resp
 	}
 	response, err := e.send(request, watch)
 	if errors.Is(err, errRedirect) {
-		return nil, backoff.Permanent(err)
+		return nil, backoff.Permanent(errRedirect) // Leave out the address, which is the server's to word.
 	}
 	if err != nil || response.StatusCode < http.StatusBadRequest {
 		return response, err
 	}
-	defer response.Body.Close()
+	// Read the body only so that the connection can be used again.
+	_, _ = io.CopyN(io.Discard, response.Body, maxDiscardedBytes)
+	_ = response.Body.Close()
 
 	refusal := statusError(response.StatusCode)
 	wait := RetryAfter(response.Header)
