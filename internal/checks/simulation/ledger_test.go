@@ -282,11 +282,16 @@ func (l *ledger) erasureAt(user sessionstore.User, at tick) *erasure {
 	return nil
 }
 
-// holdsUnfinishedErase reports whether an erase has begun and not ended. Its user's runs wait until a sweep finishes it.
-func (l *ledger) holdsUnfinishedErase() bool {
+// usersBeingErased returns those whose erase has begun and not ended.
+func (l *ledger) usersBeingErased() (users []sessionstore.User) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.ContainsFunc(l.erasures, func(e *erasure) bool { return e.ended == never })
+	for _, e := range l.erasures {
+		if e.ended == never {
+			users = append(users, e.user)
+		}
+	}
+	return users
 }
 
 // lastErased returns when the last erasure of a user had ended, as of a tick. It is 0 if none had.

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hearth/hearth/sessionstore"
@@ -19,7 +20,7 @@ func (w *world) settleRuns() {
 	switch {
 	case !mayBeLost && settled:
 		w.count(settledUnaided)
-	case !mayBeLost && !w.ledger.holdsUnfinishedErase():
+	case !mayBeLost && !w.onlyErasesHoldBack():
 		w.t.Errorf("%s: no wake was lost, and still there is work that nobody does: %s", getsDone, w.describeOpenRuns())
 	}
 	if !settled {
@@ -36,6 +37,17 @@ func (w *world) settleRuns() {
 	}
 	w.workers.Wait()
 	w.runsSettled = w.ledger.now()
+}
+
+// onlyErasesHoldBack reports whether all the work that is left is of users whose erase has stopped midway. It waits for a sweep.
+func (w *world) onlyErasesHoldBack() bool {
+	users := w.ledger.usersBeingErased()
+	for _, v := range w.ledger.openRuns() {
+		if !slices.Contains(users, v.Session().Owner()) {
+			return false
+		}
+	}
+	return len(users) > 0 && !w.ledger.holdsJobs(users...)
 }
 
 // awaitRuns reports whether every run ends, and all news is sent, within the longest backoff that a seed can come to.

@@ -127,14 +127,15 @@ func (l *ledger) openRuns() []runVersion {
 	return open
 }
 
-// holdsJobs reports whether a session that exists has a run to see to, or news to send.
-func (l *ledger) holdsJobs() bool {
+// holdsJobs reports whether a session that exists has a run to see to, or news to send. It leaves out the given users.
+func (l *ledger) holdsJobs(except ...sessionstore.User) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for key := range l.written {
 		session, _, _ := strings.Cut(strings.TrimPrefix(key.ID, sessionPrefix), ".")
 		isJob := isDelivery(key) || nameInSession(key) == agendaName
-		if isJob && l.current(sessionstore.Key{App: key.App, User: key.User, ID: session}) != nil {
+		isExcepted := slices.Contains(except, sessionstore.User{App: key.App, ID: key.User})
+		if isJob && !isExcepted && l.current(sessionstore.Key{App: key.App, User: key.User, ID: session}) != nil {
 			return true
 		}
 	}
