@@ -72,8 +72,11 @@ func (e openAIEmbedder) embedBatch(ctx context.Context, texts []string) ([][]flo
 
 	// Read to the end, or the connection could not be used again.
 	data, err := io.ReadAll(response.Body)
+	if err != nil && ctx.Err() != nil {
+		return nil, ctx.Err() // A read gives the context's cause, which callers cannot recognise.
+	}
 	if err != nil {
-		return nil, cmp.Or(ctx.Err(), err) // A read gives the context's cause, which callers cannot recognise.
+		return nil, err
 	}
 	return decodeVectors(data)
 }
